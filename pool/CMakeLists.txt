@@ -1,0 +1,1 @@
+verbena_module(pool USES Boost::headers Threads::Threads)

@@ -1,0 +1,176 @@
+#pragma once
+
+#include <boost/intrusive/slist.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <cassert>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "handle.hpp"
+#include "ref.hpp"
+#include "slot.hpp"
+#include "sync.hpp"
+
+namespace verbena::pool {
+
+enum class Destroyed : std::uint8_t {
+  yes,
+  busy,     // It has dependents, and keeps working.
+  unknown,  // The handle is stale or foreign, or another thread is destroying the object.
+};
+
+namespace detail {
+inline std::uint16_t next_pool_number() {
+  static std::atomic<std::uint16_t> last{0};
+  return ++last;
+}
+}  // namespace detail
+
+// A lock-protected, refcounted index pool.
+//
+//   free --reserve--> reserved --publish--> published --destroy--> retiring --last Ref--> free
+//
+// Lookup finds published objects only. No constructor, destructor or callback runs under the lock.
+template <class T, class Sync = StdSync>
+class Pool {
+  using Slot = detail::Slot<T, Sync>;
+  using State = detail::State;
+
+ public:
+  // A slot that lookup cannot see yet. Unless it is published, it takes its object away with it.
+  class Reservation {
+   public:
+    Reservation(Reservation&& other) noexcept
+        : pool_{other.pool_}, slot_{std::exchange(other.slot_, nullptr)} {}
+    ~Reservation() {
+      if (slot_) pool_.recycle(*slot_);
+    }
+
+    explicit operator bool() const { return slot_ != nullptr; }
+    Handle<T> handle() const { return slot_->handle; }
+
+    template <class... Args>
+    T& construct(Args&&... args) {
+      slot_->object = std::make_unique<T>(std::forward<Args>(args)...);
+      return *slot_->object;
+    }
+
+    // Cannot fail, so it comes after the last step that can.
+    Ref<T, Sync> publish() && { return pool_.publish(*std::exchange(slot_, nullptr)); }
+
+   private:
+    friend Pool;
+    Reservation(Pool& pool, Slot* slot) : pool_{pool}, slot_{slot} {}
+
+    Pool& pool_;
+    Slot* slot_;
+  };
+
+  explicit Pool(std::uint32_t capacity) : capacity_{std::min(capacity, Handle<T>::max_index)} {}
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() {
+    assert(std::ranges::all_of(slots_, [](Slot& slot) { return slot.references.load() == 0; }));
+  }
+
+  // The reservation is empty if the pool is full.
+  Reservation reserve() {
+    std::scoped_lock lock{monitor_.mutex};
+    if (size_ == capacity_) return {*this, nullptr};
+    if (free_.empty()) {
+      const auto index = static_cast<std::uint32_t>(slots_.size());
+      if (index > Handle<T>::max_index) return {*this, nullptr};
+      free_.push_back(slots_.emplace_back(monitor_, Handle<T>{number_, 1, index}));
+    }
+    Slot& slot = free_.front();
+    free_.pop_front();
+    slot.state = State::reserved;
+    ++size_;
+    return {*this, &slot};
+  }
+
+  // Lookup and pin share one critical section, so a retiring object cannot be revived.
+  Ref<T, Sync> find(Handle<T> handle) {
+    std::scoped_lock lock{monitor_.mutex};
+    Slot* slot = published(handle);
+    return slot ? Ref<T, Sync>{*slot} : Ref<T, Sync>{};
+  }
+
+  // Check and attach are one step too: either this fails, or a racing destroy answers busy.
+  Dependency<T, Sync> depend_on(Handle<T> handle) {
+    std::scoped_lock lock{monitor_.mutex};
+    Slot* slot = published(handle);
+    return slot ? Dependency<T, Sync>{*slot} : Dependency<T, Sync>{};
+  }
+
+  // Unpublishes, waits for references to drain, and frees last. In between, `evict(object)` drops
+  // the Refs that caches hold; by then no cache can take a new one. The wait has no time limit,
+  // because the only alternative is to free what is still in use.
+  template <class Evict>
+  Destroyed destroy(Handle<T> handle, Evict&& evict) {
+    std::unique_lock lock{monitor_.mutex};
+    Slot* slot = published(handle);
+    if (!slot) return Destroyed::unknown;
+    if (slot->dependents.load() != 0) return Destroyed::busy;
+    slot->state = State::retiring;
+    lock.unlock();
+
+    std::forward<Evict>(evict)(*slot->object);
+
+    lock.lock();
+    monitor_.drained.wait(lock, [&] { return slot->references.load() == 0; });
+    lock.unlock();
+
+    recycle(*slot);
+    return Destroyed::yes;
+  }
+
+  Destroyed destroy(Handle<T> handle) {
+    return destroy(handle, [](T&) {});
+  }
+
+  // Counts reserved and retiring objects too.
+  std::uint32_t size() {
+    std::scoped_lock lock{monitor_.mutex};
+    return size_;
+  }
+
+ private:
+  Slot* published(Handle<T> handle) {
+    if (handle.index() >= slots_.size()) return nullptr;
+    Slot& slot = slots_[handle.index()];
+    return slot.handle == handle && slot.state == State::published ? &slot : nullptr;
+  }
+
+  Ref<T, Sync> publish(Slot& slot) {
+    assert(slot.object);
+    std::scoped_lock lock{monitor_.mutex};
+    slot.state = State::published;
+    return Ref<T, Sync>{slot};
+  }
+
+  void recycle(Slot& slot) {
+    slot.object.reset();
+    std::scoped_lock lock{monitor_.mutex};
+    slot.state = State::free;
+    --size_;
+    // A slot that has used up its generations rests for good, so no handle ever repeats.
+    if (slot.handle.generation() == Handle<T>::max_generation) return;
+    slot.handle = {number_, slot.handle.generation() + 1, slot.handle.index()};
+    free_.push_back(slot);
+  }
+
+  const std::uint16_t number_ = detail::next_pool_number();
+  const std::uint32_t capacity_;
+  detail::Monitor<Sync> monitor_;
+  std::uint32_t size_ = 0;
+  std::deque<Slot> slots_;  // Grows on demand, and never moves a slot.
+  boost::intrusive::slist<Slot, boost::intrusive::cache_last<true>> free_;
+};
+
+}  // namespace verbena::pool

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <utility>
+
+#include "slot.hpp"
+#include "sync.hpp"
+
+namespace verbena::pool {
+
+template <class T, class Sync>
+class Pool;
+template <class T, class Sync>
+class Dependency;
+
+// Keeps a pooled object alive: destroy waits until every Ref to it has gone. Each Ref has one
+// owner and there is no manual put, so a reference cannot be dropped twice or forgotten.
+template <class T, class Sync = StdSync>
+class Ref {
+ public:
+  Ref() = default;
+  Ref(Ref&& other) noexcept : slot_{std::exchange(other.slot_, nullptr)} {}
+  Ref& operator=(Ref&& other) noexcept {
+    Ref taken{std::move(other)};
+    std::swap(slot_, taken.slot_);
+    return *this;
+  }
+  ~Ref() {
+    if (slot_) slot_->release();
+  }
+
+  // Needs no lock: this Ref already keeps the count above zero.
+  Ref share() const { return slot_ ? Ref{*slot_} : Ref{}; }
+
+  Handle<T> handle() const { return slot_ ? slot_->handle : Handle<T>{}; }
+  T* get() const { return slot_ ? slot_->object.get() : nullptr; }
+  T& operator*() const { return *slot_->object; }
+  T* operator->() const { return slot_->object.get(); }
+  explicit operator bool() const { return slot_ != nullptr; }
+
+ private:
+  friend Pool<T, Sync>;
+  friend Dependency<T, Sync>;
+
+  explicit Ref(detail::Slot<T, Sync>& slot) : slot_{&slot} { slot.references.fetch_add(1); }
+
+  detail::Slot<T, Sync>* slot_ = nullptr;
+};
+
+// The lasting hold of one object on another, such as a child's on its parent. Destroy does not wait
+// for these, as it does for a Ref: it refuses.
+template <class T, class Sync = StdSync>
+class Dependency {
+ public:
+  Dependency() = default;
+  Dependency(Dependency&&) noexcept = default;
+  Dependency& operator=(Dependency&& other) noexcept {
+    Dependency taken{std::move(other)};
+    std::swap(ref_, taken.ref_);
+    return *this;
+  }
+  ~Dependency() {
+    if (ref_) ref_.slot_->dependents.fetch_sub(1);
+  }
+
+  T* get() const { return ref_.get(); }
+  T& operator*() const { return *ref_; }
+  T* operator->() const { return &*ref_; }
+  explicit operator bool() const { return static_cast<bool>(ref_); }
+
+ private:
+  friend Pool<T, Sync>;
+
+  explicit Dependency(detail::Slot<T, Sync>& slot) : ref_{slot} { slot.dependents.fetch_add(1); }
+
+  Ref<T, Sync> ref_;
+};
+
+}  // namespace verbena::pool

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "ref.hpp"
+
+namespace verbena::pool {
+
+// Spares a hot path the pool's lock by keeping Refs under a 32-bit name. It has no lock of its own:
+// its owner holds one across `find` and the use of the result, and takes the same one to `evict`.
+template <class T, class Sync = StdSync, std::size_t size = 256>
+class RefCache {
+ public:
+  // Calls `lookup()` for a Ref on a miss. Null if that finds nothing.
+  template <class Lookup>
+  T* find(std::uint32_t name, Lookup&& lookup) {
+    Entry& entry = entry_for(name);
+    if (entry.name != name || !entry.ref) [[unlikely]]
+      entry = {name, std::forward<Lookup>(lookup)()};
+    return entry.ref.get();
+  }
+
+  void evict(std::uint32_t name) {
+    if (Entry& entry = entry_for(name); entry.name == name) entry = {};
+  }
+
+ private:
+  struct Entry {
+    std::uint32_t name = 0;
+    Ref<T, Sync> ref;
+  };
+
+  Entry& entry_for(std::uint32_t name) { return entries_[(name ^ name >> 8) % size]; }
+
+  std::array<Entry, size> entries_;
+};
+
+}  // namespace verbena::pool
