@@ -1,0 +1,1 @@
+verbena_module(base USES fmt::fmt)

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace verbena {
+
+// Each counter is written under its lane's lock, so none is atomic. Where kernel rxe has the same
+// counter, ours has its name. docs/usage.md says what each one counts.
+
+template <class Counters>
+struct CounterName {
+  std::string_view name;
+  std::uint64_t Counters::*member;
+};
+
+struct LinkCounters {
+  std::uint64_t sent_pkts = 0;
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t rcvd_pkts = 0;
+  std::uint64_t rcvd_bytes = 0;
+  std::uint64_t send_err = 0;
+  std::uint64_t malformed_pkts = 0;
+  std::uint64_t icrc_err = 0;
+
+  static constexpr auto names() {
+    return std::to_array<CounterName<LinkCounters>>({
+        {"sent_pkts", &LinkCounters::sent_pkts},
+        {"sent_bytes", &LinkCounters::sent_bytes},
+        {"rcvd_pkts", &LinkCounters::rcvd_pkts},
+        {"rcvd_bytes", &LinkCounters::rcvd_bytes},
+        {"send_err", &LinkCounters::send_err},
+        {"malformed_pkts", &LinkCounters::malformed_pkts},
+        {"icrc_err", &LinkCounters::icrc_err},
+    });
+  }
+};
+
+struct TransportCounters {
+  std::uint64_t stray_pkts = 0;
+  std::uint64_t duplicate_request = 0;
+  std::uint64_t out_of_seq_request = 0;
+  std::uint64_t send_rnr_err = 0;
+  std::uint64_t rcvd_rnr_err = 0;
+  std::uint64_t rcvd_seq_err = 0;
+  std::uint64_t completer_retry_err = 0;
+  std::uint64_t retry_exceeded_err = 0;
+  std::uint64_t retry_rnr_exceeded_err = 0;
+
+  static constexpr auto names() {
+    return std::to_array<CounterName<TransportCounters>>({
+        {"stray_pkts", &TransportCounters::stray_pkts},
+        {"duplicate_request", &TransportCounters::duplicate_request},
+        {"out_of_seq_request", &TransportCounters::out_of_seq_request},
+        {"send_rnr_err", &TransportCounters::send_rnr_err},
+        {"rcvd_rnr_err", &TransportCounters::rcvd_rnr_err},
+        {"rcvd_seq_err", &TransportCounters::rcvd_seq_err},
+        {"completer_retry_err", &TransportCounters::completer_retry_err},
+        {"retry_exceeded_err", &TransportCounters::retry_exceeded_err},
+        {"retry_rnr_exceeded_err", &TransportCounters::retry_rnr_exceeded_err},
+    });
+  }
+};
+
+template <class Counters>
+void add(Counters& sum, const Counters& part) {
+  for (const auto& counter : Counters::names()) sum.*counter.member += part.*counter.member;
+}
+
+}  // namespace verbena

@@ -1,0 +1,46 @@
+#include "os/mapping.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdint>
+
+#include "base/error.hpp"
+
+namespace verbena::os {
+
+Fd create_sealed_memory(const char* name, std::size_t size) {
+  Fd memory{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory"};
+  check(ftruncate(memory.get(), static_cast<off_t>(size)), "size shared memory");
+  check(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
+        "seal shared memory");
+  return memory;
+}
+
+Mapping::Mapping(const Fd& memory, std::size_t size) {
+  const int seals = check(fcntl(memory.get(), F_GET_SEALS), "read the seals of shared memory");
+  struct stat status {};
+  check(fstat(memory.get(), &status), "read the size of shared memory");
+  if (!(seals & F_SEAL_SHRINK) || static_cast<std::size_t>(status.st_size) != size)
+    throw Error{EPROTO, "shared memory from a peer is not sealed at {} bytes", size};
+
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (start == MAP_FAILED) fail("map shared memory");
+  madvise(start, size, MADV_DONTFORK);
+  bytes_ = {static_cast<std::byte*>(start), size};
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+}
+
+bool populate(Bytes range, bool writable) {
+  if (range.empty()) return true;
+  const auto into_page = reinterpret_cast<std::uintptr_t>(range.data()) % getpagesize();
+  return madvise(const_cast<std::byte*>(range.data()) - into_page, range.size() + into_page,
+                 writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+}
+
+}  // namespace verbena::os

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "base/bytes.hpp"
+#include "os/fd.hpp"
+
+namespace verbena::os {
+
+// Memory that can be passed to another process. Its size is sealed, so a peer cannot shrink it and
+// make our next access fault.
+Fd create_sealed_memory(const char* name, std::size_t size);
+
+// Owns a shared mapping of sealed memory. A forked child does not inherit it.
+class Mapping {
+ public:
+  // Throws unless `memory` is sealed at exactly `size`.
+  Mapping(const Fd& memory, std::size_t size);
+  Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
+  ~Mapping();
+
+  MutableBytes bytes() const { return bytes_; }
+
+ private:
+  MutableBytes bytes_;
+};
+
+// Faults in the pages under `range`. False if it has a hole, or lacks the right asked for.
+bool populate(Bytes range, bool writable);
+
+}  // namespace verbena::os

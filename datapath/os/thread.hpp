@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace verbena::os {
+
+// Starts a thread that blocks all signals, so that the program's handlers never run on it.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+// A mutex for pollers. A thread that spins on `try_lock` would retake an ordinary mutex before a
+// sleeper in `lock` could wake, for ever. Here `try_lock` gives way to sleepers.
+class PoliteMutex {
+ public:
+  bool try_lock() { return sleepers_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }
+
+  void lock() {
+    if (mutex_.try_lock()) return;
+    sleepers_.fetch_add(1, std::memory_order_relaxed);
+    mutex_.lock();
+    sleepers_.fetch_sub(1, std::memory_order_relaxed);
+  }
+
+  void unlock() { mutex_.unlock(); }
+
+ private:
+  std::mutex mutex_;
+  std::atomic<int> sleepers_{0};
+};
+
+}  // namespace verbena::os

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/bytes.hpp"
+
+namespace verbena::wire {
+
+using Mac = std::array<std::byte, 6>;
+using Guid = std::array<std::byte, 8>;
+
+// The modified EUI-64 of a MAC address.
+Guid guid_of(const Mac& mac);
+
+// On RoCEv2 a GID is an IPv6 address, or an IPv4 address in the form ::ffff:a.b.c.d.
+struct Gid {
+  // From the 4 or 16 bytes of an IP address.
+  static Gid from_ip(Bytes address);
+  static Gid link_local(const Guid& guid);
+  static std::optional<Gid> parse(const std::string& text);
+
+  // The 4 or 16 bytes of the IP address.
+  Bytes ip() const { return Bytes{bytes}.last(is_ipv4() ? 4 : 16); }
+  bool is_ipv4() const;
+  bool is_link_local() const;
+  bool is_loopback() const;
+  // False for the zero address, and for multicast and broadcast.
+  bool is_unicast() const;
+  std::string to_string() const;
+
+  friend bool operator==(const Gid&, const Gid&) = default;
+
+  std::array<std::byte, 16> bytes{};
+};
+
+// An address, with the length of its network's prefix.
+struct Subnet {
+  bool contains(const Gid& other) const;
+
+  Gid address;
+  unsigned prefix_length = 0;
+};
+
+// What the IP header says of a packet's way.
+struct Route {
+  friend bool operator==(const Route&, const Route&) = default;
+
+  Gid source;
+  Gid destination;
+  std::uint32_t flow_label = 0;
+  std::uint8_t traffic_class = 0;
+  std::uint8_t hop_limit = 0;
+};
+
+}  // namespace verbena::wire

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/bytes.hpp"
+#include "wire/address.hpp"
+
+namespace verbena::wire {
+
+// What RoCEv2 wraps around a packet:  Ethernet | IP | UDP | packet | ICRC
+
+inline constexpr std::uint16_t roce_port = 4791;
+inline constexpr std::uint32_t ethernet_size = 14;
+inline constexpr std::uint32_t ipv4_size = 20;
+inline constexpr std::uint32_t ipv6_size = 40;
+inline constexpr std::uint32_t udp_size = 8;
+inline constexpr std::uint32_t icrc_size = 4;
+inline constexpr std::uint16_t dont_fragment = 0x4000;
+
+enum class EtherType : std::uint16_t { ipv4 = 0x0800, arp = 0x0806, ipv6 = 0x86dd };
+
+struct Ethernet {
+  Mac destination{};
+  Mac source{};
+  EtherType type{};
+};
+
+// The IP and UDP headers.
+struct Envelope {
+  std::uint32_t size() const { return (route.source.is_ipv4() ? ipv4_size : ipv6_size) + udp_size; }
+
+  Route route;
+  std::uint16_t source_port = 0;
+  std::uint16_t ipv4_id = 0;
+  std::uint16_t ipv4_flags = dont_fragment;
+};
+
+struct Datagram {
+  Envelope envelope;
+  Bytes payload;  // The packet and its ICRC.
+};
+
+std::optional<Ethernet> parse_ethernet(Bytes frame);
+void build_ethernet(const Ethernet& ethernet, std::byte* out);
+
+// Reads from the IP header on. Empty unless it is a sound, whole UDP datagram to the RoCEv2 port.
+std::optional<Datagram> parse_datagram(Bytes bytes);
+
+// Writes `envelope.size()` bytes, for a payload that includes the ICRC. The UDP checksum is zero,
+// as the ICRC does its job.
+void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out);
+
+// The same bytes as the ICRC sees them: with all ones in the fields that routers may change.
+void build_invariant_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out);
+
+// The largest path MTU whose packets fit an IP packet of `link_mtu` bytes, or 0 if none does.
+std::uint32_t path_mtu_within(std::uint32_t link_mtu);
+
+}  // namespace verbena::wire

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+
+#include "wire/opcode.hpp"
+#include "wire/psn.hpp"
+
+namespace verbena::wire {
+
+// The transport headers as values in host order. Only packet.cpp knows their layout.
+
+enum class Qpn : std::uint32_t {};
+inline constexpr std::uint32_t max_qpn = (1U << 24) - 1;
+
+// An L_Key or R_Key.
+enum class Key : std::uint32_t {};
+
+// Immediate data stays in network order, as the verbs API hands it over.
+enum class Immediate : std::uint32_t {};
+
+inline constexpr std::uint16_t default_pkey = 0xffff;
+
+// Base transport header. The pad count is left out, as it follows from the payload.
+struct Bth {
+  Opcode opcode{};
+  bool solicited = false;
+  bool migrated = false;
+  bool ack_request = false;
+  std::uint16_t pkey = default_pkey;
+  Qpn destination{};
+  Psn psn;
+};
+
+// RDMA extended transport header.
+struct Reth {
+  std::uint64_t address = 0;
+  Key rkey{};
+  std::uint32_t length = 0;
+};
+
+struct AtomicEth {
+  std::uint64_t address = 0;
+  Key rkey{};
+  std::uint64_t swap_or_add = 0;
+  std::uint64_t compare = 0;
+};
+
+enum class AckKind : std::uint8_t { ack = 0, rnr_nak = 1, nak = 3 };
+
+enum class NakCode : std::uint8_t {
+  psn_sequence_error = 0,
+  invalid_request = 1,
+  remote_access_error = 2,
+  remote_operational_error = 3,
+};
+
+struct Syndrome {
+  // The credit count 31 says that the responder does not count credits.
+  static constexpr Syndrome ack() { return {AckKind::ack, 31}; }
+  static constexpr Syndrome rnr_nak(std::uint8_t timer) { return {AckKind::rnr_nak, timer}; }
+  static constexpr Syndrome nak(NakCode code) {
+    return {AckKind::nak, static_cast<std::uint8_t>(code)};
+  }
+  friend constexpr bool operator==(Syndrome, Syndrome) = default;
+
+  AckKind kind = AckKind::ack;
+  std::uint8_t value = 0;  // The credit count, RNR timer or NAK code.
+};
+
+// ACK extended transport header.
+struct Aeth {
+  Syndrome syndrome;
+  std::uint32_t msn = 0;
+};
+
+// The opcode says which of these a packet carries.
+struct Headers {
+  Bth bth;
+  Reth reth;
+  AtomicEth atomic;
+  Aeth aeth;
+  std::uint64_t original = 0;  // The AtomicAckETH.
+  Immediate immediate{};
+};
+
+}  // namespace verbena::wire

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/bytes.hpp"
+#include "wire/frame.hpp"
+
+namespace verbena::wire {
+
+// The invariant CRC covers the envelope and the packet. In each function `payload` is the UDP
+// payload: the packet, and then the four bytes of its ICRC.
+
+// Whether its size is one that a packet can have. The checks below fail otherwise.
+bool can_hold_packet(Bytes payload);
+
+void write_icrc(const Envelope& envelope, MutableBytes payload);
+
+bool icrc_matches(const Envelope& envelope, Bytes payload);
+
+// For sockets, which do not show the IPv4 ID that the ICRC covers: true if some ID explains the
+// checksum. That leaves 16 of its 32 bits to protect the packet. IPv6 has no ID, and keeps all 32.
+bool icrc_matches_some_id(const Envelope& envelope, Bytes payload);
+
+}  // namespace verbena::wire

@@ -1,0 +1,125 @@
+#include "wire/packet.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "wire/cursor.hpp"
+
+namespace verbena::wire {
+namespace {
+
+using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
+
+// Byte 1 of the BTH.
+constexpr unsigned solicited_bit = 0x80;
+constexpr unsigned migrated_bit = 0x40;
+constexpr unsigned pad_shift = 4;
+constexpr unsigned version_mask = 0x0f;
+// The word that ends in the PSN.
+constexpr uint32_t ack_request_bit = 1U << 31;
+// The word that ends in the MSN.
+constexpr unsigned kind_shift = 29;
+constexpr unsigned value_shift = 24;
+constexpr uint32_t msn_mask = (1U << 24) - 1;
+
+void read_extensions(Reader& in, Packet& packet) {
+  if (packet.info.has(part::reth))
+    packet.reth = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint32_t>()};
+  if (packet.info.has(part::atomic_eth))
+    packet.atomic = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint64_t>(),
+                     in.get<uint64_t>()};
+  if (packet.info.has(part::aeth)) {
+    const auto word = in.get<uint32_t>();
+    packet.aeth = {{static_cast<AckKind>(word >> kind_shift),
+                    static_cast<uint8_t>(word >> value_shift & 0x1f)},
+                   word & msn_mask};
+  }
+  if (packet.info.has(part::atomic_ack_eth)) packet.original = in.get<uint64_t>();
+  if (packet.info.has(part::immdt)) packet.immediate = in.get_raw<Immediate>();
+}
+
+void write_extensions(Writer& out, const Headers& headers) {
+  const OpcodeInfo& layout = info(headers.bth.opcode);
+  if (layout.has(part::reth)) {
+    out.put(headers.reth.address);
+    out.put(static_cast<uint32_t>(headers.reth.rkey));
+    out.put(headers.reth.length);
+  }
+  if (layout.has(part::atomic_eth)) {
+    out.put(headers.atomic.address);
+    out.put(static_cast<uint32_t>(headers.atomic.rkey));
+    out.put(headers.atomic.swap_or_add);
+    out.put(headers.atomic.compare);
+  }
+  if (layout.has(part::aeth)) {
+    const auto [kind, value] = headers.aeth.syndrome;
+    out.put(static_cast<uint32_t>(kind) << kind_shift | uint32_t{value} << value_shift |
+            (headers.aeth.msn & msn_mask));
+  }
+  if (layout.has(part::atomic_ack_eth)) out.put(headers.original);
+  if (layout.has(part::immdt)) out.put_raw(std::as_bytes(std::span{&headers.immediate, 1}));
+}
+
+// Reserved syndromes stop here, so that no later code meets an enum outside its list.
+bool has_valid_syndrome(const Packet& packet) {
+  const auto [kind, value] = packet.aeth.syndrome;
+  if (kind == AckKind::ack) return true;
+  if (packet.info.operation != Operation::acknowledge) return false;
+  return kind == AckKind::rnr_nak ||
+         (kind == AckKind::nak && NakCode{value} <= NakCode::remote_operational_error);
+}
+
+}  // namespace
+
+bool parse(Bytes bytes, Packet& packet) {
+  if (bytes.size() < bth_size || bytes.size() % 4 != 0) return false;
+  std::array<std::byte, max_header_size> copy{};
+  if (bytes.size() >= copy.size())
+    std::memcpy(copy.data(), bytes.data(), copy.size());  // A fixed size is copied inline.
+  else
+    std::memcpy(copy.data(), bytes.data(), bytes.size());
+
+  Reader in{copy.data()};
+  Bth& bth = packet.bth;
+  bth.opcode = Opcode{in.get<uint8_t>()};
+  const unsigned flags = in.get<uint8_t>();
+  bth.solicited = (flags & solicited_bit) != 0;
+  bth.migrated = (flags & migrated_bit) != 0;
+  bth.pkey = in.get<uint16_t>();
+  bth.destination = Qpn{in.get<uint32_t>() & max_qpn};
+  const auto sequence = in.get<uint32_t>();
+  bth.ack_request = (sequence & ack_request_bit) != 0;
+  bth.psn = Psn{sequence};
+
+  packet.info = info(bth.opcode);
+  const std::size_t pad = flags >> pad_shift & 3;
+  if (packet.info.operation == Operation::none || (flags & version_mask) != 0) return false;
+  if (bytes.size() < packet.info.header_size + pad) return false;
+  const Bytes padded = bytes.subspan(packet.info.header_size);
+  if (padded.size() > (packet.info.has(part::payload) ? max_mtu : 0)) return false;
+  if (pad != 0 && !packet.info.is_last()) return false;
+  packet.payload = padded.first(padded.size() - pad);
+
+  read_extensions(in, packet);
+  return !packet.info.has(part::aeth) || has_valid_syndrome(packet);
+}
+
+MutableBytes build(const Headers& headers, uint32_t payload_size, std::byte* buffer) {
+  const Bth& bth = headers.bth;
+  const uint32_t pad = pad_count(payload_size);
+  Writer out{buffer};
+  out.put(static_cast<uint8_t>(bth.opcode));
+  out.put(static_cast<uint8_t>((bth.solicited ? solicited_bit : 0) |
+                               (bth.migrated ? migrated_bit : 0) | pad << pad_shift));
+  out.put(bth.pkey);
+  out.put(static_cast<uint32_t>(bth.destination));
+  out.put(bth.psn.value() | (bth.ack_request ? ack_request_bit : 0));
+  write_extensions(out, headers);
+
+  // The payload will overwrite the part of this last word that is not padding.
+  if (pad != 0) std::memset(out.position() + payload_size + pad - 4, 0, 4);
+  return {out.position(), payload_size};
+}
+
+}  // namespace verbena::wire

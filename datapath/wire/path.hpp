@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace verbena::wire {
+
+// Room for one packet.
+struct Buffer {
+  std::byte* data;
+  std::uint32_t size;
+};
+
+inline constexpr std::size_t max_burst = 16;
+
+// The way to one peer, and all that the transport knows of a link. The link owns the buffers, so a
+// packet is built once, in the place from which it leaves.
+class Path {
+ public:
+  Path() = default;
+  Path(const Path&) = delete;
+  Path& operator=(const Path&) = delete;
+  virtual ~Path() = default;
+
+  // Given their sizes, points as many leading `buffers` as it can at memory, and says how many.
+  // None means "full for now". The caller must fill every one before the link is next used, and
+  // they count as sent: so check first, borrow second, and there is no state to roll back.
+  virtual std::size_t lend(std::span<Buffer> buffers) = 0;
+
+  // How many packets of this MTU can be under way without overrunning the peer.
+  virtual std::uint32_t window(std::uint32_t mtu) const = 0;
+
+  // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
+  virtual bool is_waiting_for_peer() { return false; }
+};
+
+}  // namespace verbena::wire
