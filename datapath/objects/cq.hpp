@@ -1,0 +1,67 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <span>
+
+#include "objects/event.hpp"
+#include "objects/pooled.hpp"
+#include "objects/ring.hpp"
+#include "wire/headers.hpp"
+
+namespace verbena {
+
+// How many of a device's CQs wait for an event. While any does, the program may be asleep.
+using ArmedCount = Sync::Atomic<std::uint32_t>;
+
+// A completion queue. QPs of several lanes may feed it, so it has a lock of its own.
+class Cq {
+ public:
+  struct Attributes {
+    std::uint32_t entries = 0;
+    Listener channel;
+    Listener async;
+  };
+
+  Cq(Attributes attributes, unsigned home_lane, ArmedCount& armed_count);
+  Cq(const Cq&) = delete;
+  ~Cq();
+
+  std::uint32_t capacity() const { return entries_.capacity(); }
+  // A hint, read without the lock.
+  std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
+
+  // False once the CQ has overrun, after which it takes nothing more.
+  [[nodiscard]] bool push(const ibv_wc& completion, bool solicited);
+  // How many it wrote, or -EOVERFLOW when an overrun CQ has none left.
+  int poll(std::span<ibv_wc> out);
+  // Asks for one event on the channel.
+  void arm(bool solicited_only);
+  void purge(wire::Qpn qpn);
+
+  // The lane that QPs join when this is their send CQ.
+  unsigned home_lane() const { return home_lane_; }
+  // A bit for each lane that has had a QP which completes here.
+  unsigned feeding_lanes() const { return feeding_lanes_.load(std::memory_order_relaxed); }
+  void add_feeding_lane(unsigned lane) { feeding_lanes_.fetch_or(1U << lane); }
+
+ private:
+  enum class Armed : std::uint8_t { no, for_solicited, for_any };
+
+  void set_armed(Armed armed);
+
+  const Listener channel_;
+  const Listener async_;
+  const unsigned home_lane_;
+  ArmedCount& armed_count_;
+  Sync::Atomic<unsigned> feeding_lanes_{0};
+  Sync::Atomic<std::uint32_t> size_{0};
+  Sync::Atomic<bool> overrun_{false};
+
+  Sync::Mutex mutex_;
+  Ring<ibv_wc> entries_;
+  Armed armed_ = Armed::no;
+};
+
+}  // namespace verbena

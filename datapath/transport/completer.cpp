@@ -1,0 +1,161 @@
+#include "transport/completer.hpp"
+
+#include <algorithm>
+
+#include "transport/fault.hpp"
+#include "transport/scatter_list.hpp"
+
+namespace verbena {
+namespace {
+
+using wire::AckKind;
+using wire::Operation;
+
+constexpr std::uint8_t retry_for_ever = 7;  // For RNR only.
+
+constexpr Duration local_ack_timeout(std::uint8_t code) { return 4096ns * (1LL << code); }
+
+// The specification's table runs 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... ms, and 0 means 32.
+constexpr Duration rnr_delay(std::uint8_t code) {
+  if (code == 1) return 10us;
+  const unsigned step = code == 0 ? 32 : code;
+  return (step % 2 == 0 ? 10us : 15us) * (1 << step / 2);
+}
+
+}  // namespace
+
+Completer::Completer(Connection& connection, Requester& requester)
+    : connection_{connection}, requester_{requester} {}
+
+void Completer::on_response(const wire::Packet& packet) {
+  const wire::Psn psn = packet.bth.psn;
+  if (!requester_.is_outstanding(psn)) return;  // A duplicate, or a ghost of an older connection.
+
+  // Every response acknowledges the requests before it, and an ACK its own as well.
+  const bool has_data = packet.info.operation != Operation::acknowledge;
+  const auto [kind, value] = packet.aeth.syndrome;
+  const bool is_ack = !has_data && kind == AckKind::ack;
+  if (!acknowledge_before(is_ack ? psn + 1 : psn) || is_ack) return;
+
+  if (has_data)
+    on_data(packet);
+  else if (kind == AckKind::rnr_nak)
+    on_rnr_nak(value);
+  else
+    on_nak(wire::NakCode{value});
+}
+
+void Completer::check_timer() {
+  if (connection_.world.now < timeout_at_) return;
+  timeout_at_ = never;
+  // A peer that is only slow, or stopped in a debugger, has lost nothing and costs no retry.
+  if (!connection_.path->is_waiting_for_peer()) retry();
+}
+
+void Completer::run() {
+  Qp& qp = connection_.qp;
+  if (!qp.sq().empty() && qp.sq().front().status != IBV_WC_SUCCESS)
+    return fail(qp.sq().front().status);
+
+  if (qp.sq().empty() || requester_.is_resting() || qp.attr().timeout == 0)
+    timeout_at_ = never;
+  else if (timeout_at_ == never)
+    timeout_at_ = connection_.world.now + local_ack_timeout(qp.attr().timeout);
+}
+
+// True if the window now starts at `psn`.
+bool Completer::acknowledge_before(wire::Psn psn) {
+  Qp& qp = connection_.qp;
+  while (requester_.oldest_psn() != psn && qp.state() == IBV_QPS_RTS) {
+    const SendWqe& wqe = qp.sq().front();
+    if (is_read_or_atomic(wqe.operation)) {
+      retry_once();  // An implied NAK: the responder has moved on, so this one's data was lost.
+      return false;
+    }
+    const wire::Psn oldest = requester_.oldest_psn();
+    advance_to(oldest + std::min(psn.since(oldest), wqe.end_psn().since(oldest)));
+  }
+  return qp.state() == IBV_QPS_RTS;
+}
+
+// The next READ response, or the result of an atomic.
+void Completer::on_data(const wire::Packet& packet) {
+  SendQueue& sq = connection_.qp.sq();
+  const SendWqe& wqe = sq.front();
+  const bool is_read = packet.info.operation == Operation::read_response;
+  const Bytes data = is_read ? packet.payload : std::as_bytes(std::span{&packet.original, 1});
+
+  // A retried READ starts over with a "first" packet, so only the end of a response is fixed.
+  const std::uint32_t mtu = connection_.qp.mtu();
+  const std::uint32_t offset = packet.bth.psn.since(wqe.first_psn) * mtu;
+  const bool is_last = packet.bth.psn + 1 == wqe.end_psn();
+  if (!(is_read ? wqe.operation == Operation::read : is_atomic(wqe.operation)) ||
+      packet.info.is_last() != is_last)
+    return fail(IBV_WC_BAD_RESP_ERR);
+  if (data.size() != std::min(mtu, wqe.length - offset)) return fail(IBV_WC_LOC_LEN_ERR);
+
+  ScatterList memory;
+  if (!memory.add(connection_, sq.sges(sq.head()), IBV_ACCESS_LOCAL_WRITE))
+    return fail(IBV_WC_LOC_PROT_ERR);
+  memory.scatter(offset, data, is_last);
+  advance_to(packet.bth.psn + 1);
+}
+
+void Completer::on_nak(wire::NakCode code) {
+  if (code != wire::NakCode::psn_sequence_error) return fail(requester_status(code));
+  ++connection_.world.counters.rcvd_seq_err;
+  retry_once();
+}
+
+void Completer::on_rnr_nak(std::uint8_t timer) {
+  World& world = connection_.world;
+  ++world.counters.rcvd_rnr_err;
+  if (requester_.is_resting()) return;
+  const std::uint8_t limit = connection_.qp.attr().rnr_retry;
+  if (limit != retry_for_ever && rnr_retries_++ == limit) {
+    ++world.counters.retry_rnr_exceeded_err;
+    return fail(IBV_WC_RNR_RETRY_EXC_ERR);
+  }
+  retries_ = 0;  // The peer has answered.
+  timeout_at_ = never;
+  requester_.rewind();
+  requester_.rest_until(world.now + rnr_delay(timer));
+}
+
+// Moves the window within the oldest request, or to its end.
+void Completer::advance_to(wire::Psn psn) {
+  Qp& qp = connection_.qp;
+  if (const SendWqe& wqe = qp.sq().front(); psn == wqe.end_psn()) {
+    if (wqe.status != IBV_WC_SUCCESS) return fail(wqe.status);
+    if (is_read_or_atomic(wqe.operation)) requester_.count_finished_read();
+    qp.complete_send(IBV_WC_SUCCESS);
+  }
+  requester_.slide_window(psn);
+  retries_ = rnr_retries_ = 0;
+  retrying_ = false;
+  timeout_at_ = never;
+}
+
+// One loss shows in every response that was behind it, and must cost one retry only.
+void Completer::retry_once() {
+  if (!retrying_) retry();
+}
+
+void Completer::retry() {
+  TransportCounters& counters = connection_.world.counters;
+  if (retries_++ == connection_.qp.attr().retry_cnt) {
+    ++counters.retry_exceeded_err;
+    return fail(IBV_WC_RETRY_EXC_ERR);
+  }
+  ++counters.completer_retry_err;
+  retrying_ = true;
+  timeout_at_ = never;
+  requester_.rewind();
+}
+
+void Completer::fail(ibv_wc_status status) {
+  connection_.qp.enter_error();
+  connection_.qp.complete_send(status);
+}
+
+}  // namespace verbena

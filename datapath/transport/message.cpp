@@ -1,0 +1,51 @@
+#include "transport/message.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "wire/packet.hpp"
+
+namespace verbena {
+
+std::uint32_t send_burst(Connection& connection, const Message& message, const ScatterList& data,
+                         std::uint32_t index, std::uint32_t count) {
+  const std::uint32_t mtu = connection.qp.mtu();
+  const std::uint32_t last = packet_count(message.length, mtu) - 1;
+  const auto opcode = [&](std::uint32_t n) {
+    return opcode_for(message.operation, wire::position_of(n == 0, n == last),
+                      message.with_immediate && n == last);
+  };
+  const auto payload_size = [&](std::uint32_t n) {
+    return std::min(mtu, message.length - n * mtu);
+  };
+
+  std::array<wire::Buffer, wire::max_burst> buffers;  // NOLINT(*-member-init): set just below.
+  count = std::min<std::uint32_t>({count, last + 1 - index, buffers.size()});
+  for (std::uint32_t i = 0; i < count; ++i)
+    buffers[i] = {nullptr, packet_size(opcode(index + i), payload_size(index + i))};
+  count = static_cast<std::uint32_t>(connection.path->lend(std::span{buffers}.first(count)));
+
+  const wire::Bth& whole = message.headers.bth;
+  wire::Headers headers = message.headers;
+  for (std::uint32_t i = 0; i < count; ++i) {
+    const std::uint32_t n = index + i;
+    const bool ack_due = message.ack_interval != 0 && ((n + 1) & (message.ack_interval - 1)) == 0;
+    headers.bth.opcode = opcode(n);
+    headers.bth.psn = whole.psn + n;
+    headers.bth.solicited = n == last && whole.solicited;
+    headers.bth.ack_request = n == last ? whole.ack_request : ack_due;
+    data.gather(std::uint64_t{n} * mtu, build(headers, payload_size(n), buffers[i].data));
+  }
+  connection.world.packets_sent += count;
+  return count;
+}
+
+bool send_headers(Connection& connection, const wire::Headers& headers) {
+  wire::Buffer buffer{nullptr, packet_size(headers.bth.opcode, 0)};
+  if (connection.path->lend({&buffer, 1}) == 0) return false;
+  build(headers, 0, buffer.data);
+  ++connection.world.packets_sent;
+  return true;
+}
+
+}  // namespace verbena

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "transport/connection.hpp"
+#include "transport/scatter_list.hpp"
+#include "wire/headers.hpp"
+
+namespace verbena {
+
+// Even an empty message takes a packet.
+constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
+  return length == 0 ? 1 : (length - 1) / mtu + 1;
+}
+
+// A SEND, WRITE or READ response, to be cut into packets. Any packet follows from its index alone,
+// so sending again needs no saved state.
+struct Message {
+  wire::Operation operation{};
+  bool with_immediate = false;
+  std::uint32_t length = 0;
+  // As for its first packet, except that `solicited` and `ack_request` apply to its last.
+  wire::Headers headers;
+  // If not 0, a power of two: within the message, one packet in so many asks for an ACK as well.
+  std::uint32_t ack_interval = 0;
+};
+
+// Sends up to `count` packets from packet `index` on, in one burst, and says how many.
+std::uint32_t send_burst(Connection& connection, const Message& message, const ScatterList& data,
+                         std::uint32_t index, std::uint32_t count);
+
+// Sends a packet that has no payload. False if the link is full.
+bool send_headers(Connection& connection, const wire::Headers& headers);
+
+}  // namespace verbena

@@ -1,0 +1,96 @@
+#include "transport/replies.hpp"
+
+#include "transport/message.hpp"
+
+namespace verbena {
+
+using wire::Operation;
+
+// A replay that is still owed gives way: a requester that asks for more no longer needs it.
+bool Replies::has_room() {
+  return !resources_.full() || (!resources_.empty() && resources_.front().was_answered);
+}
+
+void Replies::add_read(const wire::Packet& request, std::uint32_t packets, std::uint32_t msn) {
+  add({.is_read = true,
+       .msn = msn,
+       .first_psn = request.bth.psn,
+       .packets = packets,
+       .reply_psn = request.bth.psn,
+       .reth = request.reth,
+       .owed = packets});
+}
+
+void Replies::add_atomic(const wire::Packet& request, std::uint64_t original, std::uint32_t msn) {
+  add({.msn = msn,
+       .original = original,
+       .first_psn = request.bth.psn,
+       .packets = 1,
+       .reply_psn = request.bth.psn,
+       .owed = 1});
+}
+
+void Replies::add(const Resource& resource) {
+  if (resources_.full()) {
+    if (owed_from_ == resources_.head()) ++owed_from_;
+    resources_.pop();
+  }
+  resources_.push(resource);
+}
+
+void Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
+  const bool is_read = duplicate.info.operation == Operation::read;
+  const std::uint32_t packets = is_read ? packet_count(duplicate.reth.length, mtu) : 1;
+  // Newest first, in case the PSN has come round since an older one.
+  for (auto index = resources_.tail(); index-- != resources_.head();) {
+    Resource& resource = resources_[index];
+    if (resource.is_read != is_read || !Range{0, resource.packets}.contains(
+                                           {duplicate.bth.psn.since(resource.first_psn), packets}))
+      continue;
+    resource.reply_psn = duplicate.bth.psn;
+    resource.reth = duplicate.reth;  // Its key and range are checked at each burst.
+    resource.sent = 0;
+    resource.owed = packets;
+    if (index - resources_.head() < owed_from_ - resources_.head()) owed_from_ = index;
+    return;
+  }
+}
+
+Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {
+  for (std::uint32_t turn = 0; are_owed(); ++owed_from_) {
+    Resource& resource = resources_[owed_from_];
+    while (resource.owed != 0) {
+      if (turn >= most) return {Pause::yielded};
+      const auto sent = send_some(connection, resource);
+      if (!sent) {
+        owed_from_ = resources_.tail();
+        return {Pause::idle, resource.reply_psn + resource.sent};
+      }
+      if (*sent == 0) return {Pause::blocked};
+      turn += *sent;
+      resource.sent += *sent;
+      resource.owed -= *sent;
+    }
+    resource.was_answered = true;
+  }
+  return {};
+}
+
+// How many packets the link took, or nothing if the memory may no longer be read.
+std::optional<std::uint32_t> Replies::send_some(Connection& connection, const Resource& resource) {
+  const wire::Headers headers{
+      .bth = connection.bth(wire::Opcode::rc_atomic_acknowledge, resource.reply_psn),
+      .aeth = {wire::Syndrome::ack(), resource.msn},
+      .original = resource.original,
+  };
+  if (!resource.is_read) return send_headers(connection, headers) ? 1 : 0;
+
+  const auto& [address, rkey, length] = resource.reth;
+  ScatterList data;
+  if (!data.add(connection, rkey, {address, length}, IBV_ACCESS_REMOTE_READ)) return std::nullopt;
+  const Message message{
+      .operation = Operation::read_response, .length = length, .headers = headers};
+  return send_burst(connection, message, data, resource.sent, resource.owed);
+}
+
+}  // namespace verbena

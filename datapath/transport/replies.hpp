@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "objects/ring.hpp"
+#include "transport/connection.hpp"
+#include "wire/packet.hpp"
+
+namespace verbena {
+
+// The responder's resources: its latest READs and atomics. Each is kept until it is answered, and
+// then for as long as there is room, so that a duplicate is answered without acting twice.
+class Replies {
+ public:
+  explicit Replies(std::uint32_t max_dest_rd_atomic) : resources_{max_dest_rd_atomic} {}
+
+  bool has_room();
+  bool are_owed() const { return owed_from_ != resources_.tail(); }
+
+  void add_read(const wire::Packet& request, std::uint32_t packets, std::uint32_t msn);
+  void add_atomic(const wire::Packet& request, std::uint64_t original, std::uint32_t msn);
+  // Owes the answer again, if the duplicate matches a request that is still known.
+  void replay(const wire::Packet& duplicate, std::uint32_t mtu);
+
+  struct Outcome {
+    Pause pause = Pause::idle;
+    // Set if a READ's memory is no longer registered. Nothing more is owed then.
+    std::optional<wire::Psn> lost_access_at;
+  };
+  // Sends what is owed, oldest first, stopping soon after `most` packets.
+  Outcome send(Connection& connection, std::uint32_t most);
+
+ private:
+  struct Resource {
+    bool is_read = false;
+    bool was_answered = false;
+    std::uint32_t msn = 0;
+    std::uint64_t original = 0;
+    // What was first asked for.
+    wire::Psn first_psn;
+    std::uint32_t packets = 0;
+    // The answer under way. A duplicate READ may ask for part of the whole.
+    wire::Psn reply_psn;
+    wire::Reth reth;
+    std::uint32_t sent = 0;
+    std::uint32_t owed = 0;
+  };
+
+  void add(const Resource& resource);
+  static std::optional<std::uint32_t> send_some(Connection& connection, const Resource& resource);
+
+  Ring<Resource> resources_;
+  Ring<Resource>::Index owed_from_ = 0;  // Nothing before this is owed.
+};
+
+}  // namespace verbena

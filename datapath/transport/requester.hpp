@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+
+#include "transport/connection.hpp"
+
+namespace verbena {
+
+// Turns the send queue into request packets.
+//
+//   oldest_psn          next_psn             fresh_psn
+//       | sent, not acked  | to be sent again    | never sent
+//
+// Outside a retry, next_psn equals fresh_psn.
+class Requester {
+ public:
+  // Made at RTS.
+  explicit Requester(Connection& connection);
+
+  Pause run();
+
+  wire::Psn oldest_psn() const { return oldest_psn_; }
+  wire::Psn next_psn() const { return next_psn_; }
+  bool is_outstanding(wire::Psn psn) const {
+    return psn.since(oldest_psn_) < fresh_psn_.since(oldest_psn_);
+  }
+  bool is_resting() const { return resume_at_ != never; }
+  Time deadline() const { return resume_at_; }
+
+  // The completer steers the requester with these.
+
+  // All before `psn` has been answered, and the requests that end there have left the queue.
+  void slide_window(wire::Psn psn);
+  void count_finished_read() { ++reads_finished_; }
+  // Go back N: send everything again, from the oldest PSN.
+  void rewind();
+  void rest_until(Time time) { resume_at_ = time; }
+
+ private:
+  void start(SendWqe& wqe);
+  bool may_issue(const SendWqe& wqe) const;
+  // Each returns the PSNs that it used up, which is 0 if the link is full or the WQE has failed.
+  std::uint32_t send_data(SendWqe& wqe, std::uint32_t most);
+  std::uint32_t send_read_or_atomic(SendWqe& wqe);
+
+  Connection& connection_;
+  const std::uint32_t window_;
+  SendQueue::Index cursor_;     // The WQE that holds next_psn.
+  SendQueue::Index unstarted_;  // The first WQE that has no PSNs yet.
+  wire::Psn oldest_psn_;
+  wire::Psn next_psn_;
+  wire::Psn fresh_psn_;
+  std::uint32_t reads_started_ = 0;  // Both count atomics too.
+  std::uint32_t reads_finished_ = 0;
+  Time resume_at_ = never;  // Set while backing off after an RNR NAK.
+};
+
+}  // namespace verbena
