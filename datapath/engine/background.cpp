@@ -1,0 +1,106 @@
+#include "engine/background.hpp"
+
+#include <exception>
+
+#include "os/log.hpp"
+#include "os/thread.hpp"
+
+namespace verbena {
+namespace {
+
+constexpr Duration lease = 1ms;
+// About what a wake-up costs three times over.
+constexpr Duration spin = 50us;
+// While spinning, how often to look at the descriptors.
+constexpr Duration look_interval = 200us;
+// A program that polled this recently is taken to be busy, and to need its core.
+constexpr Duration recently = 10ms;
+
+}  // namespace
+
+Background::Background(std::span<const std::unique_ptr<Lane>> lanes, const ArmedCount& armed_cqs,
+                       const os::EventFd& alarm)
+    : armed_cqs_{armed_cqs}, alarm_{alarm} {
+  for (const auto& lane : lanes) watches_.push_back({lane.get()});
+  thread_ = os::start_thread("verbena", [this] {
+    while (!stopping_) {
+      try {
+        step();
+      } catch (const std::exception& error) {
+        os::log(error.what());
+      }
+    }
+  });
+}
+
+Background::~Background() {
+  stopping_ = true;
+  alarm_.set();
+  thread_.join();
+}
+
+// The CQ was counted before this, and update_leases reads the count after it sets the flag. So
+// either it sees the CQ, or we see that it dozes.
+void Background::on_cq_armed() const {
+  if (dozing_) alarm_.set();
+}
+
+void Background::step() {
+  const Time now = os::now();
+  update_leases(now);
+  bool progress = false;
+  for (const Watch& watch : watches_) {
+    if (watch.leased || !watch.lane->try_run()) continue;
+    on_progress(watch, now);
+    progress = true;
+  }
+
+  const bool busy = progress || now < spin_until_;
+  if (busy && now < next_look_) return;
+  waits_.clear();
+  if (busy || !prepare_to_sleep(now)) waits_.add(now);
+  wait();
+}
+
+void Background::update_leases(Time now) {
+  bool any = false;
+  for (Watch& watch : watches_) {
+    if (watch.lane->take_poll_mark()) watch.last_poll = now;
+    watch.leased = now < watch.last_poll + lease;
+    any = any || watch.leased;
+  }
+  dozing_ = any;
+  if (!any || armed_cqs_.load() == 0) return;
+  dozing_ = false;
+  for (Watch& watch : watches_) watch.leased = false;
+}
+
+void Background::on_progress(const Watch& watch, Time now) {
+  if (now > watch.last_poll + recently) spin_until_ = os::now() + spin;
+}
+
+bool Background::prepare_to_sleep(Time now) {
+  for (const Watch& watch : watches_) {
+    if (watch.leased)
+      waits_.add(now + lease);
+    else if (!watch.lane->prepare_to_sleep(waits_))
+      return false;
+  }
+  return true;
+}
+
+void Background::wait() {
+  waits_.add(alarm_.fd());
+  for (const Watch& watch : watches_) waits_.add(watch.lane->control_fd());
+  waits_.wait();
+
+  const Time now = os::now();
+  next_look_ = now + look_interval;
+  if (waits_.is_readable(alarm_.fd())) alarm_.clear();
+  // Even under a lease: a doorbell means that a packet has waited too long.
+  for (const Watch& watch : watches_)
+    if (waits_.is_readable(watch.lane->control_fd()) && watch.lane->serve_peers())
+      on_progress(watch, now);
+}
+
+}  // namespace verbena

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "engine/lane.hpp"
+#include "objects/cq.hpp"
+#include "os/wait_set.hpp"
+
+namespace verbena {
+
+// The thread that runs the lanes which the program does not.
+//
+// Polling holds a lease on a lane. While it does, this thread keeps off the lane's lock and dozes
+// on a slow tick, and peers ring no doorbell. When the lease lapses, or a CQ is armed, the thread
+// takes over: it runs the lane, spins briefly, and then sleeps with no tick until there is work.
+class Background {
+ public:
+  Background(std::span<const std::unique_ptr<Lane>> lanes, const ArmedCount& armed_cqs,
+             const os::EventFd& alarm);
+  Background(const Background&) = delete;
+  ~Background();
+
+  // The program may be about to sleep, so its leases end now.
+  void on_cq_armed() const;
+
+ private:
+  struct Watch {
+    Lane* lane;
+    Time last_poll{};
+    bool leased = false;
+  };
+
+  void step();
+  void update_leases(Time now);
+  void on_progress(const Watch& watch, Time now);
+  bool prepare_to_sleep(Time now);
+  void wait();
+
+  const ArmedCount& armed_cqs_;
+  const os::EventFd& alarm_;
+  std::vector<Watch> watches_;
+  os::WaitSet waits_;
+  Time spin_until_{};
+  Time next_look_{};
+  std::atomic<bool> dozing_{false};
+  std::atomic<bool> stopping_{false};
+  std::thread thread_;
+};
+
+}  // namespace verbena

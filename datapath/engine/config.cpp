@@ -1,0 +1,78 @@
+#include "engine/config.hpp"
+
+#include <boost/tokenizer.hpp>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "base/error.hpp"
+
+namespace verbena {
+namespace {
+
+constexpr const char* spaces = " \t\r\n";
+
+std::string trimmed(const std::string& text) {
+  const auto first = text.find_first_not_of(spaces);
+  if (first == std::string::npos) return {};
+  return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
+}
+
+// Splits at white space, except inside quotes. Nothing is expanded.
+std::vector<std::string> split_words(const std::string& text) {
+  using Separator = boost::escaped_list_separator<char>;
+  std::vector<std::string> words;
+  for (const std::string& word : boost::tokenizer{text, Separator{"", spaces, "\"'"}})
+    if (!word.empty()) words.push_back(word);
+  return words;
+}
+
+wire::Subnet parse_subnet(const std::string& text) {
+  const auto refuse = [&](const char* why) {
+    return Error{EINVAL, "--addr {:?} {}; write it as in 198.18.0.1/24", text, why};
+  };
+  const auto slash = text.find('/');
+  const auto address = wire::Gid::parse(trimmed(text.substr(0, slash)));
+  if (!address || !address->is_ipv4()) throw refuse("is not an IPv4 address");
+  if (!address->is_unicast() || address->is_loopback()) throw refuse("is not a host's address");
+  if (slash == std::string::npos) throw refuse("has no prefix length");
+
+  const std::string digits = trimmed(text.substr(slash + 1));
+  const char* end = digits.data() + digits.size();
+  unsigned length = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, length);
+  if (error != std::errc{} || stop != end || length > 32)
+    throw refuse("needs a prefix length from 0 to 32");
+  return {*address, length};
+}
+
+}  // namespace
+
+Options Options::from_environment() {
+  Options options;
+  for (const OptionInfo& option : option_table)
+    if (const char* value = secure_getenv(option.variable)) options.*option.member = value;
+  return options;
+}
+
+Config Config::parse(const Options& options) {
+  Config config{.netdev = trimmed(options.netdev)};
+  std::vector<std::string> eal_arguments = split_words(options.dpdk);
+  const std::string addr = trimmed(options.addr);
+
+  if (!eal_arguments.empty() && !config.netdev.empty())
+    throw Error{EINVAL,
+                "--netdev and --dpdk exclude each other; drop one, or unset VERBENA_NETDEV or "
+                "VERBENA_DPDK"};
+  if (eal_arguments.empty() && !addr.empty())
+    throw Error{EINVAL,
+                "--addr is for --dpdk only; with --netdev the interface's addresses are used"};
+  if (!eal_arguments.empty() && addr.empty())
+    throw Error{EINVAL, "--dpdk needs the port's address; add it, as in --addr 198.18.0.1/24"};
+
+  if (!eal_arguments.empty()) config.dpdk = {std::move(eal_arguments), parse_subnet(addr)};
+  if (!options.counters.empty()) config.counters = std::filesystem::absolute(options.counters);
+  return config;
+}
+
+}  // namespace verbena

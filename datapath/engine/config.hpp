@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "link/dpdk/module.hpp"
+
+namespace verbena {
+
+// The user's settings as they were typed. Empty means not set.
+struct Options {
+  static Options from_environment();
+
+  std::string netdev;
+  std::string dpdk;
+  std::string addr;
+  std::string counters;
+};
+
+// Each is a flag of `verbena run`, and the variable that carries it to the provider.
+struct OptionInfo {
+  std::string Options::*member;
+  const char* flag;
+  const char* variable;
+  const char* value_name;
+  const char* help;
+};
+
+inline constexpr std::array option_table{
+    OptionInfo{&Options::netdev, "--netdev", "VERBENA_NETDEV", "IF",
+               "Reach other hosts through UDP sockets on this interface"},
+    OptionInfo{&Options::dpdk, "--dpdk", "VERBENA_DPDK", "\"EAL ARGS\"",
+               "Reach other hosts through the DPDK port that these arguments give"},
+    OptionInfo{&Options::addr, "--addr", "VERBENA_ADDR", "CIDR",
+               "The DPDK port's IPv4 address, such as 198.18.0.1/24"},
+    OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
+               "Append each process's packet counters to this file, as a line of JSON"},
+};
+
+// The settings, checked. The command and the provider both read them through here.
+struct Config {
+  // Throws an Error that names the flag and says what to do.
+  static Config parse(const Options& options);
+
+  std::string netdev;
+  std::optional<dpdk::Settings> dpdk;
+  std::filesystem::path counters;
+};
+
+}  // namespace verbena

@@ -1,0 +1,34 @@
+#include "engine/counter_report.hpp"
+
+#include <fcntl.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace verbena {
+namespace {
+
+template <class Counters>
+nlohmann::json to_object(const Counters& counters) {
+  nlohmann::json object;
+  for (const auto& [name, member] : Counters::names()) object[std::string{name}] = counters.*member;
+  return object;
+}
+
+}  // namespace
+
+os::Fd CounterReport::open(const std::filesystem::path& file) {
+  const std::string step = fmt::format("open the --counters file {:?}", file.string());
+  return {::open(file.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666), step};
+}
+
+void CounterReport::append_to(const os::Fd& file) const {
+  nlohmann::json report{{"pid", getpid()}, {"transport", to_object(transport)}};
+  for (const auto& [name, counters] : links)
+    report["links"][std::string{name}] = to_object(counters);
+  const std::string line = report.dump() + '\n';
+  os::check(write(file.get(), line.data(), line.size()), "write the --counters file");
+}
+
+}  // namespace verbena

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "objects/event.hpp"
+#include "os/fd.hpp"
+
+namespace verbena {
+
+// The events of a completion channel, or a context's async events.
+//
+// libibverbs follows the pointer in an event as soon as it reads one, so an event left in a pipe
+// would outlive its object. They wait here instead, where destroy can take them back, and the
+// program's descriptor only says whether there are any.
+class EventQueue final : public EventSink {
+ public:
+  // A descriptor for the program to poll, and to close when it likes.
+  os::Fd share_descriptor() const;
+
+  void raise(Event event) override;
+  // Call it after reading the descriptor. Empty if the event has been taken back meanwhile.
+  std::optional<Event> take();
+
+  // Takes back the waiting events of an object that can raise no more. Returns how many it has had
+  // delivered, all of which the program must acknowledge before the object's shell is freed.
+  std::uint32_t forget(std::uint64_t element);
+
+ private:
+  void show_readiness() const;
+
+  os::EventFd ready_;
+  std::mutex mutex_;
+  std::deque<Event> waiting_;
+  std::unordered_map<std::uint64_t, std::uint32_t> delivered_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,184 @@
+#include "engine/lane.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace verbena {
+namespace {
+
+constexpr unsigned shm_index = 0;
+constexpr unsigned network_index = 1;
+
+// A full link does not say when it has room again. We try again after as long as it has been full.
+constexpr Duration soonest_retry = 20us;
+constexpr Duration latest_retry = 2ms;
+
+}  // namespace
+
+Lane::Lane(MrTable& mrs, shm::Registry& registry, std::unique_ptr<Link> network,
+           const os::EventFd& background_alarm)
+    : registry_{registry},
+      background_alarm_{background_alarm},
+      shm_{registry},
+      network_{std::move(network)},
+      links_{&shm_},
+      scheduler_{mrs} {
+  if (network_) links_.push_back(network_.get());
+}
+
+// No number of a block is given twice. The block returns to the registry with its last QP.
+Qp::Number Lane::allocate_number() {
+  std::scoped_lock lock{mutex_};
+  if (!numbers_ || numbers_used_ == shm::Registry::block_size) {
+    numbers_ = registry_.lease(shm_.endpoint());
+    numbers_used_ = 0;
+  }
+  return {numbers_->qpn(numbers_used_++), numbers_};
+}
+
+void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask,
+                  const std::function<Destination(const ibv_qp_attr&)>& resolve) {
+  std::scoped_lock lock{mutex_};
+  const ibv_qp_attr attr = modified(qp->attr(), wanted, mask);
+  Scheduler::Peer peer;
+  if (attr.qp_state == IBV_QPS_RTR) {
+    const auto [route, is_local] = resolve(attr);
+    peer.origin = is_local ? Origin{shm_index} : Origin{network_index, route.destination};
+    Link& link = *links_[peer.origin.link];
+    if (bytes_of(attr.path_mtu) > link.mtu())
+      throw Error{EINVAL, "path MTU {} does not fit the link to {}; use the port's active MTU, {}",
+                  bytes_of(attr.path_mtu), route.destination.to_string(), link.mtu()};
+    peer.path = link.open_path(route, wire::Qpn{attr.dest_qp_num});
+    if (!is_local) background_alarm_.set();  // There may be a new socket to watch.
+  }
+  scheduler_.modify(qp, attr, std::move(peer));
+  flush_links();
+  hand_over();
+}
+
+ibv_qp_attr Lane::query(const Qp& qp) {
+  std::scoped_lock lock{mutex_};
+  return scheduler_.query(qp);
+}
+
+void Lane::evict(const Qp& qp) {
+  std::scoped_lock lock{mutex_};
+  scheduler_.remove(qp);
+  flush_links();
+  hand_over();
+}
+
+void Lane::evict(const Mr& mr) {
+  std::scoped_lock lock{mutex_};
+  scheduler_.world().mrs.evict(mr);
+}
+
+int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, bool all_or_none) {
+  std::scoped_lock lock{mutex_};
+  const int error = qp.post(list, refused, all_or_none);
+  scheduler_.world().now = os::now();
+  scheduler_.on_post_send(qp);
+  flush_links();
+  hand_over();
+  return error;
+}
+
+int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
+  std::scoped_lock lock{mutex_};
+  return qp.post(list, refused);
+}
+
+void Lane::poll() {
+  polled_.store(true, std::memory_order_relaxed);
+  if (const std::unique_lock lock{mutex_, std::try_to_lock}) {
+    run();
+    hand_over();
+  }
+}
+
+void Lane::add_counters(CounterReport& report) {
+  std::scoped_lock lock{mutex_};
+  for (Link* link : links_) add(report.links[link->name()], link->counters());
+  add(report.transport, scheduler_.world().counters);
+}
+
+void Lane::on_exit() {
+  std::scoped_lock lock{mutex_};
+  scheduler_.settle();
+  flush_links();
+  for (Link* link : links_) link->on_exit();
+}
+
+bool Lane::serve_peers() {
+  std::scoped_lock lock{mutex_};
+  shm_.serve_peers();
+  return run();
+}
+
+bool Lane::try_run() {
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  if (!lock) return false;
+  sleep_ = {};
+  return run();
+}
+
+bool Lane::prepare_to_sleep(os::WaitSet& waits) {
+  std::scoped_lock lock{mutex_};
+  const Time now = os::now();
+  for (Link* link : links_)
+    if (!link->prepare_to_sleep(waits, now)) return false;
+
+  sleep_ = {has_work(), scheduler_.next_deadline()};
+  waits.add(sleep_.until);
+  if (has_work()) waits.add(now + std::clamp(now - last_progress_, soonest_retry, latest_retry));
+  return true;
+}
+
+// Receives before it looks at timers, so that an answer which has come is never taken for lost.
+bool Lane::run() {
+  World& world = scheduler_.world();
+  world.now = os::now();
+  const std::uint64_t sent_before = world.packets_sent;
+  bool progress = false;
+  for (unsigned index = 0; index < links_.size(); ++index) progress = receive(index) || progress;
+  scheduler_.run();
+  flush_links();
+
+  progress = progress || world.packets_sent != sent_before;
+  if (progress) last_progress_ = world.now;
+  return progress;
+}
+
+bool Lane::receive(unsigned link_index) {
+  Link& link = *links_[link_index];
+  const std::span<const Arrival> arrivals = link.receive();
+  if (arrivals.empty()) return false;
+
+  LinkCounters& counters = link.counters();
+  wire::Packet packet;
+  for (const Arrival& arrival : arrivals) {
+    if (!parse(arrival.packet, packet)) {
+      ++counters.malformed_pkts;
+      continue;
+    }
+    ++counters.rcvd_pkts;
+    counters.rcvd_bytes += arrival.packet.size();
+    scheduler_.deliver(packet, {link_index, arrival.source});
+  }
+  link.release();
+  return true;
+}
+
+void Lane::flush_links() {
+  link_backlog_ = false;
+  for (Link* link : links_) link_backlog_ = !link->flush(scheduler_.world().now) || link_backlog_;
+}
+
+// The program may never call again, so the background thread must know of all that is left to do.
+void Lane::hand_over() {
+  if (scheduler_.next_deadline() >= sleep_.until && !has_work()) return;
+  if (!std::exchange(sleep_.watched, true)) background_alarm_.set();
+}
+
+}  // namespace verbena

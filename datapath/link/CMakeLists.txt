@@ -1,0 +1,14 @@
+verbena_module(link
+  SOURCES dpdk/loader.cpp
+          shm/inbound.cpp shm/outbound.cpp shm/registry.cpp shm/rendezvous.cpp shm/ring.cpp
+          shm/shm_link.cpp
+          udp/udp_link.cpp udp/udp_receiver.cpp udp/udp_sender.cpp
+  USES verbena::os verbena::wire ${CMAKE_DL_LIBS})
+
+if(VERBENA_DPDK)
+  pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
+  verbena_plugin(verbena-dpdk EXPORTS dpdk/exports.map
+    SOURCES dpdk/dpdk_link.cpp dpdk/eal.cpp dpdk/ethdev.cpp dpdk/interrupt_gate.cpp
+    USES verbena::link PkgConfig::dpdk)
+  target_compile_definitions(verbena-dpdk PRIVATE ALLOW_EXPERIMENTAL_API)
+endif()

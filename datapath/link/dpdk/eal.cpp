@@ -1,0 +1,81 @@
+#include "link/dpdk/eal.hpp"
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_log.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <string_view>
+
+#include "base/error.hpp"
+#include "os/thread.hpp"
+
+namespace verbena::dpdk {
+namespace {
+
+// DPDK has one log for the whole process, and its threads write there until the very end.
+struct Complaints {
+  std::mutex mutex;
+  std::string first;
+};
+
+Complaints& complaints() {
+  static auto* const never_destroyed = new Complaints;
+  return *never_destroyed;
+}
+
+ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
+  const std::string_view message{text, size};
+  // Levels above errors reach us only if the user asked for them with --log-level.
+  if (rte_log_cur_msg_loglevel() > static_cast<int>(RTE_LOG_ERR))
+    return static_cast<ssize_t>(std::fwrite(text, 1, size, stderr));
+  std::scoped_lock lock{complaints().mutex};
+  if (complaints().first.empty()) complaints().first = message.substr(0, message.find('\n'));
+  return static_cast<ssize_t>(size);
+}
+
+void initialise(const std::vector<std::string>& arguments) {
+  // Ours go first, so that the user's win. DPDK may keep pointers into these.
+  static auto* const words =
+      new std::vector<std::string>{"verbena", "--log-level=*:error", "--no-telemetry"};
+  words->insert(words->end(), arguments.begin(), arguments.end());
+  std::vector<char*> argv;
+  for (std::string& word : *words) argv.push_back(word.data());
+  const int argc = static_cast<int>(argv.size());
+  argv.push_back(nullptr);
+
+  // rte_eal_init pins its caller, and its threads inherit the caller's signal mask.
+  int used = 0;
+  int code = 0;
+  os::start_thread("verbena-eal", [&] {
+    rte_openlog_stream(fopencookie(nullptr, "w", {.write = write_log}));
+    used = rte_eal_init(argc, argv.data());
+    code = rte_errno;
+  }).join();
+
+  if (used < 0) throw Error{ENODEV, "--dpdk: {}", take_complaint(rte_strerror(code))};
+  if (used + 1 < argc)
+    throw Error{EINVAL, "--dpdk: {:?} is not an EAL option; remove it", argv[used + 1]};
+}
+
+}  // namespace
+
+std::uint16_t start_eal(const std::vector<std::string>& arguments) {
+  initialise(arguments);
+  const unsigned ports = rte_eth_dev_count_avail();
+  if (ports != 1)
+    throw Error{ENODEV, "--dpdk: the EAL arguments give {} ports; choose one with -a or --vdev",
+                ports};
+  take_complaint({});  // Drivers that found nothing complain too.
+  return static_cast<std::uint16_t>(rte_eth_find_next(0));
+}
+
+std::string take_complaint(const std::string& otherwise) {
+  std::scoped_lock lock{complaints().mutex};
+  return complaints().first.empty() ? otherwise : std::exchange(complaints().first, {});
+}
+
+}  // namespace verbena::dpdk

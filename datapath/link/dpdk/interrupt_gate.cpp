@@ -1,0 +1,42 @@
+#include "link/dpdk/interrupt_gate.hpp"
+
+#include <rte_ethdev.h>
+#include <rte_interrupts.h>
+
+#include "base/error.hpp"
+#include "base/time.hpp"
+
+namespace verbena::dpdk {
+
+void InterruptGate::install(os::PoliteMutex& mutex, std::uint16_t port) {
+  auto* gate = new InterruptGate{mutex, port};
+  gate->always_due_.set();
+  rte_intr_handle* handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
+  const auto callback = [](void* self) { static_cast<InterruptGate*>(self)->rest(); };
+  const bool installed = handle && rte_intr_fd_set(handle, gate->always_due_.fd()) == 0 &&
+                         rte_intr_type_set(handle, RTE_INTR_HANDLE_EXT) == 0 &&
+                         rte_intr_callback_register(handle, callback, gate) == 0;
+  rte_intr_instance_free(handle);
+  if (!installed) {
+    delete gate;
+    throw Error{ENOMEM, "--dpdk: cannot register with DPDK's interrupt thread"};
+  }
+  gate->in_force_.wait(false);
+}
+
+void InterruptGate::rest() {
+  if (!in_force_) {
+    mutex_.lock();
+    in_force_ = true;
+    in_force_.notify_one();
+  }
+  // Connecting takes a dozen messages, and each waits for a rest to end.
+  rte_eth_link link{};
+  const bool is_up = rte_eth_dev_is_valid_port(port_) &&
+                     rte_eth_link_get_nowait(port_, &link) == 0 && link.link_status;
+  mutex_.unlock();
+  std::this_thread::sleep_for(is_up ? 20ms : 1ms);
+  mutex_.lock();
+}
+
+}  // namespace verbena::dpdk

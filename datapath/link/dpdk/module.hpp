@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "link/link.hpp"
+#include "wire/address.hpp"
+
+namespace verbena::dpdk {
+
+struct Settings {
+  std::vector<std::string> eal_arguments;
+  wire::Subnet address;
+};
+
+// What libverbena-dpdk.so exports. DPDK is large, so only a process that asks for it loads it.
+// DPDK starts once in a process: call one of these, once. Both throw an Error that names the cause.
+struct Module {
+  // Starts DPDK and finds the port, but leaves the port alone.
+  void (*probe)(const Settings& settings);
+  std::unique_ptr<Link> (*open)(const Settings& settings);
+};
+
+const Module& load_module(const std::filesystem::path& directory);
+
+}  // namespace verbena::dpdk

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "base/bytes.hpp"
+#include "base/counters.hpp"
+#include "base/time.hpp"
+#include "os/wait_set.hpp"
+#include "wire/address.hpp"
+#include "wire/headers.hpp"
+#include "wire/path.hpp"
+
+namespace verbena {
+
+// A packet that has passed its link's own checks, and is not parsed yet.
+struct Arrival {
+  Bytes packet;
+  wire::Gid source;  // Zero on shared memory.
+};
+
+// Moves packets for one lane, and is only ever called under that lane's lock. Each call handles a
+// burst. A link outlives its paths.
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  virtual std::string_view name() const = 0;
+  // The largest path MTU that it carries.
+  virtual std::uint32_t mtu() const = 0;
+  virtual std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) = 0;
+
+  // The packets stay where they are until `release`.
+  virtual std::span<const Arrival> receive() = 0;
+  virtual void release() {}
+
+  // Sends what its paths have lent. False if some of it has to wait for another try.
+  virtual bool flush(Time now) = 0;
+
+  // Arranges for `waits` to end when a packet arrives. False if one already has.
+  virtual bool prepare_to_sleep(os::WaitSet& waits, Time now) = 0;
+
+  // Gives back whatever the kernel would not clean up at exit. The link is dead afterwards.
+  virtual void on_exit() {}
+
+  LinkCounters& counters() { return counters_; }
+
+ private:
+  LinkCounters counters_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,27 @@
+#include "link/shm/inbound.hpp"
+
+#include <exception>
+
+#include "link/shm/rendezvous.hpp"
+#include "os/log.hpp"
+
+namespace verbena::shm {
+
+void Inbound::on_readable(bool hung_up) {
+  closed_ = closed_ || hung_up;
+  if (ring_) return silence_doorbell(socket_);
+  try {
+    if (const os::Fd memory = receive_greeting(socket_))
+      ring_.emplace(memory_.emplace(memory, ring_memory_size).bytes());
+  } catch (const std::exception& error) {
+    os::log(error.what());
+    closed_ = true;
+  }
+}
+
+bool Inbound::is_finished() const {
+  if (!ring_) return closed_;
+  return ring_->is_broken() || (closed_ && !ring_->has_packet());
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "link/shm/ring.hpp"
+#include "os/mapping.hpp"
+
+namespace verbena::shm {
+
+// The reading end of the ring from one peer.
+class Inbound {
+ public:
+  explicit Inbound(os::Fd socket) : socket_{std::move(socket)} {}
+
+  const os::Fd& socket() const { return socket_; }
+  // Null until the peer's greeting has come.
+  RingReader* ring() { return ring_ ? &*ring_ : nullptr; }
+
+  void on_readable(bool hung_up);
+  // What a peer sent before it left is still delivered.
+  bool is_finished() const;
+
+ private:
+  os::Fd socket_;
+  std::optional<os::Mapping> memory_;
+  std::optional<RingReader> ring_;
+  bool closed_ = false;
+};
+
+}  // namespace verbena::shm

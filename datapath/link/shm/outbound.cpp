@@ -1,0 +1,85 @@
+#include "link/shm/outbound.hpp"
+
+#include <algorithm>
+
+#include "link/shm/rendezvous.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// Past this, the reader may start on a burst while we are still writing the next.
+constexpr std::uint64_t publish_every = 16 << 10;
+
+// A program never says that it has stopped polling. So when a packet lies unread this long we ring
+// anyway, and then at doubling intervals.
+constexpr Duration least_patience = 50us;
+constexpr Duration most_patience = 100ms;
+
+}  // namespace
+
+Outbound::Outbound(Endpoint peer, LinkCounters& counters)
+    : Outbound{peer, os::create_sealed_memory("verbena-ring", ring_memory_size), counters} {}
+
+Outbound::Outbound(Endpoint peer, const os::Fd& memory, LinkCounters& counters)
+    : counters_{counters},
+      memory_{memory, ring_memory_size},
+      ring_{memory_.bytes()},
+      socket_{connect_to(peer)} {
+  if (socket_ && !send_greeting(socket_, memory)) socket_ = {};
+}
+
+std::size_t Outbound::lend(std::span<wire::Buffer> buffers) {
+  if (!socket_) [[unlikely]] {
+    // Nobody reads this ring any more, so any of it will do as a place to write.
+    for (wire::Buffer& buffer : buffers) buffer.data = &memory_.bytes()[ring_control_size];
+    counters_.send_err += buffers.size();
+    return buffers.size();
+  }
+
+  if (ring_.unpublished() >= publish_every) publish();
+  std::size_t lent = 0;
+  for (wire::Buffer& buffer : buffers) {
+    buffer.data = ring_.claim(buffer.size);
+    if (!buffer.data) break;
+    ++lent;
+    counters_.sent_bytes += buffer.size;
+  }
+  counters_.sent_pkts += lent;
+  return lent;
+}
+
+bool Outbound::flush(Time now) {
+  publish();
+  if (next_check_ == never) {
+    patience_ = least_patience;
+    next_check_ = now + patience_;
+  }
+  if (now < next_check_) return true;
+
+  const std::uint64_t consumed = ring_.consumed();
+  const bool stalled = std::exchange(consumed_at_last_check_, consumed) == consumed;
+  if (consumed == ring_.position() || !socket_) {
+    next_check_ = never;
+    return false;
+  }
+  if (stalled) wake_peer();
+  patience_ = stalled ? std::min(patience_ * 2, most_patience) : least_patience;
+  next_check_ = now + patience_;
+  return true;
+}
+
+bool Outbound::is_unread_by_live_peer(std::uint64_t position) {
+  if (ring_.consumed() >= position) return false;
+  wake_peer();
+  return static_cast<bool>(socket_);
+}
+
+void Outbound::publish() {
+  if (ring_.publish()) wake_peer();
+}
+
+void Outbound::wake_peer() {
+  if (socket_ && !ring_doorbell(socket_)) socket_ = {};
+}
+
+}  // namespace verbena::shm

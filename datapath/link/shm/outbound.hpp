@@ -1,0 +1,48 @@
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+
+#include <memory>
+#include <span>
+
+#include "base/counters.hpp"
+#include "base/time.hpp"
+#include "link/shm/ring.hpp"
+#include "link/shm/version.hpp"
+#include "os/mapping.hpp"
+#include "wire/path.hpp"
+
+namespace verbena::shm {
+
+// The writing end of the ring to one endpoint, shared by all paths that lead there. If the peer is
+// gone, or never was, packets vanish as they would on a network.
+class Outbound : public boost::intrusive::list_base_hook<
+                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  Outbound(Endpoint peer, LinkCounters& counters);
+  Outbound(const Outbound&) = delete;
+  ~Outbound() { publish(); }
+
+  std::size_t lend(std::span<wire::Buffer> buffers);
+  // Publishes, and sees to it that the peer reads. False once it has read everything.
+  bool flush(Time now);
+
+  std::uint64_t position() const { return ring_.position(); }
+  bool is_unread_by_live_peer(std::uint64_t position);
+
+ private:
+  Outbound(Endpoint peer, const os::Fd& memory, LinkCounters& counters);
+
+  void publish();
+  void wake_peer();
+
+  LinkCounters& counters_;
+  os::Mapping memory_;
+  RingWriter ring_;
+  os::Fd socket_;  // Empty once the peer is known to be gone.
+  Time next_check_ = never;
+  std::uint64_t consumed_at_last_check_ = 0;
+  Duration patience_{};
+};
+
+}  // namespace verbena::shm

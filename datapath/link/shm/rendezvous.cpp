@@ -1,0 +1,119 @@
+#include "link/shm/rendezvous.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace verbena::shm {
+namespace {
+
+constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+// An abstract name belongs to the network namespace, and leaves no file behind.
+class Address {
+ public:
+  explicit Address(Endpoint endpoint) {
+    const char* end = fmt::format_to(&address_.sun_path[1], "verbena/{:016x}",
+                                     static_cast<std::uint64_t>(endpoint));
+    size_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
+  }
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
+  socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un address_{.sun_family = AF_UNIX};
+  socklen_t size_ = 0;
+};
+
+// The version as data, with room for one descriptor beside it.
+struct Greeting {
+  std::uint32_t version = shm::version;
+  iovec data{&version, sizeof version};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = CMSG_LEN(sizeof(int))};
+};
+
+os::Fd open_socket() {
+  return {socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "create a Unix socket"};
+}
+
+bool is_same_user(const os::Fd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == geteuid();
+}
+
+}  // namespace
+
+os::Fd listen_at(Endpoint endpoint) {
+  os::Fd listener = open_socket();
+  const Address address{endpoint};
+  os::check(bind(listener.get(), address.get(), address.size()), "bind a Unix socket");
+  os::check(listen(listener.get(), SOMAXCONN), "listen on a Unix socket");
+  return listener;
+}
+
+os::Fd accept_peer(const os::Fd& listener) {
+  for (;;) {
+    os::Fd peer{accept4(listener.get(), nullptr, nullptr, socket_flags)};
+    if (!peer && errno != EAGAIN) os::fail("accept a peer on this host");
+    if (!peer || is_same_user(peer)) return peer;
+  }
+}
+
+os::Fd connect_to(Endpoint endpoint) {
+  os::Fd peer = open_socket();
+  const Address address{endpoint};
+  if (connect(peer.get(), address.get(), address.size()) == 0)
+    return is_same_user(peer) ? std::move(peer) : os::Fd{};
+  if (errno != ECONNREFUSED) os::fail("connect to a peer on this host");
+  return {};
+}
+
+bool send_greeting(const os::Fd& socket, const os::Fd& ring_memory) {
+  Greeting greeting;
+  cmsghdr* rights = CMSG_FIRSTHDR(&greeting.message);
+  *rights = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  const int fd = ring_memory.get();
+  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  if (sendmsg(socket.get(), &greeting.message, MSG_NOSIGNAL) >= 0) return true;
+  if (errno != EPIPE && errno != ECONNRESET) os::fail("pass a ring to a peer on this host");
+  return false;
+}
+
+os::Fd receive_greeting(const os::Fd& socket) {
+  Greeting greeting;
+  if (recvmsg(socket.get(), &greeting.message, MSG_CMSG_CLOEXEC) <= 0) return {};
+  int fd = -1;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&greeting.message);
+      rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof fd))
+    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+  os::Fd ring_memory{fd};
+  if (greeting.version != version)
+    throw Error{EPROTO, "a peer uses another release of verbena (shared memory version {}, not {})",
+                greeting.version, version};
+  if (!ring_memory) throw Error{EMFILE, "cannot receive a peer's ring: too many open files"};
+  return ring_memory;
+}
+
+bool ring_doorbell(const os::Fd& socket) {
+  const char ring = 0;
+  return send(socket.get(), &ring, sizeof ring, MSG_NOSIGNAL) >= 0 ||
+         (errno != EPIPE && errno != ECONNRESET);
+}
+
+void silence_doorbell(const os::Fd& socket) {
+  std::array<mmsghdr, 16> rings{};  // With no buffers, the messages are discarded.
+  recvmmsg(socket.get(), rings.data(), rings.size(), 0, nullptr);
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,120 @@
+#include "link/shm/ring.hpp"
+
+#include <algorithm>
+
+#include "wire/packet.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// A ready word is the record's line number in its upper half, and the packet's size in its lower.
+constexpr std::size_t word_size = sizeof(std::uint64_t);
+constexpr std::uint32_t wrap_marker = ~0U;  // In place of a size: go on at the start of the ring.
+
+// Only packets as small as an ACK may use the last of the room, so that data cannot keep one out.
+constexpr std::uint32_t ack_size = wire::packet_size(wire::Opcode::rc_acknowledge, 0);
+constexpr std::uint64_t kept_for_acks = 4096;
+
+constexpr std::uint64_t make_word(std::uint64_t position, std::uint32_t size_field) {
+  return position / cache_line << 32 | size_field;
+}
+
+// The size field if `word` is the ready word of `position`, and 0 for anything older.
+constexpr std::uint32_t size_field_of(std::uint64_t word, std::uint64_t position) {
+  const auto size_field = static_cast<std::uint32_t>(word);
+  return word == make_word(position, size_field) ? size_field : 0;
+}
+
+constexpr std::uint64_t record_length(std::uint32_t size) {
+  return (word_size + size + cache_line - 1) / cache_line * cache_line;
+}
+
+constexpr std::uint64_t rest_of_lap(std::uint64_t position) {
+  return ring_capacity - position % ring_capacity;
+}
+
+}  // namespace
+
+std::byte* RingWriter::claim(std::uint32_t size) {
+  const std::uint64_t length = record_length(size);
+  const std::uint64_t wanted = length + (size > ack_size ? kept_for_acks : 0);
+  for (;;) {
+    const bool wraps = head_ % ring_capacity + length > extent_;
+    const std::uint64_t skipped = wraps ? rest_of_lap(head_) : 0;
+    if (has_room_up_to(head_ + skipped + wanted)) {
+      if (wraps) append(wrap_marker, skipped);
+      std::byte* packet = record(head_) + word_size;
+      append(size, length);
+      return packet;
+    }
+    if (extent_ == ring_capacity) return nullptr;
+    extent_ *= 2;
+  }
+}
+
+bool RingWriter::publish() {
+  if (unpublished() == 0) return false;
+  // The reader will poll the next line, where an old payload could pass for a ready word.
+  const auto next = ready_word(head_);
+  if (size_field_of(next.load(std::memory_order_relaxed), head_) != 0)
+    next.store(0, std::memory_order_relaxed);
+
+  // Sequentially consistent, as in prepare_to_sleep: it sees this record, or we see it asleep.
+  ready_word(published_).store(first_word_);
+  published_ = head_;
+  return control().reader_asleep.load() != 0 && control().reader_asleep.exchange(0) != 0;
+}
+
+std::uint64_t RingWriter::consumed() {
+  consumed_ = std::min(control().consumed.load(std::memory_order_acquire), published_);
+  return consumed_;
+}
+
+bool RingWriter::has_room_up_to(std::uint64_t end) {
+  return end - consumed_ <= ring_capacity || end - consumed() <= ring_capacity;
+}
+
+// The reader cannot pass the first unpublished record, so only that one's word need wait.
+void RingWriter::append(std::uint32_t size_field, std::uint64_t length) {
+  const std::uint64_t word = make_word(head_, size_field);
+  if (head_ == published_)
+    first_word_ = word;
+  else
+    ready_word(head_).store(word, std::memory_order_relaxed);
+  head_ += length;
+}
+
+Bytes RingReader::next() {
+  while (!broken_) {
+    const std::uint32_t size =
+        size_field_of(ready_word(position_).load(std::memory_order_acquire), position_);
+    if (size == 0) break;
+    if (size == wrap_marker && position_ % ring_capacity != 0) {
+      position_ += rest_of_lap(position_);
+    } else if (size <= wire::max_packet_size && record_length(size) <= rest_of_lap(position_)) {
+      const Bytes packet{record(position_) + word_size, size};
+      position_ += record_length(size);
+      return packet;
+    } else {
+      broken_ = true;
+    }
+  }
+  return {};
+}
+
+void RingReader::release() {
+  if (released_ == position_) return;
+  released_ = position_;
+  control().consumed.store(position_, std::memory_order_release);
+}
+
+bool RingReader::prepare_to_sleep() {
+  control().reader_asleep.store(1);
+  return !has_packet();
+}
+
+bool RingReader::has_packet() const {
+  return !broken_ && size_field_of(ready_word(position_).load(), position_) != 0;
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/bytes.hpp"
+
+namespace verbena::shm {
+
+// A queue of packets from one writer to one reader, in memory that both have mapped.
+//
+// Each record starts on a cache line, with one word that says where it belongs and how long it is.
+// The reader polls that word, so a small packet costs one line's trip between the cores, and there
+// is no head index to fetch first. Positions count bytes, and never wrap.
+//
+// Neither side trusts the other: a broken peer can garble packets, but cannot lead us out of
+// bounds.
+
+inline constexpr std::size_t cache_line = 64;
+inline constexpr std::size_t ring_capacity = std::size_t{1} << 20;
+
+struct RingControl {
+  // Two lines apart, because processors fetch lines in pairs.
+  alignas(2 * cache_line) std::atomic<std::uint64_t> consumed;
+  alignas(2 * cache_line) std::atomic<std::uint32_t> reader_asleep;
+};
+
+inline constexpr std::size_t ring_control_size = 4096;
+inline constexpr std::size_t ring_memory_size = ring_control_size + ring_capacity;
+
+// What both ends know of the layout.
+class RingView {
+ protected:
+  // `memory` is `ring_memory_size` bytes, at first all zero.
+  explicit RingView(MutableBytes memory) : memory_{memory.data()} {}
+
+  RingControl& control() const { return *reinterpret_cast<RingControl*>(memory_); }
+  std::byte* record(std::uint64_t position) const {
+    return memory_ + ring_control_size + position % ring_capacity;
+  }
+  std::atomic_ref<std::uint64_t> ready_word(std::uint64_t position) const {
+    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(record(position))};
+  }
+
+ private:
+  std::byte* memory_;
+};
+
+class RingWriter : RingView {
+ public:
+  explicit RingWriter(MutableBytes memory) : RingView{memory} {}
+
+  // Room for a packet, or null if the ring is full. The reader sees nothing until `publish`.
+  std::byte* claim(std::uint32_t size);
+  // Shows all claimed records at once. True if the reader was asleep, and so must be woken.
+  [[nodiscard]] bool publish();
+
+  std::uint64_t position() const { return head_; }
+  std::uint64_t unpublished() const { return head_ - published_; }
+  // How far the reader has come. This fetches a line that the reader writes, so ask rarely.
+  std::uint64_t consumed();
+
+ private:
+  bool has_room_up_to(std::uint64_t end);
+  void append(std::uint32_t size_field, std::uint64_t length);
+
+  std::uint64_t head_ = 0;
+  std::uint64_t published_ = 0;
+  std::uint64_t consumed_ = 0;
+  std::uint64_t first_word_ = 0;  // The ready word at `published_`, held back.
+  // The writer wraps here. It doubles when the ring fills, so a quiet ring touches few pages.
+  std::size_t extent_ = std::size_t{32} << 10;
+};
+
+class RingReader : RingView {
+ public:
+  explicit RingReader(MutableBytes memory) : RingView{memory} {}
+
+  // The next packet, or nothing. It stays valid until `release`.
+  Bytes next();
+  void release();
+
+  // Asks the writer for a wake-up. False if a packet is already waiting.
+  [[nodiscard]] bool prepare_to_sleep();
+  bool has_packet() const;
+  // True once the writer has written a record that cannot be. The ring is useless then.
+  bool is_broken() const { return broken_; }
+
+ private:
+  std::uint64_t position_ = 0;
+  std::uint64_t released_ = 0;
+  bool broken_ = false;
+};
+
+}  // namespace verbena::shm

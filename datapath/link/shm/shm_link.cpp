@@ -1,0 +1,127 @@
+#include "link/shm/shm_link.hpp"
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <random>
+
+#include "link/shm/rendezvous.hpp"
+
+namespace verbena::shm {
+namespace {
+
+constexpr std::size_t receive_burst = 32;
+
+Endpoint random_endpoint() {
+  std::random_device random;
+  return Endpoint{std::uniform_int_distribution<std::uint64_t>{1}(random)};
+}
+
+}  // namespace
+
+class ShmLink::ShmPath final : public wire::Path {
+ public:
+  ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring) : link_{link}, ring_{std::move(ring)} {}
+
+  std::size_t lend(std::span<wire::Buffer> buffers) override {
+    if (!ring_->is_linked()) link_.unread_.push_back(*ring_);
+    const std::size_t lent = ring_->lend(buffers);
+    waits_for_ = ring_->position();
+    return lent;
+  }
+
+  // Nothing is lost here, and a full ring is the real limit.
+  std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
+
+  bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
+
+ private:
+  ShmLink& link_;
+  std::shared_ptr<Outbound> ring_;
+  std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
+};
+
+ShmLink::ShmLink(const Registry& registry)
+    : registry_{registry},
+      endpoint_{random_endpoint()},
+      listener_{listen_at(endpoint_)},
+      epoll_{epoll_create1(EPOLL_CLOEXEC), "create an epoll set"} {
+  // Edge-triggered, so that running out of descriptors does not make the thread spin.
+  watch(listener_, EPOLLIN | EPOLLET, nullptr);
+  arrivals_.reserve(receive_burst);
+}
+
+void ShmLink::serve_peers() {
+  std::array<epoll_event, 32> events{};
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+  for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
+    if (auto* inbound = static_cast<Inbound*>(event.data.ptr)) {
+      inbound->on_readable((event.events & (EPOLLHUP | EPOLLERR)) != 0);
+      continue;
+    }
+    while (os::Fd peer = accept_peer(listener_)) {
+      Inbound& added = *inbound_.emplace_back(std::make_unique<Inbound>(std::move(peer)));
+      watch(added.socket(), EPOLLIN, &added);
+    }
+  }
+  drop_finished();
+}
+
+std::unique_ptr<wire::Path> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
+  const Endpoint endpoint = registry_.find(peer);
+  std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
+  if (!ring) {
+    std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
+    outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, counters());
+  }
+  return std::make_unique<ShmPath>(*this, std::move(ring));
+}
+
+std::span<const Arrival> ShmLink::receive() {
+  arrivals_.clear();
+  // Goes on from where the last burst ended, so that one busy peer cannot starve the rest.
+  for (std::size_t left = inbound_.size(); left > 0 && arrivals_.size() < receive_burst; --left) {
+    if (++next_inbound_ >= inbound_.size()) next_inbound_ = 0;
+    RingReader* ring = inbound_[next_inbound_]->ring();
+    while (ring && arrivals_.size() < receive_burst) {
+      const Bytes packet = ring->next();
+      if (packet.empty()) break;
+      arrivals_.push_back({packet});
+    }
+  }
+  return arrivals_;
+}
+
+void ShmLink::release() {
+  for (const auto& inbound : inbound_)
+    if (RingReader* ring = inbound->ring()) ring->release();
+}
+
+bool ShmLink::flush(Time now) {
+  for (auto ring = unread_.begin(); ring != unread_.end();)
+    ring = ring->flush(now) ? std::next(ring) : unread_.erase(ring);
+  return true;
+}
+
+bool ShmLink::prepare_to_sleep(os::WaitSet& /*waits*/, Time /*now*/) {
+  return std::ranges::all_of(inbound_, [](const auto& inbound) {
+    return !inbound->ring() || inbound->ring()->prepare_to_sleep();
+  });
+}
+
+void ShmLink::watch(const os::Fd& socket, std::uint32_t events, Inbound* inbound) const {
+  epoll_event event{.events = events, .data = {.ptr = inbound}};
+  os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a Unix socket");
+}
+
+void ShmLink::drop_finished() {
+  std::erase_if(inbound_, [&](const auto& inbound) {
+    if (!inbound->is_finished()) return false;
+    if (inbound->ring() && inbound->ring()->is_broken()) ++counters().malformed_pkts;
+    // Closing would not be enough, if a forked child has a copy of the descriptor.
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, inbound->socket().get(), nullptr);
+    return true;
+  });
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <vector>
+
+#include "link/link.hpp"
+#include "link/udp/socket_address.hpp"
+
+namespace verbena::udp {
+
+// Takes batches from a socket (UDP_GRO), cuts them into packets, and checks each one's ICRC.
+class UdpReceiver {
+ public:
+  UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters);
+  UdpReceiver(const UdpReceiver&) = delete;
+
+  // Appends to `arrivals`. They stay valid until the next call.
+  void receive(std::vector<Arrival>& arrivals);
+
+ private:
+  static constexpr std::size_t batches_per_call = 8;
+
+  struct Slot {
+    SocketAddress source;
+    iovec data{};
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+  };
+
+  void reset(std::size_t index);
+  void split(std::size_t index, std::vector<Arrival>& arrivals);
+
+  const int socket_;
+  const wire::Gid address_;
+  LinkCounters& counters_;
+  std::vector<std::byte> memory_;
+  std::array<Slot, batches_per_call> slots_;
+  std::array<mmsghdr, batches_per_call> messages_{};
+};
+
+}  // namespace verbena::udp

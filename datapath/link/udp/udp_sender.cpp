@@ -1,0 +1,117 @@
+#include "link/udp/udp_sender.hpp"
+
+#include <netinet/udp.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "wire/icrc.hpp"
+
+namespace verbena::udp {
+namespace {
+
+// Small enough that packets are still in the cache when the kernel copies them.
+constexpr std::size_t staging_size = 160 << 10;
+constexpr std::size_t max_batches = 64;
+constexpr std::size_t max_batch_size =
+    0xffff - wire::ethernet_size - wire::ipv6_size - wire::udp_size;
+
+template <class T>
+void add_option(msghdr& message, int level, int type, T value) {
+  auto* option = reinterpret_cast<cmsghdr*>(static_cast<std::byte*>(message.msg_control) +
+                                            message.msg_controllen);
+  *option = {.cmsg_len = CMSG_LEN(sizeof value), .cmsg_level = level, .cmsg_type = type};
+  std::memcpy(CMSG_DATA(option), &value, sizeof value);
+  message.msg_controllen += CMSG_SPACE(sizeof value);
+}
+
+}  // namespace
+
+bool UdpSender::Batch::can_take(const wire::Route& to, std::size_t size,
+                                std::size_t max_segments) const {
+  return size <= segment_size && bytes.size() == segments * segment_size &&
+         segments < max_segments && bytes.size() + size <= max_batch_size && route == to;
+}
+
+UdpSender::UdpSender(int socket, LinkCounters& counters)
+    : socket_{socket}, counters_{counters}, staging_(staging_size) {
+  batches_.reserve(max_batches);
+  messages_.reserve(max_batches);
+}
+
+std::size_t UdpSender::lend(const wire::Route& route, std::span<wire::Buffer> buffers) {
+  // Only here, since nothing can be sent that the caller has yet to fill.
+  std::size_t wanted = 0;
+  for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
+  const bool fits =
+      staged_ + wanted <= staging_.size() && batches_.size() + buffers.size() <= max_batches;
+  if ((!fits || !messages_.empty()) && !flush()) return 0;
+
+  for (wire::Buffer& buffer : buffers) {
+    const std::size_t size = buffer.size + wire::icrc_size;
+    buffer.data = &staging_[staged_];
+    staged_ += size;
+    if (batches_.empty() || !batches_.back().can_take(route, size, max_segments_))
+      batches_.push_back({.route = route, .bytes = {buffer.data, 0UL}, .segment_size = size});
+    Batch& batch = batches_.back();
+    batch.bytes = {batch.bytes.data(), batch.bytes.size() + size};
+    ++batch.segments;
+  }
+  return buffers.size();
+}
+
+bool UdpSender::flush() {
+  while (messages_.size() < batches_.size()) messages_.push_back(seal(batches_[messages_.size()]));
+
+  while (sent_ < messages_.size()) {
+    const int count =
+        sendmmsg(socket_, &messages_[sent_], static_cast<unsigned>(messages_.size() - sent_), 0);
+    if (count < 0 && errno == EAGAIN) return false;
+    if (count < 0) on_error(batches_[sent_++]);
+    for (int done = 0; done < count; ++done) {
+      const Batch& batch = batches_[sent_++];
+      counters_.sent_pkts += batch.segments;
+      counters_.sent_bytes += batch.bytes.size() - batch.segments * wire::icrc_size;
+    }
+  }
+  batches_.clear();
+  messages_.clear();
+  staged_ = sent_ = 0;
+  return true;
+}
+
+mmsghdr UdpSender::seal(Batch& batch) {
+  // The ICRC covers the IPv4 ID. An unconnected socket that never fragments gives the segments of
+  // a batch the IDs 0, 1, 2 and so on.
+  wire::Envelope envelope{.route = batch.route, .source_port = wire::roce_port};
+  for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
+    const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
+    write_icrc(envelope, datagram);
+    rest = rest.subspan(datagram.size());
+  }
+
+  batch.address = {batch.route.destination, wire::roce_port};
+  batch.data = {batch.bytes.data(), batch.bytes.size()};
+  msghdr message{.msg_name = batch.address.get(),
+                 .msg_namelen = SocketAddress::size(),
+                 .msg_iov = &batch.data,
+                 .msg_iovlen = 1,
+                 .msg_control = batch.control.data()};
+  if (batch.segments > 1)
+    add_option(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(batch.segment_size));
+  const bool ipv4 = batch.route.source.is_ipv4();
+  const int level = ipv4 ? SOL_IP : SOL_IPV6;
+  add_option<int>(message, level, ipv4 ? IP_TOS : IPV6_TCLASS, batch.route.traffic_class);
+  add_option<int>(message, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT, batch.route.hop_limit);
+  return {message, 0};
+}
+
+// The batch is lost, as it might be on the wire, and the transport deals with that.
+void UdpSender::on_error(const Batch& batch) {
+  // Before Linux 6.11, an interface without checksum offload refuses batches.
+  if (errno == EIO) max_segments_ = 1;
+  counters_.send_err += batch.segments;
+}
+
+}  // namespace verbena::udp

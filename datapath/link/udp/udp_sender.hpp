@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "base/counters.hpp"
+#include "link/udp/socket_address.hpp"
+#include "wire/address.hpp"
+#include "wire/path.hpp"
+
+namespace verbena::udp {
+
+// Gathers packets, and sends them with one sendmmsg. Packets that follow each other to one peer
+// form a batch, which crosses the network stack once and is cut up at its far end (UDP_SEGMENT).
+class UdpSender {
+ public:
+  UdpSender(int socket, LinkCounters& counters);
+
+  std::size_t lend(const wire::Route& route, std::span<wire::Buffer> buffers);
+  // False if the socket is full, and some batches are kept for another try.
+  bool flush();
+
+ private:
+  // Datagrams of one size, back to back. Only the last may be shorter.
+  struct Batch {
+    bool can_take(const wire::Route& to, std::size_t size, std::size_t max_segments) const;
+
+    wire::Route route;
+    MutableBytes bytes;
+    std::size_t segment_size = 0;
+    std::size_t segments = 0;
+    // What the message header points at.
+    SocketAddress address;
+    iovec data{};
+    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control{};
+  };
+
+  static mmsghdr seal(Batch& batch);
+  void on_error(const Batch& batch);
+
+  const int socket_;
+  LinkCounters& counters_;
+  std::vector<std::byte> staging_;
+  std::size_t staged_ = 0;
+  std::vector<Batch> batches_;
+  std::vector<mmsghdr> messages_;  // One for each batch that is sealed.
+  std::size_t sent_ = 0;
+  std::size_t max_segments_ = 64;  // The kernel's limit.
+};
+
+}  // namespace verbena::udp
