@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(verbena VERSION 0.1.0 LANGUAGES CXX)
+
+option(VERBENA_DPDK "Build the DPDK link" ON)
+option(VERBENA_TESTS "Build the tests and benchmarks" ON)
+set(VERBENA_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+
+# Fields that a designated initializer leaves out are zeroed, which is what verbs structs need.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers -g1)
+if(VERBENA_SANITIZE)
+  add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1)
+  add_link_options(-fsanitize=${VERBENA_SANITIZE})
+endif()
+
+find_package(Boost 1.74 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(nl_route REQUIRED IMPORTED_TARGET libnl-route-3.0)
+
+include(cmake/module.cmake)
+add_subdirectory(pool)
+add_subdirectory(datapath)
+add_subdirectory(provider)
+add_subdirectory(tools)
+if(VERBENA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,3 @@
+add_subdirectory(abi)
+add_subdirectory(shim)
+add_subdirectory(verbs)

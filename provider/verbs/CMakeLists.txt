@@ -1,0 +1,8 @@
+verbena_module(verbs)
+
+# libibverbs adds "-rdmav34.so" to each name in RDMAV_DRIVERS.
+verbena_plugin(verbena-rdmav34 EXPORTS exports.map
+  SOURCES context.cpp cq_ops.cpp device_ops.cpp driver.cpp memory_ops.cpp process.cpp qp_ops.cpp
+          shim_hooks.cpp sysfs.cpp wr_batch.cpp
+  USES verbena::verbs verbena::abi verbena::shim verbena::engine)
+target_compile_definitions(verbena-rdmav34 PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <type_traits>
+
+#include "base/error.hpp"
+#include "os/log.hpp"
+
+namespace verbena::provider {
+
+// No exception crosses into the C library. Each entry point that can throw runs inside one of
+// these, named for how its caller expects to hear of a failure.
+
+// Returns 0, or the error, which is in errno too.
+template <class Body>
+int or_errno(Body body) {
+  try {
+    body();
+    return 0;
+  } catch (const Refusal& refusal) {
+    return errno = refusal.code();
+  } catch (const Error& error) {
+    os::log(error.what());
+    return errno = error.code();
+  } catch (const std::bad_alloc&) {
+    return errno = ENOMEM;
+  } catch (const std::exception& error) {
+    os::log(error.what());
+    return errno = EIO;
+  }
+}
+
+// The same, for a body that returns 0 or an error itself.
+template <class Body>
+int errno_of(Body body) {
+  int error = 0;
+  if (const int thrown = or_errno([&] { error = body(); })) return thrown;
+  return error == 0 ? 0 : errno = error;
+}
+
+template <class Body>
+auto or_null(Body body) {
+  std::invoke_result_t<Body> result = nullptr;
+  or_errno([&] { result = body(); });
+  return result;
+}
+
+template <class Body>
+auto or_minus_one(Body body) {
+  std::invoke_result_t<Body> result = -1;
+  or_errno([&] { result = body(); });
+  return result;
+}
+
+}  // namespace verbena::provider

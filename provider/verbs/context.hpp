@@ -1,0 +1,82 @@
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <mutex>
+
+#include "engine/engine.hpp"
+#include "engine/event_queue.hpp"
+
+namespace verbena::provider {
+
+// The ibv_* struct that a program holds. libibverbs reads it before it calls us, so it is a shell,
+// kept apart from the pooled object that it names.
+class Shell : public boost::intrusive::list_base_hook<> {
+ public:
+  Shell() = default;
+  Shell(const Shell&) = delete;
+  virtual ~Shell() = default;
+
+  // Throws a Refusal if the object has dependents.
+  virtual void destroy_object(Engine& engine) = 0;
+  // Then takes back its unread events, and waits until the program has acknowledged the others.
+  virtual void drain_events(EventQueue& /*async_events*/) {}
+};
+
+// What ibv_open_device makes. It owns the shells of the objects created through it.
+class Context {
+ public:
+  // Takes over `command_fd`, even if it throws.
+  static verbs_context* open(ibv_device* device, int command_fd);
+  // As the kernel does, it destroys whatever the program has left.
+  static void close(ibv_context* context);
+  static Context& of(ibv_context* context) { return *Frame::of(context).context; }
+
+  Context();
+
+  Engine& engine() const { return *engine_; }
+  // Async events that name `element` go to this context.
+  Listener listener(const void* element) const {
+    return {async_events_, reinterpret_cast<std::uintptr_t>(element)};
+  }
+
+  // The last step of a create, since it cannot fail.
+  template <class T>
+  T* adopt(std::unique_ptr<T> shell) {
+    std::scoped_lock lock{mutex_};
+    shells_.push_front(*shell);
+    return shell.release();
+  }
+  // The body of every destroy verb. Returns 0 or an errno.
+  int destroy(Shell& shell);
+
+ private:
+  // libibverbs allocates this.
+  struct Frame {
+    static Frame& of(ibv_context* context) {
+      return *reinterpret_cast<Frame*>(reinterpret_cast<std::byte*>(context) -
+                                       offsetof(verbs_context, context));
+    }
+    verbs_context verbs;
+    Context* context;
+  };
+
+  const std::shared_ptr<Engine> engine_;
+  const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
+  std::mutex mutex_;
+  boost::intrusive::list<Shell> shells_;  // Newest first, so each is before its dependencies.
+};
+
+// Waits on an ibv_cq or ibv_qp until `acknowledged`, which libibverbs raises, reaches `delivered`.
+template <class Object>
+void wait_for_acknowledgements(Object& object, const std::uint32_t& acknowledged,
+                               std::uint32_t delivered) {
+  pthread_mutex_lock(&object.mutex);
+  while (static_cast<std::int32_t>(delivered - acknowledged) > 0)
+    pthread_cond_wait(&object.cond, &object.mutex);
+  pthread_mutex_unlock(&object.mutex);
+}
+
+}  // namespace verbena::provider

@@ -1,0 +1,50 @@
+// Where libibverbs meets us: it loads this library, and the constructor registers the driver.
+
+#include "abi/driver.hpp"
+
+#include <array>
+#include <new>
+
+#include "abi/release.hpp"
+#include "verbs/boundary.hpp"
+#include "verbs/context.hpp"
+#include "verbs/process.hpp"
+
+namespace verbena::provider {
+namespace {
+
+constexpr std::array match_table{
+    abi::MatchEntry{.modalias = "rdma_device:Nverbena*", .kind = abi::MatchEntry::by_modalias},
+    abi::MatchEntry{},
+};
+
+// With wrong settings there is no device, and one line says why.
+bool match_device(abi::SysfsDevice* sysfs) {
+  return sysfs->match && or_errno([] { Process::get().port(); }) == 0;
+}
+
+constexpr abi::Driver driver{
+    .name = "verbena",
+    .min_kernel_abi = 1,
+    .max_kernel_abi = 1,
+    .match_table = match_table.data(),
+    .match_device = match_device,
+    .alloc_context =
+        [](ibv_device* device, int command_fd, void* /*private_data*/) {
+          return or_null([&] { return Context::open(device, command_fd); });
+        },
+    .alloc_device = [](abi::SysfsDevice* /*sysfs*/) { return new (std::nothrow) abi::Device{}; },
+    .uninit_device = [](abi::Device* device) { delete device; },
+};
+
+[[gnu::constructor]] void on_load() {
+  or_errno([] {
+    abi::check_loaded_release();
+    abi::verbs_register_driver_34(&driver);
+  });
+}
+
+[[gnu::destructor]] void on_exit() { Process::on_exit(); }
+
+}  // namespace
+}  // namespace verbena::provider

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "abi/ops_table.hpp"
+
+namespace verbena::provider {
+
+// Each file of verbs checks its arguments, calls the engine, and adds itself to the table.
+void add_device_ops(abi::OpsTable& ops);
+void add_memory_ops(abi::OpsTable& ops);
+void add_cq_ops(abi::OpsTable& ops);
+void add_qp_ops(abi::OpsTable& ops);
+
+}  // namespace verbena::provider

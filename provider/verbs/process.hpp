@@ -1,0 +1,56 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "engine/engine.hpp"
+#include "engine/event_queue.hpp"
+#include "shim/hooks.hpp"
+
+namespace verbena::provider {
+
+// All that verbena keeps in a process hangs from this one object.
+class Process {
+ public:
+  // Made on first use, when it reads the settings and attaches to the shim. Never destroyed, as the
+  // program's threads may outlive any destructor.
+  static Process& get();
+  static void on_exit();
+
+  // Open contexts share one engine, which ends with the last of them.
+  std::shared_ptr<Engine> engine();
+  // Starts no engine.
+  Port port();
+
+  // The program's descriptor for a queue of events.
+  struct Channel {
+    enum class Kind : std::uint8_t { completion, async };
+    std::shared_ptr<EventQueue> queue;
+    Kind kind{};
+  };
+  os::Fd open_channel(const Channel& channel);
+  // Throws a Refusal if `fd` is no channel.
+  Channel find_channel(int fd);
+  void on_close(int fd);
+
+  void claim(int fd, shim::Role role) const;
+
+ private:
+  Process();
+
+  const pid_t pid_ = getpid();
+  const Config config_;
+  const shim::Claim claim_;
+
+  std::mutex engine_mutex_;
+  std::weak_ptr<Engine> engine_;
+  std::shared_ptr<Engine> lasting_engine_;  // DPDK cannot start twice, so its engine stays.
+
+  std::mutex channels_mutex_;
+  std::map<int, Channel> channels_;
+};
+
+}  // namespace verbena::provider

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "shim/hooks.hpp"
+
+namespace verbena::provider {
+
+// Our answers to the calls with which libibverbs bypasses its provider.
+extern const shim::Hooks shim_hooks;
+
+}  // namespace verbena::provider

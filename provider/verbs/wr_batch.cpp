@@ -1,0 +1,137 @@
+#include "verbs/wr_batch.hpp"
+
+#include "verbs/boundary.hpp"
+#include "verbs/shells.hpp"
+
+namespace verbena::provider {
+
+using std::uint32_t, std::uint64_t;
+
+void WrBatch::install(ibv_qp_ex& qp) {
+  using Self = ibv_qp_ex*;
+  qp.wr_start = [](Self self) { of(self).start(); };
+  qp.wr_complete = complete;
+  qp.wr_abort = [](Self self) { of(self).mutex_.unlock(); };
+
+  qp.wr_send = [](Self self) { add(self, {.opcode = IBV_WR_SEND}); };
+  qp.wr_send_imm = [](Self self, __be32 data) {
+    add(self, {.opcode = IBV_WR_SEND_WITH_IMM, .imm_data = data});
+  };
+  qp.wr_rdma_write = [](Self self, uint32_t rkey, uint64_t address) {
+    add(self, {.opcode = IBV_WR_RDMA_WRITE, .wr = {.rdma = {address, rkey}}});
+  };
+  qp.wr_rdma_write_imm = [](Self self, uint32_t rkey, uint64_t address, __be32 data) {
+    add(self,
+        {.opcode = IBV_WR_RDMA_WRITE_WITH_IMM, .imm_data = data, .wr = {.rdma = {address, rkey}}});
+  };
+  qp.wr_rdma_read = [](Self self, uint32_t rkey, uint64_t address) {
+    add(self, {.opcode = IBV_WR_RDMA_READ, .wr = {.rdma = {address, rkey}}});
+  };
+  qp.wr_atomic_cmp_swp = [](Self self, uint32_t rkey, uint64_t address, uint64_t compare,
+                            uint64_t swap) {
+    add(self,
+        {.opcode = IBV_WR_ATOMIC_CMP_AND_SWP, .wr = {.atomic = {address, compare, swap, rkey}}});
+  };
+  qp.wr_atomic_fetch_add = [](Self self, uint32_t rkey, uint64_t address, uint64_t addend) {
+    add(self,
+        {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr = {.atomic = {address, addend, 0, rkey}}});
+  };
+
+  qp.wr_set_sge = [](Self self, uint32_t lkey, uint64_t address, uint32_t length) {
+    set_sges(self, {{ibv_sge{address, length, lkey}}});
+  };
+  qp.wr_set_sge_list = [](Self self, size_t count, const ibv_sge* list) {
+    set_sges(self, {list, count});
+  };
+  qp.wr_set_inline_data = [](Self self, void* address, size_t length) {
+    set_inline(self, {{ibv_data_buf{address, length}}});
+  };
+  qp.wr_set_inline_data_list = [](Self self, size_t count, const ibv_data_buf* list) {
+    set_inline(self, {list, count});
+  };
+
+  // The program calls these through the pointers unchecked, so none may be null.
+  const auto unsupported = [](Self self, auto...) { refuse(self); };
+  qp.wr_bind_mw = unsupported;
+  qp.wr_local_inv = unsupported;
+  qp.wr_send_inv = unsupported;
+  qp.wr_send_tso = unsupported;
+  qp.wr_set_ud_addr = unsupported;
+  qp.wr_set_xrc_srqn = unsupported;
+  qp.wr_atomic_write = unsupported;
+}
+
+WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *QpShell::of(qp).batch; }
+
+template <class Step>
+void WrBatch::attempt(Step step) {
+  if (error_ == 0) error_ = or_errno(step);
+}
+
+void WrBatch::start() {
+  mutex_.lock();
+  requests_.clear();
+  data_.clear();
+  sges_.clear();
+  inline_bytes_.clear();
+  error_ = 0;
+}
+
+void WrBatch::add(ibv_qp_ex* qp, ibv_send_wr request) {
+  WrBatch& batch = of(qp);
+  request.wr_id = qp->wr_id;
+  request.send_flags = qp->wr_flags & ~IBV_SEND_INLINE;  // Here the setter decides that.
+  batch.attempt([&] {
+    batch.requests_.push_back(request);
+    batch.data_.push_back({batch.sges_.size(), batch.inline_bytes_.size()});
+  });
+}
+
+void WrBatch::attach(std::span<const ibv_sge> list) {
+  require(!requests_.empty() && requests_.back().num_sge == 0,
+          "the data has no request of its own");
+  require(list.size() <= limits::max_sge, "too many scatter/gather entries");
+  sges_.insert(sges_.end(), list.begin(), list.end());
+  requests_.back().num_sge = static_cast<int>(list.size());
+}
+
+void WrBatch::set_sges(ibv_qp_ex* qp, std::span<const ibv_sge> list) {
+  of(qp).attempt([&] { of(qp).attach(list); });
+}
+
+// Copies now, since the program may reuse its buffers as soon as this returns.
+void WrBatch::set_inline(ibv_qp_ex* qp, std::span<const ibv_data_buf> buffers) {
+  WrBatch& batch = of(qp);
+  batch.attempt([&] {
+    uint32_t length = 0;
+    for (const ibv_data_buf& buffer : buffers) {
+      require(buffer.length <= limits::max_inline_data - length, "too much inline data");
+      const auto* bytes = static_cast<const std::byte*>(buffer.addr);
+      batch.inline_bytes_.insert(batch.inline_bytes_.end(), bytes, bytes + buffer.length);
+      length += static_cast<uint32_t>(buffer.length);
+    }
+    batch.attach({{ibv_sge{.length = length}}});
+    batch.requests_.back().send_flags |= IBV_SEND_INLINE;
+  });
+}
+
+int WrBatch::complete(ibv_qp_ex* qp) {
+  WrBatch& batch = of(qp);
+  const std::scoped_lock lock{std::adopt_lock, batch.mutex_};
+  if (batch.error_ != 0) return batch.error_;
+
+  ibv_send_wr* list = nullptr;
+  for (std::size_t i = batch.requests_.size(); i-- > 0;) {
+    ibv_send_wr& request = batch.requests_[i];
+    request.next = std::exchange(list, &request);
+    request.sg_list = batch.sges_.data() + batch.data_[i].first_sge;
+    if (request.send_flags & IBV_SEND_INLINE)
+      request.sg_list->addr =
+          reinterpret_cast<std::uintptr_t>(batch.inline_bytes_.data() + batch.data_[i].first_byte);
+  }
+  const QpShell& shell = QpShell::of(qp);
+  ibv_send_wr* refused = nullptr;
+  return errno_of([&] { return shell.lane->post_send(*shell.object, list, refused, true); });
+}
+
+}  // namespace verbena::provider

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+namespace verbena::provider {
+
+// The extended posting API. Between ibv_wr_start and ibv_wr_complete it builds an ordinary list of
+// requests, which is then posted whole or not at all. The builders return nothing, so the first
+// error is kept for ibv_wr_complete. Its buffers are reused, and soon stop allocating.
+class WrBatch {
+ public:
+  static constexpr std::uint64_t supported_ops =
+      IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND |
+      IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
+      IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+
+  // Fills in the wr_* functions.
+  static void install(ibv_qp_ex& qp);
+
+ private:
+  // Where a request's data lies. Offsets, since the vectors may move until the batch is complete.
+  struct Data {
+    std::size_t first_sge = 0;
+    std::size_t first_byte = 0;
+  };
+
+  static WrBatch& of(ibv_qp_ex* qp);
+  static void add(ibv_qp_ex* qp, ibv_send_wr request);
+  static void set_sges(ibv_qp_ex* qp, std::span<const ibv_sge> list);
+  static void set_inline(ibv_qp_ex* qp, std::span<const ibv_data_buf> buffers);
+  static int complete(ibv_qp_ex* qp);
+  static void refuse(ibv_qp_ex* qp) { of(qp).error_ = EOPNOTSUPP; }
+
+  template <class Step>
+  void attempt(Step step);
+  void attach(std::span<const ibv_sge> list);
+  void start();
+
+  std::mutex mutex_;  // Held from start to complete or abort, as the API promises.
+  std::vector<ibv_send_wr> requests_;
+  std::vector<Data> data_;
+  std::vector<ibv_sge> sges_;
+  std::vector<std::byte> inline_bytes_;
+  int error_ = 0;
+};
+
+}  // namespace verbena::provider

@@ -1,0 +1,72 @@
+#include "tools/preflight.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <fstream>
+#include <string>
+
+#include "base/error.hpp"
+#include "engine/counter_report.hpp"
+#include "engine/port.hpp"
+#include "os/fd.hpp"
+
+namespace verbena::tools {
+namespace {
+
+constexpr int probe_passed = 42;  // Not 0, which is also how the EAL ends after --help.
+
+[[noreturn]] void run_probe(const dpdk::Module& module, const dpdk::Settings& settings,
+                            const os::Fd& complaints) {
+  const os::Fd discard{open("/dev/null", O_WRONLY | O_CLOEXEC)};
+  dup2(discard.get(), STDOUT_FILENO);  // The EAL prints its whole usage there.
+  dup2(complaints.get(), STDERR_FILENO);
+  try {
+    module.probe(settings);
+    _exit(probe_passed);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    _exit(1);
+  }
+}
+
+// getopt names a wrong option best, and it signs with the program's name. Next best is the link's
+// own message, and after that whatever the EAL said before it gave up.
+std::string best_complaint(const os::Fd& complaints) {
+  std::ifstream lines{fmt::format("/proc/self/fd/{}", complaints.get())};
+  std::string best;
+  for (std::string line; std::getline(lines, line);) {
+    if (const std::string signature = "verbena: "; line.starts_with(signature))
+      return "--dpdk: " + line.substr(signature.size()) + "; see DPDK's list of EAL parameters";
+    if (line.starts_with("--dpdk: ")) return line;
+    if (best.empty()) best = "--dpdk: " + line;
+  }
+  return best.empty() ? "--dpdk: the EAL exited instead of starting; check its arguments" : best;
+}
+
+// Only the EAL can judge its arguments. It starts once in a process, and may exit, so a child
+// tries.
+void check_dpdk(const dpdk::Settings& settings, const std::filesystem::path& libraries) {
+  const dpdk::Module& module = dpdk::load_module(libraries);
+  const os::Fd complaints{memfd_create("verbena-eal", MFD_CLOEXEC), "capture the EAL's messages"};
+  const pid_t child = os::check(fork(), "start a process to try the EAL arguments");
+  if (child == 0) run_probe(module, settings, complaints);
+
+  int status = 0;
+  os::check(waitpid(child, &status, 0), "wait for the EAL");
+  if (!WIFEXITED(status) || WEXITSTATUS(status) != probe_passed)
+    throw Error{EINVAL, "{}", best_complaint(complaints)};
+}
+
+}  // namespace
+
+void preflight(const Config& config, const std::filesystem::path& libraries) {
+  const Port port{config, host_interfaces()};
+  if (config.dpdk) check_dpdk(*config.dpdk, libraries);
+  if (!config.counters.empty()) CounterReport::open(config.counters);
+}
+
+}  // namespace verbena::tools

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "engine/config.hpp"
+
+namespace verbena::tools {
+
+// Throws the Error that the command would meet later, as far as that can be known now.
+void preflight(const Config& config, const std::filesystem::path& libraries);
+
+}  // namespace verbena::tools
