@@ -5,8 +5,7 @@
 namespace verbena::pool {
 
 // A weak name for a pooled T. It keeps nothing alive, and is safe to look up for ever: the
-// generation tells it from later tenants of its slot, and the pool number from other pools'
-// objects.
+// generation tells it from later tenants of its slot, and the pool number from foreign objects.
 template <class T>
 class Handle {
  public:

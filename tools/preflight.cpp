@@ -47,8 +47,7 @@ std::string best_complaint(const os::Fd& complaints) {
   return best.empty() ? "--dpdk: the EAL exited instead of starting; check its arguments" : best;
 }
 
-// Only the EAL can judge its arguments. It starts once in a process, and may exit, so a child
-// tries.
+// Only the EAL can judge its arguments. A child asks, since it starts only once and may exit.
 void check_dpdk(const dpdk::Settings& settings, const std::filesystem::path& libraries) {
   const dpdk::Module& module = dpdk::load_module(libraries);
   const os::Fd complaints{memfd_create("verbena-eal", MFD_CLOEXEC), "capture the EAL's messages"};

@@ -38,13 +38,13 @@ Bytes bytes_of(const nl_addr* address) {
 
 Interface describe(rtnl_link* link) {
   const unsigned flags = rtnl_link_get_flags(link);
-  Interface interface {
-    .name = rtnl_link_get_name(link), .mtu = rtnl_link_get_mtu(link),
-    .is_up = (flags & IFF_UP) != 0, .is_loopback = (flags & IFF_LOOPBACK) != 0
-  };
-  if (const Bytes mac = bytes_of(rtnl_link_get_addr(link)); mac.size() == interface.mac.size())
-    std::ranges::copy(mac, interface.mac.begin());
-  return interface;
+  Interface result{.name = rtnl_link_get_name(link),
+                   .mtu = rtnl_link_get_mtu(link),
+                   .is_up = (flags & IFF_UP) != 0,
+                   .is_loopback = (flags & IFF_LOOPBACK) != 0};
+  if (const Bytes mac = bytes_of(rtnl_link_get_addr(link)); mac.size() == result.mac.size())
+    std::ranges::copy(mac, result.mac.begin());
+  return result;
 }
 
 }  // namespace

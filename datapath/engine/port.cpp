@@ -36,11 +36,9 @@ const Interface& usable_netdev(const std::string& name, const std::vector<Interf
 // A DPDK port is a host of its own. Its identity follows from its address, so that the device can
 // be listed without starting DPDK.
 Interface dpdk_interface(const Gid& address) {
-  Interface interface {
-    .mac = {std::byte{2}}, .addresses = { address }
-  };
-  std::ranges::copy(address.ip(), interface.mac.end() - 4);
-  return interface;
+  wire::Mac mac{std::byte{2}};
+  std::ranges::copy(address.ip(), mac.end() - 4);
+  return {.mac = mac, .addresses = {address}};
 }
 
 // Those that are up, with one that looks like the host's main interface first.

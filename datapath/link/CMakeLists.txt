@@ -4,6 +4,9 @@ verbena_module(link
           shm/shm_link.cpp
           udp/udp_link.cpp udp/udp_receiver.cpp udp/udp_sender.cpp
   USES verbena::os verbena::wire ${CMAKE_DL_LIBS})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(verbena_link PRIVATE -mprfchw)  # Or a prefetch for writing only reads.
+endif()
 
 if(VERBENA_DPDK)
   pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)

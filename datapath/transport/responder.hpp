@@ -19,8 +19,7 @@ class Responder {
   Responder(Connection& connection, const ibv_qp_attr& attr);
 
   void on_request(const wire::Packet& packet);
-  // Sends what is owed, in PSN order: READ and atomic replies, and then one ACK or NAK for all
-  // else.
+  // Sends what is owed, in PSN order: READ and atomic replies, then one ACK or NAK for the rest.
   Pause run();
 
   wire::Psn expected_psn() const { return expected_psn_; }

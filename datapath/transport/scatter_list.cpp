@@ -7,6 +7,19 @@
 namespace verbena {
 namespace {
 
+// A link's buffer was last read on another core. Long copies take its cache lines back sooner if
+// they start on the boundary of one.
+void copy_to_link(std::byte* to, Bytes from) {
+  constexpr std::size_t cache_line = 64;
+  constexpr std::size_t long_copy = 2048;
+  if (from.size() >= long_copy) {
+    const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
+    to = std::copy_n(from.data(), head, to);
+    from = from.subspan(head);
+  }
+  std::memcpy(to, from.data(), from.size());
+}
+
 template <class Word>
 bool try_copy_ending_in(MutableBytes to, const std::byte* from) {
   if (to.size() < sizeof(Word)) return false;
@@ -63,9 +76,8 @@ void ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit
 }
 
 void ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
-  for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
-    std::memcpy(&out[done], piece.data(), piece.size());
-  });
+  for_each_piece(offset, out.size(),
+                 [&](MutableBytes piece, std::size_t done) { copy_to_link(&out[done], piece); });
 }
 
 void ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {

@@ -22,8 +22,7 @@ struct Origin {
 };
 
 // Runs the tasks of a set of QPs: packets and the time come in, and packets, completions and the
-// next deadline go out. It has no lock, thread or clock. A lane adds those, and a test does
-// without.
+// next deadline go out. It has no lock, thread or clock. A lane adds those.
 class Scheduler {
  public:
   explicit Scheduler(MrTable& mrs) : world_{mrs} {}

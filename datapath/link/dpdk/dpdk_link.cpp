@@ -227,7 +227,7 @@ bool DpdkLink::prepare_to_sleep(os::WaitSet& waits, Time now) {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const Module verbena_dpdk_module{
-    .probe = [](const Settings& settings) { start_eal(settings.eal_arguments); },
+    .probe = [](const Settings& settings) { probe(settings.eal_arguments); },
     .open = [](const Settings& settings) -> std::unique_ptr<Link> {
       return std::make_unique<DpdkLink>(settings);
     },

@@ -61,16 +61,34 @@ void initialise(const std::vector<std::string>& arguments) {
     throw Error{EINVAL, "--dpdk: {:?} is not an EAL option; remove it", argv[used + 1]};
 }
 
+// memif makes its socket file as soon as it is found, and only closing removes it.
+void close_ports() {
+  for (std::uint16_t port = 0; port < RTE_MAX_ETHPORTS; ++port)
+    if (rte_eth_dev_is_valid_port(port)) rte_eth_dev_close(port);
+}
+
 }  // namespace
 
 std::uint16_t start_eal(const std::vector<std::string>& arguments) {
-  initialise(arguments);
-  const unsigned ports = rte_eth_dev_count_avail();
-  if (ports != 1)
-    throw Error{ENODEV, "--dpdk: the EAL arguments give {} ports; choose one with -a or --vdev",
-                ports};
+  try {
+    initialise(arguments);
+    const unsigned ports = rte_eth_dev_count_avail();
+    if (ports == 0)
+      throw Error{ENODEV, "--dpdk: no port came up ({}); check the -a or --vdev that names it",
+                  take_complaint("no driver found one")};
+    if (ports > 1)
+      throw Error{EINVAL, "--dpdk: {} ports came up; choose one with -a, or add --no-pci", ports};
+  } catch (...) {
+    close_ports();
+    throw;
+  }
   take_complaint({});  // Drivers that found nothing complain too.
   return static_cast<std::uint16_t>(rte_eth_find_next(0));
+}
+
+void probe(const std::vector<std::string>& arguments) {
+  start_eal(arguments);
+  close_ports();
 }
 
 std::string take_complaint(const std::string& otherwise) {

@@ -18,7 +18,7 @@ struct Settings {
 // What libverbena-dpdk.so exports. DPDK is large, so only a process that asks for it loads it.
 // DPDK starts once in a process: call one of these, once. Both throw an Error that names the cause.
 struct Module {
-  // Starts DPDK and finds the port, but leaves the port alone.
+  // Starts DPDK and finds the port, but does not start that.
   void (*probe)(const Settings& settings);
   std::unique_ptr<Link> (*open)(const Settings& settings);
 };

@@ -44,6 +44,10 @@ std::byte* RingWriter::claim(std::uint32_t size) {
     if (has_room_up_to(head_ + skipped + wanted)) {
       if (wraps) append(wrap_marker, skipped);
       std::byte* packet = record(head_) + word_size;
+      // Headers and the end of a payload are written by plain stores, which would wait in turn for
+      // their lines to come back from the reader. Asked for now, a burst's lines travel together.
+      __builtin_prefetch(packet, 1);
+      __builtin_prefetch(packet + size - 1, 1);
       append(size, length);
       return packet;
     }

@@ -13,8 +13,7 @@ namespace verbena::shm {
 // The reader polls that word, so a small packet costs one line's trip between the cores, and there
 // is no head index to fetch first. Positions count bytes, and never wrap.
 //
-// Neither side trusts the other: a broken peer can garble packets, but cannot lead us out of
-// bounds.
+// Neither side trusts the other: a broken peer can garble packets, but not lead us out of bounds.
 
 inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t ring_capacity = std::size_t{1} << 20;
