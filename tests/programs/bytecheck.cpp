@@ -1,0 +1,354 @@
+// Checks every byte of every RC operation between two processes, on any verbs device.
+//
+//   bytecheck PORT GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
+//
+// Both sides work out the same rounds. In each, the client posts requests of many sizes at once.
+// Then each side compares its whole buffer with what it should now hold, the gaps included.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "programs/side_channel.hpp"
+#include "support/verbs.hpp"
+
+namespace verbena::test {
+namespace {
+
+using Image = std::vector<std::uint8_t>;
+
+constexpr std::size_t max_inline = 512;
+
+void expect(bool condition, const std::string& what) {
+  if (!condition) throw std::runtime_error{what};
+}
+
+// Bytes that differ with the seed and never repeat, so that a misplaced packet shows.
+Image noise(std::uint64_t seed, std::size_t size) {
+  Image image((size + 7) / 8 * 8);
+  for (std::size_t at = 0; at < image.size(); at += 8) {
+    std::uint64_t word = (seed << 32 | at) * 0x9e3779b97f4a7c15;
+    word ^= word >> 29;
+    std::memcpy(&image[at], &word, sizeof word);
+  }
+  return image;
+}
+
+struct Piece {
+  std::size_t offset;
+  std::size_t length;
+};
+
+// Where one message lies in each side's buffer.
+struct Transfer {
+  std::size_t size;
+  std::vector<Piece> client;
+  std::vector<Piece> server;
+};
+
+// Deals out a buffer, with odd gaps between the pieces.
+struct Layout {
+  std::vector<Piece> take(std::size_t size, std::size_t count) {
+    std::vector<Piece> pieces;
+    for (; count > 0; --count) {
+      pieces.push_back({end, size / count});
+      size -= pieces.back().length;
+      end += pieces.back().length + 13;
+    }
+    return pieces;
+  }
+
+  std::size_t end = 64;
+};
+
+void copy_message(const Image& from, const std::vector<Piece>& source, Image& to,
+                  const std::vector<Piece>& target) {
+  Image message;
+  for (const auto& [offset, length] : source)
+    message.insert(message.end(), &from[offset], &from[offset + length]);
+  const std::uint8_t* next = message.data();
+  for (const auto& [offset, length] : target) {
+    std::copy_n(next, length, &to[offset]);
+    next += length;
+  }
+}
+
+struct Round {
+  ibv_wr_opcode opcode;
+  bool extended;
+  bool is_inline;
+
+  bool is_send() const { return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM; }
+  bool has_immediate() const {
+    return opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+  }
+  bool uses_receives() const { return is_send() || has_immediate(); }
+};
+
+struct Settings {
+  std::uint16_t port;
+  int gid_index;
+  std::uint8_t timeout;
+  std::size_t largest;
+  std::string server;
+};
+
+class Checker {
+ public:
+  explicit Checker(Settings settings) : settings_{std::move(settings)} {}
+
+  void run() {
+    ibv_port_attr port{};
+    check(ibv_query_port(context_.get(), 1, &port), "ibv_query_port");
+    const int top = std::min(port.active_mtu, channel_.swap(port.active_mtu));
+    for (int code = IBV_MTU_256; code <= top; ++code) {
+      reconnect(static_cast<ibv_mtu>(code));
+      const std::vector<std::size_t> sizes = sizes_for(128U << code, code == top);
+      for (const bool extended : {false, true}) {
+        for (const ibv_wr_opcode opcode :
+             {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM}) {
+          move_data({opcode, extended, false}, sizes);
+          move_data({opcode, extended, true}, sizes);
+        }
+        move_data({IBV_WR_RDMA_READ, extended, false}, sizes);
+        run_atomics(extended);
+      }
+    }
+    fmt::print("checked {} requests, {} bytes, up to MTU {}\n", requests_, bytes_, 128 << top);
+  }
+
+ private:
+  struct Remote {
+    Address address;
+    std::uint32_t rkey;
+    std::uint64_t buffer;
+  };
+
+  bool is_client() const { return !settings_.server.empty(); }
+
+  std::vector<std::size_t> sizes_for(std::size_t mtu, bool with_largest) const {
+    std::vector<std::size_t> sizes{0, 1, 2, 3, 4, 5, 63, max_inline - 1, max_inline};
+    for (const std::size_t packets : {1, 2, 3, 16, 65})
+      sizes.insert(sizes.end(), {packets * mtu - 1, packets * mtu, packets * mtu + 1});
+    if (with_largest) sizes.push_back(settings_.largest);
+    std::erase_if(sizes, [&](std::size_t size) { return size > settings_.largest; });
+    return sizes;
+  }
+
+  void reconnect(ibv_mtu mtu) {
+    qp_ = create_qp(qp_request(pd_.get(), cq_.get()));
+    remote_ = channel_.swap(
+        Remote{address_of(qp_.get(), settings_.gid_index), region_.mr->rkey, region_.address()});
+    ibv_qp_attr attr = connection_to(remote_.address, settings_.gid_index);
+    attr.path_mtu = mtu;
+    attr.timeout = settings_.timeout;
+    connect(qp_.get(), attr);
+  }
+
+  std::vector<ibv_sge> sges_of(const std::vector<Piece>& pieces) const {
+    std::vector<ibv_sge> sges;
+    sges.reserve(pieces.size());
+    for (const auto& [offset, length] : pieces) sges.push_back(region_.sge(offset, length));
+    return sges;
+  }
+
+  void move_data(const Round& round, const std::vector<std::size_t>& sizes) {
+    std::vector<Transfer> transfers;
+    Layout client;
+    Layout server;
+    for (const std::size_t size : sizes) {
+      const std::size_t turn = transfers.size() + rounds_;
+      if (round.is_inline && size > max_inline) continue;
+      transfers.push_back({size, client.take(size, 1 + turn % 3),
+                           server.take(size, round.is_send() ? 1 + turn % 4 : 1)});
+      bytes_ += size;
+    }
+    begin_round(std::max(client.end, server.end));
+    for (const Transfer& transfer : transfers) {
+      if (round.opcode == IBV_WR_RDMA_READ)
+        copy_message(server_image_, transfer.server, client_image_, transfer.client);
+      else
+        copy_message(client_image_, transfer.client, server_image_, transfer.server);
+    }
+
+    if (!is_client() && round.uses_receives()) post_receives(round, transfers);
+    channel_.meet();
+    if (is_client())
+      post_transfers(round, transfers);
+    else if (round.uses_receives())
+      await_receives(round, transfers);
+    end_round(fmt::format("opcode {}, {} API, {}", static_cast<int>(round.opcode),
+                          round.extended ? "extended" : "classic",
+                          round.is_inline ? "inline" : "not inline"));
+    requests_ += transfers.size();
+  }
+
+  void post_transfers(const Round& round, const std::vector<Transfer>& transfers) {
+    std::vector<std::vector<ibv_sge>> lists;
+    std::vector<ibv_send_wr> requests;
+    for (const Transfer& transfer : transfers) {
+      auto& sges = lists.emplace_back(sges_of(transfer.client));
+      // Inline data needs no key.
+      if (round.is_inline) std::ranges::for_each(sges, [](ibv_sge& sge) { sge.lkey = 0; });
+      requests.push_back(
+          {.sg_list = sges.data(),
+           .num_sge = static_cast<int>(sges.size()),
+           .opcode = round.opcode,
+           .send_flags = round.is_inline ? unsigned{IBV_SEND_INLINE} : 0,
+           .imm_data = immediate_for(requests.size()),
+           .wr = {.rdma = {remote_.buffer + transfer.server[0].offset, remote_.rkey}}});
+    }
+    post_and_await(requests, round.extended);
+  }
+
+  // Every third request is unsignaled.
+  void post_and_await(std::vector<ibv_send_wr>& requests, bool extended) {
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      const bool is_last = i + 1 == requests.size();
+      requests[i].wr_id = i;
+      requests[i].next = is_last ? nullptr : &requests[i + 1];
+      if (is_last || i % 3 != 0) requests[i].send_flags |= IBV_SEND_SIGNALED;
+    }
+    ibv_send_wr* bad = nullptr;
+    check(extended ? post_extended(qp_.get(), requests.data())
+                   : ibv_post_send(qp_.get(), requests.data(), &bad),
+          "post the requests");
+    for (const ibv_send_wr& request : requests)
+      if (request.send_flags & IBV_SEND_SIGNALED) await(request.wr_id);
+  }
+
+  void post_receives(const Round& round, const std::vector<Transfer>& transfers) {
+    for (std::size_t i = 0; i < transfers.size(); ++i) {
+      std::vector<ibv_sge> sges = sges_of(transfers[i].server);
+      ibv_recv_wr request{i, nullptr, sges.data(),
+                          round.is_send() ? static_cast<int>(sges.size()) : 0};
+      ibv_recv_wr* bad = nullptr;
+      check(ibv_post_recv(qp_.get(), &request, &bad), "ibv_post_recv");
+    }
+  }
+
+  void await_receives(const Round& round, const std::vector<Transfer>& transfers) {
+    for (std::size_t i = 0; i < transfers.size(); ++i) {
+      const ibv_wc wc = await(i);
+      expect(wc.byte_len == transfers[i].size, "a receive has the wrong length");
+      expect(wc.opcode == (round.is_send() ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM),
+             "a receive has the wrong opcode");
+      expect(((wc.wc_flags & IBV_WC_WITH_IMM) != 0) == round.has_immediate() &&
+                 (!round.has_immediate() || wc.imm_data == immediate_for(i)),
+             "a receive has the wrong immediate data");
+    }
+  }
+
+  // On one word: add, swap, a swap that misses, and so on. Each result depends on all before it.
+  void run_atomics(bool extended) {
+    constexpr std::size_t count = 48;
+    constexpr std::size_t word = sizeof(std::uint64_t);
+    begin_round((count + 2) * word);
+    std::uint64_t value = 0;
+    std::memcpy(&value, &server_image_[word], word);
+
+    std::array<ibv_sge, count> results{};
+    std::vector<ibv_send_wr> requests;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::uint64_t operand = 0x0102030405060708 * (i + 1);
+      const bool adds = i % 3 == 0;
+      const bool hits = i % 3 == 1;
+      const std::uint64_t compare = hits ? value : ~value;
+      results[i] = region_.sge((i + 1) * word, word);
+      requests.push_back({.sg_list = &results[i],
+                          .num_sge = 1,
+                          .opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP,
+                          .wr = {.atomic = {remote_.buffer + word, adds ? operand : compare,
+                                            operand, remote_.rkey}}});
+      std::memcpy(&client_image_[(i + 1) * word], &value, word);
+      if (adds) value += operand;
+      if (hits) value = operand;
+    }
+    std::memcpy(&server_image_[word], &value, word);
+
+    channel_.meet();
+    if (is_client()) post_and_await(requests, extended);
+    end_round("atomics");
+    requests_ += count;
+  }
+
+  void begin_round(std::size_t size) {
+    ++rounds_;
+    client_image_ = noise(2 * rounds_, size + 64);
+    server_image_ = noise(2 * rounds_ + 1, size + 64);
+    synchronise_with_device();
+    std::ranges::copy(own_image(), region_.bytes.begin());
+    synchronise_with_device();
+  }
+
+  void end_round(const std::string& name) {
+    channel_.meet();
+    synchronise_with_device();
+    const Image& wanted = own_image();
+    if (std::memcmp(wanted.data(), region_.bytes.data(), wanted.size()) != 0)
+      expect(false, fmt::format("round {} ({}): byte {} is wrong", rounds_, name,
+                                std::ranges::mismatch(wanted, region_.bytes).in1 - wanted.begin()));
+    ibv_wc extra{};
+    expect(ibv_poll_cq(cq_.get(), 1, &extra) == 0, "a completion too many");
+  }
+
+  // One-sided access is ordered through the other process, which ThreadSanitizer cannot see.
+  void synchronise_with_device() {
+    ibv_qp_attr attr{};
+    ibv_qp_init_attr init{};
+    check(ibv_query_qp(qp_.get(), &attr, IBV_QP_STATE, &init), "ibv_query_qp");
+    expect(attr.qp_state == IBV_QPS_RTS, "the QP has left RTS");
+  }
+
+  ibv_wc await(std::uint64_t wr_id) {
+    const ibv_wc wc = next_completion(cq_.get());
+    expect(wc.status == IBV_WC_SUCCESS && wc.wr_id == wr_id && wc.qp_num == qp_->qp_num,
+           fmt::format("round {}: waited for request {}, got {}: {}", rounds_, wr_id, wc.wr_id,
+                       ibv_wc_status_str(wc.status)));
+    return wc;
+  }
+
+  const Image& own_image() const { return is_client() ? client_image_ : server_image_; }
+  __be32 immediate_for(std::size_t index) const {
+    return htonl(static_cast<std::uint32_t>(rounds_ << 16 | index));
+  }
+
+  const Settings settings_;
+  Owned<ibv_context> context_ = open_device();
+  Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), "ibv_alloc_pd");
+  Owned<ibv_cq> cq_ = own(ibv_create_cq(context_.get(), 128, nullptr, nullptr, 0), "ibv_create_cq");
+  Region region_{pd_.get(), settings_.largest + (2 << 20)};
+  Owned<ibv_qp> qp_;
+  SideChannel channel_{settings_.server, settings_.port};
+  Remote remote_{};
+  Image client_image_;
+  Image server_image_;
+  std::uint64_t rounds_ = 0;
+  std::uint64_t requests_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace
+}  // namespace verbena::test
+
+int main(int argc, char** argv) {
+  using namespace verbena::test;
+  try {
+    const std::vector<std::string> words{argv + 1, argv + argc};
+    expect(words.size() == 4 || words.size() == 5,
+           "usage: bytecheck PORT GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]");
+    Checker{{static_cast<std::uint16_t>(std::stoi(words[0])), std::stoi(words[1]),
+             static_cast<std::uint8_t>(std::stoi(words[2])), std::stoul(words[3]),
+             words.size() == 5 ? words[4] : ""}}
+        .run();
+    return 0;
+  } catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "bytecheck: %s\n", error.what());
+    return 1;
+  }
+}

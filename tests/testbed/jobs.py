@@ -1,0 +1,72 @@
+"""Child processes that are waited for by condition, and that never outlive their owner."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+# Only a failure ever waits this long.
+PATIENCE = 180.0
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    limit = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > limit:
+            raise TimeoutError(f"gave up waiting until {what}")
+        time.sleep(0.005)
+
+
+class Job:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], folder: Path) -> None:
+        self.argv = argv
+        self._stdout = tempfile.NamedTemporaryFile()
+        self._stderr = tempfile.NamedTemporaryFile()
+        self.process = subprocess.Popen(argv, env=env, cwd=folder, stdin=subprocess.PIPE,
+                                        stdout=self._stdout, stderr=self._stderr)
+
+    @property
+    def stdout(self) -> str:
+        return Path(self._stdout.name).read_text(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return Path(self._stderr.name).read_text(errors="replace")
+
+    def __str__(self) -> str:
+        return f"{self.argv} (status {self.process.poll()})\n{self.stdout}{self.stderr}"
+
+    def wait(self) -> int:
+        try:
+            return self.process.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"still running: {self}") from None
+
+    def finish(self) -> "Job":
+        """Waits for the job, which must succeed."""
+        if self.wait() != 0:
+            raise RuntimeError(f"failed: {self}")
+        return self
+
+    def wait_for(self, condition: Callable[[], object], what: str) -> None:
+        """Waits for something that the job brings about while it runs."""
+        def is_over() -> bool:
+            if self.process.poll() is not None:
+                raise RuntimeError(f"ended before {what}: {self}")
+            return bool(condition())
+        wait_until(is_over, what)
+
+    def wait_for_listener(self, port: int) -> None:
+        def is_listening() -> bool:
+            try:
+                tables = [t.read_text() for t in Path(f"/proc/{self.process.pid}/net").glob("tcp*")]
+            except OSError:  # The job has just ended, which the next round reports.
+                return False
+            rows = (row.split() for table in tables for row in table.splitlines())
+            return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
+        self.wait_for(is_listening, f"port {port} listens")
+
+    def close(self) -> None:
+        with self.process, self._stdout, self._stderr:
+            self.process.kill()

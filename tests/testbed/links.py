@@ -1,0 +1,92 @@
+"""A server and a client that reach each other over one of verbena's links."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .jobs import Job
+from .sandbox import Host, Sandbox, Word, free_port
+
+SERVER_IP = "198.18.0.1"
+CLIENT_IP = "198.18.0.2"
+VETH = "veth0"
+
+
+@dataclass
+class Side:
+    host: Host
+    name: str
+    flags: Sequence[str] = ()
+
+    @property
+    def _counters_file(self) -> Path:
+        return self.host.sandbox.folder / f"{self.name}.jsonl"
+
+    def start(self, *command: Word, env: Mapping[str, str] | None = None) -> Job:
+        return self.host.start(self.host.sandbox.verbena, "run", *self.flags,
+                               "--counters", self._counters_file, "--", *command, env=env)
+
+    def counters(self) -> Any:
+        """Those of the last command that has ended."""
+        return json.loads(self._counters_file.read_text().splitlines()[-1])
+
+
+@dataclass
+class Pair:
+    link: str
+    server: Side
+    client: Side
+    server_ip: str = "127.0.0.1"  # Where the programs' own TCP connection goes.
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def start(self, *command: Word) -> tuple[Job, Job]:
+        """The word {port} becomes a TCP port, and the client gets the server's address last."""
+        port = free_port()
+        words = [port if word == "{port}" else word for word in command]
+        server = self.server.start(*words, env=self.env)
+        server.wait_for_listener(port)
+        return server, self.client.start(*words, self.server_ip, env=self.env)
+
+    def run(self, *command: Word) -> str:
+        """Both sides must succeed. Returns the client's output."""
+        server, client = self.start(*command)
+        if client.wait() != 0:
+            raise RuntimeError(f"client: {client}\nserver: {server}")
+        server.finish()
+        return client.stdout
+
+
+def shm_pair(sandbox: Sandbox) -> Pair:
+    return Pair("shm", Side(sandbox.here, "server"), Side(sandbox.here, "client"))
+
+
+def udp_pair(sandbox: Sandbox, mtu: int = 9000) -> Pair:
+    """Two network namespaces on a veth."""
+    server, client = sandbox.new_host(), sandbox.new_host()
+    server.configure("ip", "link", "add", VETH, "type", "veth",
+                     "peer", "name", VETH, "netns", client.holder)
+    for number, (host, address) in enumerate([(server, SERVER_IP), (client, CLIENT_IP)], 1):
+        host.configure("ip", "link", "set", VETH, "mtu", mtu, "addrgenmode", "none", "up")
+        host.configure("ip", "addr", "add", f"{address}/24", "dev", VETH)
+        host.configure("ip", "addr", "add", f"fe80::{number}/64", "dev", VETH, "nodad")
+    flags = ["--netdev", VETH]
+    return Pair("udp", Side(server, "server", flags), Side(client, "client", flags), SERVER_IP)
+
+
+def dpdk_flags(name: str, vdev: str, address: str) -> list[str]:
+    eal = f"--no-huge -m 64 --no-pci --file-prefix={name} --vdev={vdev}"
+    return ["--dpdk", eal, "--addr", f"{address}/24"]
+
+
+def dpdk_pair(sandbox: Sandbox, options: str = ",bsize=4352") -> Pair:
+    """Two processes on net_memif. The default buffers are large enough for MTU 4096."""
+    def side(role: str, address: str) -> Side:
+        socket = sandbox.folder / "memif.sock"
+        vdev = f"net_memif,role={role},socket={socket},socket-abstract=no{options}"
+        return Side(sandbox.here, role, dpdk_flags(role, vdev, address))
+    return Pair("dpdk", side("server", SERVER_IP), side("client", CLIENT_IP))
+
+
+PAIRS = {"shm": shm_pair, "udp": udp_pair, "dpdk": dpdk_pair}

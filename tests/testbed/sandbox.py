@@ -1,0 +1,94 @@
+"""A scratch folder with a copy of the build, and the hosts on which commands run."""
+
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from .jobs import Job
+
+NOBODY = "65534"
+Word = str | int | Path
+
+
+class MissingPrivilege(Exception):
+    pass
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
+
+
+@dataclass
+class Host:
+    """This machine, or a network namespace of our own."""
+
+    sandbox: "Sandbox"
+    enter: Sequence[str] = ()
+    holder: int = 0  # The process that keeps the namespace alive.
+
+    def start_as_admin(self, *argv: Word, env: Mapping[str, str] | None = None) -> Job:
+        return self.sandbox.start([*self.enter, *map(str, argv)], env or {})
+
+    def start(self, *argv: Word, env: Mapping[str, str] | None = None) -> Job:
+        """Starts a command as a user who has no privilege on this machine."""
+        drop = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
+        return self.start_as_admin(*(drop if os.geteuid() == 0 else []), *argv, env=env)
+
+    def configure(self, *argv: Word) -> str:
+        return self.start_as_admin(*argv).finish().stdout
+
+
+class Sandbox(ExitStack):
+    """Ends every job that it started, and so every namespace, when it closes."""
+
+    def __init__(self, build: Path) -> None:
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="verbena-")))
+        self.folder.chmod(0o777)
+        # The checkout may be closed to the unprivileged user.
+        for part in ("bin", "lib"):
+            shutil.copytree(build / part, self.folder / part)
+        for path in self.folder.rglob("*"):
+            path.chmod(0o755)
+        self.verbena = self.folder / "bin" / "verbena"
+        self.here = Host(self)
+        self._enter_user: list[str] = []
+        self._environment = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            "HOME": str(self.folder),
+            "XDG_RUNTIME_DIR": str(self.folder),  # DPDK's runtime files.
+        }
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str]) -> Job:
+        job = Job(argv, {**self._environment, **env}, self.folder)
+        self.callback(job.close)
+        return job
+
+    def new_host(self) -> Host:
+        """A network namespace with loopback and no route out."""
+        if os.geteuid() != 0 and not self._enter_user:
+            owner = self._hold("--user", "--map-root-user")
+            self._enter_user = ["nsenter", f"--user=/proc/{owner}/ns/user", "--preserve-credentials"]
+        holder = self._hold("--net")
+        enter = self._enter_user or ["nsenter"]
+        host = Host(self, [*enter, f"--net=/proc/{holder}/ns/net"], holder)
+        host.configure("ip", "link", "set", "lo", "up")
+        return host
+
+    def _hold(self, *namespaces: str) -> int:
+        # `cat` ends when its input closes, even if we are killed.
+        job = self.start([*self._enter_user, "unshare", *namespaces, "sh", "-c", "echo up; exec cat"],
+                         {})
+        try:
+            job.wait_for(lambda: job.stdout, "the namespace exists")
+        except RuntimeError:
+            raise MissingPrivilege(f"cannot make a namespace: {job.stderr.strip()}") from None
+        return job.process.pid
