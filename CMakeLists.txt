@@ -15,6 +15,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 # Fields that a designated initializer leaves out are zeroed, which is what verbs structs need.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
@@ -40,6 +41,11 @@ add_subdirectory(pool)
 add_subdirectory(datapath)
 add_subdirectory(provider)
 add_subdirectory(tools)
+add_custom_target(product DEPENDS verbena verbena-rdmav34 verbena-shim)
+if(VERBENA_DPDK)
+  add_dependencies(product verbena-dpdk)
+endif()
+
 if(VERBENA_TESTS)
   enable_testing()
   add_subdirectory(tests)

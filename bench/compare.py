@@ -1,4 +1,4 @@
-"""Runs stock perftest on each link beside a peer, and prints the ratios.
+"""Runs the microbenchmarks, then stock perftest on each link beside a peer, and prints ratios.
 
 Each figure is the median of interleaved pairs, so that both see the same machine.
 """
@@ -6,6 +6,7 @@ Each figure is the median of interleaved pairs, so that both see the same machin
 import argparse
 import json
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -89,6 +90,10 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=5, choices=range(1, 101), metavar="N",
                         help="interleaved pairs for each row (default 5, at most 100)")
     arguments = parser.parse_args()
+
+    if not arguments.link:
+        programs = arguments.build / "bin"
+        subprocess.run([programs / "verbena", "run", "--", programs / "microbench"], check=True)
 
     lines = []
     for row in ROWS:

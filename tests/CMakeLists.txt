@@ -1,7 +1,36 @@
-add_library(test_verbs STATIC support/verbs.cpp)
-target_include_directories(test_verbs PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_verbs PUBLIC PkgConfig::ibverbs)
+find_package(GTest REQUIRED)
+include(GoogleTest)
+pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
+
+# GoogleTest's headers take longer to compile than most test files.
+set(CMAKE_UNITY_BUILD ON)
+
+add_library(test_support STATIC support/verbs.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs)
 
 add_executable(bytecheck programs/bytecheck.cpp)
-target_link_libraries(bytecheck PRIVATE test_verbs verbena::os)
+target_link_libraries(bytecheck PRIVATE test_support verbena::os)
 set_target_properties(bytecheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# verbena_tests(FOLDER [LIBRARY...]) makes one program of all the tests below FOLDER.
+function(verbena_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support GTest::gmock_main ${ARGN})
+  target_compile_options(${folder}_tests PRIVATE -O0)
+endfunction()
+
+verbena_tests(unit verbena::abi verbena::engine PkgConfig::pcap)
+target_compile_definitions(unit_tests PRIVATE
+                           VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
+
+verbena_tests(verbs)
+add_dependencies(verbs_tests product)
+set_target_properties(verbs_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
+                      CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/verbena;run;--")
+
+foreach(program unit_tests verbs_tests)
+  gtest_discover_tests(${program} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 300)
+endforeach()

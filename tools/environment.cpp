@@ -7,7 +7,7 @@
 namespace verbena::tools {
 namespace {
 
-// Ours goes last, since a sanitizer's runtime insists on being preloaded first.
+// Ours goes last, since a sanitizer's runtime may have been put first on purpose.
 Variable appended(const char* name, const std::string& entry) {
   const char* inherited = secure_getenv(name);
   const std::string list = inherited ? inherited : "";
@@ -40,6 +40,8 @@ std::vector<Variable> environment_for(const Options& options,
     variables.push_back(appended("LD_LIBRARY_PATH", libraries));
     variables.push_back(appended("LD_PRELOAD", "libverbena-shim.so"));
   }
+  // A program built with ASan refuses to start behind any preloaded library. Ours wraps no malloc.
+  variables.push_back(appended("ASAN_OPTIONS", "verify_asan_link_order=0"));
   for (const OptionInfo& option : option_table)
     if (const std::string& value = options.*option.member; !value.empty())
       variables.push_back({option.variable, value});

@@ -25,7 +25,7 @@ class Side:
         return self.host.sandbox.folder / f"{self.name}.jsonl"
 
     def start(self, *command: Word, env: Mapping[str, str] | None = None) -> Job:
-        return self.host.start(self.host.sandbox.verbena, "run", *self.flags,
+        return self.host.start(*self.host.sandbox.launcher, "run", *self.flags,
                                "--counters", self._counters_file, "--", *command, env=env)
 
     def counters(self) -> Any:
@@ -57,6 +57,12 @@ class Pair:
         server.finish()
         return client.stdout
 
+    def links_used(self) -> set[str]:
+        """Those on which either side of the last run sent or received a packet."""
+        return {name for side in (self.server, self.client)
+                for name, link in side.counters()["links"].items()
+                if link["sent_pkts"] or link["rcvd_pkts"]}
+
 
 def shm_pair(sandbox: Sandbox) -> Pair:
     return Pair("shm", Side(sandbox.here, "server"), Side(sandbox.here, "client"))
@@ -73,6 +79,12 @@ def udp_pair(sandbox: Sandbox, mtu: int = 9000) -> Pair:
         host.configure("ip", "addr", "add", f"fe80::{number}/64", "dev", VETH, "nodad")
     flags = ["--netdev", VETH]
     return Pair("udp", Side(server, "server", flags), Side(client, "client", flags), SERVER_IP)
+
+
+def force_segmentation(pair: Pair) -> None:
+    """Otherwise a veth carries a whole batch as one frame."""
+    for side in (pair.server, pair.client):
+        side.host.configure("ethtool", "-K", VETH, "tx-udp-segmentation", "off", "gso", "off")
 
 
 def dpdk_flags(name: str, vdev: str, address: str) -> list[str]:

@@ -1,8 +1,11 @@
 """A scratch folder with a copy of the build, and the hosts on which commands run."""
 
+import functools
 import os
+import re
 import shutil
 import socket
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -24,6 +27,15 @@ def free_port() -> int:
         probe.bind(("127.0.0.1", 0))
         port: int = probe.getsockname()[1]
         return port
+
+
+@functools.cache
+def sanitizer_prefix(build: Path) -> list[str]:
+    """A stock program can load a sanitized provider only if the runtime was preloaded."""
+    needed = subprocess.check_output(["ldd", build / "bin/verbena"], text=True)
+    runtime = re.search(r"lib[at]san\S+", needed)
+    # The stock programs leak.
+    return ["env", f"LD_PRELOAD={runtime[0]}", "ASAN_OPTIONS=detect_leaks=0"] if runtime else []
 
 
 @dataclass
@@ -51,6 +63,7 @@ class Sandbox(ExitStack):
 
     def __init__(self, build: Path) -> None:
         super().__init__()
+        self.build = build
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="verbena-")))
         self.folder.chmod(0o777)
         # The checkout may be closed to the unprivileged user.
@@ -59,6 +72,7 @@ class Sandbox(ExitStack):
         for path in self.folder.rglob("*"):
             path.chmod(0o755)
         self.verbena = self.folder / "bin" / "verbena"
+        self.launcher: list[Word] = [*sanitizer_prefix(build), self.verbena]
         self.here = Host(self)
         self._enter_user: list[str] = []
         self._environment = {
@@ -72,11 +86,15 @@ class Sandbox(ExitStack):
         self.callback(job.close)
         return job
 
+    def run_verbena(self, *words: Word, env: Mapping[str, str] | None = None) -> Job:
+        return self.here.start(*self.launcher, *words, env=env)
+
     def new_host(self) -> Host:
         """A network namespace with loopback and no route out."""
         if os.geteuid() != 0 and not self._enter_user:
             owner = self._hold("--user", "--map-root-user")
-            self._enter_user = ["nsenter", f"--user=/proc/{owner}/ns/user", "--preserve-credentials"]
+            self._enter_user = ["nsenter", f"--user=/proc/{owner}/ns/user",
+                                "--preserve-credentials"]
         holder = self._hold("--net")
         enter = self._enter_user or ["nsenter"]
         host = Host(self, [*enter, f"--net=/proc/{holder}/ns/net"], holder)
@@ -85,8 +103,8 @@ class Sandbox(ExitStack):
 
     def _hold(self, *namespaces: str) -> int:
         # `cat` ends when its input closes, even if we are killed.
-        job = self.start([*self._enter_user, "unshare", *namespaces, "sh", "-c", "echo up; exec cat"],
-                         {})
+        holder = ["sh", "-c", "echo up; exec cat"]
+        job = self.start([*self._enter_user, "unshare", *namespaces, *holder], {})
         try:
             job.wait_for(lambda: job.stdout, "the namespace exists")
         except RuntimeError:

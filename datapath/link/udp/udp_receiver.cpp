@@ -10,7 +10,7 @@
 namespace verbena::udp {
 namespace {
 
-constexpr std::size_t max_batch_size = 1 << 16;
+constexpr std::size_t slot_size = 1 << 16;
 
 std::size_t segment_size_of(const mmsghdr& message) {
   int size = static_cast<int>(message.msg_len);
@@ -26,7 +26,7 @@ UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& cou
     : socket_{socket},
       address_{address},
       counters_{counters},
-      memory_(batches_per_call * max_batch_size) {
+      memory_(batches_per_call * slot_size) {
   for (std::size_t index = 0; index < batches_per_call; ++index) reset(index);
 }
 
@@ -40,7 +40,7 @@ void UdpReceiver::receive(std::vector<Arrival>& arrivals) {
 
 void UdpReceiver::reset(std::size_t index) {
   Slot& slot = slots_[index];
-  slot.data = {&memory_[index * max_batch_size], max_batch_size};
+  slot.data = {&memory_[index * slot_size], slot_size};
   messages_[index].msg_hdr = {.msg_name = slot.source.get(),
                               .msg_namelen = SocketAddress::size(),
                               .msg_iov = &slot.data,
@@ -52,7 +52,7 @@ void UdpReceiver::reset(std::size_t index) {
 void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
   const SocketAddress& source = slots_[index].source;
   const std::size_t segment_size = segment_size_of(messages_[index]);
-  Bytes rest{&memory_[index * max_batch_size], messages_[index].msg_len};
+  Bytes rest{&memory_[index * slot_size], messages_[index].msg_len};
 
   // The IDs are a guess, which is right for our own batches and spares the search.
   wire::Envelope envelope{.route = {source.gid(), address_}, .source_port = source.port()};

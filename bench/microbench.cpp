@@ -1,0 +1,86 @@
+// What each step of the data path costs. It runs under `verbena run`.
+
+#include <benchmark/benchmark.h>
+
+#include <vector>
+
+#include "objects/pooled.hpp"
+#include "support/loopback.hpp"
+#include "wire/icrc.hpp"
+#include "wire/packet.hpp"
+
+namespace verbena {
+namespace {
+
+using benchmark::DoNotOptimize, benchmark::State;
+
+struct PoolOfOne {
+  PoolOfOne() {
+    auto reservation = pool.reserve();
+    reservation.construct();
+    handle = std::move(reservation).publish().handle();
+  }
+
+  Pool<int> pool{1};
+  Handle<int> handle;
+};
+
+void pool_lookup(State& state) {
+  static PoolOfOne shared;
+  for ([[maybe_unused]] auto step : state) DoNotOptimize(shared.pool.find(shared.handle).get());
+}
+BENCHMARK(pool_lookup)->Threads(1)->Threads(2);
+
+void pool_lookup_cached(State& state) {
+  static PoolOfOne shared;
+  RefCache<int> cache;
+  std::uint32_t name = 1;
+  for ([[maybe_unused]] auto step : state) {
+    DoNotOptimize(name);
+    DoNotOptimize(cache.find(name, [] { return shared.pool.find(shared.handle); }));
+  }
+}
+BENCHMARK(pool_lookup_cached)->Threads(1)->Threads(2);
+
+void icrc(State& state) {
+  const wire::Gid address = wire::Gid::parse("198.18.0.1").value();
+  const wire::Envelope envelope{{address, address}};
+  std::vector<std::byte> payload(wire::bth_size + state.range() + wire::icrc_size);
+  for ([[maybe_unused]] auto step : state) write_icrc(envelope, payload);
+  state.SetBytesProcessed(state.iterations() * state.range());
+}
+BENCHMARK(icrc)->Arg(64)->Arg(4096);
+
+constexpr wire::Headers small_write{.bth = {.opcode = wire::Opcode::rc_write_only},
+                                    .reth = {.length = 64}};
+
+void packet_build(State& state) {
+  std::vector<std::byte> buffer(packet_size(small_write.bth.opcode, 64));
+  for ([[maybe_unused]] auto step : state) DoNotOptimize(build(small_write, 64, buffer.data()));
+}
+BENCHMARK(packet_build);
+
+void packet_parse(State& state) {
+  std::vector<std::byte> buffer(packet_size(small_write.bth.opcode, 64));
+  build(small_write, 64, buffer.data());
+  wire::Packet packet;
+  for ([[maybe_unused]] auto step : state) DoNotOptimize(parse(buffer, packet));
+}
+BENCHMARK(packet_parse);
+
+// One thread plays both ends of a WRITE, through libibverbs and the shared-memory link.
+void post_to_completion(State& state) {
+  const test::OpenDevice device;
+  const test::End end{device.pd.get()};
+  test::connect(end.qp.get(), test::connection_to(test::address_of(end.qp.get())));
+  test::Request request = write(end.memory.sge(0, state.range()), end.remote(32 << 10));
+  for ([[maybe_unused]] auto step : state) {
+    ibv_send_wr* bad = nullptr;
+    test::check(ibv_post_send(end.qp.get(), request.get(), &bad), "ibv_post_send");
+    if (end.completion().status != IBV_WC_SUCCESS) test::fail(EIO, "WRITE");
+  }
+}
+BENCHMARK(post_to_completion)->Arg(8)->Arg(4096);
+
+}  // namespace
+}  // namespace verbena

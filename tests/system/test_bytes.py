@@ -1,0 +1,41 @@
+"""Every byte of every operation arrives, on each link and through loss."""
+
+import pytest
+
+from testbed.bytecheck import bytecheck
+from testbed.links import VETH, force_segmentation, udp_pair
+
+
+@pytest.mark.threaded
+def test_every_byte_arrives(pair):
+    assert "up to MTU 4096" in bytecheck(pair, largest=8 << 20)
+    assert pair.links_used() == {pair.link}
+
+
+def test_every_byte_arrives_over_ipv6(sandbox):
+    pair = udp_pair(sandbox, mtu=1500)
+    assert "up to MTU 1024" in bytecheck(pair, gid_index=0, largest=1 << 20)
+    assert pair.links_used() == {"udp"}
+
+
+@pytest.mark.parametrize("lost", ["packets", "batches"])
+def test_every_byte_arrives_with_two_percent_lost(sandbox, lost):
+    pair = udp_pair(sandbox)
+    if lost == "packets":
+        force_segmentation(pair)
+    for side in (pair.server, pair.client):
+        side.host.configure("nft", f"""
+            table netdev loss {{
+                chain ingress {{
+                    type filter hook ingress device {VETH} priority 0;
+                    udp dport 4791 numgen random mod 100 < 2 counter drop;
+                }}
+            }}""")
+
+    bytecheck(pair, largest=8 << 20, ack_timeout=13)
+
+    assert pair.client.counters()["transport"]["completer_retry_err"] > 0
+    words = pair.server.host.configure("nft", "list", "ruleset").split()
+    drops, size = (int(words[words.index(name) + 1]) for name in ("packets", "bytes"))
+    largest_packet = 4200
+    assert (size / drops > largest_packet) == (lost == "batches")

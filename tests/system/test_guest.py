@@ -1,0 +1,70 @@
+"""What verbena must not do in its user's process."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from testbed.links import dpdk_pair, shm_pair
+from testbed.sandbox import free_port
+
+pytestmark = pytest.mark.uninstrumented
+
+
+def symbols(sandbox, *arguments):
+    return set(sandbox.here.configure("nm", "--format=just-symbols", *arguments).split())
+
+
+@pytest.mark.parametrize("library, intended", [
+    ("rdmav34", ""),
+    ("dpdk", "verbena_dpdk_module"),
+    ("shim", "close open open64 openat openat64 opendir read socket stat stat64 write "
+             "verbena_shim_attach"),
+])
+def test_only_the_intended_symbols_are_exported(sandbox, library, intended):
+    path = sandbox.folder / f"lib/verbena/libverbena-{library}.so"
+    assert symbols(sandbox, "--dynamic", "--defined-only", path) == set(intended.split())
+
+
+def test_the_shim_loads_nothing_but_libc(sandbox):
+    headers = sandbox.here.configure("objdump", "-p", "lib/verbena/libverbena-shim.so")
+    assert re.findall(r"NEEDED\s+(\S+)", headers) == ["libc.so.6"]
+
+
+def test_the_transport_calls_nothing_that_does_io_or_reads_a_clock(sandbox):
+    archive = sandbox.build / "datapath/transport/libverbena_transport.a"
+    needed = symbols(sandbox, "--undefined-only", archive)
+    of_libc = {name for name in needed if not name.startswith("_") and not name.endswith(":")}
+    assert of_libc <= {"memcpy", "memmove", "memset", "memcmp", "strlen",
+                       "pthread_mutex_lock", "pthread_mutex_unlock"}
+    assert not [name for name in needed if "clock" in name or "thread6" in name]
+
+
+def test_with_no_flag_no_network_socket_is_opened(sandbox):
+    job = sandbox.run_verbena("run", "--", "strace", "-f", "-e", "trace=socket",
+                              "bin/verbs_tests", "--gtest_filter=Post.*").finish()
+    assert set(re.findall(r"socket\((\w+)", job.stderr)) == {"AF_UNIX", "AF_NETLINK"}
+
+
+@pytest.mark.parametrize("make_pair", [shm_pair, dpdk_pair])
+def test_the_data_path_makes_no_system_call_for_each_message(sandbox, make_pair):
+    messages = 500_000
+    server, client = make_pair(sandbox).start(
+        "strace", "-c", "-U", "calls", "ib_write_bw", "-F", "-p", "{port}", "-s", 8, "-n", messages)
+    server.finish()
+    (calls,) = re.findall(r"(\d+) total", client.finish().stderr)
+    assert int(calls) < messages / 20
+
+
+def test_dpdk_leaves_the_programs_affinity_and_output_alone(sandbox):
+    pair = dpdk_pair(sandbox)
+    server = pair.server.start("ibv_rc_pingpong", "-g", 1, "-p", port := free_port())
+    server.wait_for_listener(port)
+
+    def affinity(process):
+        return re.findall(r"Cpus_allowed:.*", Path(f"/proc/{process}/status").read_text())
+    assert affinity(server.process.pid) == affinity("self")
+
+    pair.client.start("ibv_rc_pingpong", "-g", 1, "-p", port, "127.0.0.1").finish()
+    assert server.finish().stderr == ""
+    assert all(re.search("address|seconds", line) for line in server.stdout.splitlines())

@@ -1,0 +1,56 @@
+#include "link/shm/registry.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "support/matchers.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// File locks belong to the open file, so two of these in one process stand for two processes.
+struct ShmRegistry : testing::Test {
+  const std::string name = fmt::format("/verbena-test-{}", getpid());
+  const std::filesystem::path file = "/dev/shm" + name;
+};
+
+TEST_F(ShmRegistry, MembersGetDifferentNumbersAndFindEachOther) {
+  Registry one{name};
+  Registry other{name};
+  const auto ours = one.lease(Endpoint{1});
+  const auto theirs = other.lease(Endpoint{2});
+  EXPECT_EQ(other.find(ours->qpn(Registry::block_size - 1)), Endpoint{1});
+  EXPECT_EQ(one.find(theirs->qpn(0)), Endpoint{2});
+  EXPECT_EQ(one.find(wire::Qpn{1}), Endpoint::none);
+}
+
+TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeLeased) {
+  Registry registry{name};
+  const wire::Qpn returned = registry.lease(Endpoint{1})->qpn(0);
+  EXPECT_NE(registry.lease(Endpoint{1})->qpn(0), returned);
+}
+
+TEST_F(ShmRegistry, TheLastMemberRemovesTheFile) {
+  Registry last{name};
+  Registry{name}.leave();
+  EXPECT_TRUE(exists(file));
+  last.leave();
+  EXPECT_FALSE(exists(file));
+}
+
+TEST_F(ShmRegistry, AnotherReleaseIsRefusedByName) {
+  const Registry running{name};
+  std::fstream{file, std::ios::in | std::ios::out}.put(version + 1);
+  EXPECT_THAT([&] { Registry{name}.leave(); }, test::fails_with(EPROTO, "another release"));
+}
+
+TEST_F(ShmRegistry, AFileThatOthersCanWriteIsRefused) {
+  const Registry running{name};
+  permissions(file, std::filesystem::perms::all);
+  EXPECT_THAT([&] { Registry{name}.leave(); }, test::fails_with(EACCES, "not private"));
+}
+
+}  // namespace
+}  // namespace verbena::shm

@@ -1,0 +1,92 @@
+#include "link/shm/ring.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <memory>
+#include <thread>
+
+#include "wire/packet.hpp"
+
+namespace verbena::shm {
+namespace {
+
+struct ShmRing : testing::Test {
+  struct alignas(4096) Memory : std::array<std::byte, ring_memory_size> {};
+
+  bool put(std::uint32_t size, unsigned mark) {
+    std::byte* packet = writer.claim(size);
+    if (packet) std::memset(packet, static_cast<int>(mark), size);
+    return packet != nullptr;
+  }
+  void publish() { (void)writer.publish(); }
+
+  std::unique_ptr<Memory> memory = std::make_unique<Memory>();
+  RingWriter writer{*memory};
+  RingReader reader{*memory};
+};
+
+TEST_F(ShmRing, ShowsNothingUntilItIsPublished) {
+  put(12, 1);
+  put(100, 2);
+  EXPECT_TRUE(reader.next().empty());
+  publish();
+  EXPECT_EQ(reader.next().size(), 12);
+  EXPECT_EQ(reader.next().size(), 100);
+  EXPECT_TRUE(reader.next().empty());
+}
+
+TEST_F(ShmRing, WhenFullOfDataStillTakesAnAck) {
+  std::size_t held = 0;
+  for (const std::uint32_t size : {4096, 20})
+    while (put(size, 1)) held += size;
+  EXPECT_GT(held, ring_capacity * 9 / 10);
+  EXPECT_TRUE(put(16, 2));
+}
+
+TEST_F(ShmRing, ReusesRoomOnlyOnceTheReaderHasReleasedIt) {
+  while (put(4096, 1)) publish();
+  for (int i = 0; i < 4; ++i) reader.next();
+  EXPECT_FALSE(put(4096, 1));
+  reader.release();
+  EXPECT_TRUE(put(4096, 1));
+}
+
+TEST_F(ShmRing, AsksForOneWakeUpOfASleepingReader) {
+  ASSERT_TRUE(reader.prepare_to_sleep());
+  put(12, 1);
+  EXPECT_TRUE(writer.publish());
+  put(12, 1);
+  EXPECT_FALSE(writer.publish());
+  EXPECT_FALSE(reader.prepare_to_sleep());
+}
+
+TEST_F(ShmRing, ARecordOfAnImpossibleSizeBreaksIt) {
+  const std::uint64_t word = wire::max_packet_size + 1;
+  std::memcpy(&(*memory)[ring_control_size], &word, sizeof word);
+  EXPECT_TRUE(reader.next().empty());
+  EXPECT_TRUE(reader.is_broken());
+}
+
+TEST_F(ShmRing, CarriesEveryByteInOrderBetweenTwoThreads) {
+  constexpr unsigned count = 20000;
+  const auto size_of = [](unsigned n) { return 12 + n * 997 % 4096; };
+  const std::jthread sender{[&] {
+    for (unsigned n = 0; n < count; ++n) {
+      while (!put(size_of(n), n)) publish();
+      if (n % 3 == 0) publish();
+    }
+    publish();
+  }};
+  unsigned wrong = 0;
+  for (unsigned n = 0; n < count; reader.release()) {
+    const Bytes packet = reader.next();
+    if (packet.empty()) continue;
+    wrong += std::ranges::count(packet, static_cast<std::byte>(n)) != size_of(n) ? 1 : 0;
+    ++n;
+  }
+  EXPECT_EQ(wrong, 0);
+}
+
+}  // namespace
+}  // namespace verbena::shm

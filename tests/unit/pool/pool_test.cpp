@@ -1,0 +1,149 @@
+#include "pool/pool.hpp"
+
+#include <gtest/gtest.h>
+
+#include <set>
+#include <stdexcept>
+#include <type_traits>
+
+#include "pool/key_table.hpp"
+#include "pool/ref_cache.hpp"
+
+namespace verbena::pool {
+namespace {
+
+static_assert(!std::is_copy_constructible_v<Ref<int>> && !std::is_copy_assignable_v<Ref<int>>);
+
+// Keeps a count of its kind.
+class Counted {
+ public:
+  explicit Counted(int& alive, bool fails = false) : alive_{alive} {
+    if (fails) throw std::runtime_error{"half built"};
+    ++alive_;
+  }
+  Counted(const Counted&) = delete;
+  ~Counted() { --alive_; }
+
+ private:
+  int& alive_;
+};
+
+struct PoolTest : testing::Test {
+  Handle<Counted> create() {
+    auto reservation = pool.reserve();
+    reservation.construct(alive);
+    return std::move(reservation).publish().handle();
+  }
+
+  int alive = 0;
+  Pool<Counted> pool{2};
+};
+
+TEST_F(PoolTest, LookupFindsAnObjectOnlyOnceItIsPublished) {
+  auto reservation = pool.reserve();
+  const Handle<Counted> handle = reservation.handle();
+  EXPECT_FALSE(pool.find(handle));
+  const Counted& object = reservation.construct(alive);
+  EXPECT_FALSE(pool.find(handle));
+  EXPECT_EQ(pool.destroy(handle), Destroyed::unknown);
+
+  std::move(reservation).publish();
+  EXPECT_EQ(pool.find(handle).get(), &object);
+}
+
+TEST_F(PoolTest, AFailedCreateLeavesNothingBehind) {
+  EXPECT_THROW(pool.reserve().construct(alive, true), std::runtime_error);
+  pool.reserve().construct(alive);  // Built, but a later step fails.
+  EXPECT_EQ(alive, 0);
+  EXPECT_EQ(pool.size(), 0);
+}
+
+TEST_F(PoolTest, AFullPoolRefusesUntilAnObjectGoes) {
+  const Handle<Counted> first = create();
+  create();
+  EXPECT_FALSE(pool.reserve());
+  pool.destroy(first);
+  EXPECT_TRUE(pool.reserve());
+}
+
+TEST_F(PoolTest, AStaleHandleDoesNotNameTheNextTenantOfItsSlot) {
+  const Handle<Counted> stale = create();
+  ASSERT_EQ(pool.destroy(stale), Destroyed::yes);
+  ASSERT_EQ(create().index(), stale.index());
+  EXPECT_FALSE(pool.find(stale));
+  EXPECT_EQ(pool.destroy(stale), Destroyed::unknown);
+  EXPECT_EQ(alive, 1);
+}
+
+TEST_F(PoolTest, ForeignAndEmptyHandlesNameNothing) {
+  const Handle<Counted> ours = create();
+  Pool<Counted> other{1};
+  const Handle<Counted> theirs = other.reserve().handle();
+  ASSERT_EQ(std::pair(theirs.index(), theirs.generation()),
+            std::pair(ours.index(), ours.generation()));
+  EXPECT_FALSE(pool.find(theirs));
+  EXPECT_FALSE(pool.find({}));
+  EXPECT_FALSE(pool.find({ours.pool(), 1, 1000}));
+}
+
+TEST_F(PoolTest, ARetiringObjectIsAliveButCannotBeFoundOrDestroyedAgain) {
+  const Handle<Counted> handle = create();
+  int alive_while_retiring = 0;
+  pool.destroy(handle, [&](Counted&) {
+    alive_while_retiring = alive;
+    EXPECT_FALSE(pool.find(handle));
+    EXPECT_FALSE(pool.depend_on(handle));
+    EXPECT_EQ(pool.destroy(handle), Destroyed::unknown);
+  });
+  EXPECT_EQ(alive_while_retiring, 1);
+  EXPECT_EQ(alive, 0);
+}
+
+TEST_F(PoolTest, AnObjectWithDependentsIsBusyAndKeepsWorking) {
+  const Handle<Counted> handle = create();
+  Dependency<Counted> child = pool.depend_on(handle);
+  EXPECT_EQ(pool.destroy(handle), Destroyed::busy);
+  EXPECT_TRUE(pool.find(handle));
+  child = {};
+  EXPECT_EQ(pool.destroy(handle), Destroyed::yes);
+}
+
+TEST_F(PoolTest, ACacheLooksUpOnceAndLetsGoWhenEvicted) {
+  const Handle<Counted> handle = create();
+  RefCache<Counted> cache;
+  int lookups = 0;
+  const auto lookup = [&] {
+    ++lookups;
+    return pool.find(handle);
+  };
+  EXPECT_NE(cache.find(5, lookup), nullptr);
+  EXPECT_NE(cache.find(5, lookup), nullptr);
+  EXPECT_EQ(lookups, 1);
+
+  pool.destroy(handle, [&](Counted&) { cache.evict(5); });
+  EXPECT_EQ(cache.find(5, lookup), nullptr);
+}
+
+TEST_F(PoolTest, ACacheDoesNotConfuseNamesThatShareAnEntry) {
+  const Handle<Counted> handle = create();
+  RefCache<Counted, StdSync, 1> cache;
+  ASSERT_NE(cache.find(1, [&] { return pool.find(handle); }), nullptr);
+  EXPECT_EQ(cache.find(2, [] { return Ref<Counted>{}; }), nullptr);
+}
+
+TEST_F(PoolTest, AKeyNamesItsHandleForAsLongAsItsLeaseLasts) {
+  const Handle<Counted> handle = create();
+  KeyTable<Counted> keys{1};
+  std::set<std::uint32_t> seen;
+  for (int i = 0; i < 1000; ++i) {
+    const auto lease = keys.lease(handle);
+    EXPECT_EQ(keys.find(lease.key()), handle);
+    EXPECT_EQ(keys.find(lease.key() ^ 1), Handle<Counted>{});
+    seen.insert(lease.key());
+  }
+  EXPECT_EQ(seen.size(), 1000);
+  for (const std::uint32_t key : seen) EXPECT_EQ(keys.find(key), Handle<Counted>{});
+}
+
+}  // namespace
+}  // namespace verbena::pool

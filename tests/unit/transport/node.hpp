@@ -1,0 +1,107 @@
+#pragma once
+
+#include <deque>
+#include <limits>
+#include <vector>
+
+#include "support/matchers.hpp"
+#include "support/request.hpp"
+#include "transport/scheduler.hpp"
+
+namespace verbena::test {
+
+// A packet in the test's hands. It may be changed, lost or delivered twice.
+struct Carried : wire::Headers {
+  Image payload;
+};
+
+inline constexpr std::uint32_t mtu = 256;
+inline constexpr Duration ack_timeout = 4096ns * (1 << 10);
+
+struct Settings {
+  std::uint32_t first_psn = 100;
+  std::uint32_t window = 64;
+  std::uint32_t cq_size = 256;
+  unsigned access = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+  std::uint8_t max_rd_atomic = 4;
+  std::uint8_t max_dest_rd_atomic = 4;
+  std::uint8_t timeout = 10;
+  std::uint8_t retry_cnt = 3;
+  std::uint8_t rnr_retry = 2;
+  std::uint8_t min_rnr_timer = 12;  // 0.64 ms
+  ibv_qp_state state = IBV_QPS_RTS;
+};
+
+// One end of a connection: the shipped objects and tasks, with the test as its link and its clock.
+class Node {
+ public:
+  explicit Node(const Settings& settings = {});
+  Node(const Node&) = delete;
+  ~Node();
+
+  // The program's side. Its memory is one MR, and starts as zeros.
+  ibv_sge sge(std::size_t offset, std::size_t length) const;
+  Remote remote(std::size_t offset = 0) const;
+  Image bytes(std::size_t offset, std::size_t length) const;
+  void fill(std::size_t offset, const Image& image);
+  std::uint64_t word(std::size_t offset) const;
+  void deregister();
+
+  void post(Request request);
+  void post_receive(std::vector<ibv_sge> sges, std::uint64_t id = 0);
+  std::vector<ibv_wc> take_completions();
+  std::vector<ibv_event_type> take_events();
+  void move_to(ibv_qp_state state);
+  ibv_qp_state state() const { return qp_->state(); }
+
+  // The network's side.
+  std::vector<Carried> take_packets();
+  // Throws unless there is exactly one.
+  Carried take_packet();
+  void receive(const std::vector<Carried>& burst, const Origin& origin = {});
+  void receive(const Carried& packet) { receive(std::vector{packet}); }
+  void advance(Duration time);
+  Time next_deadline() const { return scheduler_.next_deadline(); }
+  const TransportCounters& counters() { return scheduler_.world().counters; }
+
+  std::size_t link_room = std::numeric_limits<std::size_t>::max();  // In packets.
+  bool peer_is_slow = false;
+
+ private:
+  class Path;
+  struct Events;
+
+  void run();
+
+  const Settings settings_;
+  Image memory_;
+  std::deque<std::vector<std::byte>> sent_;
+  std::shared_ptr<Events> events_;
+  ArmedCount armed_{0};
+  Pool<Pd> pds_{1};
+  MrTable mrs_{1};
+  Pool<Cq> cqs_{1};
+  Pool<Qp> qps_{1};
+  Handle<Mr> mr_;
+  std::uint32_t key_ = 0;
+  Ref<Cq> cq_;
+  Ref<Qp> qp_;
+  Scheduler scheduler_{mrs_};
+};
+
+// Carries packets both ways, until neither side has any.
+void exchange(Node& one, Node& other);
+
+testing::Matcher<Carried> packet(wire::Opcode opcode, std::uint32_t psn);
+testing::Matcher<Carried> answer(wire::Syndrome syndrome, std::uint32_t psn);
+inline testing::Matcher<Carried> ack(std::uint32_t psn) {
+  return answer(wire::Syndrome::ack(), psn);
+}
+inline testing::Matcher<Carried> nak(wire::NakCode code, std::uint32_t psn) {
+  return answer(wire::Syndrome::nak(code), psn);
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
+void PrintTo(const Carried& packet, std::ostream* out);
+
+}  // namespace verbena::test

@@ -1,0 +1,141 @@
+// Kernel rxe's own traffic is the judge of our wire formats.
+
+#include <gtest/gtest.h>
+#include <pcap/pcap.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "wire/icrc.hpp"
+#include "wire/packet.hpp"
+
+namespace verbena::wire {
+namespace {
+
+using Frame = std::vector<std::byte>;
+
+std::vector<Frame> read_capture(const std::string& name) {
+  std::array<char, PCAP_ERRBUF_SIZE> error{};
+  const std::unique_ptr<pcap_t, decltype(&pcap_close)> file{
+      pcap_open_offline((VERBENA_CAPTURES "/" + name + ".pcap").c_str(), error.data()), pcap_close};
+  if (!file) throw std::runtime_error{error.data()};
+  std::vector<Frame> frames;
+  pcap_pkthdr header{};
+  while (const auto* data = reinterpret_cast<const std::byte*>(pcap_next(file.get(), &header)))
+    frames.emplace_back(data, data + header.caplen);
+  return frames;
+}
+
+Datagram datagram_of(const Frame& frame) {
+  return parse_datagram(Bytes{frame}.subspan(ethernet_size)).value();
+}
+
+Packet packet_of(const Frame& frame) {
+  const Bytes payload = datagram_of(frame).payload;
+  Packet packet;
+  if (!parse(payload.first(payload.size() - icrc_size), packet))
+    throw std::runtime_error{"malformed"};
+  return packet;
+}
+
+// From the parsed values alone.
+Frame rebuild(const Ethernet& ethernet, const Envelope& envelope, const Packet& packet) {
+  const auto size = static_cast<std::uint32_t>(packet.payload.size());
+  const std::size_t udp_payload = packet_size(packet.bth.opcode, size) + icrc_size;
+  Frame frame(ethernet_size + envelope.size() + udp_payload, std::byte{0xaa});
+  const MutableBytes payload = MutableBytes{frame}.last(udp_payload);
+  build_ethernet(ethernet, frame.data());
+  build_envelope(envelope, udp_payload, &frame[ethernet_size]);
+  std::ranges::copy(packet.payload, build(packet, size, payload.data()).begin());
+  write_icrc(envelope, payload);
+  return frame;
+}
+
+struct CaptureFile {
+  const char* name;
+  int packets;  // As tshark counts them.
+};
+using Capture = testing::TestWithParam<CaptureFile>;
+
+TEST_P(Capture, EveryRcPacketParsesChecksAndRebuilds) {
+  int rebuilt = 0;
+  for (const Frame& frame : read_capture(GetParam().name)) {
+    const auto [envelope, payload] = datagram_of(frame);
+    if (payload[0] >= std::byte{0x20}) continue;
+    EXPECT_TRUE(icrc_matches(envelope, payload));
+    EXPECT_EQ(rebuild(parse_ethernet(frame).value(), envelope, packet_of(frame)), frame);
+    ++rebuilt;
+  }
+  EXPECT_EQ(rebuilt, GetParam().packets);
+}
+
+TEST_P(Capture, ASocketCanCheckTheIcrcWithoutSeeingTheIpv4Id) {
+  for (const Frame& frame : read_capture(GetParam().name)) {
+    auto [envelope, payload] = datagram_of(frame);
+    envelope.ipv4_id = 0;
+    EXPECT_TRUE(icrc_matches_some_id(envelope, payload));
+    envelope.source_port ^= 1;
+    EXPECT_FALSE(icrc_matches_some_id(envelope, payload));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(KernelRxe, Capture,
+                         testing::ValuesIn<std::vector<CaptureFile>>({{"rc-access-nak", 2},
+                                                                      {"rc-atomic", 6},
+                                                                      {"rc-ipv6", 10},
+                                                                      {"rc-psn-wrap", 5},
+                                                                      {"rc-read", 8},
+                                                                      {"rc-rnr-nak", 6},
+                                                                      {"rc-send", 16},
+                                                                      {"rc-write", 14},
+                                                                      {"cm-rping", 24}}),
+                         [](const auto& row) {
+                           std::string name = row.param.name;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
+
+// A round trip would not notice two fields that were swapped in both directions.
+TEST(CaptureFields, AreWhatTheProgramPosted) {
+  const auto atomics = read_capture("rc-atomic");
+  EXPECT_EQ(packet_of(atomics[0]).bth.opcode, Opcode::rc_fetch_add);
+  EXPECT_EQ(packet_of(atomics[0]).bth.psn, Psn{0x100});
+  EXPECT_EQ(packet_of(atomics[0]).atomic.swap_or_add, 1);
+  EXPECT_EQ(packet_of(atomics[1]).original, 0x0102030405060708);
+  EXPECT_EQ(packet_of(atomics[2]).atomic.compare, 0x0102030405060709);
+  EXPECT_EQ(packet_of(atomics[2]).atomic.swap_or_add, 0x1122334455667788);
+
+  const auto writes = read_capture("rc-write");
+  EXPECT_EQ(packet_of(writes[2]).reth.length, 13);
+  EXPECT_EQ(packet_of(writes[2]).payload.size(), 13);
+  EXPECT_EQ(packet_of(writes[4]).immediate, Immediate{htonl(0x01020304)});
+  EXPECT_EQ(datagram_of(writes[0]).envelope.route.source.to_string(), "198.18.0.1");
+
+  EXPECT_EQ(packet_of(read_capture("rc-rnr-nak")[1]).aeth.syndrome, Syndrome::rnr_nak(26));
+  EXPECT_EQ(packet_of(read_capture("rc-access-nak")[1]).aeth.syndrome,
+            Syndrome::nak(NakCode::remote_access_error));
+}
+
+TEST(CaptureIcrc, CatchesEveryFlippedBitExceptInTheVariantByte) {
+  const Frame frame = read_capture("rc-write")[2];
+  const auto [envelope, payload] = datagram_of(frame);
+  for (std::size_t bit = 0; bit < payload.size() * 8; ++bit) {
+    Frame changed{payload.begin(), payload.end()};
+    changed[bit / 8] ^= std::byte{1} << bit % 8;
+    EXPECT_EQ(icrc_matches(envelope, changed), bit / 8 == 4) << bit;
+    EXPECT_EQ(icrc_matches_some_id(envelope, changed), bit / 8 == 4) << bit;
+  }
+}
+
+TEST(CaptureFrames, AreRefusedWhenCutShortAnywhere) {
+  for (const char* name : {"rc-write", "rc-ipv6"}) {
+    const Frame frame = read_capture(name)[0];
+    for (std::size_t size = ethernet_size; size < frame.size(); ++size)
+      EXPECT_FALSE(parse_datagram(Frame{&frame[ethernet_size], &frame[size]})) << size;
+  }
+}
+
+}  // namespace
+}  // namespace verbena::wire

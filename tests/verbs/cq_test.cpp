@@ -1,0 +1,125 @@
+#include <atomic>
+#include <thread>
+
+#include "verbs/fixtures.hpp"
+
+namespace verbena::test {
+namespace {
+
+struct Cq : LoopbackTest {
+  void send_to_server(unsigned flags = 0) {
+    ASSERT_EQ(server.post_receive(), 0);
+    ASSERT_THAT(client.run(send(client.memory.sge(0, 8)).flags(IBV_SEND_SIGNALED | flags)),
+                completed(0));
+  }
+
+  // Null, with errno set, if there is none.
+  ibv_cq* get_event() {
+    ibv_cq* cq = nullptr;
+    void* owner = nullptr;
+    if (ibv_get_cq_event(server.channel.get(), &cq, &owner) != 0) return nullptr;
+    EXPECT_EQ(owner, &server);
+    return cq;
+  }
+};
+
+TEST_F(Cq, RefusesASizeOrVectorOutOfRange) {
+  ibv_device_attr device{};
+  ASSERT_EQ(ibv_query_device(context.get(), &device), 0);
+  const auto create = [&](int size, int vector) {
+    return errno_of(ibv_create_cq(context.get(), size, nullptr, nullptr, vector));
+  };
+  EXPECT_EQ(create(device.max_cqe, 0), 0);
+  EXPECT_EQ(create(device.max_cqe + 1, 0), EINVAL);
+  EXPECT_EQ(create(0, 0), EINVAL);
+  EXPECT_EQ(create(-1, 0), EINVAL);
+  EXPECT_EQ(create(1, context->num_comp_vectors), EINVAL);
+}
+
+TEST_F(Cq, WhileAQpUsesItItIsBusyAndKeepsWorking) {
+  EXPECT_EQ(ibv_destroy_cq(server.cq.get()), EBUSY);
+  EXPECT_EQ(ibv_destroy_comp_channel(server.channel.get()), EBUSY);
+  send_to_server();
+  EXPECT_THAT(server.completion(), completed(0));
+}
+
+TEST_F(Cq, GivesOneEventForEachArmingAndIsReadableOnlyUntilItIsRead) {
+  set_nonblocking(server.channel->fd);
+  send_to_server();
+  EXPECT_FALSE(is_readable(server.channel->fd));
+
+  ibv_req_notify_cq(server.cq.get(), 0);
+  send_to_server();
+  send_to_server();
+  EXPECT_TRUE(is_readable(server.channel->fd));
+  ASSERT_EQ(get_event(), server.cq.get());
+  ibv_ack_cq_events(server.cq.get(), 1);
+
+  EXPECT_FALSE(is_readable(server.channel->fd));
+  EXPECT_EQ(get_event(), nullptr);
+  EXPECT_EQ(errno, EAGAIN);
+}
+
+TEST_F(Cq, ArmedForSolicitedIgnoresOtherCompletions) {
+  ibv_req_notify_cq(server.cq.get(), 1);
+  send_to_server();
+  EXPECT_FALSE(is_readable(server.channel->fd));
+  send_to_server(IBV_SEND_SOLICITED);
+  EXPECT_TRUE(is_readable(server.channel->fd));
+}
+
+TEST_F(Cq, WakesAProgramThatNeverPolls) {
+  ibv_req_notify_cq(client.cq.get(), 0);
+  ASSERT_EQ(client.post(read(client.memory.sge(0, 64 << 10), server.remote())), 0);
+  EXPECT_TRUE(becomes_readable(client.channel->fd));
+}
+
+TEST_F(Cq, DestroyTakesBackAnUnreadEvent) {
+  ibv_req_notify_cq(server.cq.get(), 0);
+  send_to_server();
+  ASSERT_TRUE(is_readable(server.channel->fd));
+  server.qp.reset();
+  ASSERT_EQ(ibv_destroy_cq(server.cq.release()), 0);
+
+  EXPECT_FALSE(is_readable(server.channel->fd));
+  set_nonblocking(server.channel->fd);
+  EXPECT_EQ(get_event(), nullptr);
+  EXPECT_EQ(errno, EAGAIN);
+}
+
+TEST_F(Cq, DestroyWaitsUntilADeliveredEventIsAcknowledged) {
+  ibv_req_notify_cq(server.cq.get(), 0);
+  send_to_server();
+  ibv_cq* cq = get_event();
+  server.qp.reset();
+
+  std::atomic<bool> started{false};
+  std::atomic<bool> acknowledging{false};
+  const std::jthread destroyer{[&] {
+    started = true;
+    server.cq.reset();
+    EXPECT_TRUE(acknowledging);
+  }};
+  // Some work, so that a destroy which did not wait would be over by now.
+  for (int i = 0; i < 100 || !started; ++i) open_device();
+  acknowledging = true;
+  ibv_ack_cq_events(cq, 1);
+}
+
+TEST_F(Cq, AnOverrunRaisesItsEventsAndThenFailsThePoll) {
+  const End small{pd.get(), 1};
+  connect(small.qp.get(), connection_to(address_of(small.qp.get())));
+  for (int i = 0; i <= small.cq->cqe; ++i)
+    ASSERT_EQ(small.post(write(small.memory.sge(0, 8), small.remote(8))), 0);
+
+  const ibv_async_event event = next_async_event(context.get());
+  EXPECT_EQ(event.event_type, IBV_EVENT_CQ_ERR);
+  EXPECT_EQ(event.element.cq, small.cq.get());
+  EXPECT_EQ(next_async_event(context.get()).event_type, IBV_EVENT_QP_FATAL);
+  std::array<ibv_wc, 8> completions{};
+  EXPECT_EQ(ibv_poll_cq(small.cq.get(), 8, completions.data()), small.cq->cqe);
+  EXPECT_LT(ibv_poll_cq(small.cq.get(), 8, completions.data()), 0);
+}
+
+}  // namespace
+}  // namespace verbena::test
