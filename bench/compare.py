@@ -68,7 +68,8 @@ ROWS = [
 def run_row(row: Row, build: Path, pairs: int) -> str:
     def once(measure: Measure) -> float:
         with Sandbox(build) as sandbox:
-            return measure(sandbox)
+            figure = measure(sandbox)
+        return figure
 
     samples = []
     for number in range(1, pairs + 1):
