@@ -29,7 +29,7 @@ class Background {
 
  private:
   struct Watch {
-    Lane* lane;
+    Lane* lane = nullptr;
     Time last_poll{};
     bool leased = false;
   };

@@ -27,6 +27,7 @@ class Ring {
   std::uint32_t slot(Index index) const { return index & (capacity_ - 1); }
   T& operator[](Index index) { return entries_[slot(index)]; }
   T& front() { return (*this)[head_]; }
+  const T& front() const { return entries_[slot(head_)]; }
 
   void push(const T& entry) { (*this)[tail_++] = entry; }
   void pop() { ++head_; }

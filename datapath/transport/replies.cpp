@@ -7,7 +7,7 @@ namespace verbena {
 using wire::Operation;
 
 // A replay that is still owed gives way: a requester that asks for more no longer needs it.
-bool Replies::has_room() {
+bool Replies::has_room() const {
   return !resources_.full() || (!resources_.empty() && resources_.front().was_answered);
 }
 

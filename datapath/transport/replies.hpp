@@ -15,7 +15,7 @@ class Replies {
  public:
   explicit Replies(std::uint32_t max_dest_rd_atomic) : resources_{max_dest_rd_atomic} {}
 
-  bool has_room();
+  bool has_room() const;
   bool are_owed() const { return owed_from_ != resources_.tail(); }
 
   void add_read(const wire::Packet& request, std::uint32_t packets, std::uint32_t msn);

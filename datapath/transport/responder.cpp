@@ -60,19 +60,19 @@ void Responder::on_request(const wire::Packet& packet) {
   execute(request);
 }
 
-Fault Responder::check_opcode_sequence(Request& request) {
+Fault Responder::check_opcode_sequence(Request& request) const {
   const wire::OpcodeInfo& info = request.packet.info;
   const Operation under_way = info.is_first() ? Operation::none : info.operation;
   return inbound_.operation == under_way ? Fault::none : Fault::opcode_sequence;
 }
 
-Fault Responder::check_operation_enabled(Request& request) {
+Fault Responder::check_operation_enabled(Request& request) const {
   const unsigned needed = remote_access(request.packet.info.operation);
   return (connection_.qp.attr().qp_access_flags & needed) == needed ? Fault::none
                                                                     : Fault::operation_disabled;
 }
 
-Fault Responder::check_resources(Request& request) {
+Fault Responder::check_resources(Request& request) const {
   if (is_read_or_atomic(request.packet.info.operation) && !replies_.has_room())
     return Fault::too_many_reads;
   if (uses_a_receive(request.packet) && connection_.qp.rq().empty())
@@ -80,7 +80,7 @@ Fault Responder::check_resources(Request& request) {
   return Fault::none;
 }
 
-Fault Responder::check_length(Request& request) {
+Fault Responder::check_length(Request& request) const {
   const wire::Packet& packet = request.packet;
   const wire::OpcodeInfo& info = packet.info;
   const std::uint64_t size = packet.payload.size();
@@ -98,7 +98,7 @@ Fault Responder::check_length(Request& request) {
 }
 
 // Checks the whole message's range at every packet, as its MR may have gone since the last.
-Fault Responder::check_memory(Request& request) {
+Fault Responder::check_memory(Request& request) const {
   const wire::Packet& packet = request.packet;
   const Operation operation = packet.info.operation;
   if (operation == Operation::send) {

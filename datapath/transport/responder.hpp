@@ -46,11 +46,11 @@ class Responder {
   };
 
   // No check changes anything.
-  Fault check_opcode_sequence(Request& request);
-  Fault check_operation_enabled(Request& request);
-  Fault check_resources(Request& request);
-  Fault check_length(Request& request);
-  Fault check_memory(Request& request);
+  Fault check_opcode_sequence(Request& request) const;
+  Fault check_operation_enabled(Request& request) const;
+  Fault check_resources(Request& request) const;
+  Fault check_length(Request& request) const;
+  Fault check_memory(Request& request) const;
 
   void execute(const Request& request);
   void execute_placement(const Request& request);
