@@ -18,8 +18,8 @@
 
 namespace verbena::pool {
 
-enum class Destroyed : std::uint8_t {
-  yes,
+enum class Outcome : std::uint8_t {
+  done,
   busy,     // It has dependents, and keeps working.
   unknown,  // The handle is stale or foreign, or another thread is destroying the object.
 };
@@ -112,26 +112,22 @@ class Pool {
   // the Refs that caches hold; by then no cache can take a new one. The wait has no time limit,
   // because the only alternative is to free what is still in use.
   template <class Evict>
-  Destroyed destroy(Handle<T> handle, Evict&& evict) {
-    std::unique_lock lock{monitor_.mutex};
-    Slot* slot = published(handle);
-    if (!slot) return Destroyed::unknown;
-    if (slot->dependents.load() != 0) return Destroyed::busy;
-    slot->state = State::retiring;
-    lock.unlock();
-
-    std::forward<Evict>(evict)(*slot->object);
-
-    lock.lock();
-    monitor_.drained.wait(lock, [&] { return slot->references.load() == 0; });
-    lock.unlock();
-
-    recycle(*slot);
-    return Destroyed::yes;
+  Outcome destroy(Handle<T> handle, Evict&& evict) {
+    return withdraw(handle, evict, [this](Slot& slot) { recycle(slot); });
   }
 
-  Destroyed destroy(Handle<T> handle) {
+  Outcome destroy(Handle<T> handle) {
     return destroy(handle, [](T&) {});
+  }
+
+  // For an object that is read without a lock. As destroy, but once nobody can see the object it
+  // calls `change(object)`, which must not throw, and publishes it again under the same handle.
+  template <class Evict, class Change>
+  Outcome modify(Handle<T> handle, Evict&& evict, Change&& change) {
+    return withdraw(handle, evict, [&](Slot& slot) {
+      change(*slot.object);
+      publish(slot);
+    });
   }
 
   // Counts reserved and retiring objects too.
@@ -145,6 +141,25 @@ class Pool {
     if (handle.index() >= slots_.size()) return nullptr;
     Slot& slot = slots_[handle.index()];
     return slot.handle == handle && slot.state == State::published ? &slot : nullptr;
+  }
+
+  template <class Evict, class Then>
+  Outcome withdraw(Handle<T> handle, Evict& evict, Then then) {
+    std::unique_lock lock{monitor_.mutex};
+    Slot* slot = published(handle);
+    if (!slot) return Outcome::unknown;
+    if (slot->dependents.load() != 0) return Outcome::busy;
+    slot->state = State::retiring;
+    lock.unlock();
+
+    evict(*slot->object);
+
+    lock.lock();
+    monitor_.drained.wait(lock, [&] { return slot->references.load() == 0; });
+    lock.unlock();
+
+    then(*slot);
+    return Outcome::done;
   }
 
   Ref<T, Sync> publish(Slot& slot) {

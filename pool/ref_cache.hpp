@@ -23,6 +23,11 @@ class RefCache {
     return entry.ref.get();
   }
 
+  bool contains(std::uint32_t name) {
+    const Entry& entry = entry_for(name);
+    return entry.name == name && entry.ref;
+  }
+
   void evict(std::uint32_t name) {
     if (Entry& entry = entry_for(name); entry.name == name) entry = {};
   }

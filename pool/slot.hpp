@@ -10,7 +10,7 @@
 
 namespace verbena::pool::detail {
 
-// A slot moves through these in order, and only a failed create skips back to free.
+// A slot moves through these in order. Only a failed create and a modify step back.
 enum class State : std::uint8_t { free, reserved, published, retiring };
 
 // One per pool. The mutex covers the state and handle of every slot.

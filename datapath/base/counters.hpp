@@ -39,6 +39,11 @@ struct LinkCounters {
 
 struct TransportCounters {
   std::uint64_t stray_pkts = 0;
+  std::uint64_t bad_pkey_pkts = 0;
+  std::uint64_t bad_qkey_pkts = 0;
+  std::uint64_t no_receive_pkts = 0;
+  std::uint64_t refused_pkts = 0;
+  std::uint64_t abandoned_pkts = 0;
   std::uint64_t duplicate_request = 0;
   std::uint64_t out_of_seq_request = 0;
   std::uint64_t send_rnr_err = 0;
@@ -51,6 +56,11 @@ struct TransportCounters {
   static constexpr auto names() {
     return std::to_array<CounterName<TransportCounters>>({
         {"stray_pkts", &TransportCounters::stray_pkts},
+        {"bad_pkey_pkts", &TransportCounters::bad_pkey_pkts},
+        {"bad_qkey_pkts", &TransportCounters::bad_qkey_pkts},
+        {"no_receive_pkts", &TransportCounters::no_receive_pkts},
+        {"refused_pkts", &TransportCounters::refused_pkts},
+        {"abandoned_pkts", &TransportCounters::abandoned_pkts},
         {"duplicate_request", &TransportCounters::duplicate_request},
         {"out_of_seq_request", &TransportCounters::out_of_seq_request},
         {"send_rnr_err", &TransportCounters::send_rnr_err},

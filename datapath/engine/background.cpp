@@ -18,9 +18,9 @@ constexpr Duration recently = 10ms;
 
 }  // namespace
 
-Background::Background(std::span<const std::unique_ptr<Lane>> lanes, const ArmedCount& armed_cqs,
-                       const os::EventFd& alarm)
-    : armed_cqs_{armed_cqs}, alarm_{alarm} {
+Background::Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
+                       PortMonitor& port)
+    : armed_cqs_{armed_cqs}, alarm_{alarm}, port_{port} {
   for (const auto& lane : lanes) watches_.push_back({lane.get()});
   thread_ = os::start_thread("verbena", [this] {
     while (!stopping_) {
@@ -91,12 +91,14 @@ bool Background::prepare_to_sleep(Time now) {
 
 void Background::wait() {
   waits_.add(alarm_.fd());
+  waits_.add(port_.fd());
   for (const Watch& watch : watches_) waits_.add(watch.lane->control_fd());
   waits_.wait();
 
   const Time now = os::now();
   next_look_ = now + look_interval;
   if (waits_.is_readable(alarm_.fd())) alarm_.clear();
+  if (waits_.is_readable(port_.fd())) port_.current();
   // Even under a lease: a doorbell means that a packet has waited too long.
   for (const Watch& watch : watches_)
     if (waits_.is_readable(watch.lane->control_fd()) && watch.lane->serve_peers())

@@ -1,26 +1,25 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
-#include <span>
 #include <thread>
 #include <vector>
 
 #include "engine/lane.hpp"
+#include "engine/port_monitor.hpp"
 #include "objects/cq.hpp"
 #include "os/wait_set.hpp"
 
 namespace verbena {
 
-// The thread that runs the lanes which the program does not.
+// The thread that runs the lanes which the program does not, and that watches the port.
 //
 // Polling holds a lease on a lane. While it does, this thread keeps off the lane's lock and dozes
 // on a slow tick, and peers ring no doorbell. When the lease lapses, or a CQ is armed, the thread
 // takes over: it runs the lane, spins briefly, and then sleeps with no tick until there is work.
 class Background {
  public:
-  Background(std::span<const std::unique_ptr<Lane>> lanes, const ArmedCount& armed_cqs,
-             const os::EventFd& alarm);
+  Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
+             PortMonitor& port);
   Background(const Background&) = delete;
   ~Background();
 
@@ -42,6 +41,7 @@ class Background {
 
   const ArmedCount& armed_cqs_;
   const os::EventFd& alarm_;
+  PortMonitor& port_;
   std::vector<Watch> watches_;
   os::WaitSet waits_;
   Time spin_until_{};

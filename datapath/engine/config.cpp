@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "engine/limits_option.hpp"
 
 namespace verbena {
 namespace {
@@ -56,7 +57,7 @@ Options Options::from_environment() {
 }
 
 Config Config::parse(const Options& options) {
-  Config config{.netdev = trimmed(options.netdev)};
+  Config config{.netdev = trimmed(options.netdev), .limits = parse_limits(options.limits)};
   std::vector<std::string> eal_arguments = split_words(options.dpdk);
   const std::string addr = trimmed(options.addr);
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "link/dpdk/module.hpp"
+#include "objects/limits.hpp"
 
 namespace verbena {
 
@@ -17,6 +18,7 @@ struct Options {
   std::string dpdk;
   std::string addr;
   std::string counters;
+  std::string limits;
 };
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
@@ -37,6 +39,8 @@ inline constexpr std::array option_table{
                "The DPDK port's IPv4 address, such as 198.18.0.1/24"},
     OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
                "Append each process's packet counters to this file, as a line of JSON"},
+    OptionInfo{&Options::limits, "--limits", "VERBENA_LIMITS", "NAME=N,...",
+               "Lower the device's limits, as in max_qp=64,max_sge=2"},
 };
 
 // The settings, checked. The command and the provider both read them through here.
@@ -47,6 +51,7 @@ struct Config {
   std::string netdev;
   std::optional<dpdk::Settings> dpdk;
   std::filesystem::path counters;
+  Limits limits;
 };
 
 }  // namespace verbena

@@ -6,17 +6,20 @@
 #include <filesystem>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "engine/background.hpp"
 #include "engine/config.hpp"
 #include "engine/lane.hpp"
-#include "engine/port.hpp"
+#include "engine/multicast.hpp"
+#include "engine/port_monitor.hpp"
+#include "engine/registrar.hpp"
+#include "engine/xrc.hpp"
 
 namespace verbena {
 
-// One process's part of the device: the pools, the lanes and the background thread. Control verbs
-// throw an Error. Those of the data path return an errno.
+// One process's part of the device: the pools, the lanes and the background thread. Objects that no
+// lane ever holds are made and destroyed in their pools directly. Control verbs throw an Error, and
+// those of the data path return an errno.
 class Engine {
  public:
   // `modules` is the folder that holds the DPDK link.
@@ -25,56 +28,55 @@ class Engine {
   // Every object must have been destroyed.
   ~Engine();
 
-  const Port& port() const { return port_; }
-  std::uint32_t active_mtu() const;
+  Objects& objects() { return objects_; }
+  PortMonitor& port() { return port_; }
+  Registrar& registrar() { return registrar_; }
+  Multicast& multicast() { return multicast_; }
+  XrcNames& xrc() { return xrc_; }
 
-  Handle<Pd> alloc_pd();
-  void dealloc_pd(Handle<Pd> pd);
+  std::uint32_t active_mtu() { return lanes_.front()->mtu_of(*port_.current()); }
+  CounterReport counters() const;
 
-  Ref<Mr> reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes);
-  // When this returns, nothing reads or writes the memory any more.
-  void dereg_mr(Handle<Mr> mr);
+  Ref<Ah> create_ah(Handle<Pd> pd, const ibv_ah_attr& address);
 
   Ref<Cq> create_cq(Cq::Attributes attributes);
-  int poll_cq(Cq& cq, std::span<ibv_wc> out);
+  // Takes in no packets while completions are waiting, or a fast sender would use up the receives
+  // before the program had the chance to post them again.
+  template <class Out>
+  int poll_cq(Cq& cq, std::span<Out> out) {
+    if (cq.size() < out.size()) run_lanes_of(cq);
+    return cq.poll(out);
+  }
   void arm_cq(Cq& cq, bool solicited_only);
 
-  struct QpRequest {
-    Handle<Pd> pd;
-    Handle<Cq> send_cq;
-    Handle<Cq> recv_cq;
-    ibv_qp_cap cap{};
-    bool signal_all = false;
-    Listener async;
-  };
-  Ref<Qp> create_qp(QpRequest request);
+  Ref<Qp> create_qp(Qp::Attributes attributes);
   void modify_qp(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask);
   // Posts and queries go straight to the QP's lane.
   Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }
 
   // Each consumes the caller's reference, unless it refuses.
-  void destroy(Ref<Cq>& cq);
-  void destroy(Ref<Qp>& qp);
+  void destroy(Ref<Srq>& srq);
+  // A QP lives until its last opener has gone. `element` says which one this is.
+  void destroy(Ref<Qp>& qp, std::uint64_t element);
 
   // For a process that ends with the engine alive, whose other threads may still be using it.
   void on_exit() noexcept;
 
  private:
-  Lane::Destination resolve(const ibv_qp_attr& attr) const;
-
-  const Port port_;
-  os::Fd counters_file_;
-  shm::Registry registry_;
-  ArmedCount armed_cqs_{0};
-  std::atomic<unsigned> next_lane_{0};
+  Lanes make_lanes(const Config& config, const std::filesystem::path& modules);
+  void run_lanes_of(const Cq& cq);
 
   // Each comes after what it depends on, and so goes before it.
-  Pool<Pd> pds_{limits::max_pd};
-  MrTable mrs_;
-  Pool<Cq> cqs_{limits::max_cq};
-  Pool<Qp> qps_{limits::max_qp};
+  PortMonitor port_;
+  os::Fd counters_file_;
+  shm::Registry registry_;
+  Objects objects_;
   os::EventFd background_alarm_;
-  const std::vector<std::unique_ptr<Lane>> lanes_;
+  Lanes lanes_;
+  std::atomic<unsigned> next_lane_{0};
+  Registrar registrar_{objects_, lanes_};
+  Multicast multicast_{objects_, lanes_};
+  XrcNames xrc_{objects_, lanes_, registry_};
   Background background_;
 };
 

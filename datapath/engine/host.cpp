@@ -37,11 +37,13 @@ Bytes bytes_of(const nl_addr* address) {
 }
 
 Interface describe(rtnl_link* link) {
+  constexpr unsigned lower_up = 1U << 16;  // IFF_LOWER_UP, which only the kernel's headers name.
   const unsigned flags = rtnl_link_get_flags(link);
   Interface result{.name = rtnl_link_get_name(link),
                    .mtu = rtnl_link_get_mtu(link),
                    .is_up = (flags & IFF_UP) != 0,
-                   .is_loopback = (flags & IFF_LOOPBACK) != 0};
+                   .is_loopback = (flags & IFF_LOOPBACK) != 0,
+                   .has_carrier = (flags & lower_up) != 0};
   if (const Bytes mac = bytes_of(rtnl_link_get_addr(link)); mac.size() == result.mac.size())
     std::ranges::copy(mac, result.mac.begin());
   return result;
@@ -69,6 +71,22 @@ std::vector<Interface> host_interfaces() {
   interfaces.reserve(by_index.size());
   for (auto& [index, interface] : by_index) interfaces.push_back(std::move(interface));
   return interfaces;
+}
+
+HostWatch::HostWatch()
+    : socket_{socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE),
+              "create a netlink socket"} {
+  const sockaddr_nl groups{.nl_family = AF_NETLINK,
+                           .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+  os::check(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups),
+            "watch the network interfaces");
+}
+
+// What the messages say does not matter, nor whether some were lost: the caller lists all afresh.
+bool HostWatch::take_changes() const {
+  bool any = false;
+  while (recv(socket_.get(), nullptr, 0, 0) >= 0 || errno == ENOBUFS) any = true;
+  return any;
 }
 
 }  // namespace verbena

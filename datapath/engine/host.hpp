@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "os/fd.hpp"
 #include "wire/address.hpp"
 
 namespace verbena {
@@ -15,9 +16,23 @@ struct Interface {
   bool is_up = false;
   bool is_loopback = false;
   std::vector<wire::Gid> addresses;
+  bool has_carrier = true;
 };
 
 // The interfaces of this network namespace, in the kernel's order.
 std::vector<Interface> host_interfaces();
+
+// Hears of changes to those interfaces and their addresses.
+class HostWatch {
+ public:
+  HostWatch();
+
+  int fd() const { return socket_.get(); }
+  // Whether there have been any since the last call.
+  bool take_changes() const;
+
+ private:
+  os::Fd socket_;
+};
 
 }  // namespace verbena

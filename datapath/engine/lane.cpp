@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "os/log.hpp"
+#include "os/mapping.hpp"
 
 namespace verbena {
 namespace {
@@ -16,14 +18,15 @@ constexpr Duration latest_retry = 2ms;
 
 }  // namespace
 
-Lane::Lane(MrTable& mrs, shm::Registry& registry, std::unique_ptr<Link> network,
+Lane::Lane(Objects& objects, shm::Registry& registry, std::unique_ptr<Link> network,
            const os::EventFd& background_alarm)
     : registry_{registry},
       background_alarm_{background_alarm},
       shm_{registry},
       network_{std::move(network)},
       links_{&shm_},
-      scheduler_{mrs} {
+      router_{registry, shm_, network_.get()},
+      scheduler_{objects, router_, os::guarded_copy} {
   if (network_) links_.push_back(network_.get());
 }
 
@@ -37,24 +40,46 @@ Qp::Number Lane::allocate_number() {
   return {numbers_->qpn(numbers_used_++), numbers_};
 }
 
-void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask,
-                  const std::function<Destination(const ibv_qp_attr&)>& resolve) {
+void Lane::follow(const Port& port) {
   std::scoped_lock lock{mutex_};
-  const ibv_qp_attr attr = modified(qp->attr(), wanted, mask);
-  Scheduler::Peer peer;
-  if (attr.qp_state == IBV_QPS_RTR) {
-    const auto [route, is_local] = resolve(attr);
-    peer.origin = is_local ? Origin{shm_index} : Origin{network_index, route.destination};
-    Link& link = *links_[peer.origin.link];
-    if (bytes_of(attr.path_mtu) > link.mtu())
-      throw Error{EINVAL, "path MTU {} does not fit the link to {}; use the port's active MTU, {}",
-                  bytes_of(attr.path_mtu), route.destination.to_string(), link.mtu()};
-    peer.path = link.open_path(route, wire::Qpn{attr.dest_qp_num});
-    if (!is_local) background_alarm_.set();  // There may be a new socket to watch.
-  }
-  scheduler_.modify(qp, attr, std::move(peer));
+  scheduler_.world().port_mtu = mtu_of(port);
+  if (listens_) listen(port);
+}
+
+void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, const Port& port) {
+  std::scoped_lock lock{mutex_};
+  World& world = scheduler_.world();
+  world.now = os::now();
+  const ibv_qp_attr attr = modified(qp->type(), world.objects.limits, qp->attr(), wanted, mask);
+  if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network_ && !listens_)
+    listen(port);
+  scheduler_.modify(qp, attr, mask & IBV_QP_AV ? connect(*qp, attr, port) : Scheduler::Peer{});
   flush_links();
   hand_over();
+}
+
+Scheduler::Peer Lane::connect(const Qp& qp, const ibv_qp_attr& attr, const Port& port) {
+  const auto [route, is_local] = port.resolve(attr.ah_attr, qp.service());
+  const wire::Qpn peer{attr.dest_qp_num};
+  if (is_local) return {shm_.open_path(route, peer), {shm_index}};
+
+  if (bytes_of(attr.path_mtu) > mtu_of(port))
+    throw Error{EINVAL, "path MTU {} does not fit the link to {}; use the port's active MTU, {}",
+                bytes_of(attr.path_mtu), route.destination.to_string(), mtu_of(port)};
+  background_alarm_.set();  // There may be a new socket to watch.
+  return {network_->open_path(route, peer), {network_index, {.source = route.destination}}};
+}
+
+// Without the network, a UD QP is still of use within this host. So it is told, and not refused.
+void Lane::listen(const Port& port) {
+  listens_ = true;
+  background_alarm_.set();
+  try {
+    for (const Port::GidEntry& entry : port.gids())
+      if (!entry.is_empty()) network_->listen(entry.gid);
+  } catch (const Error& error) {
+    os::log(fmt::format("datagrams from other hosts cannot reach this process: {}", error.what()));
+  }
 }
 
 ibv_qp_attr Lane::query(const Qp& qp) {
@@ -69,14 +94,53 @@ void Lane::evict(const Qp& qp) {
   hand_over();
 }
 
-void Lane::evict(const Mr& mr) {
+void Lane::evict(const Srq& srq) {
   std::scoped_lock lock{mutex_};
-  scheduler_.world().mrs.evict(mr);
+  scheduler_.evict(srq);
 }
 
-int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, bool all_or_none) {
+void Lane::evict(const Mr& mr) {
   std::scoped_lock lock{mutex_};
-  const int error = qp.post(list, refused, all_or_none);
+  scheduler_.world().keys.evict(mr);
+}
+
+void Lane::evict(const Mw& mw) {
+  std::scoped_lock lock{mutex_};
+  scheduler_.world().keys.evict(mw);
+}
+
+void Lane::open(Qp& qp, Qp::Opener opener) {
+  std::scoped_lock lock{mutex_};
+  qp.open(std::move(opener));
+}
+
+bool Lane::close(Qp& qp, std::uint64_t element) {
+  std::scoped_lock lock{mutex_};
+  return qp.close(element);
+}
+
+Hold Lane::attach(const wire::Gid& group, wire::Qpn qpn) {
+  Hold hold = hold_until([this, group, qpn] { detach(group, qpn); });
+  std::scoped_lock lock{mutex_};
+  if (!memberships_.contains(group)) {
+    std::vector<Hold> on_each_link;
+    for (Link* link : links_) on_each_link.push_back(link->join(group));
+    memberships_.emplace(group, std::move(on_each_link));
+    background_alarm_.set();  // There may be a new socket to watch.
+  }
+  scheduler_.attach(group, qpn);
+  return hold;
+}
+
+void Lane::detach(const wire::Gid& group, wire::Qpn qpn) {
+  std::scoped_lock lock{mutex_};
+  scheduler_.detach(group, qpn);
+  if (!scheduler_.has_members(group) && memberships_.erase(group) != 0) background_alarm_.set();
+}
+
+int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
+  std::scoped_lock lock{mutex_};
+  const int error = qp.post(list, refused, posting);
   scheduler_.world().now = os::now();
   scheduler_.on_post_send(qp);
   flush_links();
@@ -126,7 +190,7 @@ bool Lane::try_run() {
 bool Lane::prepare_to_sleep(os::WaitSet& waits) {
   std::scoped_lock lock{mutex_};
   const Time now = os::now();
-  for (Link* link : links_)
+  for (Link* link : std::span{links_}.subspan(held_.empty() ? shm_index : network_index))
     if (!link->prepare_to_sleep(waits, now)) return false;
 
   sleep_ = {has_work(), scheduler_.next_deadline()};
@@ -150,9 +214,11 @@ bool Lane::run() {
   return progress;
 }
 
+// Only on shared memory may a packet wait. There the wait costs the peers of other QPs no retries.
 bool Lane::receive(unsigned link_index) {
   Link& link = *links_[link_index];
-  const std::span<const Arrival> arrivals = link.receive();
+  const bool may_wait = link_index == shm_index;
+  const auto arrivals = may_wait && !held_.empty() ? std::exchange(held_, {}) : link.receive();
   if (arrivals.empty()) return false;
 
   LinkCounters& counters = link.counters();
@@ -162,9 +228,12 @@ bool Lane::receive(unsigned link_index) {
       ++counters.malformed_pkts;
       continue;
     }
+    if (!scheduler_.deliver(packet, {link_index, arrival.route}, may_wait)) {
+      held_ = arrivals.subspan(&arrival - arrivals.data());
+      return held_.size() != arrivals.size();
+    }
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
-    scheduler_.deliver(packet, {link_index, arrival.source});
   }
   link.release();
   return true;

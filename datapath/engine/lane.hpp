@@ -3,11 +3,13 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
-#include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "engine/counter_report.hpp"
+#include "engine/port.hpp"
+#include "engine/router.hpp"
 #include "link/link.hpp"
 #include "link/shm/registry.hpp"
 #include "link/shm/shm_link.hpp"
@@ -19,32 +21,39 @@ namespace verbena {
 // The unit of locking: one mutex over a set of QPs with their timers, run queue and links. Whoever
 // holds it runs the tasks, be that a thread of the program or the background thread.
 //
-// The lock order is lane, then CQ, then pool. No thread ever holds two lanes.
+// The lock order is lane, then window or SRQ, then CQ, then pool. No thread ever holds two lanes.
 class Lane {
  public:
   // `network` may be null. The lane sets `background_alarm` when it needs the background thread.
-  Lane(MrTable& mrs, shm::Registry& registry, std::unique_ptr<Link> network,
+  Lane(Objects& objects, shm::Registry& registry, std::unique_ptr<Link> network,
        const os::EventFd& background_alarm);
 
   // Null if the device serves this host only.
   const Link* network() const { return network_.get(); }
+  std::uint32_t mtu_of(const Port& port) const {
+    return std::min(port.mtu(), links_.back()->mtu());
+  }
+  // Takes in a change of the port.
+  void follow(const Port& port);
 
   // For the program's threads.
 
   Qp::Number allocate_number();
-  // Where a QP's packets should go, given its attributes for RTR.
-  struct Destination {
-    wire::Route route;
-    bool is_local = false;
-  };
-  void modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask,
-              const std::function<Destination(const ibv_qp_attr&)>& resolve);
+  void modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, const Port& port);
   ibv_qp_attr query(const Qp& qp);
   // Each drops the lane's references to an object that is being destroyed.
   void evict(const Qp& qp);
+  void evict(const Srq& srq);
   void evict(const Mr& mr);
+  void evict(const Mw& mw);
 
-  int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, bool all_or_none);
+  // As the QP's own.
+  void open(Qp& qp, Qp::Opener opener);
+  bool close(Qp& qp, std::uint64_t element);
+  // The QP gets the group's datagrams while the hold lasts. Dropping it takes the lane's lock.
+  Hold attach(const wire::Gid& group, wire::Qpn qpn);
+
+  int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting);
   int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused);
   // Runs the lane, unless another thread is at it, and renews the program's lease on it.
   void poll();
@@ -70,10 +79,13 @@ class Lane {
     Time until = never;
   };
 
+  Scheduler::Peer connect(const Qp& qp, const ibv_qp_attr& attr, const Port& port);
+  void listen(const Port& port);
+  void detach(const wire::Gid& group, wire::Qpn qpn);
   bool run();
   bool receive(unsigned link_index);
   void flush_links();
-  bool has_work() const { return scheduler_.has_runnable() || link_backlog_; }
+  bool has_work() const { return scheduler_.has_runnable() || link_backlog_ || !held_.empty(); }
   void hand_over();
 
   shm::Registry& registry_;
@@ -84,12 +96,20 @@ class Lane {
   shm::ShmLink shm_;
   const std::unique_ptr<Link> network_;
   std::vector<Link*> links_;
-  Scheduler scheduler_;  // After the links, which must outlive its paths.
+  // These come after the links, which must outlive paths and memberships.
+  LaneRouter router_;
+  Scheduler scheduler_;
+  std::map<wire::Gid, std::vector<Hold>> memberships_;  // In multicast groups, on each link.
+
+  std::span<const Arrival> held_;  // The rest of a burst, whose first packet waits for a receive.
+  bool listens_ = false;           // For datagrams, at every address of the port.
   std::shared_ptr<const shm::Registry::Block> numbers_;
   std::uint32_t numbers_used_ = 0;
   bool link_backlog_ = false;
   Time last_progress_{};
   Sleep sleep_;
 };
+
+using Lanes = std::vector<std::unique_ptr<Lane>>;
 
 }  // namespace verbena

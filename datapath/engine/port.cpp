@@ -1,6 +1,7 @@
 #include "engine/port.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "wire/frame.hpp"
@@ -10,11 +11,13 @@ namespace {
 
 using wire::Gid;
 
+constexpr std::uint8_t default_hop_limit = 64;
+
 bool has_ipv4(const Interface& interface) {
   return std::ranges::any_of(interface.addresses, &Gid::is_ipv4);
 }
 
-const Interface& usable_netdev(const std::string& name, const std::vector<Interface>& host) {
+void check_usable(const std::string& name, const std::vector<Interface>& host) {
   const auto found = std::ranges::find(host, name, &Interface::name);
   if (found == host.end()) {
     std::string names;
@@ -30,7 +33,6 @@ const Interface& usable_netdev(const std::string& name, const std::vector<Interf
   if (wire::path_mtu_within(found->mtu) == 0)
     throw Error{EINVAL, "--netdev {:?}: MTU {} is too small for RoCEv2; raise it with `ip link`",
                 name, found->mtu};
-  return *found;
 }
 
 // A DPDK port is a host of its own. Its identity follows from its address, so that the device can
@@ -58,23 +60,56 @@ std::vector<Interface> ranked(std::vector<Interface> host) {
 
 }  // namespace
 
-Port::Port(const Config& config, const std::vector<Interface>& host) {
+Port::Port(const Config& config, const std::vector<Interface>& host)
+    : has_network_{config.dpdk || !config.netdev.empty()} {
+  if (!config.netdev.empty()) check_usable(config.netdev, host);
+  follow(config, host);
+}
+
+void Port::follow(const Config& config, const std::vector<Interface>& host) {
+  local_.clear();
   if (config.dpdk) {
     fill_table({dpdk_interface(config.dpdk->address.address)});
-    for (const GidEntry& entry : gids_) local_.push_back(entry.gid);
-    return;
+  } else if (config.netdev.empty()) {
+    fill_table(ranked(host));
+  } else {
+    const auto found = std::ranges::find(host, config.netdev, &Interface::name);
+    const Interface netdev = found != host.end() ? *found : Interface{};
+    const std::uint32_t mtu = wire::path_mtu_within(netdev.mtu);
+    is_active_ = netdev.is_up && netdev.has_carrier && mtu != 0;
+    mtu_ = std::max(mtu, wire::min_mtu);
+    fill_table({netdev});
   }
 
+  for (const GidEntry& entry : gids_) local_.push_back(entry.gid);
+  if (config.dpdk) return;
   for (const Interface& interface : host) {
     local_.insert(local_.end(), interface.addresses.begin(), interface.addresses.end());
     local_.push_back(Gid::link_local(wire::guid_of(interface.mac)));
   }
-  if (config.netdev.empty()) {
-    fill_table(ranked(host));
-  } else {
-    const Interface& netdev = usable_netdev(config.netdev, host);
-    netdev_mtu_ = wire::path_mtu_within(netdev.mtu);
-    fill_table({netdev});
+}
+
+void Port::fill_table(const std::vector<Interface>& interfaces) {
+  const Interface& main = interfaces.front();
+  if (gids_.empty()) guid_ = wire::guid_of(main.mac);
+  const auto link_local = std::ranges::find_if(main.addresses, &Gid::is_link_local);
+  std::vector<GidEntry> wanted{
+      {link_local != main.addresses.end() ? *link_local : Gid::link_local(guid_), main.name}};
+  for (const bool ipv4 : {true, false})
+    for (const Interface& interface : interfaces)
+      for (const Gid& gid : interface.addresses)
+        if (gid.is_ipv4() == ipv4 && gid != wanted.front().gid)
+          wanted.push_back({gid, interface.name});
+
+  for (GidEntry& entry : gids_)
+    if (std::ranges::find(wanted, entry) == wanted.end()) entry = {};
+  for (const GidEntry& entry : wanted) {
+    if (std::ranges::find(gids_, entry) != gids_.end()) continue;
+    const auto first = gids_.begin() + (entry == wanted.front() ? 0 : 1);
+    if (const auto free = std::find(first, gids_.end(), GidEntry{}); free != gids_.end())
+      *free = entry;
+    else if (gids_.size() + 1 < gid_table_size)
+      gids_.push_back(entry);
   }
 }
 
@@ -82,18 +117,43 @@ bool Port::is_local(const Gid& gid) const {
   return gid.is_loopback() || std::ranges::find(local_, gid) != local_.end();
 }
 
-void Port::fill_table(const std::vector<Interface>& interfaces) {
-  const Interface& main = interfaces.front();
-  guid_ = wire::guid_of(main.mac);
-  const auto link_local = std::ranges::find_if(main.addresses, &Gid::is_link_local);
-  gids_.push_back(
-      {link_local != main.addresses.end() ? *link_local : Gid::link_local(guid_), main.name});
+Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) const {
+  const ibv_global_route& grh = address.grh;
+  const auto to = std::bit_cast<Gid>(grh.dgid);
+  const bool is_datagram = service == wire::Service::ud;
+  require(address.is_global, "RoCE needs a GRH: set is_global and a destination GID");
+  require(address.port_num == only_port, "no such port in the address");
+  require(to.is_unicast() || (is_datagram && to.is_multicast()),
+          "the destination GID is not a host's address");
 
-  for (const bool ipv4 : {true, false})
-    for (const Interface& interface : interfaces)
-      for (const Gid& gid : interface.addresses)
-        if (gid.is_ipv4() == ipv4 && gid != gids_.front().gid && gids_.size() + 1 < gid_table_size)
-          gids_.push_back({gid, interface.name});
+  const Destination destination{
+      {.source = source_for(to, grh.sgid_index),
+       .destination = to,
+       .flow_label = grh.flow_label & wire::Route::max_flow_label,
+       .traffic_class = grh.traffic_class,
+       .hop_limit = grh.hop_limit != 0 ? grh.hop_limit : default_hop_limit},
+      to.is_multicast() ? !has_network_ : is_local(to)};
+  if (!destination.is_local && !has_network_)
+    throw Error{ENETUNREACH, "{} is not on this host; pass --netdev IF to reach the network",
+                to.to_string()};
+  // A connection within this host never has an IP header.
+  if (const Gid& from = destination.route.source;
+      from.is_ipv4() != to.is_ipv4() && (is_datagram || !destination.is_local))
+    throw Error{EINVAL,
+                "{} cannot be reached from GID {} ({}); choose a GID of the same IP version",
+                to.to_string(), grh.sgid_index, from.to_string()};
+  return destination;
+}
+
+// Programs give a group whichever GID they have, so one of the group's IP version stands in.
+Gid Port::source_for(const Gid& destination, std::size_t index) const {
+  require(index < gids_.size() && !gids_[index].is_empty(), "no GID at sgid_index");
+  const auto suits = [&](const GidEntry& entry) {
+    return !entry.is_empty() && entry.gid.is_ipv4() == destination.is_ipv4();
+  };
+  const auto other = std::ranges::find_if(gids_, suits);
+  const bool needs_other = destination.is_multicast() && !suits(gids_[index]);
+  return needs_other && other != gids_.end() ? other->gid : gids_[index].gid;
 }
 
 }  // namespace verbena

@@ -6,7 +6,8 @@
 
 #include "engine/config.hpp"
 #include "engine/host.hpp"
-#include "wire/address.hpp"
+#include "objects/ah.hpp"
+#include "wire/packet.hpp"
 
 namespace verbena {
 
@@ -17,28 +18,39 @@ class Port {
   static constexpr std::size_t gid_table_size = 16;
 
   struct GidEntry {
+    friend bool operator==(const GidEntry&, const GidEntry&) = default;
+    bool is_empty() const { return gid == wire::Gid{}; }
+
     wire::Gid gid;
     std::string interface;  // Empty if the kernel has no such interface.
   };
 
   // Throws an Error if `--netdev` names an interface that cannot be used.
   Port(const Config& config, const std::vector<Interface>& host);
+  // Takes in a change of the host. The GUID stays, and so does the index of each GID that remains.
+  void follow(const Config& config, const std::vector<Interface>& host);
 
   const wire::Guid& guid() const { return guid_; }
   // By convention, entry 0 is link-local and entry 1 the first IPv4 address.
   const std::vector<GidEntry>& gids() const { return gids_; }
+  bool is_active() const { return is_active_; }
   // The largest path MTU that the `--netdev` interface carries.
-  std::uint32_t netdev_mtu() const { return netdev_mtu_; }
+  std::uint32_t mtu() const { return mtu_; }
 
   bool is_local(const wire::Gid& gid) const;
+  // The destination GID chooses the link. Throws an Error if the address leads nowhere.
+  Destination resolve(const ibv_ah_attr& address, wire::Service service) const;
 
  private:
   void fill_table(const std::vector<Interface>& interfaces);
+  wire::Gid source_for(const wire::Gid& destination, std::size_t index) const;
 
+  bool has_network_;
   wire::Guid guid_{};
   std::vector<GidEntry> gids_;
   std::vector<wire::Gid> local_;
-  std::uint32_t netdev_mtu_ = 0;
+  bool is_active_ = true;
+  std::uint32_t mtu_ = wire::max_mtu;
 };
 
 }  // namespace verbena

@@ -6,10 +6,11 @@
 
 #include "base/bytes.hpp"
 #include "base/counters.hpp"
+#include "base/hold.hpp"
 #include "base/time.hpp"
 #include "os/wait_set.hpp"
 #include "wire/address.hpp"
-#include "wire/headers.hpp"
+#include "wire/packet.hpp"
 #include "wire/path.hpp"
 
 namespace verbena {
@@ -17,7 +18,7 @@ namespace verbena {
 // A packet that has passed its link's own checks, and is not parsed yet.
 struct Arrival {
   Bytes packet;
-  wire::Gid source;  // Zero on shared memory.
+  wire::Route route;  // On shared memory, only datagrams have one.
 };
 
 // Moves packets for one lane, and is only ever called under that lane's lock. Each call handles a
@@ -30,9 +31,15 @@ class Link {
   virtual ~Link() = default;
 
   virtual std::string_view name() const = 0;
-  // The largest path MTU that it carries.
-  virtual std::uint32_t mtu() const = 0;
+  // The largest path MTU that it carries, if the interface allows.
+  virtual std::uint32_t mtu() const { return wire::max_mtu; }
+  // Throws an Error if `open_path` could never take this route. It needs no lock.
+  virtual void check_route(const wire::Route& /*route*/) const {}
   virtual std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) = 0;
+  // Takes packets for this address from anyone, even if no path starts there.
+  virtual void listen(const wire::Gid& /*address*/) {}
+  // Takes a multicast group's packets, for as long as the hold lasts.
+  virtual Hold join(const wire::Gid& group) = 0;
 
   // The packets stay where they are until `release`.
   virtual std::span<const Arrival> receive() = 0;

@@ -1,37 +1,51 @@
 #include "objects/cq.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
 
-#include "base/error.hpp"
-#include "objects/limits.hpp"
-
 namespace verbena {
-namespace {
 
-std::uint32_t checked_size(std::uint32_t entries) {
-  require(entries >= 1 && entries <= limits::max_cqe, "CQ size out of range");
-  return entries;
-}
-
-}  // namespace
-
-Cq::Cq(Attributes attributes, unsigned home_lane, ArmedCount& armed_count)
+Cq::Cq(Attributes attributes, const Limits& limits, unsigned home_lane, ArmedCount& armed_count)
     : channel_{std::move(attributes.channel)},
       async_{std::move(attributes.async)},
+      parent_domain_{std::move(attributes.parent_domain)},
+      clock_{attributes.clock},
+      ignores_overrun_{attributes.ignores_overrun},
+      max_entries_{limits.max_cqe},
       home_lane_{home_lane},
       armed_count_{armed_count},
-      entries_{checked_size(attributes.entries)} {}
+      entries_{make_ring(attributes.entries)} {}
 
 Cq::~Cq() { set_armed(Armed::no); }
 
+Ring<Completion> Cq::make_ring(std::uint32_t entries) const {
+  require(entries >= 1 && entries <= max_entries_, "CQ size out of range");
+  return Ring<Completion>{entries, max_entries_, Pd::memory_of(parent_domain_.get())};
+}
+
+std::uint32_t Cq::capacity() {
+  std::scoped_lock lock{mutex_};
+  return entries_.capacity();
+}
+
+void Cq::resize(std::uint32_t entries) {
+  // Made and freed outside the lock, since that may call the program's allocator.
+  Ring<Completion> aside = make_ring(entries);
+  std::scoped_lock lock{mutex_};
+  require(entries >= entries_.size(), "the CQ holds more completions than that");
+  aside.take_over(entries_);
+  std::swap(entries_, aside);
+}
+
 bool Cq::push(const ibv_wc& completion, bool solicited) {
   std::scoped_lock lock{mutex_};
+  if (ignores_overrun_ && entries_.full()) entries_.pop();
   if (overrun_.load() || entries_.full()) [[unlikely]] {
     if (!overrun_.exchange(true)) async_.raise(IBV_EVENT_CQ_ERR);
     return false;
   }
-  entries_.push(completion);
+  entries_.push({completion, clock_ ? clock_() : Time{}});
   size_.store(entries_.size(), std::memory_order_relaxed);
 
   // An error counts as solicited.
@@ -43,13 +57,17 @@ bool Cq::push(const ibv_wc& completion, bool solicited) {
   return true;
 }
 
-int Cq::poll(std::span<ibv_wc> out) {
+int Cq::poll(std::span<ibv_wc> out) { return take(out, &Completion::wc); }
+int Cq::poll(std::span<Completion> out) { return take(out, std::identity{}); }
+
+template <class Out, class Part>
+int Cq::take(std::span<Out> out, Part part) {
   if (size() == 0 && !overrun_.load()) return 0;
   std::scoped_lock lock{mutex_};
   if (entries_.empty() && overrun_.load()) return -EOVERFLOW;
   out = out.first(std::min<std::size_t>(out.size(), entries_.size()));
-  for (ibv_wc& completion : out) {
-    completion = entries_.front();
+  for (Out& completion : out) {
+    completion = std::invoke(part, entries_.front());
     entries_.pop();
   }
   size_.store(entries_.size(), std::memory_order_relaxed);
@@ -66,7 +84,7 @@ void Cq::purge(wire::Qpn qpn) {
   std::scoped_lock lock{mutex_};
   auto kept = entries_.head();
   for (auto index = entries_.head(); index != entries_.tail(); ++index)
-    if (wire::Qpn{entries_[index].qp_num} != qpn) entries_[kept++] = entries_[index];
+    if (wire::Qpn{entries_[index].wc.qp_num} != qpn) entries_[kept++] = entries_[index];
   entries_.truncate(kept);
   size_.store(entries_.size(), std::memory_order_relaxed);
 }

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <span>
 
+#include "base/time.hpp"
 #include "objects/event.hpp"
-#include "objects/pooled.hpp"
+#include "objects/limits.hpp"
+#include "objects/pd.hpp"
 #include "objects/ring.hpp"
 #include "wire/headers.hpp"
 
@@ -15,6 +17,11 @@ namespace verbena {
 // How many of a device's CQs wait for an event. While any does, the program may be asleep.
 using ArmedCount = Sync::Atomic<std::uint32_t>;
 
+struct Completion {
+  ibv_wc wc;
+  Time timestamp;
+};
+
 // A completion queue. QPs of several lanes may feed it, so it has a lock of its own.
 class Cq {
  public:
@@ -22,13 +29,18 @@ class Cq {
     std::uint32_t entries = 0;
     Listener channel;
     Listener async;
+    Dependency<Pd> parent_domain;  // Optional.
+    Time (*clock)() = nullptr;     // If set, completions get a timestamp.
+    bool ignores_overrun = false;  // A full CQ then loses its oldest completion, and goes on.
   };
 
-  Cq(Attributes attributes, unsigned home_lane, ArmedCount& armed_count);
+  Cq(Attributes attributes, const Limits& limits, unsigned home_lane, ArmedCount& armed_count);
   Cq(const Cq&) = delete;
   ~Cq();
 
-  std::uint32_t capacity() const { return entries_.capacity(); }
+  std::uint32_t capacity();
+  // Keeps the completions that it holds. Throws a Refusal if they would not fit.
+  void resize(std::uint32_t entries);
   // A hint, read without the lock.
   std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
 
@@ -36,6 +48,7 @@ class Cq {
   [[nodiscard]] bool push(const ibv_wc& completion, bool solicited);
   // How many it wrote, or -EOVERFLOW when an overrun CQ has none left.
   int poll(std::span<ibv_wc> out);
+  int poll(std::span<Completion> out);
   // Asks for one event on the channel.
   void arm(bool solicited_only);
   void purge(wire::Qpn qpn);
@@ -49,10 +62,17 @@ class Cq {
  private:
   enum class Armed : std::uint8_t { no, for_solicited, for_any };
 
+  Ring<Completion> make_ring(std::uint32_t entries) const;
+  template <class Out, class Part>
+  int take(std::span<Out> out, Part part);
   void set_armed(Armed armed);
 
   const Listener channel_;
   const Listener async_;
+  const Dependency<Pd> parent_domain_;
+  Time (*const clock_)();
+  const bool ignores_overrun_;
+  const std::uint32_t max_entries_;
   const unsigned home_lane_;
   ArmedCount& armed_count_;
   Sync::Atomic<unsigned> feeding_lanes_{0};
@@ -60,7 +80,7 @@ class Cq {
   Sync::Atomic<bool> overrun_{false};
 
   Sync::Mutex mutex_;
-  Ring<ibv_wc> entries_;
+  Ring<Completion> entries_;
   Armed armed_ = Armed::no;
 };
 

@@ -1,88 +1,91 @@
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <cstdint>
 #include <optional>
+#include <variant>
 
 #include "base/bytes.hpp"
-#include "objects/limits.hpp"
+#include "objects/dm.hpp"
 #include "objects/pd.hpp"
-#include "objects/pooled.hpp"
+#include "objects/range.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena {
 
-// Addresses as requests give them. This is the only place that compares them, and it never adds a
-// length to an address, so nothing can wrap.
-struct Range {
-  bool contains(const Range& inner) const {
-    return inner.start >= start && inner.length <= length &&
-           inner.start - start <= length - inner.length;
-  }
+class Mr;
+class Mw;
 
-  std::uint64_t start = 0;
-  std::uint64_t length = 0;
+// Regions and windows share one key space.
+using MemoryKeys = KeyTable<std::variant<Handle<Mr>, Handle<Mw>>>;
+
+constexpr std::uint32_t stem_of(wire::Key key) {
+  return MemoryKeys::stem(static_cast<std::uint32_t>(key));
+}
+
+// The handle of the T that has this key's stem, or the null handle.
+template <class T>
+Handle<T> handle_of(MemoryKeys& keys, wire::Key key) {
+  const auto name = keys.find(stem_of(key));
+  const auto* handle = std::get_if<Handle<T>>(&name);
+  return handle ? *handle : Handle<T>{};
+}
+
+// The program's memory, once a key has granted it.
+struct Memory {
+  MutableBytes bytes;
+  bool on_demand = false;  // It may have holes, so only a guarded copy may touch it.
 };
 
-// A memory region. It never changes, so any thread with a reference may use it.
+// A memory region. It changes only while the pool hides it, so it is read without a lock.
 class Mr {
  public:
   struct Attributes {
-    MutableBytes memory;
-    std::uint64_t iova = 0;  // The address that requests use for its first byte.
-    unsigned access = 0;     // ibv_access_flags
+    // Throws a Refusal unless an MR can have these.
+    void check() const;
+    bool is_on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
+    // The addresses that requests use.
+    Range range() const { return {access & IBV_ACCESS_ZERO_BASED ? 0 : iova, memory.length}; }
+
+    Range memory;  // An implicit on-demand MR spans all addresses, which no pointer can.
+    std::uint64_t iova = 0;
+    unsigned access = 0;  // ibv_access_flags
   };
 
-  // Throws a Refusal unless an MR can have these attributes.
-  static void check(const Attributes& attributes);
-
-  Mr(Dependency<Pd> pd, KeyTable<Mr>::Lease key, const Attributes& attributes)
-      : pd_{std::move(pd)}, key_{std::move(key)}, attributes_{attributes} {}
+  Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes, Dependency<Dm> dm = {})
+      : key_{std::move(key)},
+        pd_{std::move(pd)},
+        dm_{std::move(dm)},
+        protection_{pd_->protection()},
+        attributes_{attributes} {}
 
   // Both the L_Key and the R_Key.
   wire::Key key() const { return wire::Key{key_.key()}; }
+  Protection protection() const { return protection_; }
+  const Attributes& attributes() const { return attributes_; }
+  bool is_device_memory() const { return static_cast<bool>(dm_); }
 
-  // The memory under `range`, if a QP of `pd` has the rights `access` to all of it.
-  std::optional<MutableBytes> translate(const Pd& pd, Range range, unsigned access) const {
-    const auto& [memory, iova, granted] = attributes_;
-    if (&pd != pd_.get() || (granted & access) != access ||
-        !Range{iova, memory.size()}.contains(range))
+  // The memory under `range`, if a QP of `protection` has the rights `access` to all of it.
+  std::optional<Memory> translate(Protection protection, Range range, unsigned access) const {
+    const Range whole = attributes_.range();
+    if (protection != protection_ || (attributes_.access & access) != access ||
+        !whole.contains(range))
       return std::nullopt;
-    return memory.subspan(range.start - iova, range.length);
+    const std::uintptr_t address = attributes_.memory.start + (range.start - whole.start);
+    return Memory{{reinterpret_cast<std::byte*>(address), range.length},
+                  attributes_.is_on_demand()};
   }
 
+  // Only from Pool::modify. With an empty `pd` it stays in its own.
+  void change(Dependency<Pd> pd, const Attributes& attributes);
+
  private:
+  MemoryKeys::Lease key_;
   Dependency<Pd> pd_;
-  KeyTable<Mr>::Lease key_;
+  Dependency<Dm> dm_;
+  Protection protection_;
   Attributes attributes_;
-};
-
-// The pool of MRs, and the keys that name them on the wire.
-struct MrTable {
-  explicit MrTable(std::uint32_t seed) : keys{seed} {}
-
-  Ref<Mr> create(Dependency<Pd> pd, const Mr::Attributes& attributes);
-
-  KeyTable<Mr> keys;
-  Pool<Mr> pool{limits::max_mr};
-};
-
-// One lane's view of the MRs. What it returns is valid while the lane stays locked, because
-// deregistration has to lock the lane to evict from this cache.
-class MrCache {
- public:
-  explicit MrCache(MrTable& table) : table_{table} {}
-
-  std::optional<MutableBytes> translate(wire::Key key, const Pd& pd, Range range, unsigned access) {
-    const auto name = static_cast<std::uint32_t>(key);
-    const Mr* mr = cache_.find(name, [&] { return table_.pool.find(table_.keys.find(name)); });
-    return mr ? mr->translate(pd, range, access) : std::nullopt;
-  }
-
-  void evict(const Mr& mr) { cache_.evict(static_cast<std::uint32_t>(mr.key())); }
-
- private:
-  MrTable& table_;
-  RefCache<Mr> cache_;
 };
 
 }  // namespace verbena

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <utility>
+
+#include "base/error.hpp"
 #include "pool/key_table.hpp"
 #include "pool/pool.hpp"
 #include "pool/ref_cache.hpp"
@@ -16,9 +19,52 @@ template <class T>
 using Ref = pool::Ref<T, Sync>;
 template <class T>
 using Dependency = pool::Dependency<T, Sync>;
-template <class T>
-using KeyTable = pool::KeyTable<T, Sync>;
+template <class Name>
+using KeyTable = pool::KeyTable<Name, Sync>;
 template <class T>
 using RefCache = pool::RefCache<T, Sync>;
+
+// The pool's steps as the verbs take them: each throws the Refusal that a program expects.
+
+template <class T>
+auto reserve(Pool<T>& pool) {
+  auto reservation = pool.reserve();
+  require(static_cast<bool>(reservation), "the device's limit for such objects is reached", ENOMEM);
+  return reservation;
+}
+
+template <class T, class... Args>
+Ref<T> create(Pool<T>& pool, Args&&... args) {
+  auto reservation = reserve(pool);
+  reservation.construct(std::forward<Args>(args)...);
+  return std::move(reservation).publish();
+}
+
+// For an object whose constructor first takes a key that names it.
+template <class T, class Name, class... Args>
+Ref<T> create_with_key(Pool<T>& pool, KeyTable<Name>& keys, Args&&... args) {
+  auto reservation = reserve(pool);
+  reservation.construct(keys.lease(reservation.handle()), std::forward<Args>(args)...);
+  return std::move(reservation).publish();
+}
+
+// Empty for the null handle, which stands for an optional object that is left out.
+template <class T>
+Dependency<T> depend_on(Pool<T>& pool, Handle<T> handle) {
+  Dependency<T> dependency = pool.depend_on(handle);
+  require(dependency || handle == Handle<T>{}, "no such object");
+  return dependency;
+}
+
+inline void require(pool::Outcome outcome) {
+  require(outcome != pool::Outcome::busy, "other objects still use it", EBUSY);
+  require(outcome != pool::Outcome::unknown, "no such object");
+}
+
+// Consumes the caller's reference, unless it refuses.
+template <class T>
+void destroy(Pool<T>& pool, Ref<T>& object) {
+  require(pool.destroy(object.handle(), [&](T&) { object = {}; }));
+}
 
 }  // namespace verbena

@@ -1,61 +1,50 @@
 #include "objects/qp.hpp"
 
-#include "base/error.hpp"
-#include "objects/limits.hpp"
-
 namespace verbena {
 namespace {
 
-std::uint32_t at_most(std::uint32_t limit, std::uint32_t value) {
-  require(value <= limit, "a QP capability is past the device's limit");
-  return value;
+ReceiveQueue make_receive_queue(bool borrows, const ibv_qp_cap& cap, const Limits& limits,
+                                const Pd* pd) {
+  const QueueSize one_of_any_srq{1, limits.max_srq_sge};
+  if (borrows) return {one_of_any_srq, one_of_any_srq, Pd::memory_of(pd)};
+  return {
+      {cap.max_recv_wr, cap.max_recv_sge}, {limits.max_qp_wr, limits.max_sge}, Pd::memory_of(pd)};
 }
 
-ibv_wc_opcode completion_opcode(wire::Operation operation) {
-  switch (operation) {
-    case wire::Operation::write: return IBV_WC_RDMA_WRITE;
-    case wire::Operation::read: return IBV_WC_RDMA_READ;
-    case wire::Operation::compare_swap: return IBV_WC_COMP_SWAP;
-    case wire::Operation::fetch_add: return IBV_WC_FETCH_ADD;
-    default: return IBV_WC_SEND;
-  }
-}
-
-template <class Queue, class Request>
-int post_list(Queue& queue, bool state_allows, Request* list, Request*& refused) {
-  for (Request* request = list; request; request = request->next) {
-    if (const int error = state_allows ? queue.post(*request) : EINVAL) {
-      refused = request;
-      return error;
-    }
-  }
-  return 0;
+QueueSize send_queue_size(ibv_qp_type type, const ibv_qp_cap& cap) {
+  if (type == IBV_QPT_XRC_RECV) return {};
+  return {cap.max_send_wr, cap.max_send_sge, cap.max_inline_data};
 }
 
 }  // namespace
 
-Qp::Qp(Number number, Attributes attributes)
+Qp::Qp(Number number, Attributes attributes, const Limits& limits)
     : number_{std::move(number)},
+      type_{attributes.type},
+      service_{service_of(type_)},
+      lane_{attributes.lane()},
       pd_{std::move(attributes.pd)},
       send_cq_{std::move(attributes.send_cq)},
       recv_cq_{std::move(attributes.recv_cq)},
-      lane_{send_cq_->home_lane()},
+      srq_{std::move(attributes.srq)},
+      protection_{pd_ ? pd_->protection() : Protection{}},
+      domain_{attributes.creator.xrcd ? attributes.creator.xrcd->domain.get() : nullptr},
       signal_all_{attributes.signal_all},
-      async_{std::move(attributes.async)},
-      sq_{at_most(limits::max_qp_wr, attributes.cap.max_send_wr),
-          at_most(limits::max_sge, attributes.cap.max_send_sge),
-          at_most(limits::max_inline_data, attributes.cap.max_inline_data)},
-      rq_{at_most(limits::max_qp_wr, attributes.cap.max_recv_wr),
-          at_most(limits::max_sge, attributes.cap.max_recv_sge)} {
-  send_cq_->add_feeding_lane(lane_);
-  recv_cq_->add_feeding_lane(lane_);
+      sq_{service_, send_queue_size(type_, attributes.cap), limits, pd_.get()},
+      rq_{make_receive_queue(srq_ || !recv_cq_, attributes.cap, limits, pd_.get())} {
+  require(!srq_ || !srq_->domain(), "an XRC SRQ is not attached to QPs");
+  open(std::move(attributes.creator));
+  for (Cq* cq : {send_cq_.get(), recv_cq_.get()})
+    if (cq) cq->add_feeding_lane(lane_);
 }
 
 ibv_qp_cap Qp::cap() const {
+  if (type_ == IBV_QPT_XRC_RECV) return {};
+  const bool has_own_receives = recv_cq_ && !srq_;
   return {.max_send_wr = sq_.capacity(),
-          .max_recv_wr = rq_.capacity(),
+          .max_recv_wr = has_own_receives ? rq_.capacity() : 0,
           .max_send_sge = sq_.max_sge(),
-          .max_recv_sge = rq_.max_sge(),
+          .max_recv_sge = has_own_receives ? rq_.max_sge() : 0,
           .max_inline_data = sq_.max_inline()};
 }
 
@@ -63,60 +52,108 @@ void Qp::apply(const ibv_qp_attr& attr) {
   attr_ = attr;
   if (state() != IBV_QPS_RESET) return;
   sq_.clear();
-  rq_.clear();
+  select_xrc_srq({});
+  last_wqe_reached_ = false;
   purge_completions();
 }
 
 void Qp::purge_completions() {
-  send_cq_->purge(number());
-  recv_cq_->purge(number());
+  for (Cq* cq : {send_cq_.get(), recv_cq_.get()})
+    if (cq) cq->purge(number());
 }
 
-// In the error state both queues accept requests, only to flush them.
-int Qp::post(ibv_send_wr* list, ibv_send_wr*& refused, bool all_or_none) {
+// From RTS on, each state takes requests: to send them, to hold them, or to flush them.
+int Qp::post(ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
+  const bool takes_them = send_cq_ && state() >= IBV_QPS_RTS;
   const auto start = sq_.tail();
-  const int error = post_list(sq_, state() == IBV_QPS_RTS || state() == IBV_QPS_ERR, list, refused);
-  if (error != 0 && all_or_none) sq_.truncate(start);
-  if (state() == IBV_QPS_ERR) flush();
+  const int error = post_each(list, refused, [&](const ibv_send_wr& one) {
+    return takes_them ? sq_.post(one, posting) : EINVAL;
+  });
+  if (error != 0 && posting == Posting::batch) sq_.truncate(start);
+  if (state() >= IBV_QPS_SQE) flush();
   return error;
 }
 
 int Qp::post(ibv_recv_wr* list, ibv_recv_wr*& refused) {
-  const int error = post_list(rq_, state() != IBV_QPS_RESET, list, refused);
+  const bool takes_them = recv_cq_ && !srq_ && state() != IBV_QPS_RESET;
+  const int error = post_each(
+      list, refused, [&](const ibv_recv_wr& one) { return takes_them ? rq_.post(one) : EINVAL; });
   if (state() == IBV_QPS_ERR) flush();
   return error;
 }
 
+void Qp::select_xrc_srq(Ref<Srq> srq) {
+  rq_.clear();
+  xrc_srq_ = std::move(srq);
+}
+
 void Qp::complete_send(ibv_wc_status status) {
   const SendWqe& wqe = sq_.front();
-  if (wqe.signaled || signal_all_ || status != IBV_WC_SUCCESS)
-    push(*send_cq_,
-         {.wr_id = wqe.wr_id,
-          .status = status,
-          .opcode = completion_opcode(wqe.operation),
-          .byte_len = wqe.length,
-          .qp_num = static_cast<std::uint32_t>(number())},
-         false);
+  const bool is_reported = wqe.signaled || signal_all_ || status != IBV_WC_SUCCESS;
+  if (is_reported && !send_cq_->push({.wr_id = wqe.wr_id,
+                                      .status = status,
+                                      .opcode = wqe.completes_as,
+                                      .byte_len = wqe.length,
+                                      .qp_num = static_cast<std::uint32_t>(number())},
+                                     false))
+    on_cq_overrun();
   sq_.pop();
 }
 
 void Qp::complete_receive(ibv_wc completion, bool solicited) {
   completion.wr_id = rq_.front().wr_id;
   completion.qp_num = static_cast<std::uint32_t>(number());
-  completion.src_qp = attr_.dest_qp_num;
-  push(*recv_cq_, completion, solicited);
   rq_.pop();
+  if (receive_cq()->push(completion, solicited)) return;
+  if (xrc_srq_) xrc_srq_->fail();
+  on_cq_overrun();
+}
+
+void Qp::fail_send(Fault fault) {
+  const Reaction& row = reaction(service_, fault);
+  enter(row);
+  if (row.status) complete_send(*row.status);
+}
+
+void Qp::fail_receive(Fault fault, bool uses_a_receive) {
+  const Reaction& row = reaction(service_, fault);
+  enter(row);
+  if (row.status && uses_a_receive && !rq_.empty())
+    complete_receive({.status = *row.status, .opcode = IBV_WC_RECV});
+  else if (row.event)
+    raise(*row.event);
+}
+
+void Qp::on_cq_overrun() {
+  if (state() != IBV_QPS_ERR) fail_receive(Fault::cq_overrun, false);
+}
+
+void Qp::enter(const Reaction& reaction) {
+  if (!reaction.state) return;
+  attr_.qp_state = attr_.cur_qp_state = *reaction.state;
+  attr_.sq_draining = 0;
 }
 
 void Qp::flush() {
-  while (!sq_.empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
+  while (state() >= IBV_QPS_SQE && !sq_.empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
+  if (state() != IBV_QPS_ERR) return;
   while (!rq_.empty()) complete_receive({.status = IBV_WC_WR_FLUSH_ERR, .opcode = IBV_WC_RECV});
+  if (srq_ && !std::exchange(last_wqe_reached_, true)) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-void Qp::push(Cq& cq, const ibv_wc& completion, bool solicited) {
-  if (cq.push(completion, solicited) || state() == IBV_QPS_ERR) return;
-  enter_error();
-  raise(IBV_EVENT_QP_FATAL);
+void Qp::on_send_queue_drained() {
+  if (std::exchange(attr_.sq_draining, 0) && attr_.en_sqd_async_notify) raise(IBV_EVENT_SQ_DRAINED);
+}
+
+void Qp::raise(ibv_event_type event) const {
+  for (const Opener& opener : openers_) opener.async.raise(event);
+}
+
+bool Qp::close(std::uint64_t element) {
+  if (openers_.size() == 1) return false;
+  openers_.erase(
+      std::ranges::find(openers_, element, [](const Opener& one) { return one.async.element; }));
+  return true;
 }
 
 }  // namespace verbena

@@ -1,81 +1,128 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <infiniband/verbs.h>
 
 #include <cstdint>
-#include <memory>
 
+#include "base/hold.hpp"
 #include "objects/cq.hpp"
 #include "objects/event.hpp"
+#include "objects/fault.hpp"
 #include "objects/pd.hpp"
-#include "objects/pooled.hpp"
 #include "objects/qp_attributes.hpp"
-#include "objects/work_queue.hpp"
+#include "objects/receive_queue.hpp"
+#include "objects/send_queue.hpp"
+#include "objects/srq.hpp"
 
 namespace verbena {
 
-// A reliable connected queue pair, as the verbs see it: two work queues and their attributes. The
-// protocol's state is in its tasks. Whatever can change here is covered by its lane's lock.
+// A queue pair, as the verbs see it: two work queues and their attributes. The protocol's state is
+// in its tasks. Whatever can change here is covered by its lane's lock.
 class Qp {
  public:
+  // A holder of the QP. Only an XRC receive QP can have several, through ibv_open_qp.
+  struct Opener {
+    Listener async;
+    Dependency<Xrcd> xrcd;
+  };
+
+  // An XRC send QP has no receive side, and an XRC receive QP has nothing but its domain.
   struct Attributes {
+    ibv_qp_type type = IBV_QPT_RC;
     Dependency<Pd> pd;
     Dependency<Cq> send_cq;
     Dependency<Cq> recv_cq;
+    Dependency<Srq> srq;
     ibv_qp_cap cap{};
     bool signal_all = false;
-    Listener async;
+    Opener creator;
+
+    unsigned lane() const { return send_cq ? send_cq->home_lane() : creator.xrcd->domain->lane; }
   };
 
   struct Number {
     wire::Qpn qpn{};
-    std::shared_ptr<const void> lease;  // Keeps other processes from using it.
+    Hold lease;  // Keeps other processes from using it.
   };
 
-  Qp(Number number, Attributes attributes);
+  Qp(Number number, Attributes attributes, const Limits& limits);
 
   wire::Qpn number() const { return number_.qpn; }
-  const Pd& pd() const { return *pd_; }
+  ibv_qp_type type() const { return type_; }
+  wire::Service service() const { return service_; }
   unsigned lane() const { return lane_; }
+  const XrcDomain* domain() const { return domain_; }
   bool signals_all() const { return signal_all_; }
   // At least what was asked for.
   ibv_qp_cap cap() const;
 
   const ibv_qp_attr& attr() const { return attr_; }
   ibv_qp_state state() const { return attr_.qp_state; }
-  std::uint32_t mtu() const { return bytes_of(attr_.path_mtu); }
   // Takes attributes that `modified` has checked.
   void apply(const ibv_qp_attr& attr);
 
   // Each posts a list, and returns 0 or the errno of the request that it leaves in `refused`.
-  // Those before that one stay posted, unless `all_or_none` is set.
-  int post(ibv_send_wr* list, ibv_send_wr*& refused, bool all_or_none = false);
+  int post(ibv_send_wr* list, ibv_send_wr*& refused, Posting posting = Posting::list);
   int post(ibv_recv_wr* list, ibv_recv_wr*& refused);
   SendQueue& sq() { return sq_; }
+  // With an SRQ, this holds the one receive that the QP has borrowed.
   ReceiveQueue& rq() { return rq_; }
+  // False if there is no receive for a message to use.
+  bool claim_receive() { return !rq_.empty() || (srq() && srq()->lend(rq_)); }
+  bool has_unpolled_completions() const { return receive_cq() && receive_cq()->size() != 0; }
+
+  // The QP's SRQ. For XRC, the one that the latest request named.
+  Srq* srq() const { return srq_ ? srq_.get() : xrc_srq_.get(); }
+  // Any receive that was borrowed from the previous one is lost.
+  void select_xrc_srq(Ref<Srq> srq);
+
+  // Whose keys may be used by requests from either end, and by receives.
+  Accessor accessor() const {
+    if (service_ == wire::Service::xrc) return {receive_protection()};
+    return {protection_, number()};
+  }
+  Protection receive_protection() const { return srq() ? srq()->protection() : protection_; }
 
   // Each retires the oldest request of its queue.
-  void complete_send(ibv_wc_status status);
+  void complete_send(ibv_wc_status status = IBV_WC_SUCCESS);
   void complete_receive(ibv_wc completion, bool solicited = false);
 
-  void raise(ibv_event_type event) const { async_.raise(event); }
-  // The one way in which the transport changes a QP's state. Only RESET leads out again.
-  void enter_error() { attr_.qp_state = attr_.cur_qp_state = IBV_QPS_ERR; }
+  // The only ways in which the transport changes a QP's state. Each does what the fault table says.
+  void fail_send(Fault fault);
+  void fail_receive(Fault fault, bool uses_a_receive);
+  // Completes what the state leaves no hope for: all in ERR, and the sends in SQE.
   void flush();
+  // No request is under way any more.
+  void on_send_queue_drained();
+
+  void raise(ibv_event_type event) const;
+  void open(Opener opener) { openers_.push_back(std::move(opener)); }
+  // False, with nothing changed, if that is the last opener.
+  bool close(std::uint64_t element);
   // After RESET or destroy, the program must meet no completion of the old connection.
   void purge_completions();
 
  private:
-  void push(Cq& cq, const ibv_wc& completion, bool solicited);
+  Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }
+  void enter(const Reaction& reaction);
+  void on_cq_overrun();
 
   const Number number_;
+  const ibv_qp_type type_;
+  const wire::Service service_;
+  const unsigned lane_;
   const Dependency<Pd> pd_;
   const Dependency<Cq> send_cq_;
   const Dependency<Cq> recv_cq_;
-  const unsigned lane_;
+  const Dependency<Srq> srq_;
+  const Protection protection_;
+  const XrcDomain* const domain_;  // The openers keep it alive.
   const bool signal_all_;
-  const Listener async_;
+  boost::container::small_vector<Opener, 1> openers_;
+  Ref<Srq> xrc_srq_;  // A cached reference, which destroying the SRQ evicts.
   ibv_qp_attr attr_{};
+  bool last_wqe_reached_ = false;
   SendQueue sq_;
   ReceiveQueue rq_;
 };

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/error.hpp"
-#include "objects/limits.hpp"
+#include "objects/services.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena {
@@ -17,49 +17,70 @@ struct Transition {
   unsigned optional;
 };
 
-constexpr unsigned for_init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-constexpr unsigned for_receiving = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-constexpr unsigned for_sending =
-    IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-constexpr unsigned while_sending = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER;
+constexpr unsigned for_init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY;
+constexpr unsigned for_path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+constexpr unsigned for_responder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr unsigned for_requester =
+    IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr unsigned while_sending =
+    IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY | IBV_QP_MIN_RNR_TIMER;
 constexpr unsigned path_migration = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
 
-// Besides these, any state leads to RESET and to ERR, with no attributes.
+// For all types at once: each takes only the attributes that it has. Besides these, any state leads
+// to RESET and to ERR, with no attributes.
 constexpr std::array transitions{
     Transition{IBV_QPS_RESET, IBV_QPS_INIT, for_init, 0},
     Transition{IBV_QPS_INIT, IBV_QPS_INIT, 0, for_init},
-    Transition{IBV_QPS_INIT, IBV_QPS_RTR, for_receiving, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
-    Transition{IBV_QPS_RTR, IBV_QPS_RTS, for_sending, while_sending},
+    Transition{IBV_QPS_INIT, IBV_QPS_RTR, for_path | for_responder, for_init & ~IBV_QP_PORT},
+    Transition{IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | for_requester, while_sending},
     Transition{IBV_QPS_RTS, IBV_QPS_RTS, 0, while_sending},
+    Transition{IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    Transition{IBV_QPS_SQD, IBV_QPS_SQD, 0, for_init | IBV_QP_AV | for_responder | for_requester},
+    Transition{IBV_QPS_SQD, IBV_QPS_RTS, 0, while_sending},
+    Transition{IBV_QPS_SQE, IBV_QPS_RTS, 0, while_sending},
 };
+
+unsigned attributes_of(ibv_qp_type type) {
+  constexpr unsigned common = IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX |
+                              IBV_QP_PORT | IBV_QP_SQ_PSN;
+  constexpr unsigned connected = common | IBV_QP_ACCESS_FLAGS | for_path;
+  switch (type) {
+    case IBV_QPT_UD: return common | IBV_QP_QKEY;
+    case IBV_QPT_UC: return connected;
+    case IBV_QPT_XRC_SEND: return connected | for_requester;
+    case IBV_QPT_XRC_RECV: return connected | for_responder | IBV_QP_TIMEOUT;
+    default: return connected | for_requester | for_responder;
+  }
+}
 
 Transition find_transition(ibv_qp_state from, ibv_qp_state to) {
   if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) return {from, to, 0, 0};
-  require(from != IBV_QPS_RTS || to != IBV_QPS_SQD, "SQD is not supported", EOPNOTSUPP);
   const auto* found = std::ranges::find_if(
       transitions, [&](const Transition& row) { return row.from == from && row.to == to; });
   require(found != transitions.end(), "no such state transition");
   return *found;
 }
 
-void check_address(const ibv_ah_attr& address) {
-  require(address.is_global, "RoCE needs a GRH: set is_global and a destination GID");
-  require(address.port_num == limits::only_port, "no such port in the address");
+void check_mask(ibv_qp_type type, const Transition& transition, unsigned mask) {
+  // Programs give the halves of an XRC connection all that they would give an RC QP.
+  const bool is_xrc = service_of(type) == wire::Service::xrc;
+  const unsigned tolerated = attributes_of(is_xrc ? IBV_QPT_RC : type);
+  const unsigned required = transition.required & attributes_of(type);
+  require(!(mask & path_migration), "path migration is not supported", EOPNOTSUPP);
+  require((mask & required) == required, "the mask lacks an attribute");
+  require((mask & ~IBV_QP_STATE & ~((transition.required | transition.optional) & tolerated)) == 0,
+          "the mask has an attribute that this transition does not take");
 }
 
 }  // namespace
 
-ibv_qp_attr modified(const ibv_qp_attr& current, const ibv_qp_attr& wanted, unsigned mask) {
+ibv_qp_attr modified(ibv_qp_type type, const Limits& limits, const ibv_qp_attr& current,
+                     const ibv_qp_attr& wanted, unsigned mask) {
   const auto to = mask & IBV_QP_STATE ? wanted.qp_state : current.qp_state;
-  const Transition transition = find_transition(current.qp_state, to);
-  require(!(mask & path_migration), "path migration is not supported", EOPNOTSUPP);
-  require((mask & transition.required) == transition.required, "the mask lacks an attribute");
-  require((mask & ~(IBV_QP_STATE | transition.required | transition.optional)) == 0,
-          "the mask has an attribute that this transition does not take");
+  check_mask(type, find_transition(current.qp_state, to), mask);
   require(!(mask & IBV_QP_CUR_STATE) || wanted.cur_qp_state == current.qp_state,
           "the QP is not in cur_qp_state");
-  if (mask & IBV_QP_AV) check_address(wanted.ah_attr);
+  require(to != IBV_QPS_SQD || !current.sq_draining, "the send queue is still draining");
 
   ibv_qp_attr next = to == IBV_QPS_RESET ? ibv_qp_attr{} : current;
   const auto take = [&](unsigned bit, auto field, unsigned least, unsigned most) {
@@ -70,11 +91,11 @@ ibv_qp_attr modified(const ibv_qp_attr& current, const ibv_qp_attr& wanted, unsi
   };
   using Attr = ibv_qp_attr;
   take(IBV_QP_PKEY_INDEX, &Attr::pkey_index, 0, 0);
-  take(IBV_QP_PORT, &Attr::port_num, limits::only_port, limits::only_port);
+  take(IBV_QP_PORT, &Attr::port_num, only_port, only_port);
   take(IBV_QP_PATH_MTU, &Attr::path_mtu, IBV_MTU_256, IBV_MTU_4096);
   take(IBV_QP_DEST_QPN, &Attr::dest_qp_num, 0, wire::max_qpn);
-  take(IBV_QP_MAX_DEST_RD_ATOMIC, &Attr::max_dest_rd_atomic, 0, limits::max_rd_atomic);
-  take(IBV_QP_MAX_QP_RD_ATOMIC, &Attr::max_rd_atomic, 0, limits::max_rd_atomic);
+  take(IBV_QP_MAX_DEST_RD_ATOMIC, &Attr::max_dest_rd_atomic, 0, limits.max_qp_rd_atom);
+  take(IBV_QP_MAX_QP_RD_ATOMIC, &Attr::max_rd_atomic, 0, limits.max_qp_rd_atom);
   take(IBV_QP_MIN_RNR_TIMER, &Attr::min_rnr_timer, 0, 31);
   take(IBV_QP_TIMEOUT, &Attr::timeout, 0, 31);
   take(IBV_QP_RETRY_CNT, &Attr::retry_cnt, 0, 7);
@@ -84,6 +105,9 @@ ibv_qp_attr modified(const ibv_qp_attr& current, const ibv_qp_attr& wanted, unsi
   if (mask & IBV_QP_RQ_PSN) next.rq_psn = wire::Psn{wanted.rq_psn}.value();
   if (mask & IBV_QP_SQ_PSN) next.sq_psn = wire::Psn{wanted.sq_psn}.value();
   if (mask & IBV_QP_AV) next.ah_attr = wanted.ah_attr;
+  if (mask & IBV_QP_QKEY) next.qkey = wanted.qkey;
+  next.sq_draining = current.qp_state == IBV_QPS_RTS && to == IBV_QPS_SQD;
+  next.en_sqd_async_notify = (mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) && wanted.en_sqd_async_notify;
   next.qp_state = next.cur_qp_state = to;
   return next;
 }

@@ -1,21 +1,50 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <memory_resource>
+#include <type_traits>
 
 namespace verbena {
 
+// Room for `count` values, left uninitialised so that its pages cost nothing until they are used.
+template <class T>
+class Storage {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Storage(std::size_t count, std::pmr::memory_resource* memory)
+      : values_{count == 0 ? nullptr : Allocator{memory}.allocate(count), {memory, count}} {}
+
+  T& operator[](std::size_t index) const { return values_[index]; }
+
+ private:
+  using Allocator = std::pmr::polymorphic_allocator<T>;
+  struct Free {
+    void operator()(T* values) const { Allocator{memory}.deallocate(values, count); }
+    std::pmr::memory_resource* memory;
+    std::size_t count;
+  };
+
+  std::unique_ptr<T[], Free> values_;
+};
+
 // A bounded queue whose entries keep their index from push to pop, so that a task can hold a place
-// in it. Indices count up and wrap. Pages that no entry has reached stay untouched.
+// in it. Indices count up and wrap.
 template <class T>
 class Ring {
  public:
   using Index = std::uint32_t;
 
-  explicit Ring(std::uint32_t at_least = 0)
-      : capacity_{at_least == 0 ? 0 : std::bit_ceil(at_least)},
-        entries_{std::make_unique_for_overwrite<T[]>(capacity_)} {}
+  explicit Ring(std::uint32_t at_least,
+                std::uint32_t at_most = std::numeric_limits<std::uint32_t>::max(),
+                std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
+      : slots_{at_least == 0 ? 0 : std::bit_ceil(at_least)},
+        capacity_{std::min(slots_, at_most)},
+        entries_{slots_, memory} {}
 
   std::uint32_t capacity() const { return capacity_; }
   std::uint32_t size() const { return tail_ - head_; }
@@ -24,22 +53,37 @@ class Ring {
 
   Index head() const { return head_; }
   Index tail() const { return tail_; }
-  std::uint32_t slot(Index index) const { return index & (capacity_ - 1); }
   T& operator[](Index index) { return entries_[slot(index)]; }
   T& front() { return (*this)[head_]; }
   const T& front() const { return entries_[slot(head_)]; }
 
   void push(const T& entry) { (*this)[tail_++] = entry; }
-  void pop() { ++head_; }
+  void pop() {
+    if (++head_ == tail_) clear();
+  }
   // Takes back the entries from `index` on.
   void truncate(Index index) { tail_ = index; }
-  void clear() { head_ = tail_; }
+  // An empty ring starts over in its first slot, so a large one with a light load stays small.
+  void clear() { first_slot_ = head_ = tail_; }
+
+  // Copies the entries of `other`, with their indices, into this ring, which must be new and large
+  // enough. To resize, build a ring aside, fill it so, and swap: a failure then loses nothing.
+  void take_over(Ring& other) {
+    first_slot_ = head_ = tail_ = other.head_;
+    while (tail_ != other.tail_) push(other[tail_]);
+  }
+
+ protected:
+  std::uint32_t slots() const { return slots_; }
+  std::uint32_t slot(Index index) const { return (index - first_slot_) & (slots_ - 1); }
 
  private:
+  std::uint32_t slots_;
   std::uint32_t capacity_;
+  Index first_slot_ = 0;
   Index head_ = 0;
   Index tail_ = 0;
-  std::unique_ptr<T[]> entries_;
+  Storage<T> entries_;
 };
 
 }  // namespace verbena

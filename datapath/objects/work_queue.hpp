@@ -3,63 +3,38 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdint>
-#include <memory>
 #include <span>
 
-#include "base/bytes.hpp"
+#include "base/error.hpp"
 #include "objects/ring.hpp"
-#include "wire/headers.hpp"
 
 namespace verbena {
 
-// Work queue elements are copies: the program may reuse its request as soon as the post returns.
-
-struct SendWqe {
-  wire::Psn end_psn() const { return first_psn + packets; }
-
-  std::uint64_t wr_id = 0;
-  std::uint32_t length = 0;
-  std::uint8_t num_sge = 0;
-  wire::Operation operation = wire::Operation::none;
-  bool with_immediate = false;
-  bool is_inline = false;
-  bool signaled = false;
-  bool solicited = false;
-  bool fenced = false;
-  wire::Immediate immediate{};
-  wire::Key rkey{};
-  std::uint64_t remote_address = 0;
-  std::uint64_t swap_or_add = 0;
-  std::uint64_t compare = 0;
-
-  // The requester fills these in when it starts the request.
-  wire::Psn first_psn;
-  std::uint32_t packets = 0;       // For a READ, those of the response.
-  std::uint32_t reads_before = 0;  // READs and atomics started earlier on this QP.
-  ibv_wc_status status = IBV_WC_SUCCESS;
+struct QueueSize {
+  std::uint32_t max_wr = 0;
+  std::uint32_t max_sge = 0;
+  std::uint32_t max_inline = 0;
 };
 
-struct ReceiveWqe {
-  std::uint64_t wr_id = 0;
-  std::uint8_t num_sge = 0;
-};
-
-// A ring of WQEs, each with room beside it for its scatter/gather list or its inline data.
+// A ring of work queue elements, each with room beside it for its scatter/gather list or its inline
+// data. They are copies: the program may reuse its request as soon as the post returns.
 template <class Wqe>
 class WorkQueue : public Ring<Wqe> {
  public:
   using typename Ring<Wqe>::Index;
 
-  WorkQueue(std::uint32_t max_wr, std::uint32_t max_sge, std::uint32_t max_inline)
-      : Ring<Wqe>{max_wr},
-        max_sge_{std::max(max_sge, 1U)},
-        stride_{std::max(max_sge_, (max_inline + sge_size - 1) / sge_size)},
-        lists_{std::make_unique_for_overwrite<ibv_sge[]>(std::size_t{stride_} * this->capacity())} {
-  }
+  // Gives at least what is `wanted` and at most the `limit`, or throws a Refusal.
+  WorkQueue(const QueueSize& wanted, const QueueSize& limit, std::pmr::memory_resource* memory)
+      : Ring<Wqe>{checked(wanted, limit).max_wr, limit.max_wr, memory},
+        max_sge_{std::max(wanted.max_sge, 1U)},
+        stride_{std::max(max_sge_, (wanted.max_inline + sge_size - 1) / sge_size)},
+        max_inline_{std::min(stride_ * sge_size, limit.max_inline)},
+        lists_{std::size_t{stride_} * this->slots(), memory} {}
 
   std::uint32_t max_sge() const { return max_sge_; }
-  std::uint32_t max_inline() const { return stride_ * sge_size; }
+  std::uint32_t max_inline() const { return max_inline_; }
 
   std::span<const ibv_sge> sges(Index index) { return room(index).first((*this)[index].num_sge); }
 
@@ -68,29 +43,38 @@ class WorkQueue : public Ring<Wqe> {
     return {&lists_[std::size_t{stride_} * this->slot(index)], stride_};
   }
 
+  template <class Request>
+  bool has_valid_list(const Request& request) const {
+    return static_cast<std::uint32_t>(request.num_sge) <= max_sge_ &&
+           (request.sg_list || request.num_sge == 0);
+  }
+
  private:
   static constexpr std::uint32_t sge_size = sizeof(ibv_sge);
 
+  static const QueueSize& checked(const QueueSize& wanted, const QueueSize& limit) {
+    require(wanted.max_wr <= limit.max_wr && wanted.max_sge <= limit.max_sge &&
+                wanted.max_inline <= limit.max_inline,
+            "a queue's size is past the device's limit");
+    return wanted;
+  }
+
   std::uint32_t max_sge_;
   std::uint32_t stride_;
-  std::unique_ptr<ibv_sge[]> lists_;
+  std::uint32_t max_inline_;
+  Storage<ibv_sge> lists_;
 };
 
-// Each `post` returns 0 or an errno, and changes nothing when it refuses.
-
-class SendQueue : public WorkQueue<SendWqe> {
- public:
-  using WorkQueue::WorkQueue;
-
-  int post(const ibv_send_wr& request);
-  MutableBytes inline_data(Index index) { return std::as_writable_bytes(room(index)); }
-};
-
-class ReceiveQueue : public WorkQueue<ReceiveWqe> {
- public:
-  ReceiveQueue(std::uint32_t max_wr, std::uint32_t max_sge) : WorkQueue{max_wr, max_sge, 0} {}
-
-  int post(const ibv_recv_wr& request);
-};
+// Calls `post` on each request, which returns 0 or an errno. Stops at the first that it refuses.
+template <class Request, class Post>
+int post_each(Request* list, Request*& refused, Post post) {
+  for (Request* request = list; request; request = request->next) {
+    if (const int error = post(*request)) {
+      refused = request;
+      return error;
+    }
+  }
+  return 0;
+}
 
 }  // namespace verbena

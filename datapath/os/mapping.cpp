@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -41,6 +42,13 @@ bool populate(Bytes range, bool writable) {
   const auto into_page = reinterpret_cast<std::uintptr_t>(range.data()) % getpagesize();
   return madvise(const_cast<std::byte*>(range.data()) - into_page, range.size() + into_page,
                  writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+}
+
+bool guarded_copy(std::byte* to, Bytes from) {
+  const iovec local{to, from.size()};
+  const iovec remote{const_cast<std::byte*>(from.data()), from.size()};
+  // By thread, since the process's first thread may have ended.
+  return process_vm_readv(gettid(), &local, 1, &remote, 1, 0) == std::ssize(from);
 }
 
 }  // namespace verbena::os

@@ -29,4 +29,7 @@ class Mapping {
 // Faults in the pages under `range`. False if it has a hole, or lacks the right asked for.
 bool populate(Bytes range, bool writable);
 
+// As memcpy, but the kernel copies, so a hole on either side gives false and not a signal.
+bool guarded_copy(std::byte* to, Bytes from);
+
 }  // namespace verbena::os

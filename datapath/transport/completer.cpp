@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "transport/fault.hpp"
 #include "transport/scatter_list.hpp"
 
 namespace verbena {
@@ -20,6 +19,12 @@ constexpr Duration rnr_delay(std::uint8_t code) {
   if (code == 1) return 10us;
   const unsigned step = code == 0 ? 32 : code;
   return (step % 2 == 0 ? 10us : 15us) * (1 << step / 2);
+}
+
+Fault fault_of(wire::NakCode code) {
+  if (code == wire::NakCode::invalid_request) return Fault::invalid_request_nak;
+  return code == wire::NakCode::remote_access_error ? Fault::remote_access_nak
+                                                    : Fault::remote_operation_nak;
 }
 
 }  // namespace
@@ -54,10 +59,9 @@ void Completer::check_timer() {
 
 void Completer::run() {
   Qp& qp = connection_.qp;
-  if (!qp.sq().empty() && qp.sq().front().status != IBV_WC_SUCCESS)
-    return fail(qp.sq().front().status);
+  if (!qp.sq().empty() && qp.sq().front().fault != Fault::none) return fail(qp.sq().front().fault);
 
-  if (qp.sq().empty() || requester_.is_resting() || qp.attr().timeout == 0)
+  if (!requester_.is_under_way() || requester_.is_resting() || qp.attr().timeout == 0)
     timeout_at_ = never;
   else if (timeout_at_ == never)
     timeout_at_ = connection_.world.now + local_ack_timeout(qp.attr().timeout);
@@ -66,43 +70,45 @@ void Completer::run() {
 // True if the window now starts at `psn`.
 bool Completer::acknowledge_before(wire::Psn psn) {
   Qp& qp = connection_.qp;
-  while (requester_.oldest_psn() != psn && qp.state() == IBV_QPS_RTS) {
+  while (requester_.oldest_psn() != psn && qp.state() != IBV_QPS_ERR) {
     const SendWqe& wqe = qp.sq().front();
-    if (is_read_or_atomic(wqe.operation)) {
+    if (needs_reply(wqe.operation)) {
       retry_once();  // An implied NAK: the responder has moved on, so this one's data was lost.
       return false;
     }
     const wire::Psn oldest = requester_.oldest_psn();
     advance_to(oldest + std::min(psn.since(oldest), wqe.end_psn().since(oldest)));
   }
-  return qp.state() == IBV_QPS_RTS;
+  return qp.state() != IBV_QPS_ERR;
 }
 
-// The next READ response, or the result of an atomic.
+// The next READ response, or the answer to an atomic.
 void Completer::on_data(const wire::Packet& packet) {
-  SendQueue& sq = connection_.qp.sq();
-  const SendWqe& wqe = sq.front();
-  const bool is_read = packet.info.operation == Operation::read_response;
-  const Bytes data = is_read ? packet.payload : std::as_bytes(std::span{&packet.original, 1});
+  Qp& qp = connection_.qp;
+  const SendWqe& wqe = qp.sq().front();
+  const bool is_result = packet.info.operation == Operation::atomic_acknowledge;
+  const Bytes data = is_result ? std::as_bytes(std::span{&packet.original, 1}) : packet.payload;
 
   // A retried READ starts over with a "first" packet, so only the end of a response is fixed.
-  const std::uint32_t mtu = connection_.qp.mtu();
+  const std::uint32_t mtu = connection_.mtu();
   const std::uint32_t offset = packet.bth.psn.since(wqe.first_psn) * mtu;
   const bool is_last = packet.bth.psn + 1 == wqe.end_psn();
-  if (!(is_read ? wqe.operation == Operation::read : is_atomic(wqe.operation)) ||
+  if (!needs_reply(wqe.operation) || is_result != is_atomic(wqe.operation) ||
       packet.info.is_last() != is_last)
-    return fail(IBV_WC_BAD_RESP_ERR);
-  if (data.size() != std::min(mtu, wqe.length - offset)) return fail(IBV_WC_LOC_LEN_ERR);
+    return fail(Fault::bad_response);
+  const std::uint32_t length = wqe.operation == Operation::atomic_write ? 0 : wqe.length;
+  if (data.size() != std::min(mtu, length - offset)) return fail(Fault::bad_response_length);
 
-  ScatterList memory;
-  if (!memory.add(connection_, sq.sges(sq.head()), IBV_ACCESS_LOCAL_WRITE))
-    return fail(IBV_WC_LOC_PROT_ERR);
-  memory.scatter(offset, data, is_last);
+  ScatterList memory{connection_.world};
+  if (!data.empty() && !(memory.add_local(qp.accessor().protection, qp.sq().sges(qp.sq().head()),
+                                          IBV_ACCESS_LOCAL_WRITE) &&
+                         memory.scatter(offset, data, is_last)))
+    return fail(Fault::bad_send_buffer);
   advance_to(packet.bth.psn + 1);
 }
 
 void Completer::on_nak(wire::NakCode code) {
-  if (code != wire::NakCode::psn_sequence_error) return fail(requester_status(code));
+  if (code != wire::NakCode::psn_sequence_error) return fail(fault_of(code));
   ++connection_.world.counters.rcvd_seq_err;
   retry_once();
 }
@@ -114,7 +120,7 @@ void Completer::on_rnr_nak(std::uint8_t timer) {
   const std::uint8_t limit = connection_.qp.attr().rnr_retry;
   if (limit != retry_for_ever && rnr_retries_++ == limit) {
     ++world.counters.retry_rnr_exceeded_err;
-    return fail(IBV_WC_RNR_RETRY_EXC_ERR);
+    return fail(Fault::rnr_retries_exhausted);
   }
   retries_ = 0;  // The peer has answered.
   timeout_at_ = never;
@@ -126,9 +132,9 @@ void Completer::on_rnr_nak(std::uint8_t timer) {
 void Completer::advance_to(wire::Psn psn) {
   Qp& qp = connection_.qp;
   if (const SendWqe& wqe = qp.sq().front(); psn == wqe.end_psn()) {
-    if (wqe.status != IBV_WC_SUCCESS) return fail(wqe.status);
-    if (is_read_or_atomic(wqe.operation)) requester_.count_finished_read();
-    qp.complete_send(IBV_WC_SUCCESS);
+    if (wqe.fault != Fault::none) return fail(wqe.fault);
+    if (needs_reply(wqe.operation)) requester_.count_finished_read();
+    qp.complete_send();
   }
   requester_.slide_window(psn);
   retries_ = rnr_retries_ = 0;
@@ -145,17 +151,12 @@ void Completer::retry() {
   TransportCounters& counters = connection_.world.counters;
   if (retries_++ == connection_.qp.attr().retry_cnt) {
     ++counters.retry_exceeded_err;
-    return fail(IBV_WC_RETRY_EXC_ERR);
+    return fail(Fault::retries_exhausted);
   }
   ++counters.completer_retry_err;
   retrying_ = true;
   timeout_at_ = never;
   requester_.rewind();
-}
-
-void Completer::fail(ibv_wc_status status) {
-  connection_.qp.enter_error();
-  connection_.qp.complete_send(status);
 }
 
 }  // namespace verbena

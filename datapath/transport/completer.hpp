@@ -31,7 +31,7 @@ class Completer {
   void advance_to(wire::Psn psn);
   void retry_once();
   void retry();
-  void fail(ibv_wc_status status);
+  void fail(Fault fault) { connection_.qp.fail_send(fault); }
 
   Connection& connection_;
   Requester& requester_;

@@ -3,24 +3,12 @@
 #include <cstdint>
 #include <memory>
 
-#include "base/counters.hpp"
-#include "base/time.hpp"
-#include "objects/mr.hpp"
 #include "objects/qp.hpp"
+#include "transport/world.hpp"
 #include "wire/headers.hpp"
 #include "wire/path.hpp"
 
 namespace verbena {
-
-// The world, as the tasks of one lane see it. The time is put here; they never read a clock.
-struct World {
-  explicit World(MrTable& table) : mrs{table} {}
-
-  Time now{};
-  MrCache mrs;
-  TransportCounters counters;
-  std::uint64_t packets_sent = 0;
-};
 
 // Why a task stopped. In order of how soon it wants to run again.
 enum class Pause : std::uint8_t {
@@ -32,15 +20,19 @@ enum class Pause : std::uint8_t {
 // Packets that a task may send in one turn.
 inline constexpr std::uint32_t turn_length = 64;
 
-// What all three tasks of a QP work on, from RTR onwards.
+// What all tasks of a QP work on, from RTR onwards.
 struct Connection {
-  wire::Bth bth(wire::Opcode opcode, wire::Psn psn) const {
-    return {.opcode = opcode, .destination = wire::Qpn{qp.attr().dest_qp_num}, .psn = psn};
+  // For a message of one packet.
+  wire::Bth bth(wire::Operation operation, wire::Psn psn) const {
+    return {.opcode = opcode_for(qp.service(), operation),
+            .destination = wire::Qpn{qp.attr().dest_qp_num},
+            .psn = psn};
   }
+  std::uint32_t mtu() const { return path ? bytes_of(qp.attr().path_mtu) : world.port_mtu; }
 
   Qp& qp;
   World& world;
-  std::unique_ptr<wire::Path> path;
+  std::unique_ptr<wire::Path> path;  // Null for UD, whose requests each name their own way.
 };
 
 }  // namespace verbena

@@ -7,23 +7,34 @@
 
 namespace verbena {
 
-std::uint32_t send_burst(Connection& connection, const Message& message, const ScatterList& data,
-                         std::uint32_t index, std::uint32_t count) {
-  const std::uint32_t mtu = connection.qp.mtu();
+std::optional<std::uint32_t> send_burst(Connection& connection, wire::Path& path,
+                                        const Message& message, const ScatterList& data,
+                                        std::uint32_t index, std::uint32_t count) {
+  const std::uint32_t mtu = connection.mtu();
   const std::uint32_t last = packet_count(message.length, mtu) - 1;
   const auto opcode = [&](std::uint32_t n) {
-    return opcode_for(message.operation, wire::position_of(n == 0, n == last),
-                      message.with_immediate && n == last);
+    return opcode_for(connection.qp.service(), message.operation,
+                      wire::position_of(n == 0, n == last),
+                      n == last ? message.extra : wire::Extra::none);
   };
   const auto payload_size = [&](std::uint32_t n) {
     return std::min(mtu, message.length - n * mtu);
   };
+  count = std::min<std::uint32_t>({count, last + 1 - index, wire::max_burst});
+
+  // What has been borrowed counts as sent, so a hole has to show before that.
+  ScatterList staged{connection.world};
+  if (data.is_on_demand()) {
+    const MutableBytes copy{&connection.world.staging[0],
+                            std::min(count * mtu, message.length - index * mtu)};
+    if (!data.gather(index * mtu, copy)) return std::nullopt;
+    staged.add({copy});
+  }
 
   std::array<wire::Buffer, wire::max_burst> buffers;  // NOLINT(*-member-init): set just below.
-  count = std::min<std::uint32_t>({count, last + 1 - index, buffers.size()});
   for (std::uint32_t i = 0; i < count; ++i)
     buffers[i] = {nullptr, packet_size(opcode(index + i), payload_size(index + i))};
-  count = static_cast<std::uint32_t>(connection.path->lend(std::span{buffers}.first(count)));
+  count = static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count)));
 
   const wire::Bth& whole = message.headers.bth;
   wire::Headers headers = message.headers;
@@ -34,7 +45,11 @@ std::uint32_t send_burst(Connection& connection, const Message& message, const S
     headers.bth.psn = whole.psn + n;
     headers.bth.solicited = n == last && whole.solicited;
     headers.bth.ack_request = n == last ? whole.ack_request : ack_due;
-    data.gather(std::uint64_t{n} * mtu, build(headers, payload_size(n), buffers[i].data));
+    const MutableBytes payload = build(headers, payload_size(n), buffers[i].data);
+    if (data.is_on_demand())
+      staged.gather(i * mtu, payload);
+    else
+      data.gather(n * mtu, payload);
   }
   connection.world.packets_sent += count;
   return count;

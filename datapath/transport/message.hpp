@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "transport/connection.hpp"
 #include "transport/scatter_list.hpp"
@@ -17,7 +18,7 @@ constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
 // so sending again needs no saved state.
 struct Message {
   wire::Operation operation{};
-  bool with_immediate = false;
+  wire::Extra extra = wire::Extra::none;
   std::uint32_t length = 0;
   // As for its first packet, except that `solicited` and `ack_request` apply to its last.
   wire::Headers headers;
@@ -25,9 +26,11 @@ struct Message {
   std::uint32_t ack_interval = 0;
 };
 
-// Sends up to `count` packets from packet `index` on, in one burst, and says how many.
-std::uint32_t send_burst(Connection& connection, const Message& message, const ScatterList& data,
-                         std::uint32_t index, std::uint32_t count);
+// Sends up to `count` packets from packet `index` on, in one burst, and says how many. Empty, with
+// nothing sent, if `data` has a hole there.
+std::optional<std::uint32_t> send_burst(Connection& connection, wire::Path& path,
+                                        const Message& message, const ScatterList& data,
+                                        std::uint32_t index, std::uint32_t count);
 
 // Sends a packet that has no payload. False if the link is full.
 bool send_headers(Connection& connection, const wire::Headers& headers);

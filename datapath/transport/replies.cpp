@@ -11,31 +11,28 @@ bool Replies::has_room() const {
   return !resources_.full() || (!resources_.empty() && resources_.front().was_answered);
 }
 
-void Replies::add_read(const wire::Packet& request, std::uint32_t packets, std::uint32_t msn) {
-  add({.is_read = true,
-       .msn = msn,
-       .first_psn = request.bth.psn,
-       .packets = packets,
-       .reply_psn = request.bth.psn,
-       .reth = request.reth,
-       .owed = packets});
+void Replies::grow(std::uint32_t max_dest_rd_atomic) {
+  if (max_dest_rd_atomic <= resources_.capacity()) return;
+  Ring<Resource> aside{max_dest_rd_atomic};
+  aside.take_over(resources_);
+  std::swap(resources_, aside);
 }
 
-void Replies::add_atomic(const wire::Packet& request, std::uint64_t original, std::uint32_t msn) {
-  add({.msn = msn,
-       .original = original,
-       .first_psn = request.bth.psn,
-       .packets = 1,
-       .reply_psn = request.bth.psn,
-       .owed = 1});
-}
-
-void Replies::add(const Resource& resource) {
+void Replies::add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
+                  std::uint64_t original, std::uint32_t msn) {
   if (resources_.full()) {
     if (owed_from_ == resources_.head()) ++owed_from_;
     resources_.pop();
   }
-  resources_.push(resource);
+  resources_.push({.operation = request.info.operation,
+                   .msn = msn,
+                   .original = original,
+                   .accessor = accessor,
+                   .first_psn = request.bth.psn,
+                   .packets = packets,
+                   .reply_psn = request.bth.psn,
+                   .reth = request.reth,
+                   .owed = packets});
 }
 
 void Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
@@ -44,8 +41,9 @@ void Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
   // Newest first, in case the PSN has come round since an older one.
   for (auto index = resources_.tail(); index-- != resources_.head();) {
     Resource& resource = resources_[index];
-    if (resource.is_read != is_read || !Range{0, resource.packets}.contains(
-                                           {duplicate.bth.psn.since(resource.first_psn), packets}))
+    if (resource.operation != duplicate.info.operation ||
+        !Range{0, resource.packets}.contains(
+            {duplicate.bth.psn.since(resource.first_psn), packets}))
       continue;
     resource.reply_psn = duplicate.bth.psn;
     resource.reth = duplicate.reth;  // Its key and range are checked at each burst.
@@ -78,19 +76,19 @@ Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {
 
 // How many packets the link took, or nothing if the memory may no longer be read.
 std::optional<std::uint32_t> Replies::send_some(Connection& connection, const Resource& resource) {
-  const wire::Headers headers{
-      .bth = connection.bth(wire::Opcode::rc_atomic_acknowledge, resource.reply_psn),
-      .aeth = {wire::Syndrome::ack(), resource.msn},
-      .original = resource.original,
-  };
-  if (!resource.is_read) return send_headers(connection, headers) ? 1 : 0;
+  // An atomic write is answered by a READ response with no data.
+  const Operation answer =
+      is_atomic(resource.operation) ? Operation::atomic_acknowledge : Operation::read_response;
+  const wire::Headers headers{.bth = connection.bth(answer, resource.reply_psn),
+                              .aeth = {wire::Syndrome::ack(), resource.msn},
+                              .original = resource.original};
+  if (resource.operation != Operation::read) return send_headers(connection, headers) ? 1 : 0;
 
-  const auto& [address, rkey, length] = resource.reth;
-  ScatterList data;
-  if (!data.add(connection, rkey, {address, length}, IBV_ACCESS_REMOTE_READ)) return std::nullopt;
-  const Message message{
-      .operation = Operation::read_response, .length = length, .headers = headers};
-  return send_burst(connection, message, data, resource.sent, resource.owed);
+  ScatterList data{connection.world};
+  if (!data.add_remote(resource.accessor, resource.reth, IBV_ACCESS_REMOTE_READ))
+    return std::nullopt;
+  const Message message{.operation = answer, .length = resource.reth.length, .headers = headers};
+  return send_burst(connection, *connection.path, message, data, resource.sent, resource.owed);
 }
 
 }  // namespace verbena

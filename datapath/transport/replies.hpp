@@ -18,8 +18,12 @@ class Replies {
   bool has_room() const;
   bool are_owed() const { return owed_from_ != resources_.tail(); }
 
-  void add_read(const wire::Packet& request, std::uint32_t packets, std::uint32_t msn);
-  void add_atomic(const wire::Packet& request, std::uint64_t original, std::uint32_t msn);
+  // Makes room for a higher max_dest_rd_atomic.
+  void grow(std::uint32_t max_dest_rd_atomic);
+
+  // For a request that has been executed. `original` is the result of an atomic.
+  void add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
+           std::uint64_t original, std::uint32_t msn);
   // Owes the answer again, if the duplicate matches a request that is still known.
   void replay(const wire::Packet& duplicate, std::uint32_t mtu);
 
@@ -33,11 +37,12 @@ class Replies {
 
  private:
   struct Resource {
-    bool is_read = false;
+    wire::Operation operation{};
     bool was_answered = false;
     std::uint32_t msn = 0;
     std::uint64_t original = 0;
     // What was first asked for.
+    Accessor accessor;  // On XRC it differs from request to request.
     wire::Psn first_psn;
     std::uint32_t packets = 0;
     // The answer under way. A duplicate READ may ask for part of the whole.
@@ -47,7 +52,6 @@ class Replies {
     std::uint32_t owed = 0;
   };
 
-  void add(const Resource& resource);
   static std::optional<std::uint32_t> send_some(Connection& connection, const Resource& resource);
 
   Ring<Resource> resources_;

@@ -6,7 +6,7 @@
 
 namespace verbena {
 
-// Turns the send queue into request packets.
+// Turns the send queue of an RC or XRC QP into request packets.
 //
 //   oldest_psn          next_psn             fresh_psn
 //       | sent, not acked  | to be sent again    | never sent
@@ -24,6 +24,8 @@ class Requester {
   bool is_outstanding(wire::Psn psn) const {
     return psn.since(oldest_psn_) < fresh_psn_.since(oldest_psn_);
   }
+  // Whether a request has been started and has not completed.
+  bool is_under_way() const { return unstarted_ != connection_.qp.sq().head(); }
   bool is_resting() const { return resume_at_ != never; }
   Time deadline() const { return resume_at_; }
 
@@ -37,7 +39,9 @@ class Requester {
   void rest_until(Time time) { resume_at_ = time; }
 
  private:
+  bool may_start(const SendWqe& wqe) const;
   void start(SendWqe& wqe);
+  void run_local_request(const SendWqe& wqe);
   bool may_issue(const SendWqe& wqe) const;
   // Each returns the PSNs that it used up, which is 0 if the link is full or the WQE has failed.
   std::uint32_t send_data(SendWqe& wqe, std::uint32_t most);
@@ -50,7 +54,7 @@ class Requester {
   wire::Psn oldest_psn_;
   wire::Psn next_psn_;
   wire::Psn fresh_psn_;
-  std::uint32_t reads_started_ = 0;  // Both count atomics too.
+  std::uint32_t reads_started_ = 0;  // Both count all that needs a reply.
   std::uint32_t reads_finished_ = 0;
   Time resume_at_ = never;  // Set while backing off after an RNR NAK.
 };

@@ -5,14 +5,13 @@
 
 #include "transport/ack_timing.hpp"
 #include "transport/connection.hpp"
-#include "transport/fault.hpp"
+#include "transport/executor.hpp"
 #include "transport/replies.hpp"
-#include "transport/scatter_list.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena {
 
-// Checks and executes the peer's requests, and answers them.
+// Executes the peer's RC or XRC requests once and in order, and answers them.
 class Responder {
  public:
   // Made at RTR.
@@ -24,20 +23,9 @@ class Responder {
 
   wire::Psn expected_psn() const { return expected_psn_; }
   AckTiming& ack_timing() { return ack_; }
+  Replies& replies() { return replies_; }
 
  private:
-  struct Request {
-    const wire::Packet& packet;
-    ScatterList memory;  // Found by the checks, used by execute.
-  };
-
-  // The SEND or WRITE that has begun and not ended.
-  struct Inbound {
-    wire::Operation operation = wire::Operation::none;
-    std::uint32_t received = 0;
-    wire::Reth reth;
-  };
-
   struct Nak {
     wire::Psn psn;
     wire::Syndrome syndrome;
@@ -45,29 +33,20 @@ class Responder {
     bool uses_a_receive = false;
   };
 
-  // No check changes anything.
-  Fault check_opcode_sequence(Request& request) const;
-  Fault check_operation_enabled(Request& request) const;
-  Fault check_resources(Request& request) const;
-  Fault check_length(Request& request) const;
-  Fault check_memory(Request& request) const;
-
-  void execute(const Request& request);
-  void execute_placement(const Request& request);
+  Fault execute(const Executor::Request& request);
+  Fault execute_placement(const Executor::Request& request);
   void on_duplicate(const wire::Packet& packet);
   void on_gap();
-  void reject(const wire::Packet& packet, Fault fault);
   void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 
   Pause send_replies(std::uint32_t most);
   bool send_acknowledge(wire::Psn psn, wire::Syndrome syndrome);
-  void fail(const Nak& nak);
   bool has_failed() const { return nak_ && nak_->fault != Fault::none; }
 
   Connection& connection_;
+  Executor executor_;
   wire::Psn expected_psn_;
   std::uint32_t msn_ = 0;
-  Inbound inbound_;
   Replies replies_;
   AckTiming ack_;
   std::optional<Nak> nak_;

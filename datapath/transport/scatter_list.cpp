@@ -38,29 +38,54 @@ void copy_in_order(MutableBytes to, const std::byte* from) {
     try_copy_ending_in<std::uint8_t>(to, from);
 }
 
+bool guarded_copy_in_order(GuardedCopy copy, std::byte* to, Bytes from, bool is_end) {
+  if (!is_end || from.size() <= atomic_size) return copy(to, from);
+  const std::size_t body = from.size() - atomic_size;
+  return copy(to, from.first(body)) && copy(to + body, from.subspan(body));
+}
+
+std::uint64_t apply_to(std::uint64_t& target, wire::Operation operation,
+                       const wire::AtomicEth& operands) {
+  const std::atomic_ref word{target};
+  if (operation == wire::Operation::fetch_add) return word.fetch_add(operands.swap_or_add);
+  std::uint64_t original = operands.compare;
+  word.compare_exchange_strong(original, operands.swap_or_add);
+  return original;
+}
+
 }  // namespace
 
-bool ScatterList::add(Connection& connection, std::span<const ibv_sge> sges, unsigned access) {
+bool ScatterList::add_local(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
   return std::ranges::all_of(sges, [&](const ibv_sge& sge) {
-    return add(connection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
+    if (sge.length == 0) return true;  // No access, so the specification asks for no valid key.
+    const auto memory =
+        world_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
+    if (memory) add(*memory);
+    return memory.has_value();
   });
 }
 
-bool ScatterList::add(Connection& connection, wire::Key key, Range range, unsigned access) {
-  if (range.length == 0) return true;  // No access, so the specification asks for no valid key.
-  const auto memory = connection.world.mrs.translate(key, connection.qp.pd(), range, access);
+bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target, unsigned access) {
+  if (target.length == 0) return true;
+  const auto memory = world_.keys.translate(accessor, target.rkey, {target.address, target.length},
+                                            access, window_lock_);
   if (memory) add(*memory);
   return memory.has_value();
 }
 
-void ScatterList::add(MutableBytes checked) {
-  parts_.push_back(checked);
-  size_ += checked.size();
+void ScatterList::add(const Memory& checked) {
+  parts_.push_back(checked.bytes);
+  size_ += checked.bytes.size();
+  on_demand_ = on_demand_ || checked.on_demand;
 }
 
-// Calls `visit(piece, done)`, where `done` is the length of the pieces before it.
+bool ScatterList::is_aligned_word() const {
+  return reinterpret_cast<std::uintptr_t>(parts_.front().data()) % atomic_size == 0;
+}
+
+// Calls `visit(piece, done)` until it fails, where `done` is the length of the pieces before.
 template <class Visit>
-void ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const {
+bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const {
   std::size_t done = 0;
   for (auto part = parts_.begin(); done < length; ++part) {
     if (offset >= part->size()) {
@@ -69,24 +94,46 @@ void ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit
     }
     const MutableBytes piece =
         part->subspan(offset, std::min(part->size() - offset, length - done));
-    visit(piece, done);
+    if (!visit(piece, done)) return false;
     done += piece.size();
     offset = 0;
   }
+  return true;
 }
 
-void ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
-  for_each_piece(offset, out.size(),
-                 [&](MutableBytes piece, std::size_t done) { copy_to_link(&out[done], piece); });
-}
-
-void ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {
-  for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
-    if (ends_message && done + piece.size() == in.size())
-      copy_in_order(piece, &in[done]);
-    else
-      std::memcpy(piece.data(), &in[done], piece.size());
+bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
+  return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
+    if (on_demand_) return world_.guarded_copy(&out[done], piece);
+    copy_to_link(&out[done], piece);
+    return true;
   });
+}
+
+bool ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {
+  return for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
+    const bool is_end = ends_message && done + piece.size() == in.size();
+    const Bytes from = in.subspan(done, piece.size());
+    if (on_demand_) return guarded_copy_in_order(world_.guarded_copy, piece.data(), from, is_end);
+    if (is_end)
+      copy_in_order(piece, from.data());
+    else
+      std::memcpy(piece.data(), from.data(), piece.size());
+    return true;
+  });
+}
+
+// The processor's own atomics would fault at a hole, so on-demand memory gets a lock instead.
+std::optional<std::uint64_t> ScatterList::apply_atomic(wire::Operation operation,
+                                                       const wire::AtomicEth& operands) const {
+  if (!on_demand_)
+    return apply_to(*reinterpret_cast<std::uint64_t*>(parts_.front().data()), operation, operands);
+
+  std::scoped_lock lock{world_.objects.on_demand_atomics};
+  std::uint64_t copy = 0;
+  const MutableBytes bytes = std::as_writable_bytes(std::span{&copy, 1});
+  if (!gather(0, bytes)) return std::nullopt;
+  const std::uint64_t original = apply_to(copy, operation, operands);
+  return copy == original || scatter(0, bytes, true) ? std::optional{original} : std::nullopt;
 }
 
 }  // namespace verbena

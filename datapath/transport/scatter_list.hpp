@@ -4,11 +4,11 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/bytes.hpp"
-#include "objects/limits.hpp"
-#include "transport/connection.hpp"
+#include "transport/world.hpp"
 
 namespace verbena {
 
@@ -16,25 +16,36 @@ namespace verbena {
 // longer: WQEs keep keys, and look them up again, so that a deregistered MR is never touched.
 class ScatterList {
  public:
+  explicit ScatterList(World& world) : world_{world} {}
+
   // Checks every entry before any is used. False if one has a bad key, range or right.
-  [[nodiscard]] bool add(Connection& connection, std::span<const ibv_sge> sges, unsigned access);
-  [[nodiscard]] bool add(Connection& connection, wire::Key key, Range range, unsigned access);
-  void add(MutableBytes checked);
+  [[nodiscard]] bool add_local(Protection protection, std::span<const ibv_sge> sges,
+                               unsigned access);
+  [[nodiscard]] bool add_remote(const Accessor& accessor, const wire::Reth& target,
+                                unsigned access);
+  void add(const Memory& checked);
 
   std::uint64_t size() const { return size_; }
-  std::byte* data() const { return parts_.front().data(); }
+  bool is_on_demand() const { return on_demand_; }
+  bool is_aligned_word() const;
 
-  // The range must lie within `size()`.
-  void gather(std::uint64_t offset, MutableBytes out) const;
+  // The range must lie within `size()`. These fail only at a hole in on-demand memory.
+  bool gather(std::uint64_t offset, MutableBytes out) const;
   // With `ends_message`, the last bytes land last and whole, for programs that watch them.
-  void scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
+  [[nodiscard]] bool scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
+  // Applies a compare-and-swap or a fetch-and-add to an aligned word, and returns what it held.
+  std::optional<std::uint64_t> apply_atomic(wire::Operation operation,
+                                            const wire::AtomicEth& operands) const;
 
  private:
   template <class Visit>
-  void for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const;
+  bool for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const;
 
-  boost::container::static_vector<MutableBytes, limits::max_sge> parts_;
+  World& world_;
+  boost::container::static_vector<MutableBytes, highest_limits.max_sge> parts_;
   std::uint64_t size_ = 0;
+  bool on_demand_ = false;
+  Mw::Lock window_lock_;
 };
 
 }  // namespace verbena

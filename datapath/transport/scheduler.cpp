@@ -3,17 +3,18 @@
 namespace verbena {
 
 void Scheduler::modify(const Ref<Qp>& qp, const ibv_qp_attr& attr, Peer peer) {
-  Entry* entry = find(qp->number());
+  if (attr.qp_state == IBV_QPS_RESET) remove(*qp);
+  if (Entry* entry = find(qp->number())) {
+    const Origin origin = peer.path ? peer.origin : entry->origin;
+    entry->tasks.modify(attr, std::move(peer.path));
+    entry->origin = origin;
+    if (give_turn(*entry) != Pause::idle) schedule(*entry);
+    return;
+  }
   if (attr.qp_state == IBV_QPS_RTR)  // The only step that can fail, so it comes first.
     entries_.try_emplace(qp->number(), qp.share(), attr, world_, std::move(peer));
-  else if (attr.qp_state == IBV_QPS_RESET)
-    remove(*qp);
-  else if (attr.qp_state == IBV_QPS_ERR && entry)
-    entry->tasks.settle();
-
   qp->apply(attr);
-  if (attr.qp_state == IBV_QPS_RTS) entry->tasks.start_sending();
-  if (attr.qp_state == IBV_QPS_ERR) qp->flush();
+  qp->flush();
 }
 
 ibv_qp_attr Scheduler::query(const Qp& qp) {
@@ -28,16 +29,51 @@ void Scheduler::remove(const Qp& qp) {
   entries_.erase(qp.number());
 }
 
-void Scheduler::deliver(const wire::Packet& packet, const Origin& origin) {
+void Scheduler::evict(const Srq& srq) {
+  for (auto& [qpn, entry] : entries_)
+    if (Qp& qp = entry.tasks.qp(); qp.srq() == &srq) qp.select_xrc_srq({});
+}
+
+bool Scheduler::has_members(const wire::Gid& group) const {
+  const auto first = members_.lower_bound({group, {}});
+  return first != members_.end() && first->first == group;
+}
+
+bool Scheduler::Entry::accepts(const wire::Packet& packet, const Origin& from) const {
+  const bool is_from_peer = from.link == origin.link && from.route.source == origin.route.source;
+  return tasks.accepts(packet) && (is_from_peer || tasks.qp().service() == wire::Service::ud);
+}
+
+bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
   // The top bit of a P_Key is the membership, and we are a full member.
   const bool in_partition = (packet.bth.pkey | 0x8000) == wire::default_pkey;
-  Entry* entry = find(packet.bth.destination);
-  if (!entry || entry->origin != origin || !in_partition) {
-    ++world_.counters.stray_pkts;
-    return;
+  if (in_partition && packet.bth.destination == wire::multicast_qpn) [[unlikely]] {
+    deliver_to_group(packet, origin.route);
+    return true;
   }
-  entry->tasks.on_packet(packet);
+  Entry* entry = find(packet.bth.destination);
+  if (!entry || !in_partition || !entry->accepts(packet, origin)) {
+    ++world_.counters.stray_pkts;
+    if (!in_partition) ++world_.counters.bad_pkey_pkts;
+    return true;
+  }
+  if (may_wait && entry->tasks.would_rather_wait(packet)) return false;
+  entry->tasks.on_packet(packet, origin.route);
   schedule(*entry);
+  return true;
+}
+
+void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& route) {
+  bool was_wanted = false;
+  for (auto member = members_.lower_bound({route.destination, {}});
+       member != members_.end() && member->first == route.destination; ++member) {
+    Entry* entry = find(member->second);
+    if (!entry || !entry->tasks.accepts(packet)) continue;
+    entry->tasks.on_packet(packet, route);
+    schedule(*entry);
+    was_wanted = true;
+  }
+  if (!was_wanted) ++world_.counters.stray_pkts;
 }
 
 void Scheduler::on_post_send(Qp& qp) {

@@ -4,6 +4,7 @@
 #include <boost/intrusive/set.hpp>
 
 #include <memory>
+#include <set>
 #include <unordered_map>
 
 #include "transport/connection.hpp"
@@ -13,36 +14,42 @@
 
 namespace verbena {
 
-// Where a packet came from, or where a QP's packets must come from.
+// How a packet came.
 struct Origin {
-  friend bool operator==(const Origin&, const Origin&) = default;
-
   unsigned link = 0;
-  wire::Gid source;  // Zero on a link that carries no addresses.
+  wire::Route route;  // On shared memory, only datagrams have one.
 };
 
 // Runs the tasks of a set of QPs: packets and the time come in, and packets, completions and the
 // next deadline go out. It has no lock, thread or clock. A lane adds those.
 class Scheduler {
  public:
-  explicit Scheduler(MrTable& mrs) : world_{mrs} {}
+  Scheduler(Objects& objects, Router& router, GuardedCopy copy) : world_{objects, router, copy} {}
 
   World& world() { return world_; }
 
   struct Peer {
     std::unique_ptr<wire::Path> path;
-    Origin origin;
+    Origin origin;  // Its packets must come by this link, and from this source.
   };
-  // Gives a QP attributes that `modified` has checked. Only the step to RTR needs a `peer`.
+  // Gives a QP attributes that `modified` has checked. A connected QP needs a `peer` at RTR,
+  // and whenever its address changes.
   void modify(const Ref<Qp>& qp, const ibv_qp_attr& attr, Peer peer = {});
   ibv_qp_attr query(const Qp& qp);
   // Stops a QP's tasks, and drops the reference that they hold.
   void remove(const Qp& qp);
+  // Drops the references that XRC receive QPs hold.
+  void evict(const Srq& srq);
+
+  void attach(const wire::Gid& group, wire::Qpn qpn) { members_.emplace(group, qpn); }
+  void detach(const wire::Gid& group, wire::Qpn qpn) { members_.erase({group, qpn}); }
+  bool has_members(const wire::Gid& group) const;
 
   // Sends new requests at once, unless the QP is already waiting for its turn.
   void on_post_send(Qp& qp);
   // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
-  void deliver(const wire::Packet& packet, const Origin& origin);
+  // If it `may_wait`, a packet that no retry would replace can be declined for now.
+  bool deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
   // Gives one turn to each QP that has work or a timer due.
   void run();
   // Sends every ACK that is being held back.
@@ -63,6 +70,8 @@ class Scheduler {
         : tasks{std::move(qp), attr, world, std::move(peer.path)}, origin{peer.origin} {}
     bool operator<(const Entry& other) const { return wake_at < other.wake_at; }
 
+    bool accepts(const wire::Packet& packet, const Origin& from) const;
+
     Tasks tasks;
     Origin origin;
     Time wake_at = never;
@@ -70,6 +79,7 @@ class Scheduler {
   using RunQueue = boost::intrusive::list<Entry, NoSize>;
 
   Entry* find(wire::Qpn qpn);
+  void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
   void schedule(Entry& entry);
   Pause give_turn(Entry& entry);
 
@@ -77,6 +87,7 @@ class Scheduler {
   RunQueue run_queue_;
   boost::intrusive::multiset<Entry, NoSize> timers_;
   std::unordered_map<wire::Qpn, Entry> entries_;
+  std::set<std::pair<wire::Gid, wire::Qpn>> members_;
 };
 
 }  // namespace verbena

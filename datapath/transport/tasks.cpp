@@ -1,71 +1,94 @@
 #include "transport/tasks.hpp"
 
-#include <algorithm>
 #include <utility>
+
+#include "transport/lossy_path.hpp"
 
 namespace verbena {
 
 Tasks::Tasks(Ref<Qp> qp, const ibv_qp_attr& attr, World& world, std::unique_ptr<wire::Path> path)
     : qp_{std::move(qp)},
-      connection_{*qp_, world, std::move(path)},
-      responder_{connection_, attr} {}
+      connection_{*qp_, world, adapt(std::move(path), world)},
+      tasks_{make_tasks(attr)} {}
 
-void Tasks::start_sending() {
-  if (!sender_) sender_.emplace(connection_);
+Tasks::Either Tasks::make_tasks(const ibv_qp_attr& attr) {
+  if (is_reliable(qp_->service()))
+    return Either{std::in_place_type<ReliableTasks>, connection_, attr};
+  return Either{std::in_place_type<UnreliableTasks>, connection_, attr};
 }
 
-void Tasks::on_packet(const wire::Packet& packet) {
+std::unique_ptr<wire::Path> Tasks::adapt(std::unique_ptr<wire::Path> path, World& world) const {
+  if (!path || is_reliable(qp_->service())) return path;
+  return std::make_unique<LossyPath>(std::move(path), world);
+}
+
+void Tasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> path) {
+  path = adapt(std::move(path), connection_.world);
+  if (reliable()) reliable()->prepare_for(attr);
+  if (attr.qp_state == IBV_QPS_ERR) settle();
+
+  if (path) connection_.path = std::move(path);
+  qp_->apply(attr);
+  if (attr.qp_state != IBV_QPS_RTS) return;
+  if (reliable())
+    reliable()->start_sending();
+  else if (!unreliable().requester)
+    unreliable().requester.emplace(connection_);
+}
+
+bool Tasks::accepts(const wire::Packet& packet) const {
+  return service_of(packet.bth.opcode) == qp_->service() &&
+         qp_->type() != (packet.info.is_request() ? IBV_QPT_XRC_SEND : IBV_QPT_XRC_RECV);
+}
+
+bool Tasks::would_rather_wait(const wire::Packet& packet) {
+  return !reliable() && is_live() && unreliable().responder.would_rather_wait(packet);
+}
+
+void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
   if (!is_live()) return;
-  if (packet.info.is_request()) {
-    if (!sender_ && !std::exchange(established_, true)) qp_->raise(IBV_EVENT_COMM_EST);
-    responder_.on_request(packet);
-  } else if (sender_) {
-    sender_->completer.on_response(packet);
-  }
+  if (qp_->state() == IBV_QPS_RTR && connection_.path && packet.info.is_request() &&
+      !std::exchange(established_, true))
+    qp_->raise(IBV_EVENT_COMM_EST);
+  if (reliable())
+    reliable()->on_packet(packet);
+  else
+    unreliable().responder.on_request(packet, route);
 }
 
 void Tasks::on_post() {
-  responder_.ack_timing().on_requests_under_way(connection_.world.now, true);
+  if (reliable()) reliable()->on_post();
 }
 
 Pause Tasks::run() {
-  // Requests go first, so that whoever sees our ACK has also seen the reply that came with it.
-  const Pause sending = is_live() ? run_sender() : Pause::idle;
-  const Pause answering = is_live() ? responder_.run() : Pause::idle;
-  if (is_live()) return std::max(sending, answering);
-  qp_->flush();
-  return Pause::idle;
+  Pause pause = Pause::idle;
+  if (is_live() && reliable())
+    pause = reliable()->run();
+  else if (is_live() && unreliable().requester)
+    pause = unreliable().requester->run();
+
+  if (qp_->state() == IBV_QPS_SQD && !has_request_under_way()) qp_->on_send_queue_drained();
+  if (qp_->state() >= IBV_QPS_SQE) qp_->flush();
+  return is_live() ? pause : Pause::idle;
 }
 
-Pause Tasks::run_sender() {
-  if (!sender_) return Pause::idle;
-  if (!qp_->sq().empty())
-    responder_.ack_timing().on_requests_under_way(connection_.world.now, false);
-  sender_->completer.check_timer();
-  if (!is_live()) return Pause::idle;
-  const Pause pause = sender_->requester.run();
-  sender_->completer.run();
-  return pause;
+bool Tasks::has_request_under_way() {
+  if (reliable()) return reliable()->has_request_under_way();
+  const auto& requester = unreliable().requester;
+  return requester && requester->is_under_way();
 }
 
 void Tasks::settle() {
-  if (!is_live() || !responder_.ack_timing().is_owed()) return;
-  responder_.ack_timing().owe_now();
-  responder_.run();
+  if (is_live() && reliable()) reliable()->settle();
 }
 
-Time Tasks::deadline() {
-  if (!is_live()) return never;
-  // An ACK that is overdue waits for the link, not for a time.
-  const Time ack = responder_.ack_timing().due();
-  const Time answering = ack > connection_.world.now ? ack : never;
-  if (!sender_) return answering;
-  return std::min({answering, sender_->requester.deadline(), sender_->completer.deadline()});
-}
+Time Tasks::deadline() { return is_live() && reliable() ? reliable()->deadline() : never; }
 
 void Tasks::report_psns(ibv_qp_attr& attr) const {
-  attr.rq_psn = responder_.expected_psn().value();
-  if (sender_) attr.sq_psn = sender_->requester.next_psn().value();
+  if (const auto* tasks = std::get_if<ReliableTasks>(&tasks_)) return tasks->report_psns(attr);
+  const auto& [responder, requester] = *std::get_if<UnreliableTasks>(&tasks_);
+  if (connection_.path) attr.rq_psn = responder.expected_psn().value();
+  if (requester) attr.sq_psn = requester->next_psn().value();
 }
 
 }  // namespace verbena

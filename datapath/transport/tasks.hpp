@@ -2,24 +2,33 @@
 
 #include <memory>
 #include <optional>
+#include <variant>
 
-#include "transport/completer.hpp"
 #include "transport/connection.hpp"
-#include "transport/requester.hpp"
-#include "transport/responder.hpp"
+#include "transport/reliable_tasks.hpp"
+#include "transport/unreliable_requester.hpp"
+#include "transport/unreliable_responder.hpp"
 
 namespace verbena {
 
-// The requester, completer and responder of one QP. They exist from RTR until RESET or destroy, and
-// hold a reference for all that time, so no packet, timer or turn can outlive the QP.
+// The tasks of one QP, of any service. They exist from RTR until RESET or destroy, and hold a
+// reference for all that time, so no packet, timer or turn can outlive the QP.
 class Tasks {
  public:
   // `attr` is what the QP is about to be given, on its way to RTR.
   Tasks(Ref<Qp> qp, const ibv_qp_attr& attr, World& world, std::unique_ptr<wire::Path> path);
   Tasks(const Tasks&) = delete;
 
-  void start_sending();
-  void on_packet(const wire::Packet& packet);
+  Qp& qp() const { return *qp_; }
+
+  // For every later modify. `path` is null unless the QP gets a new one. If this throws, nothing
+  // has changed.
+  void modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> path);
+
+  // Whether the packet is of the QP's service, and goes in a direction that the QP takes.
+  bool accepts(const wire::Packet& packet) const;
+  bool would_rather_wait(const wire::Packet& packet);
+  void on_packet(const wire::Packet& packet, const wire::Route& route);
   void on_post();
   Pause run();
   // Sends an ACK that was being held back, before the QP stops answering.
@@ -31,20 +40,25 @@ class Tasks {
   void report_psns(ibv_qp_attr& attr) const;
 
  private:
-  struct Sender {
-    explicit Sender(Connection& connection)
-        : requester{connection}, completer{connection, requester} {}
-    Requester requester;
-    Completer completer;
-  };
+  struct UnreliableTasks {
+    UnreliableTasks(Connection& connection, const ibv_qp_attr& attr)
+        : responder{connection, attr} {}
 
+    UnreliableResponder responder;
+    std::optional<UnreliableRequester> requester;
+  };
+  using Either = std::variant<ReliableTasks, UnreliableTasks>;
+
+  Either make_tasks(const ibv_qp_attr& attr);
+  std::unique_ptr<wire::Path> adapt(std::unique_ptr<wire::Path> path, World& world) const;
+  ReliableTasks* reliable() { return std::get_if<ReliableTasks>(&tasks_); }
+  UnreliableTasks& unreliable() { return *std::get_if<UnreliableTasks>(&tasks_); }
   bool is_live() const { return qp_->state() != IBV_QPS_ERR; }
-  Pause run_sender();
+  bool has_request_under_way();
 
   Ref<Qp> qp_;
   Connection connection_;
-  Responder responder_;
-  std::optional<Sender> sender_;
+  Either tasks_;
   bool established_ = false;
 };
 

@@ -60,10 +60,19 @@ bool Gid::is_loopback() const {
 
 bool Gid::is_unicast() const { return !is_zero(ip()) && octet(ip(), 0) < (is_ipv4() ? 224 : 255); }
 
+bool Gid::is_multicast() const {
+  return is_ipv4() ? octet(ip(), 0) >> 4 == 0xe : octet(ip(), 0) == 0xff;
+}
+
 std::string Gid::to_string() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
   inet_ntop(is_ipv4() ? AF_INET : AF_INET6, ip().data(), text.data(), text.size());
   return text.data();
+}
+
+Mac mac_of_group(const Gid& group) {
+  const Bytes ip = group.ip();
+  return {std::byte{1}, std::byte{0}, std::byte{0x5e}, ip[1] & std::byte{0x7f}, ip[2], ip[3]};
 }
 
 bool Subnet::contains(const Gid& other) const {

@@ -29,12 +29,16 @@ struct Gid {
   bool is_loopback() const;
   // False for the zero address, and for multicast and broadcast.
   bool is_unicast() const;
+  bool is_multicast() const;
   std::string to_string() const;
 
-  friend bool operator==(const Gid&, const Gid&) = default;
+  friend auto operator<=>(const Gid&, const Gid&) = default;
 
   std::array<std::byte, 16> bytes{};
 };
+
+// The Ethernet address of an IPv4 multicast group.
+Mac mac_of_group(const Gid& group);
 
 // An address, with the length of its network's prefix.
 struct Subnet {
@@ -46,7 +50,16 @@ struct Subnet {
 
 // What the IP header says of a packet's way.
 struct Route {
-  friend bool operator==(const Route&, const Route&) = default;
+  static constexpr std::uint32_t max_flow_label = (1U << 20) - 1;
+
+  // The traffic class and flow label, as the first word of an IPv6 header holds them.
+  std::uint32_t flow_info() const { return std::uint32_t{traffic_class} << 20 | flow_label; }
+  void set_flow_info(std::uint32_t word) {
+    traffic_class = static_cast<std::uint8_t>(word >> 20);
+    flow_label = word & max_flow_label;
+  }
+
+  friend auto operator<=>(const Route&, const Route&) = default;
 
   Gid source;
   Gid destination;

@@ -54,6 +54,12 @@ void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byt
 // The same bytes as the ICRC sees them: with all ones in the fields that routers may change.
 void build_invariant_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out);
 
+// What a UD receive finds in front of its data: the IPv6 header, or zeros and the IPv4 header.
+using Grh = std::array<std::byte, ipv6_size>;
+Grh grh_of(const Route& route, std::size_t packet_size);
+// Empty unless `grh_of` could have made it.
+std::optional<Route> parse_grh(Grh grh);
+
 // The largest path MTU whose packets fit an IP packet of `link_mtu` bytes, or 0 if none does.
 std::uint32_t path_mtu_within(std::uint32_t link_mtu);
 

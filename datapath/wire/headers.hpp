@@ -11,6 +11,12 @@ namespace verbena::wire {
 
 enum class Qpn : std::uint32_t {};
 inline constexpr std::uint32_t max_qpn = (1U << 24) - 1;
+inline constexpr Qpn multicast_qpn{max_qpn};
+
+// The number of an XRC SRQ. It has 24 bits too, and 0 names none.
+enum class Srqn : std::uint32_t {};
+
+enum class Qkey : std::uint32_t {};
 
 // An L_Key or R_Key.
 enum class Key : std::uint32_t {};
@@ -29,6 +35,12 @@ struct Bth {
   std::uint16_t pkey = default_pkey;
   Qpn destination{};
   Psn psn;
+};
+
+// Datagram extended transport header.
+struct Deth {
+  Qkey qkey{};
+  Qpn source{};
 };
 
 // RDMA extended transport header.
@@ -76,11 +88,14 @@ struct Aeth {
 // The opcode says which of these a packet carries.
 struct Headers {
   Bth bth;
+  Srqn srq{};  // The XRCETH.
+  Deth deth;
   Reth reth;
   AtomicEth atomic;
   Aeth aeth;
   std::uint64_t original = 0;  // The AtomicAckETH.
   Immediate immediate{};
+  Key invalidate{};  // The IETH.
 };
 
 }  // namespace verbena::wire

@@ -24,6 +24,9 @@ constexpr unsigned value_shift = 24;
 constexpr uint32_t msn_mask = (1U << 24) - 1;
 
 void read_extensions(Reader& in, Packet& packet) {
+  if (packet.info.has(part::xrceth)) packet.srq = Srqn{in.get<uint32_t>() & max_qpn};
+  if (packet.info.has(part::deth))
+    packet.deth = {Qkey{in.get<uint32_t>()}, Qpn{in.get<uint32_t>() & max_qpn}};
   if (packet.info.has(part::reth))
     packet.reth = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint32_t>()};
   if (packet.info.has(part::atomic_eth))
@@ -37,10 +40,16 @@ void read_extensions(Reader& in, Packet& packet) {
   }
   if (packet.info.has(part::atomic_ack_eth)) packet.original = in.get<uint64_t>();
   if (packet.info.has(part::immdt)) packet.immediate = in.get_raw<Immediate>();
+  if (packet.info.has(part::ieth)) packet.invalidate = Key{in.get<uint32_t>()};
 }
 
 void write_extensions(Writer& out, const Headers& headers) {
   const OpcodeInfo& layout = info(headers.bth.opcode);
+  if (layout.has(part::xrceth)) out.put(static_cast<uint32_t>(headers.srq));
+  if (layout.has(part::deth)) {
+    out.put(static_cast<uint32_t>(headers.deth.qkey));
+    out.put(static_cast<uint32_t>(headers.deth.source));
+  }
   if (layout.has(part::reth)) {
     out.put(headers.reth.address);
     out.put(static_cast<uint32_t>(headers.reth.rkey));
@@ -59,6 +68,7 @@ void write_extensions(Writer& out, const Headers& headers) {
   }
   if (layout.has(part::atomic_ack_eth)) out.put(headers.original);
   if (layout.has(part::immdt)) out.put_raw(std::as_bytes(std::span{&headers.immediate, 1}));
+  if (layout.has(part::ieth)) out.put(static_cast<uint32_t>(headers.invalidate));
 }
 
 // Reserved syndromes stop here, so that no later code meets an enum outside its list.

@@ -12,7 +12,8 @@ namespace verbena::wire {
 
 inline constexpr std::uint32_t min_mtu = 256;
 inline constexpr std::uint32_t max_mtu = 4096;
-inline constexpr std::uint32_t max_header_size = info(Opcode::rc_compare_swap).header_size;
+inline constexpr std::uint32_t max_header_size =
+    info(in_service(Service::xrc, Opcode::rc_compare_swap)).header_size;
 inline constexpr std::uint32_t max_packet_size = max_header_size + max_mtu;
 
 struct Packet : Headers {

@@ -49,13 +49,29 @@ struct Driver {
   void (*uninit_device)(Device* device);
 };
 
-// libibverbs reads past the end of the public structs of MRs and QPs.
+// libibverbs reads past the end of the public structs.
 
 struct Mr : ibv_mr {
   int type;  // Zero for an ordinary MR.
   int access;
 };
 static_assert(sizeof(Mr) == sizeof(ibv_mr) + 8);
+
+struct Dm : ibv_dm {
+  std::uint32_t handle;
+};
+
+struct Xrcd : ibv_xrcd {
+  std::uint32_t private_mask;
+  std::uint32_t handle;
+};
+
+struct Srq : ibv_srq {
+  ibv_srq_type type;
+  void* xrcd;
+  void* cq;
+  std::uint32_t number;
+};
 
 struct Qp : ibv_qp_ex {
   static constexpr std::uint32_t is_extended = 1U << 1;

@@ -37,6 +37,15 @@ int errno_of(Body body) {
   return error == 0 ? 0 : errno = error;
 }
 
+// For a body that posts a list, and leaves the request that it refuses in its argument.
+template <class Request, class Body>
+int posted(Request* list, Request** bad_wr, Body body) {
+  Request* refused = list;
+  const int error = errno_of([&] { return body(refused); });
+  if (error != 0 && bad_wr) *bad_wr = refused;
+  return error;
+}
+
 template <class Body>
 auto or_null(Body body) {
   std::invoke_result_t<Body> result = nullptr;

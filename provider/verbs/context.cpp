@@ -20,7 +20,7 @@ using OwnedFrame = std::unique_ptr<verbs_context, FreeFrame>;
 
 }  // namespace
 
-Context::Context() : engine_{Process::get().engine()} {}
+Context::Context() : engine_{Process::get().engine()} { engine_->port().subscribe(async_events_); }
 
 verbs_context* Context::open(ibv_device* device, int command_fd) {
   OwnedFrame frame{static_cast<verbs_context*>(
@@ -36,10 +36,9 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
 
   abi::OpsTable ops;
   ops.set("free_context", close);
-  add_device_ops(ops);
-  add_memory_ops(ops);
-  add_cq_ops(ops);
-  add_qp_ops(ops);
+  for (const auto add : {add_device_ops, add_domain_ops, add_mr_ops, add_mw_ops, add_dm_ops,
+                         add_cq_ops, add_srq_ops, add_qp_ops, add_datagram_ops})
+    add(ops);
   ops.install(*frame);
 
   Frame::of(&frame->context).context = context.release();
@@ -48,14 +47,25 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
 
 void Context::close(ibv_context* context) {
   const OwnedFrame frame{&Frame::of(context).verbs};
+  if (Process::get().is_forked_child()) return;
   const std::unique_ptr<Context> self{Frame::of(context).context};
-  self->shells_.clear_and_dispose([&](Shell* shell) {
-    or_errno([&] { shell->destroy_object(self->engine()); });
-    delete shell;
-  });
+  Engine& engine = self->engine();
+  auto& shells = self->shells_;
+  for (Shell& shell : shells) shell.let_go(engine);
+  // Newest first is nearly the right order, but a bind or a rereg makes an older object a
+  // dependent.
+  for (std::size_t before = 0; before != shells.size();) {
+    before = shells.size();
+    shells.remove_and_dispose_if(
+        [&](const Shell& shell) {
+          return or_errno([&] { const_cast<Shell&>(shell).destroy_object(engine); }) == 0;
+        },
+        std::default_delete<Shell>{});
+  }
 }
 
 int Context::destroy(Shell& shell) {
+  if (Process::get().is_forked_child()) return 0;
   return or_errno([&] {
     shell.destroy_object(engine());
     shell.drain_events(*async_events_);

@@ -19,6 +19,8 @@ class Shell : public boost::intrusive::list_base_hook<> {
   Shell(const Shell&) = delete;
   virtual ~Shell() = default;
 
+  // Ends the holds on the object that are not objects themselves, as the context is closing.
+  virtual void let_go(Engine& /*engine*/) {}
   // Throws a Refusal if the object has dependents.
   virtual void destroy_object(Engine& engine) = 0;
   // Then takes back its unread events, and waits until the program has acknowledged the others.
@@ -38,9 +40,7 @@ class Context {
 
   Engine& engine() const { return *engine_; }
   // Async events that name `element` go to this context.
-  Listener listener(const void* element) const {
-    return {async_events_, reinterpret_cast<std::uintptr_t>(element)};
-  }
+  Listener listener(std::uint64_t element) const { return {async_events_, element}; }
 
   // The last step of a create, since it cannot fail.
   template <class T>
@@ -66,10 +66,17 @@ class Context {
   const std::shared_ptr<Engine> engine_;
   const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
   std::mutex mutex_;
-  boost::intrusive::list<Shell> shells_;  // Newest first, so each is before its dependencies.
+  boost::intrusive::list<Shell> shells_;  // Newest first.
 };
 
-// Waits on an ibv_cq or ibv_qp until `acknowledged`, which libibverbs raises, reaches `delivered`.
+// The engine behind any ibv_* struct that has a context.
+template <class Object>
+Engine& engine_of(const Object* object) {
+  return Context::of(object->context).engine();
+}
+
+// Waits on an ibv_cq, ibv_srq or ibv_qp until `acknowledged`, which libibverbs raises, reaches
+// `delivered`.
 template <class Object>
 void wait_for_acknowledgements(Object& object, const std::uint32_t& acknowledged,
                                std::uint32_t delivered) {

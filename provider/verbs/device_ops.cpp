@@ -5,6 +5,7 @@
 
 #include "verbs/boundary.hpp"
 #include "verbs/context.hpp"
+#include "verbs/cq_cursor.hpp"
 #include "verbs/ops.hpp"
 
 namespace verbena::provider {
@@ -17,8 +18,16 @@ ibv_mtu mtu_code(std::uint32_t bytes) {
   return static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(bytes / wire::min_mtu));
 }
 
-ibv_device_attr device_attributes(const Port& port) {
+ibv_device_attr device_attributes(const Port& port, const Limits& limits) {
   const auto guid = std::bit_cast<__be64>(port.guid());
+  const auto n = [](std::uint32_t limit) { return static_cast<int>(limit); };
+  constexpr unsigned for_windows =
+      IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
+  constexpr unsigned for_srqs = IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC;
+  constexpr unsigned always = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+                              IBV_DEVICE_UD_AV_PORT_ENFORCE | IBV_DEVICE_CURR_QP_STATE_MOD |
+                              IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
+                              IBV_DEVICE_RC_RNR_NAK_GEN;
   return {
       .fw_ver = VERBENA_VERSION,
       .node_guid = guid,
@@ -26,24 +35,48 @@ ibv_device_attr device_attributes(const Port& port) {
       .max_mr_size = std::numeric_limits<std::uint64_t>::max(),
       .page_size_cap = 0xfffff000,
       .vendor_id = vendor_id,
-      .max_qp = limits::max_qp,
-      .max_qp_wr = limits::max_qp_wr,
+      .max_qp = n(limits.max_qp),
+      .max_qp_wr = n(limits.max_qp_wr),
       .device_cap_flags =
-          IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_CURR_QP_STATE_MOD,
-      .max_sge = limits::max_sge,
-      .max_sge_rd = limits::max_sge,
-      .max_cq = limits::max_cq,
-      .max_cqe = limits::max_cqe,
-      .max_mr = limits::max_mr,
-      .max_pd = limits::max_pd,
-      .max_qp_rd_atom = limits::max_rd_atomic,
-      .max_res_rd_atom = limits::max_rd_atomic * limits::max_qp,
-      .max_qp_init_rd_atom = limits::max_rd_atomic,
-      .atomic_cap = IBV_ATOMIC_GLOB,
+          always | (limits.max_mw != 0 ? for_windows : 0) | (limits.max_srq != 0 ? for_srqs : 0),
+      .max_sge = n(limits.max_sge),
+      .max_sge_rd = n(limits.max_sge),
+      .max_cq = n(limits.max_cq),
+      .max_cqe = n(limits.max_cqe),
+      .max_mr = n(limits.max_mr),
+      .max_pd = n(limits.max_pd),
+      .max_qp_rd_atom = n(limits.max_qp_rd_atom),
+      .max_res_rd_atom = n(limits.max_qp_rd_atom * limits.max_qp),
+      .max_qp_init_rd_atom = n(limits.max_qp_rd_atom),
+      .atomic_cap = IBV_ATOMIC_HCA,  // On-demand memory is not atomic against the processor.
+      .max_mw = n(limits.max_mw),
+      .max_mcast_grp = n(limits.max_mcast_grp),
+      .max_mcast_qp_attach = n(limits.max_mcast_qp_attach),
+      .max_total_mcast_qp_attach = n(limits.max_mcast_grp * limits.max_mcast_qp_attach),
+      .max_ah = n(limits.max_ah),
+      .max_srq = n(limits.max_srq),
+      .max_srq_wr = n(limits.max_srq_wr),
+      .max_srq_sge = n(limits.max_srq_sge),
       .max_pkeys = 1,
       .local_ca_ack_delay = 10,  // 4 ms, which covers the lapse of a polling lease.
       .phys_port_cnt = 1,
   };
+}
+
+ibv_device_attr_ex extended_attributes(const Port& port, const Limits& limits) {
+  constexpr unsigned for_ud =
+      IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+  constexpr unsigned for_uc = for_ud | IBV_ODP_SUPPORT_WRITE;
+  constexpr unsigned for_rc = for_uc | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+  const ibv_device_attr basic = device_attributes(port, limits);
+  return {.orig_attr = basic,
+          .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {for_rc, for_uc, for_ud}},
+          .completion_timestamp_mask = std::numeric_limits<std::uint64_t>::max(),
+          .hca_core_clock = core_clock_khz,
+          .device_cap_flags_ex = basic.device_cap_flags,
+          .max_dm_size = limits.max_dm_size,
+          .xrc_odp_caps = for_rc,
+          .phys_port_cnt_ex = basic.phys_port_cnt};
 }
 
 // `size` is that of the struct as the program knows it, which may be older or newer than ours.
@@ -52,9 +85,8 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
   return or_errno([&] {
     require((!input || input->comp_mask == 0) && size >= sizeof(ibv_device_attr),
             "unknown request");
-    ibv_device_attr_ex attributes{device_attributes(Context::of(context).engine().port())};
-    attributes.device_cap_flags_ex = attributes.orig_attr.device_cap_flags;
-    attributes.phys_port_cnt_ex = attributes.orig_attr.phys_port_cnt;
+    Engine& engine = Context::of(context).engine();
+    const auto attributes = extended_attributes(*engine.port().current(), engine.objects().limits);
     std::memset(out, 0, size);
     std::memcpy(out, &attributes, std::min(size, sizeof attributes));
   });
@@ -63,25 +95,38 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
   constexpr std::uint8_t width_4x = 2;
   constexpr std::uint8_t speed_25_gbps = 32;
+  constexpr std::uint8_t link_disabled = 3;
   constexpr std::uint8_t link_up = 5;
   return or_errno([&] {
-    require(port == limits::only_port, "no such port");
+    require(port == only_port, "no such port");
+    Engine& engine = Context::of(context).engine();
+    const bool is_active = engine.port().current()->is_active();
+    const TransportCounters counters = engine.counters().transport;
     *out = {
-        .state = IBV_PORT_ACTIVE,
+        .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
         .max_mtu = mtu_code(wire::max_mtu),
-        .active_mtu = mtu_code(Context::of(context).engine().active_mtu()),
+        .active_mtu = mtu_code(engine.active_mtu()),
         .gid_tbl_len = Port::gid_table_size,
         .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
-        .max_msg_sz = limits::max_message_size,
+        .max_msg_sz = engine.objects().limits.max_msg_sz,
+        .bad_pkey_cntr = static_cast<std::uint32_t>(counters.bad_pkey_pkts),
+        .qkey_viol_cntr = static_cast<std::uint32_t>(counters.bad_qkey_pkts),
         .pkey_tbl_len = 1,
         .max_vl_num = 1,
         .active_width = width_4x,  // Nominal: there is no cable.
         .active_speed = speed_25_gbps,
-        .phys_state = link_up,
+        .phys_state = is_active ? link_up : link_disabled,
         .link_layer = IBV_LINK_LAYER_ETHERNET,
         .flags = IBV_QPF_GRH_REQUIRED,
     };
   });
+}
+
+// Adapters put the whole count of ticks in tv_nsec, and programs expect it there.
+int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
+  if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return errno = EINVAL;
+  if (values->comp_mask != 0) values->raw_clock = {0, static_cast<long>(device_ticks(os::now()))};
+  return 0;
 }
 
 }  // namespace
@@ -89,6 +134,7 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
 void add_device_ops(abi::OpsTable& ops) {
   ops.set("query_device_ex", query_device_ex);
   ops.set("query_port", query_port);
+  ops.set("query_rt_values", query_rt_values);
 }
 
 }  // namespace verbena::provider

@@ -6,8 +6,13 @@ namespace verbena::provider {
 
 // Each file of verbs checks its arguments, calls the engine, and adds itself to the table.
 void add_device_ops(abi::OpsTable& ops);
-void add_memory_ops(abi::OpsTable& ops);
+void add_domain_ops(abi::OpsTable& ops);
+void add_mr_ops(abi::OpsTable& ops);
+void add_mw_ops(abi::OpsTable& ops);
+void add_dm_ops(abi::OpsTable& ops);
 void add_cq_ops(abi::OpsTable& ops);
+void add_srq_ops(abi::OpsTable& ops);
 void add_qp_ops(abi::OpsTable& ops);
+void add_datagram_ops(abi::OpsTable& ops);
 
 }  // namespace verbena::provider

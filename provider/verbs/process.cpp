@@ -39,7 +39,7 @@ Process& Process::get() {
 // A forked child runs this too, and must leave its parent's engine alone.
 void Process::on_exit() {
   Process* process = the_process;
-  if (!process || process->pid_ != getpid()) return;
+  if (!process || process->is_forked_child()) return;
   std::scoped_lock lock{process->engine_mutex_};
   if (const auto engine = process->engine_.lock()) engine->on_exit();
 }
@@ -55,7 +55,8 @@ std::shared_ptr<Engine> Process::engine() {
 Port Process::port() {
   std::scoped_lock lock{engine_mutex_};
   const auto engine = engine_.lock();
-  return engine ? engine->port() : Port{config_, host_interfaces()};
+  return engine && !is_forked_child() ? *engine->port().current()
+                                      : Port{config_, host_interfaces()};
 }
 
 os::Fd Process::open_channel(const Channel& channel) {

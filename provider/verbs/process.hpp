@@ -20,6 +20,9 @@ class Process {
   static Process& get();
   static void on_exit();
 
+  // The objects that a child inherits are its parent's, and their locks may be held for ever.
+  bool is_forked_child() const { return pid_ != getpid(); }
+
   // Open contexts share one engine, which ends with the last of them.
   std::shared_ptr<Engine> engine();
   // Starts no engine.

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "verbs/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
@@ -5,55 +7,91 @@
 namespace verbena::provider {
 namespace {
 
-void check_request(const ibv_context* context, const ibv_qp_init_attr_ex& init) {
-  constexpr unsigned supported =
-      IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-  require(init.qp_type == IBV_QPT_RC && !init.srq, "only RC without an SRQ is supported",
-          EOPNOTSUPP);
+void check_support(const ibv_qp_init_attr_ex& init) {
+  constexpr std::array types{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_SEND,
+                             IBV_QPT_XRC_RECV};
+  constexpr unsigned supported = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+                                 IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  require(std::ranges::find(types, init.qp_type) != types.end(), "unsupported type", EOPNOTSUPP);
   require((init.comp_mask & ~supported) == 0, "unsupported attribute", EOPNOTSUPP);
   require(!(init.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) || init.create_flags == 0,
           "unsupported flag", EOPNOTSUPP);
   require(!(init.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
-              (init.send_ops_flags & ~WrBatch::supported_ops) == 0,
+              (init.send_ops_flags & ~SendQueue::operations_of(service_of(init.qp_type))) == 0,
           "unsupported send operation", EOPNOTSUPP);
-  require((init.comp_mask & IBV_QP_INIT_ATTR_PD) && init.pd && init.send_cq && init.recv_cq,
-          "a QP needs a PD and two CQs");
-  require(init.pd->context == context && init.send_cq->context == context &&
-              init.recv_cq->context == context,
-          "the PD or a CQ is another context's");
 }
 
-ibv_qp* create_qp_ex(ibv_context* ibv_context, ibv_qp_init_attr_ex* init) {
+// The public struct of a new QP. Programs name objects for the side that an XRC QP lacks as well,
+// and those are left out.
+ibv_qp describe_qp(ibv_context* context, const ibv_qp_init_attr_ex& init) {
+  ibv_qp qp{.context = context, .qp_context = init.qp_context, .qp_type = init.qp_type};
+  if (init.qp_type == IBV_QPT_XRC_RECV) {
+    require((init.comp_mask & IBV_QP_INIT_ATTR_XRCD) && init.xrcd, "the QP needs an XRC domain");
+    return qp;
+  }
+  require((init.comp_mask & IBV_QP_INIT_ATTR_PD) && init.pd && init.send_cq,
+          "the QP needs a PD and a send CQ");
+  qp.pd = init.pd;
+  qp.send_cq = init.send_cq;
+  if (init.qp_type == IBV_QPT_XRC_SEND) return qp;
+  require(init.recv_cq != nullptr, "the QP needs a receive CQ");
+  qp.recv_cq = init.recv_cq;
+  qp.srq = init.srq;
+  return qp;
+}
+
+ibv_qp* adopt_qp(std::unique_ptr<QpShell> shell) {
+  ibv_qp& qp = shell->qp_base;
+  shell->lane = &engine_of(&qp).lane_of(*shell->object);
+  qp.handle = shell->object.handle().index();
+  qp.qp_num = static_cast<std::uint32_t>(shell->object->number());
+  qp.state = shell->lane->query(*shell->object).qp_state;
+  qp.mutex = PTHREAD_MUTEX_INITIALIZER;
+  qp.cond = PTHREAD_COND_INITIALIZER;
+  return &Context::of(qp.context).adopt(std::move(shell))->qp_base;
+}
+
+ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* init) {
   return or_null([&] {
-    check_request(ibv_context, *init);
-    Context& context = Context::of(ibv_context);
+    check_support(*init);
     auto shell = std::make_unique<QpShell>();
+    const ibv_qp& qp = shell->qp_base = describe_qp(context, *init);
     if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
       shell->batch = std::make_unique<WrBatch>();
       shell->private_mask = abi::Qp::is_extended;
       WrBatch::install(*shell);
     }
     shell->object =
-        context.engine().create_qp({.pd = PdShell::of(init->pd).object,
-                                    .send_cq = CqShell::of(init->send_cq).object.handle(),
-                                    .recv_cq = CqShell::of(init->recv_cq).object.handle(),
-                                    .cap = init->cap,
-                                    .signal_all = init->sq_sig_all != 0,
-                                    .async = context.listener(&shell->qp_base)});
-    shell->lane = &context.engine().lane_of(*shell->object);
-    shell->qp_base = {.context = ibv_context,
-                      .qp_context = init->qp_context,
-                      .pd = init->pd,
-                      .send_cq = init->send_cq,
-                      .recv_cq = init->recv_cq,
-                      .handle = shell->object.handle().index(),
-                      .qp_num = static_cast<std::uint32_t>(shell->object->number()),
-                      .state = IBV_QPS_RESET,
-                      .qp_type = init->qp_type,
-                      .mutex = PTHREAD_MUTEX_INITIALIZER,
-                      .cond = PTHREAD_COND_INITIALIZER};
+        engine_of(&qp).create_qp({.type = qp.qp_type,
+                                  .pd = depend_on(context, qp.pd),
+                                  .send_cq = depend_on(context, qp.send_cq),
+                                  .recv_cq = depend_on(context, qp.recv_cq),
+                                  .srq = depend_on(context, qp.srq),
+                                  .cap = init->cap,
+                                  .signal_all = init->sq_sig_all != 0,
+                                  .creator = {Context::of(context).listener(shell->element()),
+                                              depend_on(context, qp.pd ? nullptr : init->xrcd)}});
     init->cap = shell->object->cap();
-    return &context.adopt(std::move(shell))->qp_base;
+    return adopt_qp(std::move(shell));
+  });
+}
+
+ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) {
+  constexpr unsigned needed = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
+  return or_null([&] {
+    require((attr->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) == needed && attr->xrcd &&
+                attr->xrcd->context == context && attr->qp_type == IBV_QPT_XRC_RECV,
+            "only an XRC receive QP can be opened, by its domain and number");
+    auto shell = std::make_unique<QpShell>();
+    shell->qp_base = {
+        .context = context,
+        .qp_context = attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ? attr->qp_context : nullptr,
+        .qp_type = attr->qp_type};
+    shell->object = engine_of(attr->xrcd)
+                        .xrc()
+                        .open_qp(XrcdShell::of(attr->xrcd).object, wire::Qpn{attr->qp_num},
+                                 Context::of(context).listener(shell->element()));
+    return adopt_qp(std::move(shell));
   });
 }
 
@@ -67,8 +105,7 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* init) {
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-  return or_errno(
-      [&] { Context::of(qp->context).engine().modify_qp(QpShell::of(qp).object, *attr, mask); });
+  return or_errno([&] { engine_of(qp).modify_qp(QpShell::of(qp).object, *attr, mask); });
 }
 
 // The mask is only a hint, so everything is returned.
@@ -78,6 +115,7 @@ int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init
   *init = {.qp_context = qp->qp_context,
            .send_cq = qp->send_cq,
            .recv_cq = qp->recv_cq,
+           .srq = qp->srq,
            .cap = attr->cap,
            .qp_type = qp->qp_type,
            .sq_sig_all = shell.object->signals_all() ? 1 : 0};
@@ -88,19 +126,16 @@ int destroy_qp(ibv_qp* qp) { return Context::of(qp->context).destroy(QpShell::of
 
 int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad_wr) {
   const QpShell& shell = QpShell::of(qp);
-  ibv_send_wr* refused = list;
-  const int error =
-      errno_of([&] { return shell.lane->post_send(*shell.object, list, refused, false); });
-  if (error != 0 && bad_wr) *bad_wr = refused;
-  return error;
+  return posted(list, bad_wr, [&](ibv_send_wr*& refused) {
+    return shell.lane->post_send(*shell.object, list, refused, Posting::list);
+  });
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
   const QpShell& shell = QpShell::of(qp);
-  ibv_recv_wr* refused = list;
-  const int error = errno_of([&] { return shell.lane->post_recv(*shell.object, list, refused); });
-  if (error != 0 && bad_wr) *bad_wr = refused;
-  return error;
+  return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
+    return shell.lane->post_recv(*shell.object, list, refused);
+  });
 }
 
 }  // namespace
@@ -108,6 +143,7 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
 void add_qp_ops(abi::OpsTable& ops) {
   ops.set("create_qp", create_qp);
   ops.set("create_qp_ex", create_qp_ex);
+  ops.set("open_qp", open_qp);
   ops.set("modify_qp", modify_qp);
   ops.set("query_qp", query_qp);
   ops.set("destroy_qp", destroy_qp);

@@ -4,6 +4,7 @@
 
 #include "abi/driver.hpp"
 #include "verbs/context.hpp"
+#include "verbs/cq_cursor.hpp"
 #include "verbs/wr_batch.hpp"
 
 namespace verbena::provider {
@@ -11,30 +12,63 @@ namespace verbena::provider {
 // Shells of the control path hold a handle. Those of the data path hold a Ref, so that posting and
 // polling need no lookup; destroy evicts it like any other cached Ref.
 
-struct PdShell final : ibv_pd, Shell {
-  static PdShell& of(ibv_pd* pd) { return *static_cast<PdShell*>(pd); }
-  PdShell() : ibv_pd{} {}
-  void destroy_object(Engine& engine) override { engine.dealloc_pd(object); }
+// A shell that is the program's struct `Public`, or the longer form `Base` that libibverbs reads.
+template <class Self, class Public, class Base = Public>
+struct ShellOf : Base, Shell {
+  static Self& of(Public* object) { return *static_cast<Self*>(object); }
+  static int destroy(Public* object) { return Context::of(object->context).destroy(of(object)); }
 
+  ShellOf() : Base{} {}
+  // Its name in events.
+  std::uint64_t element() const {
+    return reinterpret_cast<std::uintptr_t>(static_cast<const Public*>(this));
+  }
+};
+
+struct TdShell final : ShellOf<TdShell, ibv_td> {
+  void destroy_object(Engine& engine) override { require(engine.objects().tds.destroy(object)); }
+  Handle<Td> object;
+};
+
+struct PdShell final : ShellOf<PdShell, ibv_pd> {
+  void destroy_object(Engine& engine) override { require(engine.objects().pds.destroy(object)); }
   Handle<Pd> object;
 };
 
-struct MrShell final : abi::Mr, Shell {
-  static MrShell& of(ibv_mr* mr) { return *static_cast<MrShell*>(mr); }
-  MrShell() : abi::Mr{} {}
-  void destroy_object(Engine& engine) override { engine.dereg_mr(object); }
+struct XrcdShell final : ShellOf<XrcdShell, ibv_xrcd, abi::Xrcd> {
+  void destroy_object(Engine& engine) override { require(engine.objects().xrcds.destroy(object)); }
+  Handle<verbena::Xrcd> object;
+};
 
+struct MrShell final : ShellOf<MrShell, ibv_mr, abi::Mr> {
+  // The last step of any registration.
+  static ibv_mr* adopt(std::unique_ptr<MrShell> shell, const verbena::Ref<verbena::Mr>& mr,
+                       ibv_pd* pd);
+  void destroy_object(Engine& engine) override { engine.registrar().dereg_mr(object); }
   Handle<verbena::Mr> object;
 };
 
-struct CqShell final : ibv_cq, Shell {
-  static CqShell& of(ibv_cq* cq) { return *static_cast<CqShell*>(cq); }
-  CqShell() : ibv_cq{} {}
-  std::uint64_t element() const { return reinterpret_cast<std::uintptr_t>(as_ibv()); }
-  const ibv_cq* as_ibv() const { return this; }
+struct MwShell final : ShellOf<MwShell, ibv_mw> {
+  void destroy_object(Engine& engine) override { engine.registrar().dealloc_mw(object); }
+  Handle<Mw> object;
+};
+
+struct DmShell final : ShellOf<DmShell, ibv_dm, abi::Dm> {
+  void destroy_object(Engine& engine) override { verbena::destroy(engine.objects().dms, object); }
+  Ref<verbena::Dm> object;
+};
+
+struct AhShell final : ShellOf<AhShell, ibv_ah, AhName> {
+  void destroy_object(Engine& engine) override { verbena::destroy(engine.objects().ahs, object); }
+};
+
+// An ibv_cq is the start of an ibv_cq_ex.
+struct CqShell final : ShellOf<CqShell, ibv_cq_ex> {
+  using ShellOf::of;
+  static CqShell& of(ibv_cq* cq) { return of(reinterpret_cast<ibv_cq_ex*>(cq)); }
 
   void destroy_object(Engine& engine) override {
-    engine.destroy(object);
+    verbena::destroy(engine.objects().cqs, object);
     if (channel_events) delivered_events = channel_events->forget(element());
   }
   void drain_events(EventQueue& async_events) override {
@@ -45,22 +79,40 @@ struct CqShell final : ibv_cq, Shell {
   Ref<Cq> object;
   std::shared_ptr<EventQueue> channel_events;
   std::uint32_t delivered_events = 0;
+  CqCursor cursor;
 };
 
-struct QpShell final : abi::Qp, Shell {
-  static QpShell& of(ibv_qp_ex* qp) { return *static_cast<QpShell*>(qp); }
-  static QpShell& of(ibv_qp* qp) { return of(reinterpret_cast<ibv_qp_ex*>(qp)); }
-  QpShell() : abi::Qp{} {}
-
+struct SrqShell final : ShellOf<SrqShell, ibv_srq, abi::Srq> {
   void destroy_object(Engine& engine) override { engine.destroy(object); }
   void drain_events(EventQueue& async_events) override {
-    wait_for_acknowledgements(qp_base, qp_base.events_completed,
-                              async_events.forget(reinterpret_cast<std::uintptr_t>(&qp_base)));
+    wait_for_acknowledgements(*this, events_completed, async_events.forget(element()));
+  }
+
+  Ref<verbena::Srq> object;
+};
+
+// An ibv_qp is the start of an ibv_qp_ex.
+struct QpShell final : ShellOf<QpShell, ibv_qp_ex, abi::Qp> {
+  using ShellOf::of;
+  static QpShell& of(ibv_qp* qp) { return of(reinterpret_cast<ibv_qp_ex*>(qp)); }
+
+  void let_go(Engine& engine) override { engine.multicast().detach_from_all(*object); }
+  void destroy_object(Engine& engine) override { engine.destroy(object, element()); }
+  void drain_events(EventQueue& async_events) override {
+    wait_for_acknowledgements(qp_base, qp_base.events_completed, async_events.forget(element()));
   }
 
   Ref<verbena::Qp> object;
   Lane* lane = nullptr;
   std::unique_ptr<WrBatch> batch;  // Only for the extended posting API.
 };
+
+// What a new object takes of the one that the program names, which may be null. Each throws a
+// Refusal if that is another context's.
+Dependency<Td> depend_on(ibv_context* context, ibv_td* td);
+Dependency<Pd> depend_on(ibv_context* context, ibv_pd* pd);
+Dependency<Xrcd> depend_on(ibv_context* context, ibv_xrcd* xrcd);
+Dependency<Cq> depend_on(ibv_context* context, ibv_cq* cq);
+Dependency<Srq> depend_on(ibv_context* context, ibv_srq* srq);
 
 }  // namespace verbena::provider

@@ -36,6 +36,19 @@ void WrBatch::install(ibv_qp_ex& qp) {
     add(self,
         {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr = {.atomic = {address, addend, 0, rkey}}});
   };
+  qp.wr_atomic_write = [](Self self, uint32_t rkey, uint64_t address, const void* value) {
+    add(self, {.opcode = IBV_WR_ATOMIC_WRITE, .wr = {.rdma = {address, rkey}}});
+    set_inline(self, {{ibv_data_buf{const_cast<void*>(value), atomic_size}}});
+  };
+  qp.wr_send_inv = [](Self self, uint32_t rkey) {
+    add(self, {.opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = rkey});
+  };
+  qp.wr_local_inv = [](Self self, uint32_t rkey) {
+    add(self, {.opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = rkey});
+  };
+  qp.wr_bind_mw = [](Self self, ibv_mw* window, uint32_t rkey, const ibv_mw_bind_info* info) {
+    add(self, {.opcode = IBV_WR_BIND_MW, .bind_mw = {window, rkey, *info}});
+  };
 
   qp.wr_set_sge = [](Self self, uint32_t lkey, uint64_t address, uint32_t length) {
     set_sges(self, {{ibv_sge{address, length, lkey}}});
@@ -50,15 +63,15 @@ void WrBatch::install(ibv_qp_ex& qp) {
     set_inline(self, {list, count});
   };
 
-  // The program calls these through the pointers unchecked, so none may be null.
-  const auto unsupported = [](Self self, auto...) { refuse(self); };
-  qp.wr_bind_mw = unsupported;
-  qp.wr_local_inv = unsupported;
-  qp.wr_send_inv = unsupported;
-  qp.wr_send_tso = unsupported;
-  qp.wr_set_ud_addr = unsupported;
-  qp.wr_set_xrc_srqn = unsupported;
-  qp.wr_atomic_write = unsupported;
+  qp.wr_set_ud_addr = [](Self self, ibv_ah* ah, uint32_t qpn, uint32_t qkey) {
+    amend(self, IBV_QPT_UD, [&](ibv_send_wr& request) { request.wr.ud = {ah, qpn, qkey}; });
+  };
+  qp.wr_set_xrc_srqn = [](Self self, uint32_t srqn) {
+    amend(self, IBV_QPT_XRC_SEND, [&](ibv_send_wr& request) { request.qp_type.xrc = {srqn}; });
+  };
+
+  // The program calls it through the pointer unchecked, so it may not be null.
+  qp.wr_send_tso = [](Self self, auto...) { refuse(self); };
 }
 
 WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *QpShell::of(qp).batch; }
@@ -87,10 +100,20 @@ void WrBatch::add(ibv_qp_ex* qp, ibv_send_wr request) {
   });
 }
 
+template <class Change>
+void WrBatch::amend(ibv_qp_ex* qp, ibv_qp_type type, Change change) {
+  WrBatch& batch = of(qp);
+  batch.attempt([&] {
+    require(!batch.requests_.empty() && qp->qp_base.qp_type == type,
+            "the address has no request, or is for another type of QP");
+    change(batch.requests_.back());
+  });
+}
+
 void WrBatch::attach(std::span<const ibv_sge> list) {
   require(!requests_.empty() && requests_.back().num_sge == 0,
           "the data has no request of its own");
-  require(list.size() <= limits::max_sge, "too many scatter/gather entries");
+  require(list.size() <= highest_limits.max_sge, "too many scatter/gather entries");
   sges_.insert(sges_.end(), list.begin(), list.end());
   requests_.back().num_sge = static_cast<int>(list.size());
 }
@@ -105,7 +128,7 @@ void WrBatch::set_inline(ibv_qp_ex* qp, std::span<const ibv_data_buf> buffers) {
   batch.attempt([&] {
     uint32_t length = 0;
     for (const ibv_data_buf& buffer : buffers) {
-      require(buffer.length <= limits::max_inline_data - length, "too much inline data");
+      require(buffer.length <= highest_limits.max_inline_data - length, "too much inline data");
       const auto* bytes = static_cast<const std::byte*>(buffer.addr);
       batch.inline_bytes_.insert(batch.inline_bytes_.end(), bytes, bytes + buffer.length);
       length += static_cast<uint32_t>(buffer.length);
@@ -131,7 +154,8 @@ int WrBatch::complete(ibv_qp_ex* qp) {
   }
   const QpShell& shell = QpShell::of(qp);
   ibv_send_wr* refused = nullptr;
-  return errno_of([&] { return shell.lane->post_send(*shell.object, list, refused, true); });
+  return errno_of(
+      [&] { return shell.lane->post_send(*shell.object, list, refused, Posting::batch); });
 }
 
 }  // namespace verbena::provider

@@ -14,11 +14,6 @@ namespace verbena::provider {
 // error is kept for ibv_wr_complete. Its buffers are reused, and soon stop allocating.
 class WrBatch {
  public:
-  static constexpr std::uint64_t supported_ops =
-      IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_SEND |
-      IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
-      IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
-
   // Fills in the wr_* functions.
   static void install(ibv_qp_ex& qp);
 
@@ -33,6 +28,8 @@ class WrBatch {
   static void add(ibv_qp_ex* qp, ibv_send_wr request);
   static void set_sges(ibv_qp_ex* qp, std::span<const ibv_sge> list);
   static void set_inline(ibv_qp_ex* qp, std::span<const ibv_data_buf> buffers);
+  template <class Change>
+  static void amend(ibv_qp_ex* qp, ibv_qp_type type, Change change);
   static int complete(ibv_qp_ex* qp);
   static void refuse(ibv_qp_ex* qp) { of(qp).error_ = EOPNOTSUPP; }
 

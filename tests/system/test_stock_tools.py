@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from testbed.links import shm_pair, udp_pair
+from testbed.links import PAIRS, shm_pair, udp_pair
 from testbed.perftest import perftest
 
 
@@ -44,3 +44,45 @@ def test_perftest(pair, operation, measure):
     assert pair.links_used() == {pair.link}
     carried = pair.client.counters()["links"][pair.link]
     assert carried["sent_bytes"] + carried["rcvd_bytes"] >= 200 * result.size
+
+
+@pytest.mark.parametrize("command", [
+    "uc", "ud", "srq", "xsrq", "uc -e", "ud -e", "srq -e", "xsrq -e",
+    "rc -N", "rc -o", "rc -o -O -P", "rc -t", "rc -j"])
+def test_pingpong(pair, command):
+    service, *flags = command.split()
+    output = pair.run(f"ibv_{service}_pingpong", "-p", "{port}", "-g", 1, "-n", 200, *flags)
+    assert ("success" if service == "xsrq" else "200 iters in") in output
+    assert pair.links_used() == {pair.link}
+
+
+def variants():
+    """Each flag with every tool that takes it, on each link."""
+    operations = {"-c UC": "send write", "-c UD": "send", "--use-srq": "send",
+                  "-e": "send read atomic", "-a": "send write read"}
+    for flag in ["-c UC", "-c UD", "-c XRC", "--use-srq", "-e", "-b", "-q 64", "-a", "--ipv6"]:
+        for operation in operations.get(flag, "send write read atomic").split():
+            for measure in ["bw"] if flag in ("-b", "-q 64") else ["bw", "lat"]:
+                links = ["shm", "udp"] if flag == "--ipv6" else PAIRS
+                # These servers wait for every message, and a network may drop one. And perftest
+                # spends half a second on each size of a latency run, to read the processor's speed.
+                if (flag, measure) in [("-c UC", "bw"), ("-c UD", "bw"), ("-a", "lat")]:
+                    links = ["shm"]
+                yield from ((link, f"ib_{operation}_{measure} {flag}") for link in links)
+
+
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize("link, command", variants())
+def test_perftest_variant(sandbox, link, command):
+    tool, *flags = command.split()
+    pair = PAIRS[link](sandbox)
+    assert perftest(pair, tool, "-n", 6 if "-a" in flags else 50, *flags).value > 0
+    assert pair.links_used() == {link}
+
+
+@pytest.mark.parametrize("flags", ["-c UD -s 64", "-c UD -e", "-c UD -b", "-c UD --use-srq",
+                                   "-c UC -s 64", "-c UC -s 16384 -e", "-c UC -s 4096 -q 4"])
+def test_a_fast_sender_loses_no_unreliable_message_on_shared_memory(sandbox, flags):
+    pair = shm_pair(sandbox)
+    assert perftest(pair, "ib_send_bw", "-n", 20_000, *flags.split()).iterations >= 20_000
+    assert pair.server.counters()["transport"]["no_receive_pkts"] == 0

@@ -1,5 +1,6 @@
 """Runs the stock perftest tools, and reads their results."""
 
+import re
 from dataclasses import dataclass
 
 from .links import Pair
@@ -14,9 +15,9 @@ class Result:
 
 
 def perftest(pair: Pair, tool: str, *arguments: Word) -> Result:
+    """The result for the last size."""
     is_bandwidth = tool.endswith("_bw")
     units = ["--report_gbits"] if is_bandwidth else []
     lines = pair.run(tool, "-F", "-p", "{port}", *units, *arguments).splitlines()
-    header = next(number for number, line in enumerate(lines) if "#bytes" in line)
-    row = lines[header + 1].split()
+    row = [line.split() for line in lines if re.match(r" *\d+ +\d+ ", line)][-1]
     return Result(int(row[0]), int(row[1]), float(row[3 if is_bandwidth else 4]))

@@ -5,6 +5,7 @@
 #include <array>
 #include <list>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/error.hpp"
@@ -51,7 +52,9 @@ class DpdkLink final : public Link {
 
   std::string_view name() const override { return "dpdk"; }
   std::uint32_t mtu() const override { return wire::path_mtu_within(port_.mtu()); }
+  void check_route(const wire::Route& route) const override;
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
+  Hold join(const wire::Gid& group) override;
   std::span<const Arrival> receive() override;
   void release() override;
   bool flush(Time now) override;
@@ -77,6 +80,7 @@ class DpdkLink final : public Link {
   const wire::Subnet subnet_;
   Ethdev port_;
   std::list<Neighbour> neighbours_;
+  std::set<wire::Gid> groups_;
   std::array<rte_mbuf*, receive_burst> received_{};
   std::size_t received_count_ = 0;
   std::vector<Arrival> arrivals_;
@@ -104,20 +108,35 @@ class DpdkPath final : public wire::Path {
   const wire::Envelope envelope_;
 };
 
-std::unique_ptr<wire::Path> DpdkLink::open_path(const wire::Route& route, wire::Qpn peer) {
-  if (!subnet_.contains(route.destination))
+void DpdkLink::check_route(const wire::Route& route) const {
+  const wire::Gid& to = route.destination;
+  if (!subnet_.contains(to) && !(to.is_multicast() && to.is_ipv4()))
     throw Error{ENETUNREACH,
                 "{} is outside the DPDK port's network {}/{}; use GID 1, and a peer in it",
                 route.destination.to_string(), subnet_.address.to_string(), subnet_.prefix_length};
+}
 
+std::unique_ptr<wire::Path> DpdkLink::open_path(const wire::Route& route, wire::Qpn peer) {
+  check_route(route);
   const auto known = std::ranges::find(neighbours_, route.destination, &Neighbour::address);
   Neighbour& neighbour =
       known != neighbours_.end() ? *known : neighbours_.emplace_back(Neighbour{route.destination});
-  neighbour.ask_at = now_;  // Even if we know it: the peer may have restarted with another MAC.
+  if (route.destination.is_multicast())
+    neighbour.mac = mac_of_group(route.destination);
+  else
+    neighbour.ask_at = now_;  // Even if we know it: the peer may have restarted with another MAC.
 
   // Fixed for the connection, so that switches keep its packets on one path, and in order.
   const auto source_port = static_cast<std::uint16_t>(0xc000 | static_cast<std::uint32_t>(peer));
   return std::make_unique<DpdkPath>(*this, neighbour, wire::Envelope{route, source_port});
+}
+
+Hold DpdkLink::join(const wire::Gid& group) {
+  if (!group.is_ipv4())
+    throw Error{EOPNOTSUPP, "the DPDK link has no IPv6, so it cannot join {}", group.to_string()};
+  port_.hear_multicast();
+  groups_.insert(group);
+  return hold_until([this, group] { groups_.erase(group); });
 }
 
 std::size_t DpdkLink::lend(Neighbour& neighbour, const wire::Envelope& envelope,
@@ -192,13 +211,14 @@ void DpdkLink::on_frame(Bytes frame) {
 
 void DpdkLink::on_datagram(const wire::Datagram& datagram) {
   const auto& [envelope, payload] = datagram;
-  if (envelope.route.destination != subnet_.address) return;
+  const wire::Gid& to = envelope.route.destination;
+  if (to != subnet_.address && !groups_.contains(to)) return;
   if (!wire::can_hold_packet(payload))
     ++counters().malformed_pkts;
   else if (!icrc_matches(envelope, payload))
     ++counters().icrc_err;
   else
-    arrivals_.push_back({payload.first(payload.size() - wire::icrc_size), envelope.route.source});
+    arrivals_.push_back({payload.first(payload.size() - wire::icrc_size), envelope.route});
 }
 
 // Only peers that a QP has named are remembered, so the table cannot be flooded.

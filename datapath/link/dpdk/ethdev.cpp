@@ -109,6 +109,13 @@ std::size_t Ethdev::transmit(std::span<rte_mbuf*> mbufs) {
   return rte_eth_tx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(mbufs.size()));
 }
 
+void Ethdev::hear_multicast() {
+  std::scoped_lock lock{gate_};
+  // A port that has no filter, such as memif, has no switch for it either.
+  if (const int result = rte_eth_allmulticast_enable(port_); result != -ENOTSUP)
+    check(result, "receive multicast");
+}
+
 // Also removes memif's socket file, which would keep the next server from starting.
 void Ethdev::close() {
   std::scoped_lock lock{gate_};

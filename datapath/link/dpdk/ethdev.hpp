@@ -27,6 +27,8 @@ class Ethdev {
   std::size_t receive(std::span<rte_mbuf*> mbufs);
   std::size_t transmit(std::span<rte_mbuf*> mbufs);
 
+  // Lets every multicast frame through.
+  void hear_multicast();
   void close();
 
  private:

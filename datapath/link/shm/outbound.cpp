@@ -28,7 +28,7 @@ Outbound::Outbound(Endpoint peer, const os::Fd& memory, LinkCounters& counters)
   if (socket_ && !send_greeting(socket_, memory)) socket_ = {};
 }
 
-std::size_t Outbound::lend(std::span<wire::Buffer> buffers) {
+std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
   if (!socket_) [[unlikely]] {
     // Nobody reads this ring any more, so any of it will do as a place to write.
     for (wire::Buffer& buffer : buffers) buffer.data = &memory_.bytes()[ring_control_size];
@@ -39,8 +39,9 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers) {
   if (ring_.unpublished() >= publish_every) publish();
   std::size_t lent = 0;
   for (wire::Buffer& buffer : buffers) {
-    buffer.data = ring_.claim(buffer.size);
+    buffer.data = ring_.claim(buffer.size + static_cast<std::uint32_t>(trailer.size()));
     if (!buffer.data) break;
+    std::ranges::copy(trailer, buffer.data + buffer.size);
     ++lent;
     counters_.sent_bytes += buffer.size;
   }

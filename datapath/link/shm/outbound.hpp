@@ -23,7 +23,8 @@ class Outbound : public boost::intrusive::list_base_hook<
   Outbound(const Outbound&) = delete;
   ~Outbound() { publish(); }
 
-  std::size_t lend(std::span<wire::Buffer> buffers);
+  // Puts `trailer` behind each packet.
+  std::size_t lend(std::span<wire::Buffer> buffers, Bytes trailer);
   // Publishes, and sees to it that the peer reads. False once it has read everything.
   bool flush(Time now);
 

@@ -5,16 +5,20 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "base/hold.hpp"
 #include "link/shm/version.hpp"
 #include "os/fd.hpp"
+#include "wire/address.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena::shm {
 
 // The file through which processes share a device. It leases QP numbers in blocks, and says which
-// endpoint has each block. A lease is a lock on the block's entry, which the kernel drops however
-// its process ends. There is no other lock, so a stopped process holds up nobody.
+// endpoint has each block, and which have joined each multicast group. A lease is a lock on the
+// block's entry, which the kernel drops however its process ends. There is no other lock, so a
+// stopped process holds up nobody.
 class Registry {
  public:
   static constexpr std::uint32_t block_size = 256;
@@ -45,12 +49,21 @@ class Registry {
   // Who last had the block of `qpn`. That endpoint may be gone.
   Endpoint find(wire::Qpn qpn) const;
 
+  Hold join(const wire::Gid& group, Endpoint member);
+  // Some of them may be gone.
+  std::vector<Endpoint> members_of(const wire::Gid& group) const;
+
+  // Shows the other processes that we use something of this name. Any number of them may.
+  Hold mark(std::uint64_t name);
+  bool is_marked_by_another(std::uint64_t name) const;
+
   // Removes the file, if no other process uses it.
   void leave();
 
  private:
   bool try_join();
   void write_header() const;
+  bool try_lease(std::uint32_t index);
   void release(std::uint32_t index);
 
   const std::string name_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "wire/packet.hpp"
-
 namespace verbena::shm {
 namespace {
 
@@ -95,7 +93,7 @@ Bytes RingReader::next() {
     if (size == 0) break;
     if (size == wrap_marker && position_ % ring_capacity != 0) {
       position_ += rest_of_lap(position_);
-    } else if (size <= wire::max_packet_size && record_length(size) <= rest_of_lap(position_)) {
+    } else if (size <= max_record_size && record_length(size) <= rest_of_lap(position_)) {
       const Bytes packet{record(position_) + word_size, size};
       position_ += record_length(size);
       return packet;

@@ -4,6 +4,8 @@
 #include <cstdint>
 
 #include "base/bytes.hpp"
+#include "wire/frame.hpp"
+#include "wire/packet.hpp"
 
 namespace verbena::shm {
 
@@ -17,6 +19,9 @@ namespace verbena::shm {
 
 inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t ring_capacity = std::size_t{1} << 20;
+
+// A datagram is followed by its GRH.
+inline constexpr std::size_t max_record_size = wire::max_packet_size + sizeof(wire::Grh);
 
 struct RingControl {
   // Two lines apart, because processors fetch lines in pairs.

@@ -17,15 +17,25 @@ Endpoint random_endpoint() {
   return Endpoint{std::uniform_int_distribution<std::uint64_t>{1}(random)};
 }
 
+Arrival arrival_of(Bytes record) {
+  wire::Grh grh;  // NOLINT(*-member-init): set before it is read.
+  if (service_of(static_cast<wire::Opcode>(record[0])) != wire::Service::ud) return {record};
+  if (record.size() < grh.size()) return {};
+  std::ranges::copy(record.last(grh.size()), grh.begin());
+  const auto route = wire::parse_grh(grh);
+  return route ? Arrival{record.first(record.size() - grh.size()), *route} : Arrival{};
+}
+
 }  // namespace
 
 class ShmLink::ShmPath final : public wire::Path {
  public:
-  ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring) : link_{link}, ring_{std::move(ring)} {}
+  ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, std::optional<wire::Grh> grh = {})
+      : link_{link}, ring_{std::move(ring)}, grh_{grh} {}
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     if (!ring_->is_linked()) link_.unread_.push_back(*ring_);
-    const std::size_t lent = ring_->lend(buffers);
+    const std::size_t lent = ring_->lend(buffers, grh_ ? Bytes{*grh_} : Bytes{});
     waits_for_ = ring_->position();
     return lent;
   }
@@ -38,10 +48,11 @@ class ShmLink::ShmPath final : public wire::Path {
  private:
   ShmLink& link_;
   std::shared_ptr<Outbound> ring_;
+  const std::optional<wire::Grh> grh_;
   std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
 };
 
-ShmLink::ShmLink(const Registry& registry)
+ShmLink::ShmLink(Registry& registry)
     : registry_{registry},
       endpoint_{random_endpoint()},
       listener_{listen_at(endpoint_)},
@@ -64,17 +75,24 @@ void ShmLink::serve_peers() {
       watch(added.socket(), EPOLLIN, &added);
     }
   }
-  drop_finished();
+  if (arrivals_.empty()) drop_finished();  // Otherwise packets in some ring are still in use.
 }
 
 std::unique_ptr<wire::Path> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
-  const Endpoint endpoint = registry_.find(peer);
+  return std::make_unique<ShmPath>(*this, ring_to(registry_.find(peer)));
+}
+
+std::unique_ptr<wire::Path> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer) {
+  return std::make_unique<ShmPath>(*this, ring_to(peer), grh_of(route, 0));
+}
+
+std::shared_ptr<Outbound> ShmLink::ring_to(Endpoint endpoint) {
   std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
   if (!ring) {
     std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
     outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, counters());
   }
-  return std::make_unique<ShmPath>(*this, std::move(ring));
+  return ring;
 }
 
 std::span<const Arrival> ShmLink::receive() {
@@ -86,13 +104,14 @@ std::span<const Arrival> ShmLink::receive() {
     while (ring && arrivals_.size() < receive_burst) {
       const Bytes packet = ring->next();
       if (packet.empty()) break;
-      arrivals_.push_back({packet});
+      arrivals_.push_back(arrival_of(packet));
     }
   }
   return arrivals_;
 }
 
 void ShmLink::release() {
+  arrivals_.clear();
   for (const auto& inbound : inbound_)
     if (RingReader* ring = inbound->ring()) ring->release();
 }

@@ -18,7 +18,7 @@ namespace verbena::shm {
 // sides poll it makes no system call.
 class ShmLink final : public Link {
  public:
-  explicit ShmLink(const Registry& registry);
+  explicit ShmLink(Registry& registry);
 
   Endpoint endpoint() const { return endpoint_; }
 
@@ -27,8 +27,10 @@ class ShmLink final : public Link {
   void serve_peers();
 
   std::string_view name() const override { return "shm"; }
-  std::uint32_t mtu() const override { return wire::max_mtu; }
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
+  // Its packets take their route along, as the receiver has to show it.
+  std::unique_ptr<wire::Path> open_datagram_path(const wire::Route& route, Endpoint peer);
+  Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
   std::span<const Arrival> receive() override;
   void release() override;
   bool flush(Time now) override;
@@ -37,10 +39,11 @@ class ShmLink final : public Link {
  private:
   class ShmPath;
 
+  std::shared_ptr<Outbound> ring_to(Endpoint endpoint);
   void watch(const os::Fd& socket, std::uint32_t events, Inbound* inbound) const;
   void drop_finished();
 
-  const Registry& registry_;
+  Registry& registry_;
   const Endpoint endpoint_;
   const os::Fd listener_;
   const os::Fd epoll_;

@@ -1,48 +1,11 @@
 #include "link/udp/udp_link.hpp"
 
-#include <netinet/udp.h>
-
 #include <algorithm>
 
-#include "base/error.hpp"
-#include "wire/frame.hpp"
+#include "link/udp/sockets.hpp"
 
 namespace verbena::udp {
 namespace {
-
-// The kernel grants at most net.core.rmem_max and wmem_max.
-constexpr int wanted_buffer_size = 4 << 20;
-
-void set_option(const os::Fd& socket, int level, int name, int value) {
-  os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
-}
-
-os::Fd open_socket(const std::string& interface, const wire::Gid& source) {
-  const int family = source.is_ipv4() ? AF_INET : AF_INET6;
-  os::Fd fd{socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "create a UDP socket"};
-  os::check(setsockopt(fd.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
-                       static_cast<socklen_t>(interface.size())),
-            fmt::format("bind a socket to interface {:?}", interface));
-  set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
-  set_option(fd, SOL_SOCKET, SO_SNDBUF, wanted_buffer_size);
-  set_option(fd, SOL_UDP, UDP_GRO, 1);
-  // A new IPv6 address cannot otherwise be bound until duplicate address detection has ended.
-  set_option(fd, SOL_IP, IP_FREEBIND, 1);
-  if (source.is_ipv4()) {
-    set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
-  } else {
-    set_option(fd, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
-    set_option(fd, SOL_UDP, UDP_NO_CHECK6_RX, 1);  // RoCEv2 peers send no UDP checksum.
-  }
-
-  SocketAddress address{source, wire::roce_port};
-  if (bind(fd.get(), address.get(), SocketAddress::size()) == 0) return fd;
-  if (errno != EADDRINUSE) os::fail("bind UDP port 4791 of " + source.to_string());
-  throw Error{EADDRINUSE,
-              "UDP port 4791 of {} is held by another process or by the kernel's rdma_rxe; stop "
-              "that, or use another address",
-              source.to_string()};
-}
 
 class UdpPath final : public wire::Path {
  public:
@@ -78,17 +41,29 @@ UdpLink::Socket::Socket(const std::string& interface, const wire::Gid& source,
       sender{fd.get(), counters},
       receiver{fd.get(), source, counters} {}
 
+UdpLink::GroupSocket::GroupSocket(const std::string& interface, const wire::Gid& group,
+                                  LinkCounters& counters)
+    : fd{open_group_socket(interface, group)}, receiver{fd.get(), group, counters} {}
+
+UdpLink::Socket& UdpLink::socket_at(const wire::Gid& address) {
+  const auto found = std::ranges::find(sockets_, address, &Socket::address);
+  return found != sockets_.end() ? *found : sockets_.emplace_back(interface_, address, counters());
+}
+
 std::unique_ptr<wire::Path> UdpLink::open_path(const wire::Route& route, wire::Qpn /*peer*/) {
-  const auto found = std::ranges::find(sockets_, route.source, &Socket::address);
-  Socket& socket = found != sockets_.end()
-                       ? *found
-                       : sockets_.emplace_back(interface_, route.source, counters());
+  Socket& socket = socket_at(route.source);
   return std::make_unique<UdpPath>(socket.sender, socket.fd, route);
+}
+
+Hold UdpLink::join(const wire::Gid& group) {
+  const auto socket = groups_.emplace(groups_.end(), interface_, group, counters());
+  return hold_until([this, socket] { groups_.erase(socket); });
 }
 
 std::span<const Arrival> UdpLink::receive() {
   arrivals_.clear();
   for (Socket& socket : sockets_) socket.receiver.receive(arrivals_);
+  for (GroupSocket& socket : groups_) socket.receiver.receive(arrivals_);
   return arrivals_;
 }
 
@@ -100,6 +75,7 @@ bool UdpLink::flush(Time /*now*/) {
 
 bool UdpLink::prepare_to_sleep(os::WaitSet& waits, Time /*now*/) {
   for (const Socket& socket : sockets_) waits.add(socket.fd.get());
+  for (const GroupSocket& socket : groups_) waits.add(socket.fd.get());
   return true;
 }
 

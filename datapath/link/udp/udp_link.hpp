@@ -11,15 +11,16 @@
 
 namespace verbena::udp {
 
-// RoCEv2 through ordinary sockets on one interface. The port is bound on a source address when the
-// first path needs it, so a process that only talks to this host never takes it.
+// RoCEv2 through ordinary sockets on one interface. The port is bound on an address when a path or
+// a listener first needs it, so a process that only connects within this host never takes it.
 class UdpLink final : public Link {
  public:
-  UdpLink(std::string interface, std::uint32_t mtu) : interface_{std::move(interface)}, mtu_{mtu} {}
+  explicit UdpLink(std::string interface) : interface_{std::move(interface)} {}
 
   std::string_view name() const override { return "udp"; }
-  std::uint32_t mtu() const override { return mtu_; }
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
+  void listen(const wire::Gid& address) override { socket_at(address); }
+  Hold join(const wire::Gid& group) override;
   std::span<const Arrival> receive() override;
   bool flush(Time now) override;
   bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
@@ -34,9 +35,18 @@ class UdpLink final : public Link {
     UdpReceiver receiver;
   };
 
+  struct GroupSocket {
+    GroupSocket(const std::string& interface, const wire::Gid& group, LinkCounters& counters);
+
+    os::Fd fd;
+    UdpReceiver receiver;
+  };
+
+  Socket& socket_at(const wire::Gid& address);
+
   const std::string interface_;
-  const std::uint32_t mtu_;
   std::list<Socket> sockets_;
+  std::list<GroupSocket> groups_;
   std::vector<Arrival> arrivals_;
 };
 

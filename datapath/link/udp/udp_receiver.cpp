@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "link/udp/sockets.hpp"
 #include "wire/icrc.hpp"
 
 namespace verbena::udp {
@@ -12,12 +13,23 @@ namespace {
 
 constexpr std::size_t slot_size = 1 << 16;
 
-std::size_t segment_size_of(const mmsghdr& message) {
-  int size = static_cast<int>(message.msg_len);
-  if (const cmsghdr* option = CMSG_FIRSTHDR(&message.msg_hdr);
-      option && option->cmsg_type == UDP_GRO)
-    std::memcpy(&size, CMSG_DATA(option), sizeof size);
-  return size;
+// Fills in what the kernel has told of a batch's IP header, and returns the size of its segments.
+std::size_t read_options(mmsghdr& message, wire::Route& route) {
+  std::size_t segment_size = message.msg_len;
+  for (cmsghdr* option = CMSG_FIRSTHDR(&message.msg_hdr); option;
+       option = CMSG_NXTHDR(&message.msg_hdr, option)) {
+    const auto is = [&](int level, int type) {
+      return option->cmsg_level == level && option->cmsg_type == type;
+    };
+    std::uint32_t word = 0;  // A TOS is one byte, but its option is padded.
+    std::memcpy(&word, CMSG_DATA(option), sizeof word);
+    if (is(SOL_UDP, UDP_GRO)) segment_size = word;
+    if (is(SOL_IP, IP_TOS)) route.traffic_class = *CMSG_DATA(option);
+    if (is(SOL_IPV6, ipv6_flow_info)) route.set_flow_info(ntohl(word));
+    if (is(SOL_IP, IP_TTL) || is(SOL_IPV6, IPV6_HOPLIMIT))
+      route.hop_limit = static_cast<std::uint8_t>(word);
+  }
+  return segment_size;
 }
 
 }  // namespace
@@ -26,7 +38,7 @@ UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& cou
     : socket_{socket},
       address_{address},
       counters_{counters},
-      memory_(batches_per_call * slot_size) {
+      memory_{std::make_unique_for_overwrite<std::byte[]>(batches_per_call * slot_size)} {
   for (std::size_t index = 0; index < batches_per_call; ++index) reset(index);
 }
 
@@ -51,11 +63,11 @@ void UdpReceiver::reset(std::size_t index) {
 
 void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
   const SocketAddress& source = slots_[index].source;
-  const std::size_t segment_size = segment_size_of(messages_[index]);
   Bytes rest{&memory_[index * slot_size], messages_[index].msg_len};
 
   // The IDs are a guess, which is right for our own batches and spares the search.
   wire::Envelope envelope{.route = {source.gid(), address_}, .source_port = source.port()};
+  const std::size_t segment_size = read_options(messages_[index], envelope.route);
   do {
     const Bytes datagram = rest.first(std::min(rest.size(), segment_size));
     rest = rest.subspan(datagram.size());
@@ -64,8 +76,7 @@ void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
     else if (!icrc_matches_some_id(envelope, datagram))
       ++counters_.icrc_err;
     else
-      arrivals.push_back(
-          {datagram.first(datagram.size() - wire::icrc_size), envelope.route.source});
+      arrivals.push_back({datagram.first(datagram.size() - wire::icrc_size), envelope.route});
     ++envelope.ipv4_id;
   } while (!rest.empty());
 }

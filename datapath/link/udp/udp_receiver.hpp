@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <memory>
 #include <vector>
 
 #include "link/link.hpp"
@@ -25,7 +26,7 @@ class UdpReceiver {
   struct Slot {
     SocketAddress source;
     iovec data{};
-    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control{};
   };
 
   void reset(std::size_t index);
@@ -34,7 +35,7 @@ class UdpReceiver {
   const int socket_;
   const wire::Gid address_;
   LinkCounters& counters_;
-  std::vector<std::byte> memory_;
+  std::unique_ptr<std::byte[]> memory_;
   std::array<Slot, batches_per_call> slots_;
   std::array<mmsghdr, batches_per_call> messages_{};
 };

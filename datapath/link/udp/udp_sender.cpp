@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "link/udp/sockets.hpp"
 #include "wire/icrc.hpp"
 
 namespace verbena::udp {
@@ -100,10 +101,14 @@ mmsghdr UdpSender::seal(Batch& batch) {
                  .msg_control = batch.control.data()};
   if (batch.segments > 1)
     add_option(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(batch.segment_size));
-  const bool ipv4 = batch.route.source.is_ipv4();
-  const int level = ipv4 ? SOL_IP : SOL_IPV6;
-  add_option<int>(message, level, ipv4 ? IP_TOS : IPV6_TCLASS, batch.route.traffic_class);
-  add_option<int>(message, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT, batch.route.hop_limit);
+  if (const wire::Route& route = batch.route; route.source.is_ipv4()) {
+    add_option<int>(message, SOL_IP, IP_TOS, route.traffic_class);
+    add_option<int>(message, SOL_IP, IP_TTL, route.hop_limit);
+  } else {
+    add_option<int>(message, SOL_IPV6, IPV6_TCLASS, route.traffic_class);
+    add_option<int>(message, SOL_IPV6, IPV6_HOPLIMIT, route.hop_limit);
+    add_option(message, SOL_IPV6, ipv6_flow_info, htonl(route.flow_label));
+  }
   return {message, 0};
 }
 

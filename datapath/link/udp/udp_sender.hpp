@@ -35,7 +35,7 @@ class UdpSender {
     // What the message header points at.
     SocketAddress address;
     iovec data{};
-    alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control{};
+    alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(int))> control{};
   };
 
   static mmsghdr seal(Batch& batch);

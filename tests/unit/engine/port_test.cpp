@@ -61,6 +61,23 @@ TEST(Port, SaysWhyAnInterfaceCannotBeUsed) {
   EXPECT_THAT(open("eth3"), fails_with(EINVAL, "MTU 300"));
 }
 
+TEST(Port, KeepsTheIndexOfEachGidThatRemainsAndReusesTheGaps) {
+  const Config config{.netdev = "eth0"};
+  auto host = example_host();
+  Port port{config, host};
+  host[1].addresses = {ip("2001:db8::1")};
+  port.follow(config, host);
+  EXPECT_THAT(table_of(port), ElementsAre("fe80::ff:fe00:1", "::", "2001:db8::1"));
+
+  host[1].addresses = {ip("2001:db8::2"), ip("2001:db8::1"), ip("198.18.0.7")};
+  port.follow(config, host);
+  EXPECT_THAT(table_of(port),
+              ElementsAre("fe80::ff:fe00:1", "198.18.0.7", "2001:db8::1", "2001:db8::2"));
+
+  port.follow(config, {host[0]});
+  EXPECT_FALSE(port.is_active());
+}
+
 TEST(Config, ReadsStraySpacesAndQuotesAsTheCleanForm) {
   const Config config =
       Config::parse({.dpdk = "  --no-pci\t--vdev='a b'  \"-m\" 64\n", .addr = " 198.18.0.1 / 24 "});

@@ -32,6 +32,29 @@ TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeLeased) {
   EXPECT_NE(registry.lease(Endpoint{1})->qpn(0), returned);
 }
 
+TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyHoldOn) {
+  Registry one{name};
+  Registry other{name};
+  const wire::Gid group = wire::Gid::parse("239.1.1.1").value();
+  std::vector<Hold> crowd(200);
+  for (Hold& hold : crowd) hold = one.join(wire::Gid::parse("239.1.1.2").value(), Endpoint{9});
+  Hold ours = one.join(group, Endpoint{1});
+  const Hold theirs = other.join(group, Endpoint{2});
+  EXPECT_THAT(one.members_of(group), test::ElementsAre(Endpoint{1}, Endpoint{2}));
+  ours.reset();
+  EXPECT_THAT(one.members_of(group), test::ElementsAre(Endpoint{2}));
+}
+
+TEST_F(ShmRegistry, AMarkShowsToTheOthersWhileItIsHeld) {
+  Registry one{name};
+  const Registry other{name};
+  Hold mark = one.mark(~0ULL);
+  EXPECT_TRUE(other.is_marked_by_another(~0ULL));
+  EXPECT_FALSE(other.is_marked_by_another(1));
+  mark.reset();
+  EXPECT_FALSE(other.is_marked_by_another(~0ULL));
+}
+
 TEST_F(ShmRegistry, TheLastMemberRemovesTheFile) {
   Registry last{name};
   Registry{name}.leave();

@@ -62,7 +62,7 @@ TEST_F(ShmRing, AsksForOneWakeUpOfASleepingReader) {
 }
 
 TEST_F(ShmRing, ARecordOfAnImpossibleSizeBreaksIt) {
-  const std::uint64_t word = wire::max_packet_size + 1;
+  const std::uint64_t word = max_record_size + 1;
   std::memcpy(&(*memory)[ring_control_size], &word, sizeof word);
   EXPECT_TRUE(reader.next().empty());
   EXPECT_TRUE(reader.is_broken());

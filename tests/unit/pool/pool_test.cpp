@@ -45,7 +45,7 @@ TEST_F(PoolTest, LookupFindsAnObjectOnlyOnceItIsPublished) {
   EXPECT_FALSE(pool.find(handle));
   const Counted& object = reservation.construct(alive);
   EXPECT_FALSE(pool.find(handle));
-  EXPECT_EQ(pool.destroy(handle), Destroyed::unknown);
+  EXPECT_EQ(pool.destroy(handle), Outcome::unknown);
 
   std::move(reservation).publish();
   EXPECT_EQ(pool.find(handle).get(), &object);
@@ -68,10 +68,10 @@ TEST_F(PoolTest, AFullPoolRefusesUntilAnObjectGoes) {
 
 TEST_F(PoolTest, AStaleHandleDoesNotNameTheNextTenantOfItsSlot) {
   const Handle<Counted> stale = create();
-  ASSERT_EQ(pool.destroy(stale), Destroyed::yes);
+  ASSERT_EQ(pool.destroy(stale), Outcome::done);
   ASSERT_EQ(create().index(), stale.index());
   EXPECT_FALSE(pool.find(stale));
-  EXPECT_EQ(pool.destroy(stale), Destroyed::unknown);
+  EXPECT_EQ(pool.destroy(stale), Outcome::unknown);
   EXPECT_EQ(alive, 1);
 }
 
@@ -93,7 +93,7 @@ TEST_F(PoolTest, ARetiringObjectIsAliveButCannotBeFoundOrDestroyedAgain) {
     alive_while_retiring = alive;
     EXPECT_FALSE(pool.find(handle));
     EXPECT_FALSE(pool.depend_on(handle));
-    EXPECT_EQ(pool.destroy(handle), Destroyed::unknown);
+    EXPECT_EQ(pool.destroy(handle), Outcome::unknown);
   });
   EXPECT_EQ(alive_while_retiring, 1);
   EXPECT_EQ(alive, 0);
@@ -102,10 +102,10 @@ TEST_F(PoolTest, ARetiringObjectIsAliveButCannotBeFoundOrDestroyedAgain) {
 TEST_F(PoolTest, AnObjectWithDependentsIsBusyAndKeepsWorking) {
   const Handle<Counted> handle = create();
   Dependency<Counted> child = pool.depend_on(handle);
-  EXPECT_EQ(pool.destroy(handle), Destroyed::busy);
+  EXPECT_EQ(pool.destroy(handle), Outcome::busy);
   EXPECT_TRUE(pool.find(handle));
   child = {};
-  EXPECT_EQ(pool.destroy(handle), Destroyed::yes);
+  EXPECT_EQ(pool.destroy(handle), Outcome::done);
 }
 
 TEST_F(PoolTest, ACacheLooksUpOnceAndLetsGoWhenEvicted) {
@@ -133,16 +133,17 @@ TEST_F(PoolTest, ACacheDoesNotConfuseNamesThatShareAnEntry) {
 
 TEST_F(PoolTest, AKeyNamesItsHandleForAsLongAsItsLeaseLasts) {
   const Handle<Counted> handle = create();
-  KeyTable<Counted> keys{1};
+  using Keys = KeyTable<Handle<Counted>>;
+  Keys keys{1};
   std::set<std::uint32_t> seen;
   for (int i = 0; i < 1000; ++i) {
     const auto lease = keys.lease(handle);
-    EXPECT_EQ(keys.find(lease.key()), handle);
-    EXPECT_EQ(keys.find(lease.key() ^ 1), Handle<Counted>{});
+    EXPECT_EQ(keys.find(Keys::stem(lease.key())), handle);
+    EXPECT_EQ(keys.find(Keys::stem(lease.key()) ^ 1), Handle<Counted>{});
     seen.insert(lease.key());
   }
   EXPECT_EQ(seen.size(), 1000);
-  for (const std::uint32_t key : seen) EXPECT_EQ(keys.find(key), Handle<Counted>{});
+  for (const std::uint32_t key : seen) EXPECT_EQ(keys.find(Keys::stem(key)), Handle<Counted>{});
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ TEST(PoolRace, DestroyFreesOnlyAfterTheLastReferenceWakesIt) {
     EXPECT_EQ(ScriptedSync::notifications, 0);
     held.pop_back();
   };
-  EXPECT_EQ(pool.destroy(held[0].handle()), Destroyed::yes);
+  EXPECT_EQ(pool.destroy(held[0].handle()), Outcome::done);
   EXPECT_TRUE(held.empty());
   EXPECT_EQ(ScriptedSync::notifications, 1);
   EXPECT_TRUE(object.expired());
@@ -75,7 +75,7 @@ TEST(PoolRace, LookupGetsTheRightObjectOrNone) {
   const std::jthread second{look};
   for (int round = 0; round < race_rounds; ++round) {
     latest = create_in(pool);
-    ASSERT_EQ(pool.destroy(latest), Destroyed::yes);
+    ASSERT_EQ(pool.destroy(latest), Outcome::done);
   }
   EXPECT_EQ(wrong, 0);
 }
@@ -87,9 +87,9 @@ TEST(PoolRace, OfADependentAndADestroyerExactlyOneWins) {
     Dependency<SelfAware> child;
     std::jthread attach{[&] { child = pool.depend_on(handle); }};
     if (round % 2 == 0) std::this_thread::yield();
-    const Destroyed result = pool.destroy(handle);
+    const Outcome result = pool.destroy(handle);
     attach.join();
-    ASSERT_EQ(result, child ? Destroyed::busy : Destroyed::yes);
+    ASSERT_EQ(result, child ? Outcome::busy : Outcome::done);
     child = {};
     pool.destroy(handle);
   }

@@ -1,129 +1,303 @@
-// Provokes each fault that a responder can find, and checks both ends.
+// Provokes each row of the fault table on each of its services, and checks both ends. What is
+// expected is written out here, and not read from the table.
 
 #include <functional>
 #include <optional>
 
-#include "unit/transport/node.hpp"
+#include "unit/transport/ends.hpp"
 
 namespace verbena::test {
 namespace {
 
 using enum wire::NakCode;
+using wire::Service, wire::Syndrome;
 
-struct FaultCase {
-  const char* name;
-  // Posts the request, and returns what reaches the server.
-  std::function<std::vector<Carried>(Node& client, Node& server)> provoke;
-  wire::NakCode nak;
-  ibv_wc_status at_client;
-  // The server hears of it through one of these.
-  std::optional<ibv_event_type> event;
-  std::optional<ibv_wc_status> at_server;
-  Settings server;
+constexpr std::array<std::pair<Service, const char*>, 4> every_service{
+    {{Service::rc, "Rc"}, {Service::uc, "Uc"}, {Service::ud, "Ud"}, {Service::xrc, "Xrc"}}};
+
+// What a program sees at one end.
+struct Seen {
+  ibv_qp_state state = IBV_QPS_RTS;
+  std::vector<ibv_wc_status> completions;
+  std::vector<ibv_event_type> events;
 };
 
-std::vector<Carried> posted(Node& client, Request request) {
-  client.post(std::move(request));
-  return client.take_packets();
+void expect_seen(Node& node, const Seen& expected) {
+  std::vector<ibv_wc_status> statuses;
+  for (const ibv_wc& wc : node.take_completions()) statuses.push_back(wc.status);
+  EXPECT_EQ(statuses, expected.completions);
+  EXPECT_EQ(node.take_events(), expected.events);
+  EXPECT_EQ(node.state(), expected.state);
+}
+
+using Packets = std::vector<Carried>;
+
+struct FaultCase {
+  std::string name;
+  std::vector<Fault> faults;  // The rows that it is meant to reach.
+  Services services;
+  // Returns what then reaches the server.
+  std::function<Packets(Ends&)> provoke;
+  Seen client;
+  Seen server;
+  std::optional<Syndrome> answer;
+  Settings of_client;
+  Settings of_server;
+  Service service{};
+};
+
+Packets write_word(Ends& ends) {
+  return ends.post(write(ends.client.sge(0, 8), ends.server.remote()));
+}
+Packets read_word(Ends& ends) {
+  return ends.post(read(ends.client.sge(0, 8), ends.server.remote()));
+}
+Packets send_word(Ends& ends) { return ends.post(send(ends.client.sge(0, 8))); }
+
+template <class Change>
+auto changed(Packets (*request)(Ends&), Change change) {
+  return [=](Ends& ends) {
+    Packets packets = request(ends);
+    change(packets[0]);
+    return packets;
+  };
+}
+
+std::vector<FaultCase> faults_in_requests() {
+  using namespace services;
+  std::vector<FaultCase> cases;
+  const auto fatal = [&](const char* name, Fault fault, Services on, auto provoke,
+                         wire::NakCode nak, const Seen& server) -> FaultCase& {
+    constexpr std::array<std::pair<Fault, ibv_wc_status>, 4> by_nak{
+        {{},
+         {Fault::invalid_request_nak, IBV_WC_REM_INV_REQ_ERR},
+         {Fault::remote_access_nak, IBV_WC_REM_ACCESS_ERR},
+         {Fault::remote_operation_nak, IBV_WC_REM_OP_ERR}}};
+    const auto [at_client, status] = by_nak.at(static_cast<std::size_t>(nak));
+    return cases.emplace_back(FaultCase{name,
+                                        {fault, at_client},
+                                        on,
+                                        provoke,
+                                        {IBV_QPS_ERR, {status}},
+                                        server,
+                                        Syndrome::nak(nak)});
+  };
+  const auto unanswered = [&](const char* name, Fault fault, Services on, auto provoke,
+                              const Seen& server = {}) -> FaultCase& {
+    return cases.emplace_back(
+        FaultCase{name, {fault}, on, provoke, {IBV_QPS_RTS, {IBV_WC_SUCCESS}}, server});
+  };
+  const Seen access_event{IBV_QPS_ERR, {}, {IBV_EVENT_QP_ACCESS_ERR}};
+  const Seen request_event{IBV_QPS_ERR, {}, {IBV_EVENT_QP_REQ_ERR}};
+  const auto failed_receive = [](ibv_wc_status status) { return Seen{IBV_QPS_ERR, {status}}; };
+  const auto bad_write = [&](const char* name, Fault fault, auto provoke) {
+    fatal(name, fault, reliable, provoke,
+          fault == Fault::bad_rkey ? remote_access_error : invalid_request,
+          fault == Fault::opcode_sequence ? request_event : access_event);
+    unanswered(name, fault, uc, provoke);
+  };
+
+  bad_write("WrongKey", Fault::bad_rkey,
+            changed(write_word, [](Carried& one) { one.reth.rkey = wire::Key{1}; }));
+  bad_write("WrongLowByteOfKey", Fault::bad_rkey, changed(write_word, [](Carried& one) {
+              one.reth.rkey = wire::Key{static_cast<std::uint32_t>(one.reth.rkey) ^ 1};
+            }));
+  bad_write("RangeStartsEarly", Fault::bad_rkey,
+            changed(write_word, [](Carried& one) { --one.reth.address; }));
+  bad_write("RangeWraps", Fault::bad_rkey,
+            changed(write_word, [](Carried& one) { one.reth.address = -4ULL; }));
+  bad_write("OnlyTheLastPacketIsOutOfRange", Fault::bad_rkey, [](Ends& ends) {
+    return ends.post(write(ends.client.sge(0, mtu + 1), ends.server.remote(65536 - mtu)));
+  });
+  bad_write("PayloadLongerThanDeclared", Fault::bad_length,
+            changed(write_word, [](Carried& one) { --one.reth.length; }));
+  bad_write("PayloadShorterThanDeclared", Fault::bad_length,
+            changed(write_word, [](Carried& one) { ++one.reth.length; }));
+  bad_write("PayloadOverTheMtu", Fault::bad_length, changed(write_word, [](Carried& one) {
+              one.payload.resize(one.reth.length = mtu + 4, 1);
+            }));
+  bad_write("LastWithoutFirst", Fault::opcode_sequence, changed(write_word, [](Carried& one) {
+              one.bth.opcode = in_service(service_of(one.bth.opcode), wire::Opcode::rc_write_last);
+            }));
+  fatal("OperationDisabled", Fault::operation_disabled, reliable, write_word, invalid_request,
+        request_event)
+      .of_server.access = IBV_ACCESS_REMOTE_READ;
+  unanswered("OperationDisabled", Fault::operation_disabled, uc, write_word).of_server.access = 0;
+
+  fatal("ReadPastTheEnd", Fault::bad_rkey, reliable,
+        changed(read_word, [](Carried& one) { one.reth.address += 65530; }), remote_access_error,
+        access_event);
+  fatal("NoReadResources", Fault::too_many_reads, reliable, read_word, invalid_request,
+        access_event)
+      .of_server.max_dest_rd_atomic = 0;
+  const auto misaligned_add = [](Ends& ends) {
+    return ends.post(fetch_add(ends.client.sge(0, 8), ends.server.remote(4), 1));
+  };
+  const auto misaligned_write = [](Ends& ends) {
+    return ends.post({IBV_WR_ATOMIC_WRITE, {ends.client.sge(0, 8)}, ends.server.remote(4)});
+  };
+  fatal("MisalignedAtomic", Fault::misaligned_atomic, reliable, misaligned_add, invalid_request,
+        access_event);
+  fatal("MisalignedAtomicWrite", Fault::misaligned_atomic, reliable, misaligned_write,
+        invalid_request, access_event);
+  fatal("NoSuchSrq", Fault::bad_srq, xrc, changed(write_word, [](Carried& one) { one.srq = {}; }),
+        invalid_request, request_event);
+
+  const auto into = [](std::size_t offset, std::size_t length, auto request) {
+    return [=](Ends& ends) {
+      ends.server.post_receive({ends.server.sge(offset, length)});
+      return request(ends);
+    };
+  };
+  fatal("ReceiveTooShort", Fault::receive_too_short, reliable, into(0, 7, send_word),
+        invalid_request, failed_receive(IBV_WC_LOC_LEN_ERR));
+  unanswered("ReceiveTooShort", Fault::receive_too_short, uc, into(0, 7, send_word),
+             {IBV_QPS_RTS, {IBV_WC_LOC_LEN_ERR}});
+  unanswered("NoRoomForTheGrh", Fault::receive_too_short, ud, into(0, 47, send_word),
+             {IBV_QPS_RTS, {IBV_WC_LOC_LEN_ERR}});
+  fatal("BadReceiveBuffer", Fault::bad_receive_buffer, reliable, into(65500, 64, send_word),
+        remote_operational_error, failed_receive(IBV_WC_LOC_PROT_ERR));
+  unanswered("BadReceiveBuffer", Fault::bad_receive_buffer, unreliable, into(65500, 64, send_word),
+             failed_receive(IBV_WC_LOC_PROT_ERR));
+  const auto wrong_key_with_immediate = into(0, 0, [](Ends& ends) {
+    return ends.post(write_with_immediate(ends.client.sge(0, 8), {8, 1}, 0));
+  });
+  fatal("WrongKeyWithImmediate", Fault::bad_rkey, reliable, wrong_key_with_immediate,
+        remote_access_error, failed_receive(IBV_WC_LOC_ACCESS_ERR));
+  unanswered("WrongKeyWithImmediate", Fault::bad_rkey, uc, wrong_key_with_immediate);
+  const auto invalidate_a_region = into(0, 0, [](Ends& ends) {
+    return ends.post(Request{IBV_WR_SEND_WITH_INV, {}}.with(
+        [&](ibv_send_wr& wr) { wr.invalidate_rkey = ends.server.remote().rkey; }));
+  });
+  fatal("InvalidateARegion", Fault::bad_invalidate, reliable, invalidate_a_region,
+        remote_access_error, failed_receive(IBV_WC_MW_BIND_ERR));
+  unanswered("WrongQkey", Fault::bad_qkey, ud,
+             into(0, 64, changed(send_word, [](Carried& one) { one.deth.qkey = {}; })));
+  unanswered("DatagramOverTheMtu", Fault::bad_length, ud,
+             into(0, 512, changed(send_word, [](Carried& one) { one.payload.resize(mtu + 4); })));
+  unanswered("NoReceive", Fault::no_receive, unreliable, send_word);
+  cases.push_back({.name = "NoReceive",
+                   .faults = {Fault::no_receive, Fault::rnr_retries_exhausted},
+                   .services = reliable,
+                   .provoke = send_word,
+                   .client = {IBV_QPS_ERR, {IBV_WC_RNR_RETRY_EXC_ERR}},
+                   .answer = Syndrome::rnr_nak(Settings{}.min_rnr_timer),
+                   .of_client = {.rnr_retry = 0}});
+  return cases;
+}
+
+// The server must not notice any of these.
+std::vector<FaultCase> faults_at_the_sender() {
+  using namespace services;
+  std::vector<FaultCase> cases;
+  const auto add = [&](const char* name, Fault fault, Services on, auto provoke, ibv_qp_state state,
+                       ibv_wc_status status) -> FaultCase& {
+    return cases.emplace_back(FaultCase{name, {fault}, on, provoke, {state, {status}}});
+  };
+  const auto bad_buffer = [](Ends& ends) { return ends.post(send(ends.client.sge(65530, 8))); };
+  const auto bad_invalidate = [](Ends& ends) { return ends.post({IBV_WR_LOCAL_INV, {}}); };
+  const auto too_long = [](Ends& ends) { return ends.post(send(ends.client.sge(0, mtu + 1))); };
+  const auto silence = [](Ends& ends) {
+    write_word(ends);
+    ends.client.advance(ack_timeout);
+    return Packets{};
+  };
+  const auto with_response = [](auto change) {
+    return [=](Ends& ends) {
+      ends.server.receive(read_word(ends));
+      Carried response = ends.server.take_packet();
+      change(response);
+      ends.client.receive(response);
+      return Packets{};
+    };
+  };
+  const auto of_an_atomic = with_response([](Carried& one) {
+    one.bth.opcode = opcode_for(service_of(one.bth.opcode), wire::Operation::atomic_acknowledge);
+    one.payload.clear();
+  });
+
+  add("BadSendBuffer", Fault::bad_send_buffer, reliable, bad_buffer, IBV_QPS_ERR,
+      IBV_WC_LOC_PROT_ERR);
+  add("BadSendBuffer", Fault::bad_send_buffer, unreliable, bad_buffer, IBV_QPS_SQE,
+      IBV_WC_LOC_PROT_ERR);
+  add("TooLong", Fault::datagram_too_long, ud, too_long, IBV_QPS_SQE, IBV_WC_LOC_LEN_ERR);
+  add("NoSuchWindow", Fault::bad_window_request, reliable, bad_invalidate, IBV_QPS_ERR,
+      IBV_WC_MW_BIND_ERR);
+  add("NoSuchWindow", Fault::bad_window_request, uc, bad_invalidate, IBV_QPS_SQE,
+      IBV_WC_MW_BIND_ERR);
+  add("ReadsDisabled", Fault::reads_disabled, reliable, read_word, IBV_QPS_ERR,
+      IBV_WC_LOC_QP_OP_ERR)
+      .of_client.max_rd_atomic = 0;
+  add("Silence", Fault::retries_exhausted, reliable, silence, IBV_QPS_ERR, IBV_WC_RETRY_EXC_ERR)
+      .of_client.retry_cnt = 0;
+  add("WrongResponse", Fault::bad_response, reliable, of_an_atomic, IBV_QPS_ERR,
+      IBV_WC_BAD_RESP_ERR);
+  add("LongResponse", Fault::bad_response_length, reliable,
+      with_response([](Carried& one) { one.payload.resize(12); }), IBV_QPS_ERR, IBV_WC_LOC_LEN_ERR);
+
+  const auto overrun = [](Ends& ends) {
+    for (int i = 0; i < 2; ++i) {
+      ends.server.post_receive({ends.server.sge(0, 0)});
+      const Packets request = ends.post({IBV_WR_SEND, {}});
+      if (request.at(0).bth.ack_request) ends.server.receive(request);
+      ends.client.receive(ends.server.take_packets());
+    }
+    ends.server.take_completions();
+    return Packets{};
+  };
+  FaultCase& row = add("CqOverrun", Fault::cq_overrun, all, overrun, IBV_QPS_ERR, IBV_WC_SUCCESS);
+  row.client.events = {IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL};
+  row.of_client.cq_size = 1;
+  return cases;
 }
 
 std::vector<FaultCase> fault_cases() {
-  const auto access = [](const char* name, auto provoke) {
-    return FaultCase{name, provoke, remote_access_error, IBV_WC_REM_ACCESS_ERR,
-                     IBV_EVENT_QP_ACCESS_ERR};
-  };
-  const auto invalid = [](const char* name, auto provoke, Settings server = {}) {
-    return FaultCase{name, provoke, invalid_request, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR,
-                     {},   server};
-  };
-  const auto plain_write = [](Node& client, Node& server) {
-    return posted(client, write(client.sge(0, 8), server.remote()));
-  };
-  const auto changed_write = [=](auto change) {
-    return [=](Node& client, Node& server) {
-      auto packets = plain_write(client, server);
-      change(packets[0]);
-      return packets;
-    };
-  };
-  return {
-      access("WrongKey", changed_write([](Carried& one) { one.reth.rkey = wire::Key{1}; })),
-      access("RangeStartsEarly", changed_write([](Carried& one) { --one.reth.address; })),
-      access("RangeWraps", changed_write([](Carried& one) { one.reth.address = -4ULL; })),
-      access("OnlyTheLastPacketIsOutOfRange",
-             [](Node& client, Node& server) {
-               return posted(client, write(client.sge(0, mtu + 1), server.remote(65536 - mtu)));
-             }),
-      access("ReadPastTheEnd",
-             [](Node& client, Node& server) {
-               return posted(client, read(client.sge(0, 8), server.remote(65530)));
-             }),
-      invalid("PayloadLongerThanDeclared", changed_write([](Carried& one) { --one.reth.length; })),
-      invalid("PayloadShorterThanDeclared", changed_write([](Carried& one) { ++one.reth.length; })),
-      invalid("PayloadOverTheMtu", changed_write([](Carried& one) {
-                one.payload.resize(one.reth.length = mtu + 4, 1);
-              })),
-      invalid("LastWithoutFirst",
-              changed_write([](Carried& one) { one.bth.opcode = wire::Opcode::rc_write_last; })),
-      invalid("OperationDisabled", plain_write, {.access = IBV_ACCESS_REMOTE_READ}),
-      invalid("MisalignedAtomic",
-              [](Node& client, Node& server) {
-                return posted(client, fetch_add(client.sge(0, 8), server.remote(4), 1));
-              }),
-      invalid("NoReadResources",
-              [](Node& client, Node& server) {
-                return posted(client, read(client.sge(0, 8), server.remote()));
-              },
-              {.max_dest_rd_atomic = 0}),
-      {"ReceiveTooShort",
-       [](Node& client, Node& server) {
-         server.post_receive({server.sge(0, 7)});
-         return posted(client, send(client.sge(0, 8)));
-       },
-       invalid_request, IBV_WC_REM_INV_REQ_ERR, std::nullopt, IBV_WC_LOC_LEN_ERR},
-      {"BadReceiveBuffer",
-       [](Node& client, Node& server) {
-         server.post_receive({server.sge(0, 8), server.sge(65535, 2)});
-         return posted(client, send(client.sge(0, 8)));
-       },
-       remote_operational_error, IBV_WC_REM_OP_ERR, std::nullopt, IBV_WC_LOC_PROT_ERR},
-      {"WrongKeyWithImmediate",
-       [](Node& client, Node& server) {
-         server.post_receive({});
-         return posted(client, write_with_immediate(client.sge(0, 8), {8, 1}, 0));
-       },
-       remote_access_error, IBV_WC_REM_ACCESS_ERR, std::nullopt, IBV_WC_LOC_ACCESS_ERR},
-  };
+  std::vector<FaultCase> cases;
+  for (const auto& group : {faults_in_requests(), faults_at_the_sender()})
+    for (const FaultCase& row : group)
+      for (const auto& [service, name] : every_service) {
+        if (!includes(row.services, service)) continue;
+        cases.push_back(row);
+        cases.back().name += name;
+        cases.back().service = service;
+      }
+  return cases;
 }
 
-using RcFault = testing::TestWithParam<FaultCase>;
+using FaultTable = testing::TestWithParam<FaultCase>;
 
-TEST_P(RcFault, EndsTheConnectionAndTouchesNoMemory) {
+TEST_P(FaultTable, BothEndsSeeWhatTheSpecificationSaysAndNoMemoryChanges) {
   const FaultCase& row = GetParam();
-  Node client;
-  Node server{row.server};
-  client.fill(0, Image(2 * mtu, 0xff));
+  Ends ends{row.service, row.of_client, row.of_server};
+  ends.client.fill(0, Image(2 * mtu, 0xff));
 
-  server.receive(row.provoke(client, server));
-  const Carried refusal = server.take_packet();
-  EXPECT_THAT(refusal, nak(row.nak, 100));
-  EXPECT_THAT(server.bytes(0, 65536), Each(0));
-  EXPECT_EQ(server.state(), IBV_QPS_ERR);
-  if (row.event) {
-    EXPECT_THAT(server.take_events(), ElementsAre(*row.event));
-  } else {
-    EXPECT_THAT(server.take_completions(), ElementsAre(completed(0, *row.at_server)));
-  }
-  EXPECT_THAT(server.take_events(), IsEmpty());
-  EXPECT_THAT(server.take_completions(), IsEmpty());
+  ends.server.receive(row.provoke(ends));
+  const Packets answers = ends.server.take_packets();
+  if (row.answer)
+    EXPECT_THAT(answers, ElementsAre(answer(*row.answer, 100, row.service)));
+  else
+    EXPECT_THAT(answers, IsEmpty());
+  ends.client.receive(answers);
 
-  client.receive(refusal);
-  EXPECT_THAT(client.take_completions(), ElementsAre(completed(0, row.at_client)));
-  EXPECT_EQ(client.state(), IBV_QPS_ERR);
+  expect_seen(ends.server, row.server);
+  expect_seen(ends.client, row.client);
+  EXPECT_THAT(ends.server.bytes(0, 65536), Each(0));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, RcFault, testing::ValuesIn(fault_cases()),
+INSTANTIATE_TEST_SUITE_P(Each, FaultTable, testing::ValuesIn(fault_cases()),
                          [](const auto& row) { return row.param.name; });
+
+TEST(FaultCases, ReachEveryRowOnEachOfItsServices) {
+  const auto cases = fault_cases();
+  for (const Reaction& row : fault_table)
+    for (const auto& service : every_service) {
+      const auto reaches_it = [&](const FaultCase& one) {
+        return one.service == service.first && std::ranges::count(one.faults, row.fault) != 0;
+      };
+      EXPECT_TRUE(!includes(row.services, service.first) || std::ranges::any_of(cases, reaches_it))
+          << "row " << &row - fault_table.data() << " on " << service.second;
+    }
+}
 
 }  // namespace
 }  // namespace verbena::test

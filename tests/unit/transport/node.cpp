@@ -4,18 +4,6 @@
 #include <stdexcept>
 
 namespace verbena::test {
-namespace {
-
-constexpr std::uint32_t qpn = 0x4242;
-
-template <class T, class... Args>
-Ref<T> create(Pool<T>& pool, Args&&... args) {
-  auto reservation = pool.reserve();
-  reservation.construct(std::forward<Args>(args)...);
-  return std::move(reservation).publish();
-}
-
-}  // namespace
 
 class Node::Path final : public wire::Path {
  public:
@@ -40,21 +28,53 @@ struct Node::Events final : EventSink {
   std::vector<ibv_event_type> raised;
 };
 
+class Node::OneWay final : public Router {
+ public:
+  explicit OneWay(Node& node) : path_{node} {}
+  std::span<wire::Path* const> paths_to(const DatagramTarget&, World&) override { return paths_; }
+
+ private:
+  Path path_;
+  std::array<wire::Path*, 1> paths_{&path_};
+};
+
 Node::Node(const Settings& settings)
-    : settings_{settings}, memory_(64 << 10), events_{std::make_shared<Events>()} {
-  const Handle<Pd> pd = create(pds_).handle();
-  const Ref<Mr> mr =
-      mrs_.create(pds_.depend_on(pd), {std::as_writable_bytes(std::span{memory_}), sge(0, 0).addr,
-                                       IBV_ACCESS_LOCAL_WRITE | Settings{}.access});
+    : settings_{settings},
+      memory_(64 << 10),
+      events_{std::make_shared<Events>()},
+      router_{std::make_unique<OneWay>(*this)},
+      scheduler_{objects_, *router_, nullptr} {
+  const Handle<Pd> handle = Pd::create(objects_.pds).handle();
+  const auto pd = [&] { return depend_on(objects_.pds, handle); };
+  const auto cq = [&] { return depend_on(objects_.cqs, cq_.handle()); };
+  const std::uint64_t address = sge(0, 0).addr;
+  const Ref<Mr> mr = create_with_key(
+      objects_.mrs, objects_.keys, pd(),
+      Mr::Attributes{
+          {address, memory_.size()}, address, IBV_ACCESS_LOCAL_WRITE | Settings{}.access});
   mr_ = mr.handle();
   key_ = static_cast<std::uint32_t>(mr->key());
-  cq_ = create(cqs_, Cq::Attributes{.entries = settings.cq_size, .async = {events_}}, 0U, armed_);
-  qp_ = create(qps_, Qp::Number{wire::Qpn{qpn}},
-               Qp::Attributes{.pd = pds_.depend_on(pd),
-                              .send_cq = cqs_.depend_on(cq_.handle()),
-                              .recv_cq = cqs_.depend_on(cq_.handle()),
-                              .cap = {128, 128, 4, 4, 64},
-                              .async = {events_}});
+  ah_.object = create(objects_.ahs, Ah{pd()});
+  cq_ = create(objects_.cqs, Cq::Attributes{.entries = settings.cq_size, .async = {events_}},
+               objects_.limits, 0U, objects_.armed_cqs);
+
+  Qp::Attributes attributes{
+      .type = settings.type, .cap = {128, 128, 4, 4, 64}, .creator = {{events_}}};
+  if (settings.type == IBV_QPT_XRC_RECV) {
+    const Handle<Xrcd> xrcd = create(objects_.xrcds, Xrcd{std::make_shared<XrcDomain>()}).handle();
+    attributes.creator.xrcd = depend_on(objects_.xrcds, xrcd);
+    srq_ = create_with_key(
+        objects_.srqs, objects_.srq_numbers,
+        Srq::Attributes{pd(), depend_on(objects_.xrcds, xrcd), cq(), {128, 4}, {events_}},
+        objects_.limits);
+  } else {
+    attributes.pd = pd();
+    attributes.send_cq = cq();
+    if (settings.type != IBV_QPT_XRC_SEND) attributes.recv_cq = cq();
+  }
+  qp_ =
+      create(objects_.qps, Qp::Number{wire::Qpn{node_qpn}}, std::move(attributes), objects_.limits);
+  scheduler_.world().port_mtu = mtu;
   scheduler_.world().now = Time{1s};
   for (const ibv_qp_state step : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
     if (step <= settings.state) move_to(step);
@@ -65,17 +85,22 @@ Node::~Node() = default;
 void Node::move_to(ibv_qp_state state) {
   const ibv_qp_attr attr{.qp_state = state,
                          .path_mtu = IBV_MTU_256,
+                         .qkey = node_qkey,
                          .rq_psn = settings_.first_psn,
                          .sq_psn = settings_.first_psn,
-                         .dest_qp_num = qpn,
+                         .dest_qp_num = node_qpn,
                          .qp_access_flags = settings_.access,
+                         .en_sqd_async_notify = state == IBV_QPS_SQD,
+                         .sq_draining = state == IBV_QPS_SQD,
                          .max_rd_atomic = settings_.max_rd_atomic,
                          .max_dest_rd_atomic = settings_.max_dest_rd_atomic,
                          .min_rnr_timer = settings_.min_rnr_timer,
                          .timeout = settings_.timeout,
                          .retry_cnt = settings_.retry_cnt,
                          .rnr_retry = settings_.rnr_retry};
-  scheduler_.modify(qp_, attr, {std::make_unique<Path>(*this)});
+  const bool connects = state == IBV_QPS_RTR && settings_.type != IBV_QPT_UD;
+  scheduler_.modify(qp_, attr, {connects ? std::make_unique<Path>(*this) : nullptr});
+  run();
 }
 
 ibv_sge Node::sge(std::size_t offset, std::size_t length) const {
@@ -100,11 +125,12 @@ std::uint64_t Node::word(std::size_t offset) const {
 }
 
 void Node::deregister() {
-  mrs_.pool.destroy(mr_, [&](const Mr& mr) { scheduler_.world().mrs.evict(mr); });
+  objects_.mrs.destroy(mr_, [&](const Mr& mr) { scheduler_.world().keys.evict(mr); });
 }
 
 void Node::post(Request request) {
   ibv_send_wr* refused = nullptr;
+  if (settings_.type == IBV_QPT_UD) request.get()->wr.ud = {&ah_, node_qpn, node_qkey};
   ASSERT_EQ(qp_->post(request.get(), refused), 0);
   scheduler_.on_post_send(*qp_);
   run();
@@ -113,7 +139,7 @@ void Node::post(Request request) {
 void Node::post_receive(std::vector<ibv_sge> sges, std::uint64_t id) {
   ibv_recv_wr request{id, nullptr, sges.data(), static_cast<int>(sges.size())};
   ibv_recv_wr* refused = nullptr;
-  ASSERT_EQ(qp_->post(&request, refused), 0);
+  ASSERT_EQ(srq_ ? srq_->post(&request, refused) : qp_->post(&request, refused), 0);
 }
 
 std::vector<ibv_wc> Node::take_completions() {
@@ -143,16 +169,18 @@ Carried Node::take_packet() {
 }
 
 void Node::receive(const std::vector<Carried>& burst, const Origin& origin) {
-  for (const Carried& carried : burst) {
-    const auto size = static_cast<std::uint32_t>(carried.payload.size());
-    std::vector<std::byte> bytes(packet_size(carried.bth.opcode, size));
-    std::ranges::copy(std::as_bytes(std::span{carried.payload}),
-                      build(carried, size, bytes.data()).begin());
-    wire::Packet parsed;
-    ASSERT_TRUE(parse(bytes, parsed));
-    scheduler_.deliver(parsed, origin);
-  }
+  for (const Carried& carried : burst) deliver(carried, origin, false);
   run();
+}
+
+bool Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
+  const auto size = static_cast<std::uint32_t>(packet.payload.size());
+  std::vector<std::byte> bytes(packet_size(packet.bth.opcode, size));
+  std::ranges::copy(std::as_bytes(std::span{packet.payload}),
+                    build(packet, size, bytes.data()).begin());
+  wire::Packet parsed;
+  if (!parse(bytes, parsed)) throw std::logic_error{"the test made a malformed packet"};
+  return scheduler_.deliver(parsed, origin, may_wait);
 }
 
 void Node::advance(Duration time) {
@@ -182,9 +210,10 @@ testing::Matcher<Carried> packet(wire::Opcode opcode, std::uint32_t psn) {
                testing::ResultOf("PSN", psn_of, psn));
 }
 
-testing::Matcher<Carried> answer(wire::Syndrome syndrome, std::uint32_t psn) {
+testing::Matcher<Carried> answer(wire::Syndrome syndrome, std::uint32_t psn,
+                                 wire::Service service) {
   const auto syndrome_of = [](const Carried& one) { return one.aeth.syndrome; };
-  return AllOf(packet(wire::Opcode::rc_acknowledge, psn),
+  return AllOf(packet(in_service(service, wire::Opcode::rc_acknowledge), psn),
                testing::ResultOf("syndrome", syndrome_of, syndrome));
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <limits>
+#include <random>
 #include <vector>
 
 #include "support/matchers.hpp"
@@ -18,7 +19,11 @@ struct Carried : wire::Headers {
 inline constexpr std::uint32_t mtu = 256;
 inline constexpr Duration ack_timeout = 4096ns * (1 << 10);
 
+inline constexpr std::uint32_t node_qpn = 0x4242;
+inline constexpr std::uint32_t node_qkey = 0x11111111;
+
 struct Settings {
+  ibv_qp_type type = IBV_QPT_RC;
   std::uint32_t first_psn = 100;
   std::uint32_t window = 64;
   std::uint32_t cq_size = 256;
@@ -46,7 +51,10 @@ class Node {
   void fill(std::size_t offset, const Image& image);
   std::uint64_t word(std::size_t offset) const;
   void deregister();
+  // Of an XRC receive node.
+  std::uint32_t srq_number() const { return static_cast<std::uint32_t>(srq_->number()); }
 
+  // A datagram gets the address of any other node.
   void post(Request request);
   void post_receive(std::vector<ibv_sge> sges, std::uint64_t id = 0);
   std::vector<ibv_wc> take_completions();
@@ -60,6 +68,8 @@ class Node {
   Carried take_packet();
   void receive(const std::vector<Carried>& burst, const Origin& origin = {});
   void receive(const Carried& packet) { receive(std::vector{packet}); }
+  // As shared memory delivers it. False if the node asks for it again later.
+  bool offer(const Carried& packet) { return deliver(packet, {}, true); }
   void advance(Duration time);
   Time next_deadline() const { return scheduler_.next_deadline(); }
   const TransportCounters& counters() { return scheduler_.world().counters; }
@@ -69,31 +79,33 @@ class Node {
 
  private:
   class Path;
+  class OneWay;
   struct Events;
 
+  bool deliver(const Carried& packet, const Origin& origin, bool may_wait);
   void run();
 
   const Settings settings_;
   Image memory_;
   std::deque<std::vector<std::byte>> sent_;
   std::shared_ptr<Events> events_;
-  ArmedCount armed_{0};
-  Pool<Pd> pds_{1};
-  MrTable mrs_{1};
-  Pool<Cq> cqs_{1};
-  Pool<Qp> qps_{1};
+  std::unique_ptr<OneWay> router_;
+  Objects objects_{{}, std::random_device{}()};
   Handle<Mr> mr_;
   std::uint32_t key_ = 0;
+  AhName ah_{};
   Ref<Cq> cq_;
+  Ref<Srq> srq_;
   Ref<Qp> qp_;
-  Scheduler scheduler_{mrs_};
+  Scheduler scheduler_;
 };
 
 // Carries packets both ways, until neither side has any.
 void exchange(Node& one, Node& other);
 
 testing::Matcher<Carried> packet(wire::Opcode opcode, std::uint32_t psn);
-testing::Matcher<Carried> answer(wire::Syndrome syndrome, std::uint32_t psn);
+testing::Matcher<Carried> answer(wire::Syndrome syndrome, std::uint32_t psn,
+                                 wire::Service service = wire::Service::rc);
 inline testing::Matcher<Carried> ack(std::uint32_t psn) {
   return answer(wire::Syndrome::ack(), psn);
 }

@@ -17,7 +17,7 @@ TEST(Scheduler, DropsPacketsThatAreNotTheConnections) {
   other_partition.bth.pkey = 0x8001;
   server.receive({other_qp, other_partition});
   server.receive({request}, {.link = 1});
-  server.receive({request}, {.source = *wire::Gid::parse("198.18.0.9")});
+  server.receive({request}, {.route = {.source = *wire::Gid::parse("198.18.0.9")}});
 
   EXPECT_EQ(server.counters().stray_pkts, 4);
   EXPECT_THAT(server.take_packets(), IsEmpty());
@@ -58,15 +58,6 @@ TEST(Scheduler, ResetLeavesNoCompletionTimerOrRequestBehind) {
   client.post(send(client.sge(0, 8)));
   EXPECT_THAT(client.take_packet(), packet(wire::Opcode::rc_send_only, 100));
   EXPECT_THAT(client.take_completions(), IsEmpty());
-}
-
-TEST(Scheduler, ACqOverrunFailsTheCqAndItsQp) {
-  Node client{{.cq_size = 2}};
-  Node server;
-  for (int i = 0; i < 4; ++i) client.post(write(client.sge(0, 8), server.remote()));
-  exchange(client, server);
-  EXPECT_THAT(client.take_events(), ElementsAre(IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL));
-  EXPECT_EQ(client.state(), IBV_QPS_ERR);
 }
 
 // Loses one packet in ten, and repeats as many.

@@ -59,11 +59,10 @@ struct CaptureFile {
 };
 using Capture = testing::TestWithParam<CaptureFile>;
 
-TEST_P(Capture, EveryRcPacketParsesChecksAndRebuilds) {
+TEST_P(Capture, EveryPacketParsesChecksAndRebuilds) {
   int rebuilt = 0;
   for (const Frame& frame : read_capture(GetParam().name)) {
     const auto [envelope, payload] = datagram_of(frame);
-    if (payload[0] >= std::byte{0x20}) continue;
     EXPECT_TRUE(icrc_matches(envelope, payload));
     EXPECT_EQ(rebuild(parse_ethernet(frame).value(), envelope, packet_of(frame)), frame);
     ++rebuilt;
@@ -90,7 +89,12 @@ INSTANTIATE_TEST_SUITE_P(KernelRxe, Capture,
                                                                       {"rc-rnr-nak", 6},
                                                                       {"rc-send", 16},
                                                                       {"rc-write", 14},
-                                                                      {"cm-rping", 24}}),
+                                                                      {"uc", 8},
+                                                                      {"ud", 2},
+                                                                      {"ud-ipv6", 2},
+                                                                      {"cm-reject", 2},
+                                                                      {"cm-sidr-udaddy", 6},
+                                                                      {"cm-rping", 29}}),
                          [](const auto& row) {
                            std::string name = row.param.name;
                            std::ranges::replace(name, '-', '_');
@@ -116,6 +120,26 @@ TEST(CaptureFields, AreWhatTheProgramPosted) {
   EXPECT_EQ(packet_of(read_capture("rc-rnr-nak")[1]).aeth.syndrome, Syndrome::rnr_nak(26));
   EXPECT_EQ(packet_of(read_capture("rc-access-nak")[1]).aeth.syndrome,
             Syndrome::nak(NakCode::remote_access_error));
+}
+
+TEST(CaptureFields, OfUcAndUdAreWhatTheProgramPosted) {
+  EXPECT_EQ(packet_of(read_capture("uc")[0]).bth.opcode, opcode_for(Service::uc, Operation::send));
+  for (const char* name : {"ud", "ud-ipv6"}) {
+    const Frame frame = read_capture(name)[1];
+    const Packet datagram = packet_of(frame);
+    EXPECT_EQ(datagram.deth.qkey, Qkey{0x11111111});
+    EXPECT_EQ(datagram.immediate, Immediate{htonl(0x01020304)});
+    EXPECT_EQ(datagram.payload.size(), 1024);
+    const Route route = datagram_of(frame).envelope.route;
+    EXPECT_EQ(parse_grh(grh_of(route, 0)), route);
+  }
+}
+
+TEST(CaptureGrh, IsTheIpv6HeaderAsItCame) {
+  const Frame frame = read_capture("ud-ipv6")[0];
+  const auto [envelope, payload] = datagram_of(frame);
+  EXPECT_TRUE(std::ranges::equal(grh_of(envelope.route, payload.size() - icrc_size),
+                                 Bytes{frame}.subspan(ethernet_size, ipv6_size)));
 }
 
 TEST(CaptureIcrc, CatchesEveryFlippedBitExceptInTheVariantByte) {

@@ -1,0 +1,39 @@
+#include "engine/port_monitor.hpp"
+
+namespace verbena {
+
+PortMonitor::PortMonitor(Config config, std::function<void(const Port&)> on_change)
+    : config_{std::move(config)},
+      on_change_{std::move(on_change)},
+      port_{std::make_shared<Port>(config_, host_interfaces())} {}
+
+std::shared_ptr<const Port> PortMonitor::current() {
+  std::scoped_lock lock{mutex_};
+  if (!watch_.take_changes()) return port_;
+
+  const auto next = std::make_shared<Port>(*port_);
+  next->follow(config_, host_interfaces());
+  const auto before = std::exchange(port_, next);
+  on_change_(*next);
+  if (next->is_active() != before->is_active())
+    raise(next->is_active() ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+  if (next->gids() != before->gids()) raise(IBV_EVENT_GID_CHANGE);
+  return port_;
+}
+
+void PortMonitor::announce() {
+  std::scoped_lock lock{mutex_};
+  on_change_(*port_);
+}
+
+void PortMonitor::subscribe(std::weak_ptr<EventSink> sink) {
+  std::scoped_lock lock{mutex_};
+  std::erase_if(sinks_, [](const auto& one) { return one.expired(); });
+  sinks_.push_back(std::move(sink));
+}
+
+void PortMonitor::raise(ibv_event_type type) const {
+  for (const auto& sink : sinks_) Listener{sink.lock(), only_port}.raise(type);
+}
+
+}  // namespace verbena

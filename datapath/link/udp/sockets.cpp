@@ -1,0 +1,79 @@
+#include "link/udp/sockets.hpp"
+
+#include <net/if.h>
+#include <netinet/udp.h>
+
+#include "base/error.hpp"
+#include "link/udp/socket_address.hpp"
+#include "wire/frame.hpp"
+
+namespace verbena::udp {
+namespace {
+
+// The kernel grants at most net.core.rmem_max and wmem_max.
+constexpr int wanted_buffer_size = 4 << 20;
+
+void set_option(const os::Fd& socket, int level, int name, int value) {
+  os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
+}
+
+os::Fd create_socket(const std::string& interface, bool ipv4) {
+  os::Fd fd{socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+            "create a UDP socket"};
+  os::check(setsockopt(fd.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
+                       static_cast<socklen_t>(interface.size())),
+            fmt::format("bind a socket to interface {:?}", interface));
+  set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
+  set_option(fd, SOL_SOCKET, SO_SNDBUF, wanted_buffer_size);
+  set_option(fd, SOL_UDP, UDP_GRO, 1);
+  // A new IPv6 address cannot otherwise be bound until duplicate address detection has ended.
+  set_option(fd, SOL_IP, IP_FREEBIND, 1);
+  // Members on this host get their multicast through shared memory, so it must not loop back.
+  if (ipv4) {
+    set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+    set_option(fd, SOL_IP, IP_MULTICAST_LOOP, 0);
+    set_option(fd, SOL_IP, IP_RECVTOS, 1);
+    set_option(fd, SOL_IP, IP_RECVTTL, 1);
+  } else {
+    set_option(fd, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
+    set_option(fd, SOL_IPV6, IPV6_MULTICAST_LOOP, 0);
+    set_option(fd, SOL_IPV6, IPV6_RECVHOPLIMIT, 1);
+    set_option(fd, SOL_IPV6, ipv6_flow_info, 1);
+    set_option(fd, SOL_IPV6, IPV6_AUTOFLOWLABEL, 0);
+    set_option(fd, SOL_UDP, UDP_NO_CHECK6_RX, 1);  // RoCEv2 peers send no UDP checksum.
+  }
+  return fd;
+}
+
+void bind_to(const os::Fd& socket, const wire::Gid& gid) {
+  SocketAddress address{gid, wire::roce_port};
+  if (bind(socket.get(), address.get(), SocketAddress::size()) == 0) return;
+  if (errno != EADDRINUSE) os::fail("bind UDP port 4791 of " + gid.to_string());
+  throw Error{EADDRINUSE,
+              "UDP port 4791 of {} is held by another process or by the kernel's rdma_rxe; stop "
+              "that, or use another address",
+              gid.to_string()};
+}
+
+}  // namespace
+
+os::Fd open_socket(const std::string& interface, const wire::Gid& address) {
+  os::Fd fd = create_socket(interface, address.is_ipv4());
+  bind_to(fd, address);
+  return fd;
+}
+
+os::Fd open_group_socket(const std::string& interface, const wire::Gid& group) {
+  os::Fd fd = create_socket(interface, group.is_ipv4());
+  set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  bind_to(fd, group);
+
+  group_req request{.gr_interface = if_nametoindex(interface.c_str())};
+  std::memcpy(&request.gr_group, SocketAddress{group, 0}.get(), SocketAddress::size());
+  os::check(setsockopt(fd.get(), group.is_ipv4() ? SOL_IP : SOL_IPV6, MCAST_JOIN_GROUP, &request,
+                       sizeof request),
+            "join the multicast group " + group.to_string());
+  return fd;
+}
+
+}  // namespace verbena::udp

@@ -1,0 +1,24 @@
+#include "objects/key_cache.hpp"
+
+namespace verbena {
+
+std::optional<Memory> KeyCache::translate(const Accessor& accessor, wire::Key rkey, Range range,
+                                          unsigned access, Mw::Lock& window_lock) {
+  if (!mws_.contains(stem_of(rkey)))
+    if (const auto memory = translate(accessor.protection, rkey, range, access)) return memory;
+  Mw* window = find(mws_, objects_.mws, rkey);
+  return window ? window->translate(accessor, rkey, range, access, window_lock) : std::nullopt;
+}
+
+bool KeyCache::bind(const Accessor& accessor, const Mw::Bind& request) {
+  Mw* window = find(mws_, objects_.mws, request.window);
+  return window && window->bind(accessor, request,
+                                objects_.mrs.depend_on(handle_of<Mr>(objects_.keys, request.mr)));
+}
+
+bool KeyCache::invalidate(const Accessor& accessor, wire::Key key) {
+  Mw* window = find(mws_, objects_.mws, key);
+  return window && window->invalidate(accessor, key);
+}
+
+}  // namespace verbena

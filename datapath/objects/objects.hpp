@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include "objects/ah.hpp"
+#include "objects/cq.hpp"
+#include "objects/dm.hpp"
+#include "objects/limits.hpp"
+#include "objects/mr.hpp"
+#include "objects/mw.hpp"
+#include "objects/pd.hpp"
+#include "objects/qp.hpp"
+#include "objects/srq.hpp"
+#include "objects/xrcd.hpp"
+
+namespace verbena {
+
+// All of a device's objects. Each pool comes after those that it depends on, and so goes first.
+struct Objects {
+  Objects(const Limits& device_limits, std::uint32_t seed)
+      : limits{device_limits}, keys{seed}, srq_numbers{~seed} {}
+
+  const Limits limits;
+  ArmedCount armed_cqs{0};
+  Dm::Budget dm_budget{limits.max_dm_size};
+  Sync::Mutex on_demand_atomics;
+  MemoryKeys keys;
+  SrqNumbers srq_numbers;
+
+  Pool<Td> tds{highest_limits.max_pd};
+  Pool<Pd> pds{limits.max_pd};
+  Pool<Xrcd> xrcds{highest_limits.max_pd};
+  Pool<Ah> ahs{limits.max_ah};
+  Pool<Dm> dms{limits.max_dm_size};
+  Pool<Mr> mrs{limits.max_mr};
+  Pool<Mw> mws{limits.max_mw};
+  Pool<Cq> cqs{limits.max_cq};
+  Pool<Srq> srqs{limits.max_srq};
+  Pool<Qp> qps{limits.max_qp};
+};
+
+}  // namespace verbena

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "objects/work_queue.hpp"
+
+namespace verbena {
+
+struct ReceiveWqe {
+  std::uint64_t wr_id = 0;
+  std::uint8_t num_sge = 0;
+};
+
+class ReceiveQueue : public WorkQueue<ReceiveWqe> {
+ public:
+  using WorkQueue::WorkQueue;
+
+  // Returns 0 or an errno, and changes nothing when it refuses.
+  int post(const ibv_recv_wr& request) {
+    if (!has_valid_list(request)) return EINVAL;
+    if (full()) return ENOMEM;
+    append(request.wr_id, {request.sg_list, static_cast<std::size_t>(request.num_sge)});
+    return 0;
+  }
+
+  // `to` must have room for it.
+  void move_oldest_to(ReceiveQueue& to) {
+    to.append(front().wr_id, sges(head()));
+    pop();
+  }
+
+ private:
+  void append(std::uint64_t wr_id, std::span<const ibv_sge> list) {
+    std::ranges::copy(list, room(tail()).begin());
+    push({wr_id, static_cast<std::uint8_t>(list.size())});
+  }
+};
+
+}  // namespace verbena

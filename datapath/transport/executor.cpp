@@ -1,0 +1,157 @@
+#include "transport/executor.hpp"
+
+#include <array>
+
+#include "wire/frame.hpp"
+
+namespace verbena {
+namespace {
+
+using wire::Operation;
+
+unsigned remote_access(Operation operation) {
+  if (operation == Operation::send) return 0;
+  if (operation == Operation::read) return IBV_ACCESS_REMOTE_READ;
+  return is_atomic(operation) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE;
+}
+
+// On RoCE, adapters report the kind of a datagram's header in place of a service level.
+std::uint8_t packet_type(const wire::Route& route) { return route.source.is_ipv4() ? 2 : 1; }
+
+}  // namespace
+
+Fault Executor::check(Request& request) {
+  static constexpr std::array checks{&Executor::check_opcode_sequence, &Executor::check_target,
+                                     &Executor::check_resources, &Executor::check_length,
+                                     &Executor::check_memory};
+  for (const auto step : checks)
+    if (const Fault fault = (this->*step)(request); fault != Fault::none) return fault;
+  return Fault::none;
+}
+
+// NOLINTBEGIN(readability-make-member-function-const): the checks share one type.
+
+Fault Executor::check_opcode_sequence(Request& request) {
+  const wire::OpcodeInfo& info = request.packet.info;
+  const Operation under_way = info.is_first() ? Operation::none : info.operation;
+  const bool changes_srq =
+      info.has(wire::part::xrceth) && !info.is_first() && request.packet.srq != inbound_.srq;
+  return inbound_.operation == under_way && !changes_srq ? Fault::none : Fault::opcode_sequence;
+}
+
+Fault Executor::check_target(Request& request) {
+  const wire::Packet& packet = request.packet;
+  if (packet.info.has(wire::part::deth) && packet.deth.qkey != wire::Qkey{qp_.attr().qkey})
+    return Fault::bad_qkey;
+  if (packet.info.has(wire::part::xrceth) && !select_xrc_srq(packet.srq)) return Fault::bad_srq;
+  const unsigned needed = remote_access(packet.info.operation);
+  return (qp_.attr().qp_access_flags & needed) == needed ? Fault::none : Fault::operation_disabled;
+}
+
+Fault Executor::check_resources(Request& request) {
+  if (!request.has_reply_room) return Fault::too_many_reads;
+  return !uses_a_receive(request.packet) || qp_.claim_receive() ? Fault::none : Fault::no_receive;
+}
+
+Fault Executor::check_length(Request& request) {
+  const wire::Packet& packet = request.packet;
+  const wire::OpcodeInfo& info = packet.info;
+  const std::uint64_t size = packet.payload.size();
+  const std::uint64_t so_far = inbound_.received + size;
+  const std::uint32_t mtu = connection_.mtu();
+  const std::uint32_t most = connection_.world.objects.limits.max_msg_sz;
+
+  bool sound = info.is_last() ? size <= mtu && (size > 0 || info.is_first()) : size == mtu;
+  sound = sound && so_far <= most;
+  if (info.has(wire::part::reth)) sound = sound && packet.reth.length <= most;
+  if (info.operation == Operation::write) {
+    const std::uint32_t whole = info.is_first() ? packet.reth.length : inbound_.reth.length;
+    sound = sound && (info.is_last() ? so_far == whole : so_far < whole);
+  }
+  if (info.operation == Operation::atomic_write)
+    sound = sound && size == atomic_size && packet.reth.length == atomic_size;
+  return sound ? Fault::none : Fault::bad_length;
+}
+
+// Checks the whole message's range at every packet, as its MR may have gone since the last.
+Fault Executor::check_memory(Request& request) {
+  const wire::Packet& packet = request.packet;
+  const Operation operation = packet.info.operation;
+  if (operation == Operation::send) {
+    ReceiveQueue& rq = qp_.rq();
+    if (!request.memory.add_local(qp_.receive_protection(), rq.sges(rq.head()),
+                                  IBV_ACCESS_LOCAL_WRITE))
+      return Fault::bad_receive_buffer;
+    const std::uint64_t start = request.route ? sizeof(wire::Grh) : inbound_.received;
+    return start + packet.payload.size() <= request.memory.size() ? Fault::none
+                                                                  : Fault::receive_too_short;
+  }
+
+  wire::Reth target = packet.info.is_first() ? packet.reth : inbound_.reth;
+  if (is_atomic(operation)) target = {packet.atomic.address, packet.atomic.rkey, atomic_size};
+  const bool needs_word = is_atomic(operation) || operation == Operation::atomic_write;
+  if (needs_word && target.address % atomic_size != 0) return Fault::misaligned_atomic;
+  if (!request.memory.add_remote(qp_.accessor(), target, remote_access(operation)))
+    return Fault::bad_rkey;
+  // A zero-based key can start anywhere, so an aligned address need not be an aligned word.
+  return !needs_word || request.memory.is_aligned_word() ? Fault::none : Fault::misaligned_atomic;
+}
+
+// NOLINTEND(readability-make-member-function-const)
+
+bool Executor::select_xrc_srq(wire::Srqn number) {
+  if (qp_.srq() && qp_.srq()->number() == number) return true;
+  Objects& objects = connection_.world.objects;
+  Ref<Srq> srq = objects.srqs.find(objects.srq_numbers.find(static_cast<std::uint32_t>(number)));
+  if (!srq || srq->domain() != qp_.domain()) return false;
+  qp_.select_xrc_srq(std::move(srq));
+  return true;
+}
+
+Fault Executor::place(const Request& request) {
+  const wire::Packet& packet = request.packet;
+  const wire::OpcodeInfo& info = packet.info;
+  const Fault hole =
+      info.operation == Operation::send ? Fault::bad_receive_buffer : Fault::bad_rkey;
+  if (info.is_first()) inbound_ = {info.operation, 0, packet.reth, packet.srq};
+
+  if (request.route) {
+    const auto size =
+        packet_size(packet.bth.opcode, static_cast<std::uint32_t>(packet.payload.size()));
+    if (!request.memory.scatter(0, grh_of(*request.route, size), false)) return hole;
+    inbound_.received = sizeof(wire::Grh);
+  }
+  if (!request.memory.scatter(inbound_.received, packet.payload, info.is_last())) return hole;
+  inbound_.received += static_cast<std::uint32_t>(packet.payload.size());
+  if (!info.is_last()) return Fault::none;
+
+  if (info.has(wire::part::ieth) &&
+      !connection_.world.keys.invalidate(qp_.accessor(), packet.invalidate))
+    return Fault::bad_invalidate;
+  if (uses_a_receive(packet)) complete_receive(request);
+  inbound_ = {};
+  return Fault::none;
+}
+
+void Executor::complete_receive(const Request& request) {
+  const wire::Packet& packet = request.packet;
+  const bool is_send = packet.info.operation == Operation::send;
+  ibv_wc completion{.opcode = is_send ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
+                    .byte_len = inbound_.received,
+                    .src_qp = qp_.attr().dest_qp_num};
+  if (packet.info.has(wire::part::immdt)) {
+    completion.imm_data = static_cast<std::uint32_t>(packet.immediate);
+    completion.wc_flags = IBV_WC_WITH_IMM;
+  } else if (packet.info.has(wire::part::ieth)) {
+    completion.invalidated_rkey = static_cast<std::uint32_t>(packet.invalidate);
+    completion.wc_flags = IBV_WC_WITH_INV;
+  }
+  if (request.route) {
+    completion.src_qp = static_cast<std::uint32_t>(packet.deth.source);
+    completion.wc_flags |= IBV_WC_GRH;
+    completion.sl = packet_type(*request.route);
+  }
+  qp_.complete_receive(completion, packet.bth.solicited);
+}
+
+}  // namespace verbena

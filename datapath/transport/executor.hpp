@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+
+#include "transport/connection.hpp"
+#include "transport/scatter_list.hpp"
+#include "wire/packet.hpp"
+
+namespace verbena {
+
+// The part of a responder that all services share: it checks a request packet, and places its data.
+// PSNs, and the answer to a fault, are its owner's business.
+class Executor {
+ public:
+  struct Request {
+    const wire::Packet& packet;
+    ScatterList memory;                  // Found by the checks, and used afterwards.
+    bool has_reply_room = true;          // For a READ or an atomic.
+    const wire::Route* route = nullptr;  // For a datagram, whose receive starts with a GRH.
+  };
+
+  explicit Executor(Connection& connection) : connection_{connection}, qp_{connection.qp} {}
+
+  // Touches no memory. It may borrow a receive from an SRQ, which the QP keeps until it is used.
+  Fault check(Request& request);
+  // For a SEND or WRITE that has passed the checks. Its last packet completes the receive.
+  Fault place(const Request& request);
+  // Forgets the message under way. Its receive will serve the next.
+  void abandon() { inbound_ = {}; }
+
+  // Whether a fault in this packet strikes a receive.
+  bool involves_a_receive(const wire::Packet& packet) const {
+    return uses_a_receive(packet) || inbound_.operation == wire::Operation::send;
+  }
+  static bool uses_a_receive(const wire::Packet& packet) {
+    return packet.info.operation == wire::Operation::send || packet.info.has(wire::part::immdt);
+  }
+
+ private:
+  // The SEND or WRITE that has begun and not ended.
+  struct Inbound {
+    wire::Operation operation = wire::Operation::none;
+    std::uint32_t received = 0;
+    wire::Reth reth;
+    wire::Srqn srq{};
+  };
+
+  Fault check_opcode_sequence(Request& request);
+  Fault check_target(Request& request);
+  Fault check_resources(Request& request);
+  Fault check_length(Request& request);
+  Fault check_memory(Request& request);
+
+  bool select_xrc_srq(wire::Srqn number);
+  void complete_receive(const Request& request);
+
+  Connection& connection_;
+  Qp& qp_;
+  Inbound inbound_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "transport/completer.hpp"
+#include "transport/connection.hpp"
+#include "transport/requester.hpp"
+#include "transport/responder.hpp"
+
+namespace verbena {
+
+// The requester, completer and responder of an RC or XRC QP, and the order in which they run.
+class ReliableTasks {
+ public:
+  ReliableTasks(Connection& connection, const ibv_qp_attr& attr)
+      : connection_{connection}, responder_{connection, attr} {}
+
+  // Makes the room that `attr` calls for. It is the last step of a modify that can fail.
+  void prepare_for(const ibv_qp_attr& attr) { responder_.replies().grow(attr.max_dest_rd_atomic); }
+  void start_sending();
+  void on_packet(const wire::Packet& packet);
+  void on_post() { responder_.ack_timing().on_requests_under_way(connection_.world.now, true); }
+  Pause run();
+  // Sends an ACK that was being held back, before the QP stops answering.
+  void settle();
+
+  bool has_request_under_way() const { return sender_ && sender_->requester.is_under_way(); }
+  // When to run even if nothing happens.
+  Time deadline();
+  // Replaces the first PSNs in `attr` with the current ones.
+  void report_psns(ibv_qp_attr& attr) const;
+
+ private:
+  struct Sender {
+    explicit Sender(Connection& connection)
+        : requester{connection}, completer{connection, requester} {}
+    Requester requester;
+    Completer completer;
+  };
+
+  bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
+  Pause run_sender();
+
+  Connection& connection_;
+  Responder responder_;
+  std::optional<Sender> sender_;
+};
+
+}  // namespace verbena

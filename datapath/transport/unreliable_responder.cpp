@@ -1,0 +1,43 @@
+#include "transport/unreliable_responder.hpp"
+
+namespace verbena {
+
+bool UnreliableResponder::would_rather_wait(const wire::Packet& packet) {
+  Qp& qp = connection_.qp;
+  if (!Executor::uses_a_receive(packet)) return false;
+  if (!qp.rq().empty() || (qp.srq() && qp.srq()->has_receives())) {
+    hold_until_ = never;
+    return false;
+  }
+  if (hold_until_ == never && qp.has_unpolled_completions())
+    hold_until_ = connection_.world.now + longest_hold;
+  return hold_until_ != never && connection_.world.now < hold_until_;
+}
+
+void UnreliableResponder::on_request(const wire::Packet& packet, const wire::Route& route) {
+  Qp& qp = connection_.qp;
+  if (packet.info.is_first() || packet.bth.psn != expected_psn_) executor_.abandon();
+  expected_psn_ = packet.bth.psn + 1;
+
+  Executor::Request request{.packet = packet,
+                            .memory = ScatterList{connection_.world},
+                            .route = qp.service() == wire::Service::ud ? &route : nullptr};
+  Fault fault = executor_.check(request);
+  if (fault == Fault::none) fault = executor_.place(request);
+  if (fault == Fault::none) return;
+  count(fault);
+  qp.fail_receive(fault, executor_.involves_a_receive(packet));
+  executor_.abandon();
+}
+
+void UnreliableResponder::count(Fault fault) const {
+  TransportCounters& counters = connection_.world.counters;
+  if (fault == Fault::bad_qkey)
+    ++counters.bad_qkey_pkts;
+  else if (fault == Fault::no_receive)
+    ++counters.no_receive_pkts;
+  else
+    ++counters.refused_pkts;
+}
+
+}  // namespace verbena

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "transport/connection.hpp"
+#include "transport/executor.hpp"
+#include "wire/address.hpp"
+
+namespace verbena {
+
+// Executes the requests that reach a UC or UD QP. It never answers: a message that loses a packet
+// is dropped whole, and the next one starts afresh.
+class UnreliableResponder {
+ public:
+  // How long a packet may wait for a program that is behind with its receives.
+  static constexpr Duration longest_hold = 250ms;
+
+  // Made at RTR.
+  UnreliableResponder(Connection& connection, const ibv_qp_attr& attr)
+      : connection_{connection}, executor_{connection}, expected_psn_{attr.rq_psn} {}
+
+  // Whether the packet should be offered again later. A program that has completions to poll will
+  // most likely post more receives, and is only short of them because it shares its processor.
+  bool would_rather_wait(const wire::Packet& packet);
+  void on_request(const wire::Packet& packet, const wire::Route& route);
+
+  wire::Psn expected_psn() const { return expected_psn_; }
+
+ private:
+  void count(Fault fault) const;
+
+  Connection& connection_;
+  Executor executor_;
+  wire::Psn expected_psn_;
+  Time hold_until_ = never;  // Set from when the receives run out until there is one again.
+};
+
+}  // namespace verbena

@@ -1,0 +1,48 @@
+#include "transport/work_request.hpp"
+
+namespace verbena {
+namespace {
+
+// A Q_Key with its top bit set is privileged. A request that gives one gets the QP's instead.
+wire::Qkey qkey_to_send(const Qp& qp, wire::Qkey wanted) {
+  return static_cast<std::uint32_t>(wanted) >> 31 ? wire::Qkey{qp.attr().qkey} : wanted;
+}
+
+}  // namespace
+
+bool find_data(Qp& qp, SendQueue::Index index, ScatterList& data) {
+  SendQueue& sq = qp.sq();
+  if (!sq[index].is_inline) return data.add_local(qp.accessor().protection, sq.sges(index), 0);
+  data.add({sq.inline_data(index)});
+  return true;
+}
+
+Message message_of(const Connection& connection, const SendWqe& wqe) {
+  Message message{.operation = wqe.operation,
+                  .extra = wqe.extra,
+                  .length = wqe.length,
+                  .headers = {.bth = connection.bth(wqe.operation, wqe.first_psn),
+                              .srq = wqe.srq,
+                              .immediate = wire::Immediate{wqe.extra_value},
+                              .invalidate = wire::Key{wqe.extra_value}}};
+  wire::Headers& headers = message.headers;
+  const bool uses_a_receive =
+      wqe.operation == wire::Operation::send || wqe.extra == wire::Extra::immediate;
+  headers.bth.solicited = wqe.solicited && uses_a_receive;
+  if (const auto* datagram = std::get_if<DatagramTarget>(&wqe.target)) {
+    headers.bth.destination = datagram->qpn;
+    headers.deth = {qkey_to_send(connection.qp, datagram->qkey), connection.qp.number()};
+  } else {
+    headers.reth = {wqe.remote().address, wqe.remote().rkey, wqe.length};
+  }
+  return message;
+}
+
+bool run_local(Connection& connection, const SendWqe& wqe) {
+  KeyCache& keys = connection.world.keys;
+  const Accessor accessor = connection.qp.accessor();
+  const auto* bind = std::get_if<Mw::Bind>(&wqe.target);
+  return bind ? keys.bind(accessor, *bind) : keys.invalidate(accessor, wire::Key{wqe.extra_value});
+}
+
+}  // namespace verbena

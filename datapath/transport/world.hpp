@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/counters.hpp"
+#include "base/time.hpp"
+#include "objects/key_cache.hpp"
+#include "wire/packet.hpp"
+#include "wire/path.hpp"
+
+namespace verbena {
+
+struct World;
+
+// Finds the ways that a datagram takes: one to a QP, and any number to a multicast group.
+class Router {
+ public:
+  virtual ~Router() = default;
+  // Valid until the next call. None if the destination cannot be reached.
+  virtual std::span<wire::Path* const> paths_to(const DatagramTarget& target, World& world) = 0;
+};
+
+// Copies to or from memory that may have holes, and is false if it meets one.
+using GuardedCopy = bool (*)(std::byte* to, Bytes from);
+
+// The world, as the tasks of one lane see it. The time is put here; they never read a clock.
+struct World {
+  static constexpr std::size_t staging_size = wire::max_burst * wire::max_mtu;
+
+  World(Objects& device_objects, Router& datagram_router, GuardedCopy copy)
+      : objects{device_objects}, router{datagram_router}, guarded_copy{copy} {}
+
+  Objects& objects;
+  Router& router;
+  const GuardedCopy guarded_copy;
+  Time now{};
+  std::uint32_t port_mtu = wire::max_mtu;
+  KeyCache keys{objects};
+  TransportCounters counters;
+  std::uint64_t packets_sent = 0;
+  // For a burst of on-demand memory, on its way out.
+  Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
+  // Where a packet is built that is to be dropped.
+  Storage<std::byte> waste{wire::max_packet_size, std::pmr::new_delete_resource()};
+};
+
+}  // namespace verbena

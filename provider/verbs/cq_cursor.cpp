@@ -1,0 +1,54 @@
+#include "verbs/cq_cursor.hpp"
+
+#include "verbs/boundary.hpp"
+#include "verbs/shells.hpp"
+
+namespace verbena::provider {
+
+void CqCursor::install(ibv_cq_ex& cq) {
+  using Self = ibv_cq_ex*;
+  cq.start_poll = start;
+  cq.next_poll = next;
+  cq.end_poll = [](Self self) { of(self).mutex_.unlock(); };
+
+  cq.read_opcode = [](Self self) { return of(self).current_.wc.opcode; };
+  cq.read_vendor_err = [](Self self) { return of(self).current_.wc.vendor_err; };
+  cq.read_byte_len = [](Self self) { return of(self).current_.wc.byte_len; };
+  cq.read_imm_data = [](Self self) { return of(self).current_.wc.imm_data; };
+  cq.read_qp_num = [](Self self) { return of(self).current_.wc.qp_num; };
+  cq.read_src_qp = [](Self self) { return of(self).current_.wc.src_qp; };
+  cq.read_wc_flags = [](Self self) { return of(self).current_.wc.wc_flags; };
+  cq.read_slid = [](Self self) -> std::uint32_t { return of(self).current_.wc.slid; };
+  cq.read_sl = [](Self self) { return of(self).current_.wc.sl; };
+  cq.read_dlid_path_bits = [](Self self) { return of(self).current_.wc.dlid_path_bits; };
+  cq.read_completion_ts = [](Self self) { return device_ticks(of(self).current_.timestamp); };
+  cq.read_completion_wallclock_ns = [](Self self) -> std::uint64_t {
+    const Duration age = os::now() - of(self).current_.timestamp;
+    return Duration{(std::chrono::system_clock::now() - age).time_since_epoch()}.count();
+  };
+}
+
+CqCursor& CqCursor::of(ibv_cq_ex* cq) { return CqShell::of(cq).cursor; }
+
+int CqCursor::start(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
+  if (attr && attr->comp_mask != 0) return EINVAL;
+  of(cq).mutex_.lock();
+  const int error = next(cq);
+  if (error != 0) of(cq).mutex_.unlock();
+  return error;
+}
+
+int CqCursor::next(ibv_cq_ex* cq) {
+  Completion& current = of(cq).current_;
+  int count = 0;
+  if (const int error = or_errno([&] {
+        count = engine_of(cq).poll_cq(*CqShell::of(cq).object, std::span{&current, 1});
+      }))
+    return error;
+  if (count != 1) return count == 0 ? ENOENT : -count;
+  cq->wr_id = current.wc.wr_id;
+  cq->status = current.wc.status;
+  return 0;
+}
+
+}  // namespace verbena::provider

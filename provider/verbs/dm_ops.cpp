@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "verbs/boundary.hpp"
+#include "verbs/ops.hpp"
+#include "verbs/shells.hpp"
+
+namespace verbena::provider {
+namespace {
+
+int memcpy_to_dm(ibv_dm* dm, std::uint64_t offset, const void* from, std::size_t length) {
+  return or_errno([&] {
+    const MutableBytes to = DmShell::of(dm).object->bytes_to_copy({offset, length});
+    std::copy_n(static_cast<const std::byte*>(from), length, to.begin());
+  });
+}
+
+int memcpy_from_dm(void* to, ibv_dm* dm, std::uint64_t offset, std::size_t length) {
+  return or_errno([&] {
+    std::ranges::copy(DmShell::of(dm).object->bytes_to_copy({offset, length}),
+                      static_cast<std::byte*>(to));
+  });
+}
+
+// Programs see offsets only, so any alignment that they ask for is met.
+ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
+  return or_null([&] {
+    Context& context = Context::of(ibv_context);
+    Objects& objects = context.engine().objects();
+    require(attr->comp_mask == 0, "unknown attribute");
+    require(attr->length != 0 && attr->length <= objects.limits.max_dm_size, "size out of range");
+    auto shell = std::make_unique<DmShell>();
+    shell->object = create(objects.dms, attr->length, objects.dm_budget);
+    static_cast<ibv_dm&>(*shell) = {ibv_context, memcpy_to_dm, memcpy_from_dm};
+    return context.adopt(std::move(shell));
+  });
+}
+
+ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
+                  unsigned access) {
+  return or_null([&] {
+    require(dm->context == pd->context, "the device memory is another context's");
+    auto shell = std::make_unique<MrShell>();
+    const Ref<Mr> mr =
+        engine_of(pd).registrar().reg_dm_mr(PdShell::of(pd).object, DmShell::of(dm).object.handle(),
+                                            {offset, length}, access & ~IBV_ACCESS_OPTIONAL_RANGE);
+    return MrShell::adopt(std::move(shell), mr, pd);
+  });
+}
+
+}  // namespace
+
+void add_dm_ops(abi::OpsTable& ops) {
+  ops.set("alloc_dm", alloc_dm);
+  ops.set("reg_dm_mr", reg_dm_mr);
+  ops.set("free_dm", DmShell::destroy);
+}
+
+}  // namespace verbena::provider

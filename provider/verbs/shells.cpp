@@ -1,0 +1,57 @@
+#include "verbs/shells.hpp"
+
+namespace verbena::provider {
+namespace {
+
+template <class T>
+Handle<T> handle_in(const Ref<T>& object) {
+  return object.handle();
+}
+
+template <class T>
+Handle<T> handle_in(Handle<T> object) {
+  return object;
+}
+
+template <class ShellType, class Public, class T>
+Dependency<T> depend(ibv_context* context, Public* object, Pool<T> Objects::*pool) {
+  if (!object) return {};
+  require(object->context == context, "the object is another context's");
+  return verbena::depend_on(Context::of(context).engine().objects().*pool,
+                            handle_in(ShellType::of(object).object));
+}
+
+}  // namespace
+
+Dependency<Td> depend_on(ibv_context* context, ibv_td* td) {
+  return depend<TdShell>(context, td, &Objects::tds);
+}
+
+Dependency<Pd> depend_on(ibv_context* context, ibv_pd* pd) {
+  return depend<PdShell>(context, pd, &Objects::pds);
+}
+
+Dependency<Xrcd> depend_on(ibv_context* context, ibv_xrcd* xrcd) {
+  return depend<XrcdShell>(context, xrcd, &Objects::xrcds);
+}
+
+Dependency<Cq> depend_on(ibv_context* context, ibv_cq* cq) {
+  return depend<CqShell>(context, cq, &Objects::cqs);
+}
+
+Dependency<Srq> depend_on(ibv_context* context, ibv_srq* srq) {
+  return depend<SrqShell>(context, srq, &Objects::srqs);
+}
+
+ibv_mr* MrShell::adopt(std::unique_ptr<MrShell> shell, const Ref<verbena::Mr>& mr, ibv_pd* pd) {
+  shell->object = mr.handle();
+  shell->context = pd->context;
+  shell->pd = pd;
+  shell->length = mr->attributes().memory.length;
+  shell->handle = mr.handle().index();
+  shell->lkey = shell->rkey = static_cast<std::uint32_t>(mr->key());
+  shell->access = static_cast<int>(mr->attributes().access);
+  return Context::of(pd->context).adopt(std::move(shell));
+}
+
+}  // namespace verbena::provider
