@@ -70,7 +70,7 @@ class Qp {
   ReceiveQueue& rq() { return rq_; }
   // False if there is no receive for a message to use.
   bool claim_receive() { return !rq_.empty() || (srq() && srq()->lend(rq_)); }
-  bool has_unpolled_completions() const { return receive_cq() && receive_cq()->size() != 0; }
+  std::uint32_t unpolled_completions() const { return receive_cq() ? receive_cq()->size() : 0; }
 
   // The QP's SRQ. For XRC, the one that the latest request named.
   Srq* srq() const { return srq_ ? srq_.get() : xrc_srq_.get(); }

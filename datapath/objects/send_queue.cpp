@@ -134,7 +134,7 @@ bool SendQueue::set_length(SendWqe& wqe, std::span<const ibv_sge> list) const {
 
   // Its value fits inline whatever the limit, as the room for one entry of a list is larger.
   if (wqe.operation == Operation::atomic_write) return length == atomic_size;
-  if (wqe.is_inline) return length <= max_inline() && !needs_reply(wqe.operation);
+  if (wqe.is_inline && (length > max_inline() || needs_reply(wqe.operation))) return false;
   return length <= max_message_size_ && length >= wqe.length;
 }
 

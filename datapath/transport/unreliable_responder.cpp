@@ -9,7 +9,7 @@ bool UnreliableResponder::would_rather_wait(const wire::Packet& packet) {
     hold_until_ = never;
     return false;
   }
-  if (hold_until_ == never && qp.has_unpolled_completions())
+  if (hold_until_ == never && qp.unpolled_completions() >= backlog)
     hold_until_ = connection_.world.now + longest_hold;
   return hold_until_ != never && connection_.world.now < hold_until_;
 }

@@ -10,15 +10,16 @@ namespace verbena {
 // is dropped whole, and the next one starts afresh.
 class UnreliableResponder {
  public:
-  // How long a packet may wait for a program that is behind with its receives.
+  // A program that is so many completions behind will most likely post more receives, and is only
+  // short of them because it shares its processor with us. A packet may wait so long for it.
+  static constexpr std::uint32_t backlog = 16;
   static constexpr Duration longest_hold = 250ms;
 
   // Made at RTR.
   UnreliableResponder(Connection& connection, const ibv_qp_attr& attr)
       : connection_{connection}, executor_{connection}, expected_psn_{attr.rq_psn} {}
 
-  // Whether the packet should be offered again later. A program that has completions to poll will
-  // most likely post more receives, and is only short of them because it shares its processor.
+  // Whether the packet should be offered again later.
   bool would_rather_wait(const wire::Packet& packet);
   void on_request(const wire::Packet& packet, const wire::Route& route);
 

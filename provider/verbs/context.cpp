@@ -47,7 +47,7 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
 
 void Context::close(ibv_context* context) {
   const OwnedFrame frame{&Frame::of(context).verbs};
-  if (Process::get().is_forked_child()) return;
+  if (Process::get().has_inherited_engine()) return;
   const std::unique_ptr<Context> self{Frame::of(context).context};
   Engine& engine = self->engine();
   auto& shells = self->shells_;
@@ -65,7 +65,7 @@ void Context::close(ibv_context* context) {
 }
 
 int Context::destroy(Shell& shell) {
-  if (Process::get().is_forked_child()) return 0;
+  if (Process::get().has_inherited_engine()) return 0;
   return or_errno([&] {
     shell.destroy_object(engine());
     shell.drain_events(*async_events_);

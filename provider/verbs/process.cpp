@@ -39,7 +39,7 @@ Process& Process::get() {
 // A forked child runs this too, and must leave its parent's engine alone.
 void Process::on_exit() {
   Process* process = the_process;
-  if (!process || process->is_forked_child()) return;
+  if (!process || process->has_inherited_engine()) return;
   std::scoped_lock lock{process->engine_mutex_};
   if (const auto engine = process->engine_.lock()) engine->on_exit();
 }
@@ -47,7 +47,10 @@ void Process::on_exit() {
 std::shared_ptr<Engine> Process::engine() {
   std::scoped_lock lock{engine_mutex_};
   std::shared_ptr<Engine> engine = engine_.lock();
-  if (!engine) engine_ = engine = std::make_shared<Engine>(config_, own_folder());
+  if (!engine) {
+    engine_ = engine = std::make_shared<Engine>(config_, own_folder());
+    engine_owner_ = getpid();
+  }
   if (config_.dpdk) lasting_engine_ = engine;
   return engine;
 }
@@ -55,8 +58,8 @@ std::shared_ptr<Engine> Process::engine() {
 Port Process::port() {
   std::scoped_lock lock{engine_mutex_};
   const auto engine = engine_.lock();
-  return engine && !is_forked_child() ? *engine->port().current()
-                                      : Port{config_, host_interfaces()};
+  return engine && !has_inherited_engine() ? *engine->port().current()
+                                           : Port{config_, host_interfaces()};
 }
 
 os::Fd Process::open_channel(const Channel& channel) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,8 +21,9 @@ class Process {
   static Process& get();
   static void on_exit();
 
-  // The objects that a child inherits are its parent's, and their locks may be held for ever.
-  bool is_forked_child() const { return pid_ != getpid(); }
+  // True in a child that was forked after the engine began. Its objects are then the parent's, and
+  // their locks may be held for ever.
+  bool has_inherited_engine() const { return engine_owner_ != getpid(); }
 
   // Open contexts share one engine, which ends with the last of them.
   std::shared_ptr<Engine> engine();
@@ -44,12 +46,12 @@ class Process {
  private:
   Process();
 
-  const pid_t pid_ = getpid();
   const Config config_;
   const shim::Claim claim_;
 
   std::mutex engine_mutex_;
   std::weak_ptr<Engine> engine_;
+  std::atomic<pid_t> engine_owner_{0};
   std::shared_ptr<Engine> lasting_engine_;  // DPDK cannot start twice, so its engine stays.
 
   std::mutex channels_mutex_;

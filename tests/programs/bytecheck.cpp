@@ -1,15 +1,17 @@
-// Checks every byte of every RC operation between two processes, on any verbs device.
+// Checks every byte of every operation between two processes, on any verbs device.
 //
-//   bytecheck PORT GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
+//   bytecheck PORT RC|UC|UD|XRC GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
 //
 // Both sides work out the same rounds. In each, the client posts requests of many sizes at once.
 // Then each side compares its whole buffer with what it should now hold, the gaps included.
+// UC and UD get a round for each size, so that a network has no cause to drop anything.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -92,6 +94,7 @@ struct Round {
 
 struct Settings {
   std::uint16_t port;
+  std::string service;
   int gid_index;
   std::uint8_t timeout;
   std::size_t largest;
@@ -106,17 +109,15 @@ class Checker {
     ibv_port_attr port{};
     check(ibv_query_port(context_.get(), 1, &port), "ibv_query_port");
     const int top = std::min(port.active_mtu, channel_.swap(port.active_mtu));
-    for (int code = IBV_MTU_256; code <= top; ++code) {
+    for (int code = is("UD") ? top : IBV_MTU_256; code <= top; ++code) {
       reconnect(static_cast<ibv_mtu>(code));
       const std::vector<std::size_t> sizes = sizes_for(128U << code, code == top);
       for (const bool extended : {false, true}) {
-        for (const ibv_wr_opcode opcode :
-             {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM}) {
-          move_data({opcode, extended, false}, sizes);
-          move_data({opcode, extended, true}, sizes);
+        if (is_reliable()) {
+          run_operations(extended, sizes);
+        } else {
+          for (const std::size_t size : sizes) run_operations(extended, {size});
         }
-        move_data({IBV_WR_RDMA_READ, extended, false}, sizes);
-        run_atomics(extended);
       }
     }
     fmt::print("checked {} requests, {} bytes, up to MTU {}\n", requests_, bytes_, 128 << top);
@@ -127,23 +128,47 @@ class Checker {
     Address address;
     std::uint32_t rkey;
     std::uint64_t buffer;
+    std::uint32_t srq;
   };
 
   bool is_client() const { return !settings_.server.empty(); }
+  bool is(const char* service) const { return settings_.service == service; }
+  bool is_reliable() const { return is("RC") || is("XRC"); }
+
+  void run_operations(bool extended, const std::vector<std::size_t>& sizes) {
+    for (const ibv_wr_opcode opcode :
+         {IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM}) {
+      if (is("UD") && !Round{opcode}.is_send()) continue;
+      move_data({opcode, extended, false}, sizes);
+      if (sizes.front() <= max_inline) move_data({opcode, extended, true}, sizes);
+    }
+    if (!is_reliable()) return;
+    move_data({IBV_WR_RDMA_READ, extended, false}, sizes);
+    run_atomics(extended);
+  }
 
   std::vector<std::size_t> sizes_for(std::size_t mtu, bool with_largest) const {
     std::vector<std::size_t> sizes{0, 1, 2, 3, 4, 5, 63, max_inline - 1, max_inline};
     for (const std::size_t packets : {1, 2, 3, 16, 65})
       sizes.insert(sizes.end(), {packets * mtu - 1, packets * mtu, packets * mtu + 1});
     if (with_largest) sizes.push_back(settings_.largest);
-    std::erase_if(sizes, [&](std::size_t size) { return size > settings_.largest; });
+    std::erase_if(sizes,
+                  [&](std::size_t size) { return size > (is("UD") ? mtu : settings_.largest); });
     return sizes;
   }
 
   void reconnect(ibv_mtu mtu) {
-    qp_ = create_qp(qp_request(pd_.get(), cq_.get()));
-    remote_ = channel_.swap(
-        Remote{address_of(qp_.get(), settings_.gid_index), region_.mr->rkey, region_.address()});
+    const std::map<std::string, ibv_qp_type> types{
+        {"RC", IBV_QPT_RC}, {"UC", IBV_QPT_UC}, {"UD", IBV_QPT_UD}, {"XRC", IBV_QPT_XRC_SEND}};
+    if (is("XRC") && !is_client() && !srq_) {
+      xrcd_ = own(open_xrcd(context_.get()), "ibv_open_xrcd");
+      srq_ = create_xrc_srq(pd_.get(), xrcd_.get(), cq_.get());
+    }
+    qp_ = srq_ ? create_xrc_receive_qp(xrcd_.get())
+               : create_qp(qp_request(pd_.get(), cq_.get(), types.at(settings_.service)));
+    remote_ = channel_.swap(Remote{address_of(qp_.get(), settings_.gid_index), region_.mr->rkey,
+                                   region_.address(), srq_ ? number_of(srq_.get()) : 0});
+    if (is("UD")) ah_ = create_ah(pd_.get(), remote_.address.gid, settings_.gid_index);
     ibv_qp_attr attr = connection_to(remote_.address, settings_.gid_index);
     attr.path_mtu = mtu;
     attr.timeout = settings_.timeout;
@@ -177,11 +202,18 @@ class Checker {
     }
 
     if (!is_client() && round.uses_receives()) post_receives(round, transfers);
+    // Only a later message shows that a UC WRITE has landed.
+    const bool needs_marker = is("UC") && !round.uses_receives();
+    const Round marker{IBV_WR_SEND};
+    const std::vector<Transfer> empty{{0, {}, {{}}}};
+    if (!is_client() && needs_marker) post_receives(marker, empty);
     channel_.meet();
-    if (is_client())
+    if (is_client()) {
       post_transfers(round, transfers);
-    else if (round.uses_receives())
-      await_receives(round, transfers);
+      if (needs_marker) post_transfers(marker, empty);
+    } else if (round.uses_receives() || needs_marker) {
+      await_receives(needs_marker ? marker : round, needs_marker ? empty : transfers);
+    }
     end_round(fmt::format("opcode {}, {} API, {}", static_cast<int>(round.opcode),
                           round.extended ? "extended" : "classic",
                           round.is_inline ? "inline" : "not inline"));
@@ -211,6 +243,8 @@ class Checker {
     for (std::size_t i = 0; i < requests.size(); ++i) {
       const bool is_last = i + 1 == requests.size();
       requests[i].wr_id = i;
+      requests[i].qp_type.xrc.remote_srqn = remote_.srq;
+      if (ah_) requests[i].wr.ud = {ah_.get(), remote_.address.qpn, common_qkey};
       requests[i].next = is_last ? nullptr : &requests[i + 1];
       if (is_last || i % 3 != 0) requests[i].send_flags |= IBV_SEND_SIGNALED;
     }
@@ -225,17 +259,21 @@ class Checker {
   void post_receives(const Round& round, const std::vector<Transfer>& transfers) {
     for (std::size_t i = 0; i < transfers.size(); ++i) {
       std::vector<ibv_sge> sges = sges_of(transfers[i].server);
+      if (is("UD")) sges.insert(sges.begin(), grh_.sge(0, sizeof(ibv_grh)));
       ibv_recv_wr request{i, nullptr, sges.data(),
                           round.is_send() ? static_cast<int>(sges.size()) : 0};
       ibv_recv_wr* bad = nullptr;
-      check(ibv_post_recv(qp_.get(), &request, &bad), "ibv_post_recv");
+      check(srq_ ? ibv_post_srq_recv(srq_.get(), &request, &bad)
+                 : ibv_post_recv(qp_.get(), &request, &bad),
+            "post a receive");
     }
   }
 
   void await_receives(const Round& round, const std::vector<Transfer>& transfers) {
     for (std::size_t i = 0; i < transfers.size(); ++i) {
       const ibv_wc wc = await(i);
-      expect(wc.byte_len == transfers[i].size, "a receive has the wrong length");
+      expect(wc.byte_len == transfers[i].size + (is("UD") ? sizeof(ibv_grh) : 0),
+             "a receive has the wrong length");
       expect(wc.opcode == (round.is_send() ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM),
              "a receive has the wrong opcode");
       expect(((wc.wc_flags & IBV_WC_WITH_IMM) != 0) == round.has_immediate() &&
@@ -299,10 +337,7 @@ class Checker {
 
   // One-sided access is ordered through the other process, which ThreadSanitizer cannot see.
   void synchronise_with_device() {
-    ibv_qp_attr attr{};
-    ibv_qp_init_attr init{};
-    check(ibv_query_qp(qp_.get(), &attr, IBV_QP_STATE, &init), "ibv_query_qp");
-    expect(attr.qp_state == IBV_QPS_RTS, "the QP has left RTS");
+    expect(query(qp_.get()).qp_state == IBV_QPS_RTS, "the QP has left RTS");
   }
 
   ibv_wc await(std::uint64_t wr_id) {
@@ -323,6 +358,10 @@ class Checker {
   Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), "ibv_alloc_pd");
   Owned<ibv_cq> cq_ = own(ibv_create_cq(context_.get(), 128, nullptr, nullptr, 0), "ibv_create_cq");
   Region region_{pd_.get(), settings_.largest + (2 << 20)};
+  Region grh_{pd_.get(), sizeof(ibv_grh)};
+  Owned<ibv_xrcd> xrcd_;
+  Owned<ibv_srq> srq_;
+  Owned<ibv_ah> ah_;
   Owned<ibv_qp> qp_;
   SideChannel channel_{settings_.server, settings_.port};
   Remote remote_{};
@@ -340,11 +379,11 @@ int main(int argc, char** argv) {
   using namespace verbena::test;
   try {
     const std::vector<std::string> words{argv + 1, argv + argc};
-    expect(words.size() == 4 || words.size() == 5,
-           "usage: bytecheck PORT GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]");
-    Checker{{static_cast<std::uint16_t>(std::stoi(words[0])), std::stoi(words[1]),
-             static_cast<std::uint8_t>(std::stoi(words[2])), std::stoul(words[3]),
-             words.size() == 5 ? words[4] : ""}}
+    expect(words.size() == 5 || words.size() == 6,
+           "usage: bytecheck PORT RC|UC|UD|XRC GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]");
+    Checker{{static_cast<std::uint16_t>(std::stoi(words[0])), words[1], std::stoi(words[2]),
+             static_cast<std::uint8_t>(std::stoi(words[3])), std::stoul(words[4]),
+             words.size() == 6 ? words[5] : ""}}
         .run();
     return 0;
   } catch (const std::exception& error) {

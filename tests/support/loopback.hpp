@@ -7,11 +7,11 @@ namespace verbena::test {
 
 // One end of a connection, with a CQ, a channel and some memory of its own.
 struct End {
-  explicit End(ibv_pd* pd, int cq_size = 256)
+  explicit End(ibv_pd* pd, int cq_size = 256, ibv_qp_type type = IBV_QPT_RC, ibv_srq* srq = nullptr)
       : channel{own(ibv_create_comp_channel(pd->context), "ibv_create_comp_channel")},
         cq{own(ibv_create_cq(pd->context, cq_size, this, channel.get(), 0), "ibv_create_cq")},
         memory{pd, 64 << 10},
-        qp{create_qp(qp_request(pd, cq.get()))} {}
+        qp{create_qp(qp_request(pd, cq.get(), type, srq))} {}
 
   Remote remote(std::size_t offset = 0) const { return {memory.address(offset), memory.mr->rkey}; }
 
@@ -33,12 +33,7 @@ struct End {
     return completion();
   }
 
-  ibv_qp_attr attr() const {
-    ibv_qp_attr attr{};
-    ibv_qp_init_attr init{};
-    check(ibv_query_qp(qp.get(), &attr, IBV_QP_STATE, &init), "ibv_query_qp");
-    return attr;
-  }
+  ibv_qp_attr attr() const { return query(qp.get()); }
 
   Owned<ibv_comp_channel> channel;
   Owned<ibv_cq> cq;

@@ -46,6 +46,15 @@ class Request {
     return std::move(*this);
   }
 
+  Request to(ibv_ah* ah, std::uint32_t qpn, std::uint32_t qkey) && {
+    wr_.wr.ud = {ah, qpn, qkey};
+    return std::move(*this);
+  }
+  Request to_srq(std::uint32_t number) && {
+    wr_.qp_type.xrc.remote_srqn = number;
+    return std::move(*this);
+  }
+
   ibv_send_wr* get() {
     wr_.sg_list = sges_.data();
     wr_.num_sge = static_cast<int>(sges_.size());

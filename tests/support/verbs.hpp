@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 
 #include <cstdint>
@@ -17,6 +18,13 @@ struct Destroy {
   void operator()(ibv_comp_channel* channel) const { ibv_destroy_comp_channel(channel); }
   void operator()(ibv_cq* cq) const { ibv_destroy_cq(cq); }
   void operator()(ibv_qp* qp) const { ibv_destroy_qp(qp); }
+  void operator()(ibv_cq_ex* cq) const { ibv_destroy_cq(ibv_cq_ex_to_cq(cq)); }
+  void operator()(ibv_srq* srq) const { ibv_destroy_srq(srq); }
+  void operator()(ibv_ah* ah) const { ibv_destroy_ah(ah); }
+  void operator()(ibv_mw* mw) const { ibv_dealloc_mw(mw); }
+  void operator()(ibv_dm* dm) const { ibv_free_dm(dm); }
+  void operator()(ibv_td* td) const { ibv_dealloc_td(td); }
+  void operator()(ibv_xrcd* xrcd) const { ibv_close_xrcd(xrcd); }
 };
 
 template <class T>
@@ -47,9 +55,16 @@ struct Region {
   Owned<ibv_mr> mr;
 };
 
-// For an RC QP that takes both posting APIs.
-ibv_qp_init_attr_ex qp_request(ibv_pd* pd, ibv_cq* cq);
+// For a QP that takes both posting APIs, with every operation of its type.
+ibv_qp_init_attr_ex qp_request(ibv_pd* pd, ibv_cq* cq, ibv_qp_type type = IBV_QPT_RC,
+                               ibv_srq* srq = nullptr);
 Owned<ibv_qp> create_qp(ibv_qp_init_attr_ex request);
+
+// Null, with errno set, if it is refused.
+ibv_xrcd* open_xrcd(ibv_context* context, int fd = -1, int flags = O_CREAT);
+Owned<ibv_srq> create_xrc_srq(ibv_pd* pd, ibv_xrcd* xrcd, ibv_cq* cq);
+Owned<ibv_qp> create_xrc_receive_qp(ibv_xrcd* xrcd);
+std::uint32_t number_of(ibv_srq* srq);
 
 struct Address {
   ibv_gid gid;
@@ -57,6 +72,10 @@ struct Address {
 };
 Address address_of(ibv_qp* qp, int gid_index = 1);
 
+inline constexpr std::uint32_t common_qkey = 0x11111111;
+Owned<ibv_ah> create_ah(ibv_pd* pd, const ibv_gid& to, int gid_index = 1);
+
+// For RC.
 inline constexpr int to_init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 inline constexpr int to_rtr = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
@@ -66,7 +85,10 @@ inline constexpr int to_rts = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IB
 // The attributes for all three steps. The first PSN is just short of the wrap.
 ibv_qp_attr connection_to(const Address& peer, int gid_index = 1);
 int move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr attr = {}, int mask = IBV_QP_STATE);
+// Takes a QP of any type to RTS.
 void connect(ibv_qp* qp, const ibv_qp_attr& attr);
+
+ibv_qp_attr query(ibv_qp* qp);
 
 // Posts a list through ibv_wr_*, and returns what ibv_wr_complete does.
 int post_extended(ibv_qp* qp, const ibv_send_wr* list);

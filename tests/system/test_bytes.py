@@ -12,9 +12,19 @@ def test_every_byte_arrives(pair):
     assert pair.links_used() == {pair.link}
 
 
-def test_every_byte_arrives_over_ipv6(sandbox):
+@pytest.mark.parametrize("service", ["UC", "UD", "XRC"])
+def test_every_byte_arrives_on_the_other_services(pair, service):
+    # Nothing paces UC on a network, so a message must fit the receiver's socket buffer.
+    largest = 64 << 10 if service == "UC" and pair.link == "udp" else 2 << 20
+    assert "up to MTU 4096" in bytecheck(pair, largest, service=service)
+    assert pair.links_used() == {pair.link}
+
+
+@pytest.mark.parametrize("service", ["RC", "UC", "UD", "XRC"])
+def test_every_byte_arrives_over_ipv6(sandbox, service):
     pair = udp_pair(sandbox, mtu=1500)
-    assert "up to MTU 1024" in bytecheck(pair, gid_index=0, largest=1 << 20)
+    assert "up to MTU 1024" in bytecheck(pair, gid_index=0, service=service,
+                                         largest=32 << 10 if service == "UC" else 1 << 20)
     assert pair.links_used() == {"udp"}
 
 

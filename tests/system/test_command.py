@@ -77,6 +77,8 @@ def eal(arguments):
     (eal("stray"), '"stray" is not an EAL option'),
     (eal("--vdev=net_nosuch"), "net_nosuch"),
     (eal(""), "no port came up"),
+    (["--limits", "max_pq=1"], 'no limit is named "max_pq"'),
+    (["--limits", "max_sge=31"], "max_sge takes a whole number from 1 to 30"),
     (["--counters", "/nosuch/file"], '"/nosuch/file": No such file'),
 ])
 def test_a_wrong_flag_is_named_before_the_command_starts(sandbox, flags, cause):

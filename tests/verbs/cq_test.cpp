@@ -121,5 +121,69 @@ TEST_F(Cq, AnOverrunRaisesItsEventsAndThenFailsThePoll) {
   EXPECT_LT(ibv_poll_cq(small.cq.get(), 8, completions.data()), 0);
 }
 
+TEST_F(Cq, ResizeKeepsTheCompletionsOfAWrappedRingInOrder) {
+  const End end{pd.get(), 4};
+  ASSERT_EQ(move_to(end.qp.get(), IBV_QPS_ERR), 0);  // So each receive completes at once.
+  for (int id = 0; id < 4; ++id) ASSERT_EQ(end.post_receive(8, id), 0);
+  for (int id = 0; id < 2; ++id) ASSERT_EQ(end.completion().wr_id, id);
+  for (int id = 4; id < 6; ++id) ASSERT_EQ(end.post_receive(8, id), 0);
+
+  EXPECT_EQ(ibv_resize_cq(end.cq.get(), 3), EINVAL);
+  EXPECT_EQ(ibv_resize_cq(end.cq.get(), (1 << 22) + 1), EINVAL);
+  ASSERT_EQ(ibv_resize_cq(end.cq.get(), 30), 0);
+  EXPECT_GE(end.cq->cqe, 30);
+  for (int id = 6; id < 32; ++id) ASSERT_EQ(end.post_receive(8, id), 0);
+  for (int id = 2; id < 32; ++id) ASSERT_EQ(end.completion().wr_id, id);
+}
+
+struct ExtendedCq : DeviceTest {
+  void create(std::uint32_t size, std::uint64_t fields, std::uint32_t flags = 0) {
+    ibv_cq_init_attr_ex request{
+        .cqe = size, .wc_flags = fields, .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS, .flags = flags};
+    cq = own(ibv_create_cq_ex(context.get(), &request), "ibv_create_cq_ex");
+    qp = create_qp(qp_request(pd.get(), ibv_cq_ex_to_cq(cq.get())));
+    check(move_to(qp.get(), IBV_QPS_ERR), "ibv_modify_qp");
+  }
+  void complete(std::uint64_t id) {
+    ASSERT_EQ(post_extended(qp.get(), Request{IBV_WR_SEND, {}}.id(id).get()), 0);
+  }
+  std::uint64_t ticks() {
+    ibv_values_ex values{IBV_VALUES_MASK_RAW_CLOCK};
+    check(ibv_query_rt_values_ex(context.get(), &values), "ibv_query_rt_values_ex");
+    return values.raw_clock.tv_sec * 1'000'000'000 + values.raw_clock.tv_nsec;
+  }
+
+  Owned<ibv_cq_ex> cq;
+  Owned<ibv_qp> qp;
+  ibv_poll_cq_attr poll{};
+};
+
+TEST_F(ExtendedCq, ATimestampLiesBetweenTheClockReadingsAroundIt) {
+  create(4, IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_QP_NUM);
+  EXPECT_EQ(ibv_start_poll(cq.get(), &poll), ENOENT);
+  const std::uint64_t before = ticks();
+  complete(7);
+  const std::uint64_t after = ticks();
+
+  ASSERT_EQ(ibv_start_poll(cq.get(), &poll), 0);
+  EXPECT_EQ(cq->wr_id, 7);
+  EXPECT_EQ(ibv_wc_read_qp_num(cq.get()), qp->qp_num);
+  EXPECT_THAT(ibv_wc_read_completion_ts(cq.get()), AllOf(testing::Ge(before), testing::Le(after)));
+  EXPECT_EQ(ibv_next_poll(cq.get()), ENOENT);
+  ibv_end_poll(cq.get());
+}
+
+TEST_F(ExtendedCq, OneThatIgnoresOverrunsKeepsTheNewest) {
+  create(2, 0, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
+  for (int id = 0; id < 5; ++id) complete(id);
+  EXPECT_EQ(next_completion(ibv_cq_ex_to_cq(cq.get())).wr_id, 3);
+  EXPECT_FALSE(take_async_event(context.get()));
+}
+
+TEST_F(ExtendedCq, RefusesAFieldThatItCannotFill) {
+  ibv_cq_init_attr_ex request{.cqe = 1, .wc_flags = IBV_WC_EX_WITH_FLOW_TAG};
+  EXPECT_EQ(errno_of(ibv_create_cq_ex(context.get(), &request)), EOPNOTSUPP);
+}
+
 }  // namespace
 }  // namespace verbena::test

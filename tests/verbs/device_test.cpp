@@ -42,9 +42,31 @@ TEST(Closing, DestroysWhatTheProgramLeftAndKeepsNoDescriptor) {
         create_qp(qp_request(pd, ibv_create_cq(context.get(), 8, nullptr, nullptr, 0))).release();
     connect(qp, connection_to(address_of(qp)));
     Image bytes(8);
-    ASSERT_NE(ibv_reg_mr(pd, bytes.data(), bytes.size(), 0), nullptr);
+    // The window is older than the region that it holds, and the group holds a QP.
+    ibv_mw* window = ibv_alloc_mw(pd, IBV_MW_TYPE_1);
+    ibv_mr* mr = ibv_reg_mr(pd, bytes.data(), bytes.size(), IBV_ACCESS_MW_BIND);
+    ibv_mw_bind bind{0, IBV_SEND_SIGNALED, {mr, reinterpret_cast<std::uintptr_t>(bytes.data()), 8}};
+    ASSERT_EQ(ibv_bind_mw(qp, window, &bind), 0);
+    ASSERT_THAT(next_completion(qp->send_cq), completed(0));
+    const ibv_gid group{{0xff, 0x0e, 1}};
+    ASSERT_EQ(
+        ibv_attach_mcast(create_qp(qp_request(pd, qp->send_cq, IBV_QPT_UD)).release(), &group, 0),
+        0);
   }
   EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
+}
+
+TEST(Forking, AChildCanOpenADeviceThatItsParentHasOnlyListed) {
+  ibv_free_device_list(ibv_get_device_list(nullptr));
+  const auto child = [] {
+    bool is_busy = false;
+    {
+      const Loopback pair;
+      is_busy = ibv_dealloc_pd(pair.pd.get()) == EBUSY;
+    }
+    _exit(is_busy ? 0 : 1);
+  };
+  EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
 }
 
 using Guest = LoopbackTest;
@@ -58,6 +80,15 @@ TEST_F(Guest, LeavesASignalThatTheProgramBlocksToTheProgram) {
   kill(getpid(), SIGUSR1);
   EXPECT_THAT(client.run(write(client.memory.sge(0, 8), server.remote())), completed(0));
   EXPECT_EQ(sigwaitinfo(&one, nullptr), SIGUSR1);
+}
+
+TEST_F(Guest, KeepsWorkingAfterAChildDestroysWhatItInherited) {
+  const pid_t child = fork();
+  if (child == 0) _exit(ibv_destroy_qp(server.qp.get()) + ibv_close_device(context.get()));
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(client.run(write(client.memory.sge(0, 8), server.remote())), completed(0));
 }
 
 TEST_F(Guest, KeepsWorkingAfterTheProgramRunsAnother) {

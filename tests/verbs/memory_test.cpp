@@ -27,6 +27,79 @@ TEST_F(Memory, RegistrationRefusesHolesAndRightsThatTheMappingLacks) {
   munmap(pages + 2 * page, page);
 }
 
+TEST_F(Memory, RequestsUseTheIovaOrAnOffsetIfTheMrSaysSo) {
+  Image bytes(16);
+  const std::uint64_t iova = (1ULL << 60) + reinterpret_cast<std::uintptr_t>(bytes.data()) % 4096;
+  const auto moved = own(ibv_reg_mr_iova(pd.get(), bytes.data(), 16, iova, all_access), "reg");
+  const auto zero_based =
+      own(ibv_reg_mr(pd.get(), bytes.data(), 16, all_access | IBV_ACCESS_ZERO_BASED), "reg");
+  client.memory.bytes[0] = 7;
+  ASSERT_THAT(client.run(write(client.memory.sge(0, 1), {iova + 3, moved->rkey})), completed(0));
+  ASSERT_THAT(client.run(write(client.memory.sge(0, 1), {5, zero_based->rkey})), completed(0));
+  EXPECT_EQ(bytes, (Image{0, 0, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
+}
+
+TEST_F(Memory, ReregMovesAKeyThatIsInUseAndARefusedOneChangesNothing) {
+  const Region first{pd.get(), 8};
+  Image second(8);
+  ibv_mr* mr = first.mr.get();
+  const std::uint32_t rkey = mr->rkey;
+  client.memory.bytes[0] = 7;
+  EXPECT_EQ(
+      ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, IBV_ACCESS_REMOTE_WRITE),
+      IBV_REREG_MR_ERR_CMD);
+  ASSERT_THAT(client.run(write(client.memory.sge(0, 1), {first.address(), rkey})), completed(0));
+
+  ASSERT_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, second.data(), 8, 0), 0);
+  const Remote moved{reinterpret_cast<std::uintptr_t>(second.data()), rkey};
+  ASSERT_THAT(client.run(write(client.memory.sge(0, 1), moved)), completed(0));
+  EXPECT_EQ(second[0], 7);
+
+  auto other = own(ibv_alloc_pd(context.get()), "ibv_alloc_pd");
+  ASSERT_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, other.get(), nullptr, 0, 0), 0);
+  EXPECT_EQ(ibv_dealloc_pd(other.get()), EBUSY);
+  EXPECT_THAT(client.run(write(client.memory.sge(0, 1), moved)),
+              completed(0, IBV_WC_REM_ACCESS_ERR));
+  ASSERT_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, pd.get(), nullptr, 0, 0), 0);
+  EXPECT_EQ(ibv_dealloc_pd(other.release()), 0);
+}
+
+TEST_F(Memory, DeviceMemoryIsScarceAndServesAsAZeroBasedRegion) {
+  ibv_device_attr_ex device{};
+  ASSERT_EQ(ibv_query_device_ex(context.get(), nullptr, &device), 0);
+  ibv_alloc_dm_attr all{device.max_dm_size};
+  ibv_alloc_dm_attr more{1};
+  auto dm = own(ibv_alloc_dm(context.get(), &all), "ibv_alloc_dm");
+  EXPECT_EQ(errno_of(ibv_alloc_dm(context.get(), &more)), ENOMEM);
+  EXPECT_EQ(errno_of(ibv_reg_dm_mr(pd.get(), dm.get(), 8, 8, all_access)), EINVAL);
+
+  auto mr = own(ibv_reg_dm_mr(pd.get(), dm.get(), 8, 8, all_access | IBV_ACCESS_ZERO_BASED), "reg");
+  ASSERT_THAT(client.run(fetch_add(client.memory.sge(0, 8), {0, mr->rkey}, 5)), completed(0));
+  std::uint64_t word = 0;
+  EXPECT_EQ(ibv_memcpy_from_dm(&word, dm.get(), 8, 8), 0);
+  EXPECT_EQ(word, 5);
+  EXPECT_EQ(ibv_memcpy_from_dm(&word, dm.get(), 2, 4), EINVAL);
+  EXPECT_EQ(ibv_memcpy_to_dm(dm.get(), all.length - 4, &word, 8), EFAULT);
+
+  EXPECT_EQ(ibv_free_dm(dm.get()), EBUSY);
+  mr.reset();
+  dm.reset();
+  EXPECT_EQ(errno_of(ibv_alloc_dm(context.get(), &more)), 0);
+}
+
+TEST_F(Memory, AnAtomicWriteWorksThroughBothPostingApis) {
+  std::ranges::copy(pattern(16), client.memory.bytes.begin());
+  const auto request = [&](std::size_t at) {
+    return Request{IBV_WR_ATOMIC_WRITE, {client.memory.sge(at, 8)}, server.remote(at)};
+  };
+  ASSERT_THAT(client.run(request(0)), completed(0));
+  ASSERT_EQ(post_extended(client.qp.get(), request(8).get()), 0);
+  ASSERT_THAT(client.completion(), completed(0));
+  EXPECT_EQ(server.memory.bytes, client.memory.bytes);
+  EXPECT_EQ(client.post({IBV_WR_ATOMIC_WRITE, {client.memory.sge(0, 16)}, server.remote()}),
+            EINVAL);
+}
+
 struct RemoteAccess : LoopbackTest {
   void expect_refused_write(Remote target, const Image& memory) {
     std::ranges::fill(client.memory.bytes, 0xff);

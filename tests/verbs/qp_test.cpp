@@ -121,5 +121,47 @@ TEST_F(ConnectedQp, DestroyTakesBackItsCompletionsAndAsyncEvents) {
   EXPECT_EQ(ibv_poll_cq(server.cq.get(), 1, &completion), 0);
 }
 
+TEST_F(ConnectedQp, SqdHoldsRequestsAndLetsTheProgramChangeThePath) {
+  ibv_qp* qp = client.qp.get();
+  ASSERT_EQ(move_to(qp, IBV_QPS_SQD, {.en_sqd_async_notify = 1},
+                    IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY),
+            0);
+  EXPECT_EQ(next_async_event(context.get()).event_type, IBV_EVENT_SQ_DRAINED);
+  ASSERT_EQ(client.post(write(client.memory.sge(0, 8), server.remote())), 0);
+  EXPECT_THAT(server.run(write(server.memory.sge(0, 8), client.remote(8))), completed(0));
+  EXPECT_EQ(client.attr().sq_psn, server.attr().sq_psn - 1) << "the request has left";
+
+  ibv_qp_attr attr = connection_to(address_of(server.qp.get(), 0), 0);
+  attr.max_dest_rd_atomic = 64;
+  ASSERT_EQ(move_to(qp, IBV_QPS_SQD, attr, IBV_QP_AV | IBV_QP_MAX_DEST_RD_ATOMIC), 0);
+  ASSERT_EQ(move_to(qp, IBV_QPS_RTS), 0);
+  EXPECT_THAT(client.completion(), completed(0));
+  EXPECT_EQ(client.attr().ah_attr.grh.sgid_index, 0);
+}
+
+TEST_F(ConnectedQp, IsDrainingUntilWhatItHasStartedCompletes) {
+  ASSERT_EQ(client.post(send(client.memory.sge(0, 8))), 0);
+  ASSERT_EQ(move_to(client.qp.get(), IBV_QPS_SQD), 0);
+  EXPECT_TRUE(client.attr().sq_draining);
+  EXPECT_EQ(move_to(client.qp.get(), IBV_QPS_SQD, {.timeout = 9}, IBV_QP_TIMEOUT), EINVAL);
+
+  ASSERT_EQ(server.post_receive(), 0);
+  EXPECT_THAT(client.completion(), completed(0));
+  EXPECT_FALSE(client.attr().sq_draining);
+  EXPECT_FALSE(take_async_event(context.get())) << "nobody asked for the event";
+}
+
+TEST_F(NewQp, EachServiceRefusesTheOperationsThatItLacks) {
+  const End uc{pd.get(), 8, IBV_QPT_UC};
+  connect(uc.qp.get(), connection_to(address_of(uc.qp.get())));
+  for (const ibv_wr_opcode opcode :
+       {IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_WRITE, IBV_WR_SEND_WITH_INV})
+    EXPECT_EQ(uc.post({opcode, {uc.memory.sge(0, 8)}, uc.remote()}), EINVAL) << opcode;
+
+  ibv_qp_init_attr_ex request = qp_request(pd.get(), end.cq.get(), IBV_QPT_UD);
+  request.send_ops_flags |= IBV_QP_EX_WITH_RDMA_WRITE;
+  EXPECT_EQ(errno_of(ibv_create_qp_ex(context.get(), &request)), EOPNOTSUPP);
+}
+
 }  // namespace
 }  // namespace verbena::test

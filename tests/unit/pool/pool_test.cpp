@@ -51,6 +51,21 @@ TEST_F(PoolTest, LookupFindsAnObjectOnlyOnceItIsPublished) {
   EXPECT_EQ(pool.find(handle).get(), &object);
 }
 
+TEST_F(PoolTest, ModifyHidesTheObjectWhileItChangesAndKeepsItsHandle) {
+  const Handle<Counted> handle = create();
+  Ref<Counted> cached = pool.find(handle);
+  int changes = 0;
+  const auto evict = [&](Counted&) { cached = {}; };
+  const auto change = [&](Counted&) { changes += pool.find(handle) ? 100 : 1; };
+  {
+    const auto dependent = pool.depend_on(handle);
+    EXPECT_EQ(pool.modify(handle, evict, change), Outcome::busy);
+  }
+  EXPECT_EQ(pool.modify(handle, evict, change), Outcome::done);
+  EXPECT_EQ(changes, 1);
+  EXPECT_TRUE(pool.find(handle));
+}
+
 TEST_F(PoolTest, AFailedCreateLeavesNothingBehind) {
   EXPECT_THROW(pool.reserve().construct(alive, true), std::runtime_error);
   pool.reserve().construct(alive);  // Built, but a later step fails.

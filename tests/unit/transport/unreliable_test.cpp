@@ -77,11 +77,19 @@ TEST_F(Uc, SqdFinishesTheMessageUnderWayAndHoldsTheNext) {
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(2)));
 }
 
-TEST_F(Uc, APacketWaitsForAProgramThatIsBehindButOnlyOnce) {
-  server.post_receive({});
-  server.receive(post({IBV_WR_SEND, {}}));
-  const Carried next = post({IBV_WR_SEND, {}}).at(0);
+struct UcBacklog : Uc {
+  // Leaves the server with so many completions and no receive, and returns one more packet.
+  Carried after(std::uint32_t completions) {
+    for (std::uint32_t i = 0; i < completions; ++i) {
+      server.post_receive({});
+      server.receive(post({IBV_WR_SEND, {}}));
+    }
+    return post({IBV_WR_SEND, {}}).at(0);
+  }
+};
 
+TEST_F(UcBacklog, APacketWaitsForAProgramThatIsFarBehindButOnlyOnce) {
+  const Carried next = after(UnreliableResponder::backlog);
   EXPECT_FALSE(server.offer(next));
   server.advance(UnreliableResponder::longest_hold);
   EXPECT_TRUE(server.offer(next));
@@ -89,8 +97,9 @@ TEST_F(Uc, APacketWaitsForAProgramThatIsBehindButOnlyOnce) {
   EXPECT_EQ(server.counters().no_receive_pkts, 2);
 }
 
-TEST_F(Uc, APacketDoesNotWaitForAProgramThatHasNothingToPoll) {
-  EXPECT_TRUE(server.offer(post({IBV_WR_SEND, {}}).at(0)));
+TEST_F(UcBacklog, OtherwiseItIsDroppedAtOnce) {
+  EXPECT_TRUE(server.offer(after(UnreliableResponder::backlog - 1)));
+  EXPECT_EQ(server.counters().no_receive_pkts, 1);
 }
 
 TEST_F(Uc, IgnoresThePacketsOfAnotherService) {
