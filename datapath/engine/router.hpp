@@ -20,6 +20,7 @@ class LaneRouter final : public Router {
 
  private:
   struct Way {
+    // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
     friend auto operator<=>(const Way&, const Way&) = default;
 
     wire::Qpn qpn{};

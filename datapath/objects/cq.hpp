@@ -18,7 +18,7 @@ namespace verbena {
 using ArmedCount = Sync::Atomic<std::uint32_t>;
 
 struct Completion {
-  ibv_wc wc;
+  ibv_wc wc{};
   Time timestamp;
 };
 

@@ -27,11 +27,8 @@ Pause Requester::run() {
     SendWqe& wqe = sq[cursor_];
     if (cursor_ == unstarted_) {
       if (!may_start(wqe)) return Pause::idle;
-      if (wqe.is_local()) {
-        run_local_request(wqe);
-        continue;
-      }
       start(wqe);
+      continue;
     }
     const std::uint32_t in_flight = next_psn_.since(oldest_psn_);
     if (in_flight >= window_ || !may_issue(wqe)) return Pause::idle;
@@ -69,6 +66,7 @@ bool Requester::may_start(const SendWqe& wqe) const {
 }
 
 void Requester::start(SendWqe& wqe) {
+  if (wqe.is_local()) return run_local_request(wqe);
   wqe.first_psn = next_psn_;
   wqe.packets = packet_count(wqe.length, connection_.mtu());
   wqe.reads_before = reads_started_;

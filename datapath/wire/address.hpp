@@ -32,6 +32,7 @@ struct Gid {
   bool is_multicast() const;
   std::string to_string() const;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
   friend auto operator<=>(const Gid&, const Gid&) = default;
 
   std::array<std::byte, 16> bytes{};
@@ -59,6 +60,7 @@ struct Route {
     flow_label = word & max_flow_label;
   }
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
   friend auto operator<=>(const Route&, const Route&) = default;
 
   Gid source;

@@ -26,7 +26,7 @@ class CqCursor {
   static int next(ibv_cq_ex* cq);
 
   std::mutex mutex_;  // Held from a start that succeeds to the end.
-  Completion current_{};
+  Completion current_;
 };
 
 // The device's clock counts nanoseconds.

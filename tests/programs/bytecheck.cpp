@@ -201,19 +201,17 @@ class Checker {
         copy_message(client_image_, transfer.client, server_image_, transfer.server);
     }
 
-    if (!is_client() && round.uses_receives()) post_receives(round, transfers);
     // Only a later message shows that a UC WRITE has landed.
-    const bool needs_marker = is("UC") && !round.uses_receives();
-    const Round marker{IBV_WR_SEND};
-    const std::vector<Transfer> empty{{0, {}, {{}}}};
-    if (!is_client() && needs_marker) post_receives(marker, empty);
+    std::vector<std::pair<Round, std::vector<Transfer>>> steps{{round, transfers}};
+    if (is("UC") && !round.uses_receives()) steps.push_back({{IBV_WR_SEND}, {{0, {}, {{}}}}});
+    const auto& [last, awaited] = steps.back();
+    const bool receives = !is_client() && last.uses_receives();
+
+    if (receives) post_receives(last, awaited);
     channel_.meet();
-    if (is_client()) {
-      post_transfers(round, transfers);
-      if (needs_marker) post_transfers(marker, empty);
-    } else if (round.uses_receives() || needs_marker) {
-      await_receives(needs_marker ? marker : round, needs_marker ? empty : transfers);
-    }
+    if (receives) await_receives(last, awaited);
+    if (is_client())
+      for (const auto& [kind, messages] : steps) post_transfers(kind, messages);
     end_round(fmt::format("opcode {}, {} API, {}", static_cast<int>(round.opcode),
                           round.extended ? "extended" : "classic",
                           round.is_inline ? "inline" : "not inline"));

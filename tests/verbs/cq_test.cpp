@@ -144,7 +144,7 @@ struct ExtendedCq : DeviceTest {
     qp = create_qp(qp_request(pd.get(), ibv_cq_ex_to_cq(cq.get())));
     check(move_to(qp.get(), IBV_QPS_ERR), "ibv_modify_qp");
   }
-  void complete(std::uint64_t id) {
+  void complete(std::uint64_t id) const {
     ASSERT_EQ(post_extended(qp.get(), Request{IBV_WR_SEND, {}}.id(id).get()), 0);
   }
   std::uint64_t ticks() {

@@ -40,6 +40,7 @@ TEST_P(OnDemand, EveryOperationWorksOnThePagesThatAreThere) {
   ASSERT_THAT(client.run(read(sge(2 * page_size, page_size), remote(0))), completed(0));
   ASSERT_EQ(server.post_receive(), 0);
   ASSERT_THAT(client.run(send(sge(2 * page_size, page_size))), completed(0));
+  ASSERT_THAT(server.completion(), completed(0));
   EXPECT_EQ(server.memory.bytes, client.memory.bytes);
 
   ASSERT_THAT(client.run(fetch_add(sge(8, 8), remote(0), 5)), completed(0));

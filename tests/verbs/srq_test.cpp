@@ -9,13 +9,15 @@ struct Srq : DeviceTest {
     for (int i = 0; i < 2; ++i) connect(clients[i], servers[i]);
   }
 
-  void post(std::uint64_t id) { ASSERT_EQ(post_receive(srq.get(), buffer.sge(0, 64), id), 0); }
+  void post(std::uint64_t id) const {
+    ASSERT_EQ(post_receive(srq.get(), buffer.sge(0, 64), id), 0);
+  }
   ibv_wc deliver(int index) {
     EXPECT_THAT(clients[index].run({IBV_WR_SEND, {clients[index].memory.sge(0, 8)}}), completed(0));
     return servers[index].completion();
   }
-  int modify(int mask, ibv_srq_attr attr) { return ibv_modify_srq(srq.get(), &attr, mask); }
-  ibv_srq_attr attr() {
+  int modify(int mask, ibv_srq_attr attr) const { return ibv_modify_srq(srq.get(), &attr, mask); }
+  ibv_srq_attr attr() const {
     ibv_srq_attr attr{};
     check(ibv_query_srq(srq.get(), &attr), "ibv_query_srq");
     return attr;

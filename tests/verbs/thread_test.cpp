@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstring>
 #include <thread>
 
@@ -57,6 +58,69 @@ TEST_F(Threads, NothingLandsOnceDeregistrationHasReturned) {
   std::ranges::fill(target.bytes, 0);
   writer.join();
   EXPECT_THAT(target.bytes, Each(0));
+}
+
+TEST_F(Threads, NothingLandsThroughAWindowOnceAnotherQpHasFreedIt) {
+  Region target{pd.get(), 64 << 10, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND};
+  const auto window = own(ibv_alloc_mw(pd.get(), IBV_MW_TYPE_1), "ibv_alloc_mw");
+  const End binder{pd.get()};
+  connect(binder.qp.get(), connection_to(address_of(binder.qp.get())));
+  const auto bind = [&](std::size_t length) {
+    ibv_mw_bind request{
+        0, IBV_SEND_SIGNALED, {target.mr.get(), target.address(), length, IBV_ACCESS_REMOTE_WRITE}};
+    check(ibv_bind_mw(binder.qp.get(), window.get(), &request), "ibv_bind_mw");
+    return binder.completion();
+  };
+  ASSERT_THAT(bind(64 << 10), completed(0));
+  std::ranges::fill(client.memory.bytes, 0xff);
+
+  std::atomic<int> writes{0};
+  std::jthread writer{[&, remote = Remote{target.address(), window->rkey}] {
+    do ++writes;
+    while (client.run(write(client.memory.sge(0, 64 << 10), remote)).status == IBV_WC_SUCCESS);
+    writes = 1000;
+  }};
+  while (writes < 10) std::this_thread::yield();
+  EXPECT_THAT(bind(0), completed(0));
+  std::ranges::fill(target.bytes, 0);
+  writer.join();
+  EXPECT_THAT(target.bytes, Each(0));
+}
+
+TEST_F(Threads, LanesDrawOnOneSrqWhileItAndTheirCqsAreResized) {
+  constexpr int sends = 300;
+  const auto srq = create_srq(pd.get(), 4);
+  on_threads(3, [&](int /*index*/) {
+    const End from{pd.get()};
+    const End to{pd.get(), 16, IBV_QPT_RC, srq.get()};
+    connect(from, to);
+    for (int i = 0; i < sends; ++i) {
+      ASSERT_EQ(post_receive(srq.get(), {}), 0);
+      ASSERT_EQ(from.post({IBV_WR_SEND, {}}), 0);
+      ibv_srq_attr size{.max_wr = 4U + i % 40};
+      ASSERT_EQ(ibv_modify_srq(srq.get(), &size, IBV_SRQ_MAX_WR), 0);
+      ASSERT_EQ(ibv_resize_cq(to.cq.get(), 1 + i % 40), 0);
+      ASSERT_THAT(to.completion(), completed(0));
+      ASSERT_THAT(from.completion(), completed(0));
+    }
+  });
+}
+
+TEST_F(Threads, JoinAndLeaveOneGroupWhileDatagramsGoToIt) {
+  ibv_gid group{{0xff, 0x0e}};
+  group.global.interface_id = client.qp->qp_num;
+  const auto ah = create_ah(pd.get(), group);
+  on_threads(4, [&](int /*index*/) {
+    for (int round = 0; round < 25; ++round) {
+      const End end{pd.get(), 16, IBV_QPT_UD};
+      connect(end.qp.get(), connection_to({}));
+      ASSERT_EQ(end.post_receive(), 0);
+      ASSERT_EQ(ibv_attach_mcast(end.qp.get(), &group, 0), 0);
+      ASSERT_EQ(end.post(Request{IBV_WR_SEND, {}}.to(ah.get(), 0xffffff, common_qkey).flags(0)), 0);
+      EXPECT_THAT(end.completion(), completed(0));
+      ASSERT_EQ(ibv_detach_mcast(end.qp.get(), &group, 0), 0);
+    }
+  });
 }
 
 }  // namespace

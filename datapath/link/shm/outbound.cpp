@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "link/shm/rendezvous.hpp"
+#include "link/shm/sanitizer.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -21,7 +22,8 @@ Outbound::Outbound(Endpoint peer, LinkCounters& counters)
     : Outbound{peer, os::create_sealed_memory("verbena-ring", ring_memory_size), counters} {}
 
 Outbound::Outbound(Endpoint peer, const os::Fd& memory, LinkCounters& counters)
-    : counters_{counters},
+    : peer_{peer},
+      counters_{counters},
       memory_{memory, ring_memory_size},
       ring_{memory_.bytes()},
       socket_{connect_to(peer)} {
@@ -76,6 +78,7 @@ bool Outbound::is_unread_by_live_peer(std::uint64_t position) {
 }
 
 void Outbound::publish() {
+  before_publishing_to(peer_);
   if (ring_.publish()) wake_peer();
 }
 

@@ -37,6 +37,7 @@ class Outbound : public boost::intrusive::list_base_hook<
   void publish();
   void wake_peer();
 
+  const Endpoint peer_;
   LinkCounters& counters_;
   os::Mapping memory_;
   RingWriter ring_;

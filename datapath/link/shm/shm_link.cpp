@@ -6,6 +6,7 @@
 #include <random>
 
 #include "link/shm/rendezvous.hpp"
+#include "link/shm/sanitizer.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -107,6 +108,7 @@ std::span<const Arrival> ShmLink::receive() {
       arrivals_.push_back(arrival_of(packet));
     }
   }
+  if (!arrivals_.empty()) after_reading_at(endpoint_);
   return arrivals_;
 }
 
