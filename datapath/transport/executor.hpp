@@ -13,6 +13,9 @@ namespace verbena {
 class Executor {
  public:
   struct Request {
+    // As an aggregate it would be zeroed whole, which is a tenth of the cost of a small message.
+    Request(const wire::Packet& request, World& world) : packet{request}, memory{world} {}
+
     const wire::Packet& packet;
     ScatterList memory;                  // Found by the checks, and used afterwards.
     bool has_reply_room = true;          // For a READ or an atomic.

@@ -7,9 +7,8 @@
 
 namespace verbena {
 
-std::optional<std::uint32_t> send_burst(Connection& connection, wire::Path& path,
-                                        const Message& message, const ScatterList& data,
-                                        std::uint32_t index, std::uint32_t count) {
+Progress send_burst(Connection& connection, wire::Path& path, const Message& message,
+                    const ScatterList& data, std::uint32_t index, std::uint32_t count) {
   const std::uint32_t mtu = connection.mtu();
   const std::uint32_t last = packet_count(message.length, mtu) - 1;
   const auto opcode = [&](std::uint32_t n) {
@@ -27,7 +26,7 @@ std::optional<std::uint32_t> send_burst(Connection& connection, wire::Path& path
   if (data.is_on_demand()) {
     const MutableBytes copy{&connection.world.staging[0],
                             std::min(count * mtu, message.length - index * mtu)};
-    if (!data.gather(index * mtu, copy)) return std::nullopt;
+    if (!data.gather(index * mtu, copy)) return {.fault = Fault::bad_send_buffer};
     staged.add({copy});
   }
 
@@ -52,7 +51,7 @@ std::optional<std::uint32_t> send_burst(Connection& connection, wire::Path& path
       data.gather(n * mtu, payload);
   }
   connection.world.packets_sent += count;
-  return count;
+  return {count};
 }
 
 bool send_headers(Connection& connection, const wire::Headers& headers) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "transport/connection.hpp"
 #include "transport/scatter_list.hpp"
@@ -26,11 +25,16 @@ struct Message {
   std::uint32_t ack_interval = 0;
 };
 
-// Sends up to `count` packets from packet `index` on, in one burst, and says how many. Empty, with
-// nothing sent, if `data` has a hole there.
-std::optional<std::uint32_t> send_burst(Connection& connection, wire::Path& path,
-                                        const Message& message, const ScatterList& data,
-                                        std::uint32_t index, std::uint32_t count);
+// With no packets and no fault, the link is full.
+struct Progress {
+  std::uint32_t packets = 0;
+  Fault fault = Fault::none;
+};
+
+// Sends up to `count` packets from packet `index` on, in one burst. If `data` has a hole there, it
+// sends nothing and finds a bad send buffer.
+Progress send_burst(Connection& connection, wire::Path& path, const Message& message,
+                    const ScatterList& data, std::uint32_t index, std::uint32_t count);
 
 // Sends a packet that has no payload. False if the link is full.
 bool send_headers(Connection& connection, const wire::Headers& headers);

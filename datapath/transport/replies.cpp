@@ -1,7 +1,5 @@
 #include "transport/replies.hpp"
 
-#include "transport/message.hpp"
-
 namespace verbena {
 
 using wire::Operation;
@@ -59,34 +57,34 @@ Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {
     Resource& resource = resources_[owed_from_];
     while (resource.owed != 0) {
       if (turn >= most) return {Pause::yielded};
-      const auto sent = send_some(connection, resource);
-      if (!sent) {
+      const auto [sent, fault] = send_some(connection, resource);
+      if (fault != Fault::none) {
         owed_from_ = resources_.tail();
         return {Pause::idle, resource.reply_psn + resource.sent};
       }
-      if (*sent == 0) return {Pause::blocked};
-      turn += *sent;
-      resource.sent += *sent;
-      resource.owed -= *sent;
+      if (sent == 0) return {Pause::blocked};
+      turn += sent;
+      resource.sent += sent;
+      resource.owed -= sent;
     }
     resource.was_answered = true;
   }
   return {};
 }
 
-// How many packets the link took, or nothing if the memory may no longer be read.
-std::optional<std::uint32_t> Replies::send_some(Connection& connection, const Resource& resource) {
+// A fault says that the memory may no longer be read.
+Progress Replies::send_some(Connection& connection, const Resource& resource) {
   // An atomic write is answered by a READ response with no data.
   const Operation answer =
       is_atomic(resource.operation) ? Operation::atomic_acknowledge : Operation::read_response;
   const wire::Headers headers{.bth = connection.bth(answer, resource.reply_psn),
                               .aeth = {wire::Syndrome::ack(), resource.msn},
                               .original = resource.original};
-  if (resource.operation != Operation::read) return send_headers(connection, headers) ? 1 : 0;
+  if (resource.operation != Operation::read) return {send_headers(connection, headers) ? 1U : 0U};
 
   ScatterList data{connection.world};
   if (!data.add_remote(resource.accessor, resource.reth, IBV_ACCESS_REMOTE_READ))
-    return std::nullopt;
+    return {.fault = Fault::bad_rkey};
   const Message message{.operation = answer, .length = resource.reth.length, .headers = headers};
   return send_burst(connection, *connection.path, message, data, resource.sent, resource.owed);
 }

@@ -5,6 +5,7 @@
 
 #include "objects/ring.hpp"
 #include "transport/connection.hpp"
+#include "transport/message.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena {
@@ -52,7 +53,7 @@ class Replies {
     std::uint32_t owed = 0;
   };
 
-  static std::optional<std::uint32_t> send_some(Connection& connection, const Resource& resource);
+  static Progress send_some(Connection& connection, const Resource& resource);
 
   Ring<Resource> resources_;
   Ring<Resource>::Index owed_from_ = 0;  // Nothing before this is owed.

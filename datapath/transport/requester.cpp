@@ -35,9 +35,10 @@ Pause Requester::run() {
     if (turn >= turn_length) return Pause::yielded;
 
     const bool has_data = wqe.operation != Operation::read && !is_atomic(wqe.operation);
-    const std::uint32_t used =
+    const auto [used, fault] =
         has_data ? send_data(wqe, window_ - in_flight) : send_read_or_atomic(wqe);
-    if (used == 0) return wqe.fault == Fault::none ? Pause::blocked : Pause::idle;
+    wqe.fault = fault;
+    if (used == 0) return fault == Fault::none ? Pause::blocked : Pause::idle;
 
     // State advances only here, after the link has taken the packets.
     turn += used;
@@ -92,29 +93,24 @@ bool Requester::may_issue(const SendWqe& wqe) const {
   return !needs_reply(wqe.operation) || reads_ahead < connection_.qp.attr().max_rd_atomic;
 }
 
-std::uint32_t Requester::send_data(SendWqe& wqe, std::uint32_t most) {
+Progress Requester::send_data(const SendWqe& wqe, std::uint32_t most) {
   Message message = message_of(connection_, wqe);
   message.headers.bth.ack_request = true;
   // Often enough that the window reopens before it has closed.
   message.ack_interval = std::bit_floor(std::max(window_ / 4, 1U));
 
   ScatterList data{connection_.world};
-  if (find_data(connection_.qp, cursor_, data))
-    if (const auto sent = send_burst(connection_, *connection_.path, message, data,
-                                     next_psn_.since(wqe.first_psn), most))
-      return *sent;
-  wqe.fault = Fault::bad_send_buffer;
-  return 0;
+  if (!find_data(connection_.qp, cursor_, data)) return {.fault = Fault::bad_send_buffer};
+  return send_burst(connection_, *connection_.path, message, data, next_psn_.since(wqe.first_psn),
+                    most);
 }
 
-std::uint32_t Requester::send_read_or_atomic(SendWqe& wqe) {
+Progress Requester::send_read_or_atomic(const SendWqe& wqe) {
   // Checked now as well as on arrival, so that an atomic does not act if its result has no place.
   Qp& qp = connection_.qp;
   ScatterList result{connection_.world};
-  if (!result.add_local(qp.accessor().protection, qp.sq().sges(cursor_), IBV_ACCESS_LOCAL_WRITE)) {
-    wqe.fault = Fault::bad_send_buffer;
-    return 0;
-  }
+  if (!result.add_local(qp.accessor().protection, qp.sq().sges(cursor_), IBV_ACCESS_LOCAL_WRITE))
+    return {.fault = Fault::bad_send_buffer};
 
   // A READ that is retried asks only for what is still missing.
   const std::uint32_t received = next_psn_.since(wqe.first_psn);
@@ -126,7 +122,7 @@ std::uint32_t Requester::send_read_or_atomic(SendWqe& wqe) {
       .atomic = wqe.remote(),
   };
   headers.bth.ack_request = true;
-  return send_headers(connection_, headers) ? wqe.packets - received : 0;
+  return {send_headers(connection_, headers) ? wqe.packets - received : 0};
 }
 
 }  // namespace verbena

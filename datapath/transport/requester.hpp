@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "transport/connection.hpp"
+#include "transport/message.hpp"
 
 namespace verbena {
 
@@ -43,9 +44,9 @@ class Requester {
   void start(SendWqe& wqe);
   void run_local_request(const SendWqe& wqe);
   bool may_issue(const SendWqe& wqe) const;
-  // Each returns the PSNs that it used up, which is 0 if the link is full or the WQE has failed.
-  std::uint32_t send_data(SendWqe& wqe, std::uint32_t most);
-  std::uint32_t send_read_or_atomic(SendWqe& wqe);
+  // Each counts the PSNs that it used up.
+  Progress send_data(const SendWqe& wqe, std::uint32_t most);
+  Progress send_read_or_atomic(const SendWqe& wqe);
 
   Connection& connection_;
   const std::uint32_t window_;

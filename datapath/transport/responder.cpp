@@ -26,8 +26,8 @@ void Responder::on_request(const wire::Packet& packet) {
     send_replies(std::numeric_limits<std::uint32_t>::max());
   if (has_failed()) return;
 
-  Executor::Request request{packet, ScatterList{connection_.world},
-                            !needs_reply(packet.info.operation) || replies_.has_room()};
+  Executor::Request request{packet, connection_.world};
+  request.has_reply_room = !needs_reply(packet.info.operation) || replies_.has_room();
   Fault fault = executor_.check(request);
   if (fault == Fault::none) fault = execute(request);
   if (fault != Fault::none) reject(packet.bth.psn, fault, executor_.involves_a_receive(packet));

@@ -34,7 +34,7 @@ bool UnreliableRequester::may_send() const {
          (qp.state() == IBV_QPS_RTS || (qp.state() == IBV_QPS_SQD && is_under_way()));
 }
 
-UnreliableRequester::Progress UnreliableRequester::advance(SendWqe& wqe) {
+Progress UnreliableRequester::advance(SendWqe& wqe) {
   if (wqe.is_local())
     return {.fault = run_local(connection_, wqe) ? Fault::none : Fault::bad_window_request};
   if (!is_under_way()) {
@@ -45,30 +45,28 @@ UnreliableRequester::Progress UnreliableRequester::advance(SendWqe& wqe) {
   return datagram ? send_datagram(wqe, *datagram) : send_to(*connection_.path, wqe);
 }
 
-UnreliableRequester::Progress UnreliableRequester::send_to(wire::Path& path, const SendWqe& wqe) {
+Progress UnreliableRequester::send_to(wire::Path& path, const SendWqe& wqe) {
   Qp& qp = connection_.qp;
   ScatterList data{connection_.world};
-  if (find_data(qp, qp.sq().head(), data))
-    if (const auto sent = send_burst(connection_, path, message_of(connection_, wqe), data, sent_,
-                                     wqe.packets - sent_))
-      return {*sent};
-  return {.fault = Fault::bad_send_buffer};
+  if (!find_data(qp, qp.sq().head(), data)) return {.fault = Fault::bad_send_buffer};
+  return send_burst(connection_, path, message_of(connection_, wqe), data, sent_,
+                    wqe.packets - sent_);
 }
 
-UnreliableRequester::Progress UnreliableRequester::send_datagram(const SendWqe& wqe,
-                                                                 const DatagramTarget& target) {
+Progress UnreliableRequester::send_datagram(const SendWqe& wqe, const DatagramTarget& target) {
   if (wqe.packets > 1) return {.fault = Fault::datagram_too_long};
   const auto paths = connection_.world.router.paths_to(target, connection_.world);
   if (paths.size() == 1) return send_to(*paths.front(), wqe);
 
-  // A member whose path is full misses its copy, since it must not hold up the others.
-  ScatterList data{connection_.world};
-  if (!find_data(connection_.qp, connection_.qp.sq().head(), data))
+  // Keys are checked even if the datagram has nowhere to go.
+  if (ScatterList data{connection_.world};
+      !find_data(connection_.qp, connection_.qp.sq().head(), data))
     return {.fault = Fault::bad_send_buffer};
+  // A member whose path is full misses its copy, since it must not hold up the others.
   for (wire::Path* path : paths) {
-    const auto sent = send_burst(connection_, *path, message_of(connection_, wqe), data, 0, 1);
-    if (!sent) return {.fault = Fault::bad_send_buffer};
-    if (*sent == 0) ++connection_.world.counters.abandoned_pkts;
+    const Progress copy = send_to(*path, wqe);
+    if (copy.fault != Fault::none) return copy;
+    if (copy.packets == 0) ++connection_.world.counters.abandoned_pkts;
   }
   return {1};
 }

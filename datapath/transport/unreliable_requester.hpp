@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "transport/connection.hpp"
+#include "transport/message.hpp"
 
 namespace verbena {
 
@@ -21,11 +21,6 @@ class UnreliableRequester {
   bool is_under_way() const { return sent_ != 0; }
 
  private:
-  struct Progress {
-    std::uint32_t packets = 0;  // None, with no fault, if the link is full.
-    Fault fault = Fault::none;
-  };
-
   bool may_send() const;
   Progress advance(SendWqe& wqe);
   Progress send_to(wire::Path& path, const SendWqe& wqe);

@@ -19,9 +19,8 @@ void UnreliableResponder::on_request(const wire::Packet& packet, const wire::Rou
   if (packet.info.is_first() || packet.bth.psn != expected_psn_) executor_.abandon();
   expected_psn_ = packet.bth.psn + 1;
 
-  Executor::Request request{.packet = packet,
-                            .memory = ScatterList{connection_.world},
-                            .route = qp.service() == wire::Service::ud ? &route : nullptr};
+  Executor::Request request{packet, connection_.world};
+  if (qp.service() == wire::Service::ud) request.route = &route;
   Fault fault = executor_.check(request);
   if (fault == Fault::none) fault = executor_.place(request);
   if (fault == Fault::none) return;
