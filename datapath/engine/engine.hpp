@@ -34,7 +34,7 @@ class Engine {
   Multicast& multicast() { return multicast_; }
   XrcNames& xrc() { return xrc_; }
 
-  std::uint32_t active_mtu() { return lanes_.front()->mtu_of(*port_.current()); }
+  std::uint32_t active_mtu(const Port& port) const { return lanes_.front()->mtu_of(port); }
   CounterReport counters() const;
 
   Ref<Ah> create_ah(Handle<Pd> pd, const ibv_ah_attr& address);

@@ -100,12 +100,13 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
   return or_errno([&] {
     require(port == only_port, "no such port");
     Engine& engine = Context::of(context).engine();
-    const bool is_active = engine.port().current()->is_active();
+    const auto current = engine.port().current();
+    const bool is_active = current->is_active();
     const TransportCounters counters = engine.counters().transport;
     *out = {
         .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
         .max_mtu = mtu_code(wire::max_mtu),
-        .active_mtu = mtu_code(engine.active_mtu()),
+        .active_mtu = mtu_code(engine.active_mtu(*current)),
         .gid_tbl_len = Port::gid_table_size,
         .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
         .max_msg_sz = engine.objects().limits.max_msg_sz,
