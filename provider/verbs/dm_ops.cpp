@@ -35,23 +35,10 @@ ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
   });
 }
 
-ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
-                  unsigned access) {
-  return or_null([&] {
-    require(dm->context == pd->context, "the device memory is another context's");
-    auto shell = std::make_unique<MrShell>();
-    const Ref<Mr> mr =
-        engine_of(pd).registrar().reg_dm_mr(PdShell::of(pd).object, DmShell::of(dm).object.handle(),
-                                            {offset, length}, access & ~IBV_ACCESS_OPTIONAL_RANGE);
-    return MrShell::adopt(std::move(shell), mr, pd);
-  });
-}
-
 }  // namespace
 
 void add_dm_ops(abi::OpsTable& ops) {
   ops.set("alloc_dm", alloc_dm);
-  ops.set("reg_dm_mr", reg_dm_mr);
   ops.set("free_dm", DmShell::destroy);
 }
 

@@ -6,10 +6,22 @@ namespace verbena::provider {
 namespace {
 
 // Relaxed ordering and its like are hints, which a device may ignore.
-unsigned without_hints(int access) { return access & ~IBV_ACCESS_OPTIONAL_RANGE; }
+unsigned without_hints(unsigned access) { return access & ~IBV_ACCESS_OPTIONAL_RANGE; }
 
 Range range_of(void* address, std::size_t length) {
   return {reinterpret_cast<std::uintptr_t>(address), length};
+}
+
+// The last step of any registration.
+ibv_mr* adopt_mr(std::unique_ptr<MrShell> shell, const Ref<Mr>& mr, ibv_pd* pd) {
+  shell->object = mr.handle();
+  shell->context = pd->context;
+  shell->pd = pd;
+  shell->length = mr->attributes().memory.length;
+  shell->handle = mr.handle().index();
+  shell->lkey = shell->rkey = static_cast<std::uint32_t>(mr->key());
+  shell->access = static_cast<int>(mr->attributes().access);
+  return Context::of(pd->context).adopt(std::move(shell));
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova, int access) {
@@ -17,7 +29,19 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova
     auto shell = std::make_unique<MrShell>();
     const Ref<Mr> mr = engine_of(pd).registrar().reg_mr(
         PdShell::of(pd).object, {range_of(address, length), iova, without_hints(access)});
-    return MrShell::adopt(std::move(shell), mr, pd);
+    return adopt_mr(std::move(shell), mr, pd);
+  });
+}
+
+ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
+                  unsigned access) {
+  return or_null([&] {
+    require(dm->context == pd->context, "the device memory is another context's");
+    auto shell = std::make_unique<MrShell>();
+    const Ref<Mr> mr =
+        engine_of(pd).registrar().reg_dm_mr(PdShell::of(pd).object, DmShell::of(dm).object.handle(),
+                                            {offset, length}, without_hints(access));
+    return adopt_mr(std::move(shell), mr, pd);
   });
 }
 
@@ -56,6 +80,7 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
 
 void add_mr_ops(abi::OpsTable& ops) {
   ops.set("reg_mr", reg_mr);
+  ops.set("reg_dm_mr", reg_dm_mr);
   ops.set("rereg_mr", rereg_mr);
   ops.set("advise_mr", advise_mr);
   ops.set("dereg_mr", MrShell::destroy);

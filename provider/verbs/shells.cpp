@@ -43,15 +43,4 @@ Dependency<Srq> depend_on(ibv_context* context, ibv_srq* srq) {
   return depend<SrqShell>(context, srq, &Objects::srqs);
 }
 
-ibv_mr* MrShell::adopt(std::unique_ptr<MrShell> shell, const Ref<verbena::Mr>& mr, ibv_pd* pd) {
-  shell->object = mr.handle();
-  shell->context = pd->context;
-  shell->pd = pd;
-  shell->length = mr->attributes().memory.length;
-  shell->handle = mr.handle().index();
-  shell->lkey = shell->rkey = static_cast<std::uint32_t>(mr->key());
-  shell->access = static_cast<int>(mr->attributes().access);
-  return Context::of(pd->context).adopt(std::move(shell));
-}
-
 }  // namespace verbena::provider

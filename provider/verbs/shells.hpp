@@ -41,9 +41,6 @@ struct XrcdShell final : ShellOf<XrcdShell, ibv_xrcd, abi::Xrcd> {
 };
 
 struct MrShell final : ShellOf<MrShell, ibv_mr, abi::Mr> {
-  // The last step of any registration.
-  static ibv_mr* adopt(std::unique_ptr<MrShell> shell, const verbena::Ref<verbena::Mr>& mr,
-                       ibv_pd* pd);
   void destroy_object(Engine& engine) override { engine.registrar().dereg_mr(object); }
   Handle<verbena::Mr> object;
 };
