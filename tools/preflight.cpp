@@ -49,6 +49,7 @@ std::string best_complaint(const os::Fd& complaints) {
 
 // Only the EAL can judge its arguments. A child asks, since it starts only once and may exit.
 void check_dpdk(const dpdk::Settings& settings, const std::filesystem::path& libraries) {
+  const auto claims = dpdk::claim_port(settings);
   const dpdk::Module& module = dpdk::load_module(libraries);
   const os::Fd complaints{memfd_create("verbena-eal", MFD_CLOEXEC), "capture the EAL's messages"};
   const pid_t child = os::check(fork(), "start a process to try the EAL arguments");

@@ -39,6 +39,7 @@ struct LinkCounters {
 
 struct TransportCounters {
   std::uint64_t stray_pkts = 0;
+  std::uint64_t relayed_pkts = 0;
   std::uint64_t bad_pkey_pkts = 0;
   std::uint64_t bad_qkey_pkts = 0;
   std::uint64_t no_receive_pkts = 0;
@@ -56,6 +57,7 @@ struct TransportCounters {
   static constexpr auto names() {
     return std::to_array<CounterName<TransportCounters>>({
         {"stray_pkts", &TransportCounters::stray_pkts},
+        {"relayed_pkts", &TransportCounters::relayed_pkts},
         {"bad_pkey_pkts", &TransportCounters::bad_pkey_pkts},
         {"bad_qkey_pkts", &TransportCounters::bad_qkey_pkts},
         {"no_receive_pkts", &TransportCounters::no_receive_pkts},

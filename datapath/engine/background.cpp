@@ -19,8 +19,8 @@ constexpr Duration recently = 10ms;
 }  // namespace
 
 Background::Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
-                       PortMonitor& port)
-    : armed_cqs_{armed_cqs}, alarm_{alarm}, port_{port} {
+                       PortMonitor& port, ConnectionManager& cm)
+    : armed_cqs_{armed_cqs}, alarm_{alarm}, port_{port}, cm_{cm} {
   for (const auto& lane : lanes) watches_.push_back({lane.get()});
   thread_ = os::start_thread("verbena", [this] {
     while (!stopping_) {
@@ -92,6 +92,8 @@ bool Background::prepare_to_sleep(Time now) {
 void Background::wait() {
   waits_.add(alarm_.fd());
   waits_.add(port_.fd());
+  waits_.add(cm_.fd());
+  waits_.add(cm_due_);
   for (const Watch& watch : watches_) waits_.add(watch.lane->control_fd());
   waits_.wait();
 
@@ -103,6 +105,7 @@ void Background::wait() {
   for (const Watch& watch : watches_)
     if (waits_.is_readable(watch.lane->control_fd()) && watch.lane->serve_peers())
       on_progress(watch, now);
+  if (waits_.is_readable(cm_.fd()) || now >= cm_due_) cm_due_ = cm_.run();
 }
 
 }  // namespace verbena

@@ -4,6 +4,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/connection_manager.hpp"
 #include "engine/lane.hpp"
 #include "engine/port_monitor.hpp"
 #include "objects/cq.hpp"
@@ -11,7 +12,8 @@
 
 namespace verbena {
 
-// The thread that runs the lanes which the program does not, and that watches the port.
+// The thread that runs the lanes which the program does not, watches the port, and runs the
+// connection manager.
 //
 // Polling holds a lease on a lane. While it does, this thread keeps off the lane's lock and dozes
 // on a slow tick, and peers ring no doorbell. When the lease lapses, or a CQ is armed, the thread
@@ -19,7 +21,7 @@ namespace verbena {
 class Background {
  public:
   Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
-             PortMonitor& port);
+             PortMonitor& port, ConnectionManager& cm);
   Background(const Background&) = delete;
   ~Background();
 
@@ -42,6 +44,8 @@ class Background {
   const ArmedCount& armed_cqs_;
   const os::EventFd& alarm_;
   PortMonitor& port_;
+  ConnectionManager& cm_;
+  Time cm_due_ = never;
   std::vector<Watch> watches_;
   os::WaitSet waits_;
   Time spin_until_{};

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "engine/limits_option.hpp"
+#include "link/shm/registry.hpp"
 
 namespace verbena {
 namespace {
@@ -28,6 +29,30 @@ std::vector<std::string> split_words(const std::string& text) {
   return words;
 }
 
+std::optional<unsigned> parse_number(const std::string& text) {
+  const std::string digits = trimmed(text);
+  const char* end = digits.data() + digits.size();
+  unsigned number = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, number);
+  return error == std::errc{} && stop == end ? std::optional{number} : std::nullopt;
+}
+
+unsigned parse_devices(const std::string& text) {
+  const unsigned count = trimmed(text).empty() ? 1 : parse_number(text).value_or(0);
+  if (count < 1 || count > Config::max_devices)
+    throw Error{EINVAL, "--devices {:?}: give a whole number from 1 to {}", text,
+                Config::max_devices};
+  return count;
+}
+
+std::string parse_fabric(const std::string& text) {
+  std::string name = trimmed(text);
+  if (name.size() > shm::Registry::max_fabric_length)
+    throw Error{EINVAL, "--fabric: the name has {} bytes; shorten it to {}", name.size(),
+                shm::Registry::max_fabric_length};
+  return name;
+}
+
 wire::Subnet parse_subnet(const std::string& text) {
   const auto refuse = [&](const char* why) {
     return Error{EINVAL, "--addr {:?} {}; write it as in 198.18.0.1/24", text, why};
@@ -38,13 +63,9 @@ wire::Subnet parse_subnet(const std::string& text) {
   if (!address->is_unicast() || address->is_loopback()) throw refuse("is not a host's address");
   if (slash == std::string::npos) throw refuse("has no prefix length");
 
-  const std::string digits = trimmed(text.substr(slash + 1));
-  const char* end = digits.data() + digits.size();
-  unsigned length = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, length);
-  if (error != std::errc{} || stop != end || length > 32)
-    throw refuse("needs a prefix length from 0 to 32");
-  return {*address, length};
+  const auto length = parse_number(text.substr(slash + 1));
+  if (!length || *length > 32) throw refuse("needs a prefix length from 0 to 32");
+  return {*address, *length};
 }
 
 }  // namespace
@@ -57,7 +78,10 @@ Options Options::from_environment() {
 }
 
 Config Config::parse(const Options& options) {
-  Config config{.netdev = trimmed(options.netdev), .limits = parse_limits(options.limits)};
+  Config config{.netdev = trimmed(options.netdev),
+                .limits = parse_limits(options.limits),
+                .fabric = parse_fabric(options.fabric),
+                .devices = parse_devices(options.devices)};
   std::vector<std::string> eal_arguments = split_words(options.dpdk);
   const std::string addr = trimmed(options.addr);
 

@@ -19,6 +19,8 @@ struct Options {
   std::string addr;
   std::string counters;
   std::string limits;
+  std::string fabric;
+  std::string devices;
 };
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
@@ -41,10 +43,16 @@ inline constexpr std::array option_table{
                "Append each process's packet counters to this file, as a line of JSON"},
     OptionInfo{&Options::limits, "--limits", "VERBENA_LIMITS", "NAME=N,...",
                "Lower the device's limits, as in max_qp=64,max_sge=2"},
+    OptionInfo{&Options::fabric, "--fabric", "VERBENA_FABRIC", "NAME",
+               "Share the device only with processes that give the same name"},
+    OptionInfo{&Options::devices, "--devices", "VERBENA_DEVICES", "N",
+               "Show N devices, from verbena0 up"},
 };
 
 // The settings, checked. The command and the provider both read them through here.
 struct Config {
+  static constexpr unsigned max_devices = 16;
+
   // Throws an Error that names the flag and says what to do.
   static Config parse(const Options& options);
 
@@ -52,6 +60,8 @@ struct Config {
   std::optional<dpdk::Settings> dpdk;
   std::filesystem::path counters;
   Limits limits;
+  std::string fabric;
+  unsigned devices = 1;
 };
 
 }  // namespace verbena

@@ -11,12 +11,6 @@ namespace {
 
 constexpr std::size_t host_only_lanes = 4;
 
-std::unique_ptr<Link> open_network(const Config& config, const std::filesystem::path& modules) {
-  if (config.dpdk) return dpdk::load_module(modules).open(*config.dpdk);
-  if (config.netdev.empty()) return nullptr;
-  return std::make_unique<udp::UdpLink>(config.netdev);
-}
-
 }  // namespace
 
 Engine::Engine(const Config& config, const std::filesystem::path& modules)
@@ -25,10 +19,11 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules)
               for (const auto& lane : lanes_) lane->follow(port);
             }},
       counters_file_{config.counters.empty() ? os::Fd{} : CounterReport::open(config.counters)},
-      registry_{config.dpdk ? "" : shm::Registry::shared_name()},
+      registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
       objects_{config.limits, std::random_device{}()},
+      dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{make_lanes(config, modules)},
-      background_{lanes_, objects_.armed_cqs, background_alarm_, port_} {
+      background_{lanes_, objects_.armed_cqs, background_alarm_, port_, cm_} {
   port_.announce();
 }
 
@@ -36,16 +31,21 @@ Engine::~Engine() { on_exit(); }
 
 // A network link has one receive queue, and so gets one lane.
 Lanes Engine::make_lanes(const Config& config, const std::filesystem::path& modules) {
-  std::unique_ptr<Link> network = open_network(config, modules);
-  Lanes lanes(network ? 1 : host_only_lanes);
+  Lane::Wiring first{.inbox = &gsi_inbox_};
+  if (config.dpdk)
+    first.network = dpdk::load_module(modules).open(*config.dpdk);
+  else if (!config.netdev.empty())
+    first.network = std::make_unique<udp::UdpLink>(config.netdev, registry_, first.endpoint);
+
+  Lanes lanes(first.network ? 1 : host_only_lanes);
   for (auto& lane : lanes)
-    lane = std::make_unique<Lane>(objects_, registry_, std::exchange(network, nullptr),
-                                  background_alarm_);
+    lane = std::make_unique<Lane>(objects_, registry_, std::exchange(first, {}), background_alarm_);
   return lanes;
 }
 
 void Engine::on_exit() noexcept {
   try {
+    cm_.on_exit();
     for (const auto& lane : lanes_) lane->on_exit();
     registry_.leave();
     if (const os::Fd file = std::move(counters_file_)) counters().append_to(file);
@@ -62,7 +62,7 @@ CounterReport Engine::counters() const {
 
 Ref<Ah> Engine::create_ah(Handle<Pd> pd, const ibv_ah_attr& address) {
   const Destination destination = port_.current()->resolve(address, wire::Service::ud);
-  if (!destination.is_local) lanes_.front()->network()->check_route(destination.route);
+  if (!destination.is_local) network()->check_route(destination.route);
   return create(objects_.ahs, Ah{depend_on(objects_.pds, pd), destination});
 }
 

@@ -33,6 +33,9 @@ class Engine {
   Registrar& registrar() { return registrar_; }
   Multicast& multicast() { return multicast_; }
   XrcNames& xrc() { return xrc_; }
+  ConnectionManager& cm() { return cm_; }
+  // Null if the device serves this host only.
+  const Link* network() const { return lanes_.front()->network(); }
 
   std::uint32_t active_mtu(const Port& port) const { return lanes_.front()->mtu_of(port); }
   CounterReport counters() const;
@@ -72,11 +75,14 @@ class Engine {
   shm::Registry registry_;
   Objects objects_;
   os::EventFd background_alarm_;
+  std::vector<os::Fd> dpdk_claims_;
+  GsiInbox gsi_inbox_;
   Lanes lanes_;
   std::atomic<unsigned> next_lane_{0};
   Registrar registrar_{objects_, lanes_};
   Multicast multicast_{objects_, lanes_};
   XrcNames xrc_{objects_, lanes_, registry_};
+  ConnectionManager cm_{*lanes_.front(), registry_, port_, gsi_inbox_};
   Background background_;
 };
 

@@ -1,12 +1,6 @@
 #include "engine/event_queue.hpp"
 
-#include <fcntl.h>
-
 namespace verbena {
-
-os::Fd EventQueue::share_descriptor() const {
-  return {fcntl(ready_.fd(), F_DUPFD_CLOEXEC, 0), "create an event descriptor"};
-}
 
 void EventQueue::raise(Event event) {
   std::scoped_lock lock{mutex_};
@@ -30,13 +24,6 @@ std::uint32_t EventQueue::forget(std::uint64_t element) {
     show_readiness();
   const auto delivered = delivered_.extract(element);
   return delivered ? delivered.mapped() : 0;
-}
-
-void EventQueue::show_readiness() const {
-  if (waiting_.empty())
-    ready_.clear();
-  else
-    ready_.set();
 }
 
 }  // namespace verbena

@@ -18,11 +18,10 @@ namespace verbena {
 // program's descriptor only says whether there are any.
 class EventQueue final : public EventSink {
  public:
-  // A descriptor for the program to poll, and to close when it likes.
-  os::Fd share_descriptor() const;
+  os::Fd share_descriptor() const { return ready_.duplicate(); }
 
   void raise(Event event) override;
-  // Call it after reading the descriptor. Empty if the event has been taken back meanwhile.
+  // It must be called after reading the descriptor, which it leaves readable if more are waiting.
   std::optional<Event> take();
 
   // Takes back the waiting events of an object that can raise no more. Returns how many it has had
@@ -30,7 +29,7 @@ class EventQueue final : public EventSink {
   std::uint32_t forget(std::uint64_t element);
 
  private:
-  void show_readiness() const;
+  void show_readiness() const { ready_.show(!waiting_.empty()); }
 
   os::EventFd ready_;
   std::mutex mutex_;

@@ -18,15 +18,16 @@ constexpr Duration latest_retry = 2ms;
 
 }  // namespace
 
-Lane::Lane(Objects& objects, shm::Registry& registry, std::unique_ptr<Link> network,
+Lane::Lane(Objects& objects, shm::Registry& registry, Wiring wiring,
            const os::EventFd& background_alarm)
     : registry_{registry},
       background_alarm_{background_alarm},
-      shm_{registry},
-      network_{std::move(network)},
+      shm_{registry, wiring.endpoint},
+      network_{std::move(wiring.network)},
       links_{&shm_},
       router_{registry, shm_, network_.get()},
-      scheduler_{objects, router_, os::guarded_copy} {
+      scheduler_{objects, router_, os::guarded_copy},
+      switchboard_{registry, shm_, network_.get(), wiring.inbox} {
   if (network_) links_.push_back(network_.get());
 }
 
@@ -34,10 +35,28 @@ Lane::Lane(Objects& objects, shm::Registry& registry, std::unique_ptr<Link> netw
 Qp::Number Lane::allocate_number() {
   std::scoped_lock lock{mutex_};
   if (!numbers_ || numbers_used_ == shm::Registry::block_size) {
-    numbers_ = registry_.lease(shm_.endpoint());
+    numbers_ = lease();
     numbers_used_ = 0;
   }
   return {numbers_->qpn(numbers_used_++), numbers_};
+}
+
+std::shared_ptr<const shm::Registry::Block> Lane::lease_block() {
+  std::scoped_lock lock{mutex_};
+  return lease();
+}
+
+std::shared_ptr<const shm::Registry::Block> Lane::lease() {
+  auto block = registry_.lease(shm_.endpoint());
+  if (network_) network_->on_new_claim();
+  return block;
+}
+
+void Lane::on_links_used() {
+  scheduler_.world().now = os::now();
+  flush_links();
+  hand_over();
+  if (network_) background_alarm_.set();  // There may be a new socket to watch.
 }
 
 void Lane::follow(const Port& port) {
@@ -176,7 +195,7 @@ void Lane::on_exit() {
 
 bool Lane::serve_peers() {
   std::scoped_lock lock{mutex_};
-  shm_.serve_peers();
+  for (const std::uint32_t ring : shm_.serve_peers()) switchboard_.on_ring_closed(ring);
   return run();
 }
 
@@ -214,11 +233,10 @@ bool Lane::run() {
   return progress;
 }
 
-// Only on shared memory may a packet wait. There the wait costs the peers of other QPs no retries.
 bool Lane::receive(unsigned link_index) {
   Link& link = *links_[link_index];
-  const bool may_wait = link_index == shm_index;
-  const auto arrivals = may_wait && !held_.empty() ? std::exchange(held_, {}) : link.receive();
+  const bool resumes = link_index == shm_index && !held_.empty();
+  const auto arrivals = resumes ? std::exchange(held_, {}) : link.receive();
   if (arrivals.empty()) return false;
 
   LinkCounters& counters = link.counters();
@@ -228,15 +246,32 @@ bool Lane::receive(unsigned link_index) {
       ++counters.malformed_pkts;
       continue;
     }
-    if (!scheduler_.deliver(packet, {link_index, arrival.route}, may_wait)) {
+    if (deliver(arrival, packet, link_index) == Delivery::declined) {
       held_ = arrivals.subspan(&arrival - arrivals.data());
       return held_.size() != arrivals.size();
     }
+    if (arrival.is_bounce()) continue;
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
   }
   link.release();
   return true;
+}
+
+// Only on shared memory may a packet wait. There the wait costs the peers of other QPs no retries.
+Delivery Lane::deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index) {
+  const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : network_index;
+  if (origin == links_.size()) [[unlikely]] {  // We have not been asked to serve the network.
+    ++scheduler_.world().counters.stray_pkts;
+    return Delivery::done;
+  }
+  const Delivery delivery =
+      arrival.is_bounce()
+          ? Delivery::no_such_qp
+          : scheduler_.deliver(packet, {origin, arrival.route}, origin == shm_index);
+  if (delivery == Delivery::no_such_qp) [[unlikely]]
+    switchboard_.take(arrival, packet, *links_[link_index], scheduler_.world());
+  return delivery;
 }
 
 void Lane::flush_links() {

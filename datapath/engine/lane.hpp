@@ -10,6 +10,7 @@
 #include "engine/counter_report.hpp"
 #include "engine/port.hpp"
 #include "engine/router.hpp"
+#include "engine/switchboard.hpp"
 #include "link/link.hpp"
 #include "link/shm/registry.hpp"
 #include "link/shm/shm_link.hpp"
@@ -24,8 +25,15 @@ namespace verbena {
 // The lock order is lane, then window or SRQ, then CQ, then pool. No thread ever holds two lanes.
 class Lane {
  public:
-  // `network` may be null. The lane sets `background_alarm` when it needs the background thread.
-  Lane(Objects& objects, shm::Registry& registry, std::unique_ptr<Link> network,
+  // Only one lane has a network link or the connection manager's messages.
+  struct Wiring {
+    shm::Endpoint endpoint = shm::random_endpoint();
+    std::unique_ptr<Link> network;
+    GsiInbox* inbox = nullptr;
+  };
+
+  // The lane sets `background_alarm` when it needs the background thread.
+  Lane(Objects& objects, shm::Registry& registry, Wiring wiring,
        const os::EventFd& background_alarm);
 
   // Null if the device serves this host only.
@@ -58,6 +66,16 @@ class Lane {
   // Runs the lane, unless another thread is at it, and renews the program's lease on it.
   void poll();
 
+  // For the connection manager. Calls `use(shm, network)` under the lock, and sends what it has
+  // put on their paths.
+  template <class Use>
+  auto with_links(Use use) {
+    std::scoped_lock lock{mutex_};
+    const Hold afterwards = hold_until([this] { on_links_used(); });
+    return use(shm_, network_.get());
+  }
+  std::shared_ptr<const shm::Registry::Block> lease_block();
+
   void add_counters(CounterReport& report);
   void on_exit();
 
@@ -82,8 +100,11 @@ class Lane {
   Scheduler::Peer connect(const Qp& qp, const ibv_qp_attr& attr, const Port& port);
   void listen(const Port& port);
   void detach(const wire::Gid& group, wire::Qpn qpn);
+  std::shared_ptr<const shm::Registry::Block> lease();
+  void on_links_used();
   bool run();
   bool receive(unsigned link_index);
+  Delivery deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
   void flush_links();
   bool has_work() const { return scheduler_.has_runnable() || link_backlog_ || !held_.empty(); }
   void hand_over();
@@ -99,6 +120,7 @@ class Lane {
   // These come after the links, which must outlive paths and memberships.
   LaneRouter router_;
   Scheduler scheduler_;
+  Switchboard switchboard_;
   std::map<wire::Gid, std::vector<Hold>> memberships_;  // In multicast groups, on each link.
 
   std::span<const Arrival> held_;  // The rest of a burst, whose first packet waits for a receive.

@@ -11,8 +11,6 @@ namespace {
 
 using wire::Gid;
 
-constexpr std::uint8_t default_hop_limit = 64;
-
 bool has_ipv4(const Interface& interface) {
   return std::ranges::any_of(interface.addresses, &Gid::is_ipv4);
 }
@@ -131,7 +129,7 @@ Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) con
        .destination = to,
        .flow_label = grh.flow_label & wire::Route::max_flow_label,
        .traffic_class = grh.traffic_class,
-       .hop_limit = grh.hop_limit != 0 ? grh.hop_limit : default_hop_limit},
+       .hop_limit = grh.hop_limit != 0 ? grh.hop_limit : wire::Route::default_hop_limit},
       to.is_multicast() ? !has_network_ : is_local(to)};
   if (!destination.is_local && !has_network_)
     throw Error{ENETUNREACH, "{} is not on this host; pass --netdev IF to reach the network",

@@ -33,6 +33,7 @@ class Port {
   const wire::Guid& guid() const { return guid_; }
   // By convention, entry 0 is link-local and entry 1 the first IPv4 address.
   const std::vector<GidEntry>& gids() const { return gids_; }
+  bool has_network() const { return has_network_; }
   bool is_active() const { return is_active_; }
   // The largest path MTU that the `--netdev` interface carries.
   std::uint32_t mtu() const { return mtu_; }

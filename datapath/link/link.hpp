@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -17,8 +18,20 @@ namespace verbena {
 
 // A packet that has passed its link's own checks, and is not parsed yet.
 struct Arrival {
+  enum class Kind : std::uint8_t {
+    direct,
+    relayed,  // It came from the network, to another process that shares our address.
+    // One of our own packets to QP 1, which the network has sent back.
+    refused,
+    undeliverable,
+  };
+
+  bool is_bounce() const { return kind >= Kind::refused; }
+
   Bytes packet;
-  wire::Route route;  // On shared memory, only datagrams have one.
+  wire::Route route;  // On shared memory, only datagrams and relayed packets have one.
+  Kind kind = Kind::direct;
+  std::uint32_t ring = 0;  // On shared memory, the serial number of the ring that brought it.
 };
 
 // Moves packets for one lane, and is only ever called under that lane's lock. Each call handles a
@@ -35,11 +48,17 @@ class Link {
   virtual std::uint32_t mtu() const { return wire::max_mtu; }
   // Throws an Error if `open_path` could never take this route. It needs no lock.
   virtual void check_route(const wire::Route& /*route*/) const {}
+  // The address of ours from which `destination` is reached, if any. It needs no lock either.
+  virtual std::optional<wire::Gid> source_for(const wire::Gid& /*destination*/) const { return {}; }
   virtual std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) = 0;
   // Takes packets for this address from anyone, even if no path starts there.
   virtual void listen(const wire::Gid& /*address*/) {}
   // Takes a multicast group's packets, for as long as the hold lasts.
   virtual Hold join(const wire::Gid& group) = 0;
+  // For a link whose addresses processes share: this one has taken a block or a port, or has been
+  // given a packet for another.
+  virtual void on_new_claim() {}
+  virtual void on_misdelivery() {}
 
   // The packets stay where they are until `release`.
   virtual std::span<const Arrival> receive() = 0;

@@ -28,6 +28,9 @@ struct Limits {
 
 inline constexpr Limits highest_limits{};
 
+// As a time code: 4 ms, which covers the lapse of a polling lease.
+inline constexpr std::uint8_t local_ca_ack_delay = 10;
+
 // The device has one port, and ports count from 1.
 inline constexpr std::uint8_t only_port = 1;
 

@@ -19,10 +19,10 @@ T check(T result, std::string_view step) {
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int fd) : fd_{fd} {}
+  explicit Fd(int fd);
   // Owns the result of the system call that does `step`, or throws.
-  Fd(int fd, std::string_view step) : fd_{check(fd, step)} {}
-  Fd(Fd&& other) noexcept : fd_{other.release()} {}
+  Fd(int fd, std::string_view step) : Fd{check(fd, step)} {}
+  Fd(Fd&& other) noexcept : fd_{std::exchange(other.fd_, -1)} {}
   Fd& operator=(Fd&& other) noexcept {
     Fd taken{std::move(other)};
     std::swap(fd_, taken.fd_);
@@ -32,7 +32,11 @@ class Fd {
 
   int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
-  [[nodiscard]] int release() { return std::exchange(fd_, -1); }
+  [[nodiscard]] int release();
+
+  // For a forked child, which would otherwise keep its parent's ports, locks and sockets alive. No
+  // Fd that it has inherited may be used or destroyed afterwards.
+  static void close_all();
 
  private:
   int fd_ = -1;
@@ -46,7 +50,10 @@ class EventFd {
   void set() const;
   // Never blocks, whatever mode a holder of a duplicate has chosen.
   void clear() const;
+  void show(bool is_set) const { is_set ? set() : clear(); }
   int fd() const { return fd_.get(); }
+  // For the program to poll, and to close when it likes.
+  Fd duplicate() const;
 
  private:
   Fd fd_;

@@ -44,23 +44,24 @@ bool Scheduler::Entry::accepts(const wire::Packet& packet, const Origin& from) c
   return tasks.accepts(packet) && (is_from_peer || tasks.qp().service() == wire::Service::ud);
 }
 
-bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
+Delivery Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
   // The top bit of a P_Key is the membership, and we are a full member.
   const bool in_partition = (packet.bth.pkey | 0x8000) == wire::default_pkey;
   if (in_partition && packet.bth.destination == wire::multicast_qpn) [[unlikely]] {
     deliver_to_group(packet, origin.route);
-    return true;
+    return Delivery::done;
   }
   Entry* entry = find(packet.bth.destination);
-  if (!entry || !in_partition || !entry->accepts(packet, origin)) {
+  if (!entry && in_partition) return Delivery::no_such_qp;
+  if (!in_partition || !entry->accepts(packet, origin)) {
     ++world_.counters.stray_pkts;
     if (!in_partition) ++world_.counters.bad_pkey_pkts;
-    return true;
+    return Delivery::done;
   }
-  if (may_wait && entry->tasks.would_rather_wait(packet)) return false;
+  if (may_wait && entry->tasks.would_rather_wait(packet)) return Delivery::declined;
   entry->tasks.on_packet(packet, origin.route);
   schedule(*entry);
-  return true;
+  return Delivery::done;
 }
 
 void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& route) {

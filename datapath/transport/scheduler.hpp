@@ -20,6 +20,12 @@ struct Origin {
   wire::Route route;  // On shared memory, only datagrams have one.
 };
 
+enum class Delivery : std::uint8_t {
+  done,
+  declined,    // For now. It should be offered again.
+  no_such_qp,  // None here is ready for packets and has its number.
+};
+
 // Runs the tasks of a set of QPs: packets and the time come in, and packets, completions and the
 // next deadline go out. It has no lock, thread or clock. A lane adds those.
 class Scheduler {
@@ -49,7 +55,7 @@ class Scheduler {
   void on_post_send(Qp& qp);
   // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
   // If it `may_wait`, a packet that no retry would replace can be declined for now.
-  bool deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
+  Delivery deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
   // Gives one turn to each QP that has work or a timer due.
   void run();
   // Sends every ACK that is being held back.

@@ -37,6 +37,8 @@ Gid Gid::link_local(const Guid& guid) {
   return gid;
 }
 
+Gid Gid::wildcard(bool ipv4) { return ipv4 ? from_ip({}) : Gid{}; }
+
 std::optional<Gid> Gid::parse(const std::string& text) {
   Gid gid;
   if (inet_pton(AF_INET6, text.c_str(), gid.bytes.data()) == 1) return gid;

@@ -20,11 +20,14 @@ struct Gid {
   // From the 4 or 16 bytes of an IP address.
   static Gid from_ip(Bytes address);
   static Gid link_local(const Guid& guid);
+  // 0.0.0.0 or ::
+  static Gid wildcard(bool ipv4);
   static std::optional<Gid> parse(const std::string& text);
 
   // The 4 or 16 bytes of the IP address.
   Bytes ip() const { return Bytes{bytes}.last(is_ipv4() ? 4 : 16); }
   bool is_ipv4() const;
+  bool is_wildcard() const { return *this == wildcard(is_ipv4()); }
   bool is_link_local() const;
   bool is_loopback() const;
   // False for the zero address, and for multicast and broadcast.
@@ -52,6 +55,7 @@ struct Subnet {
 // What the IP header says of a packet's way.
 struct Route {
   static constexpr std::uint32_t max_flow_label = (1U << 20) - 1;
+  static constexpr std::uint8_t default_hop_limit = 64;
 
   // The traffic class and flow label, as the first word of an IPv6 header holds them.
   std::uint32_t flow_info() const { return std::uint32_t{traffic_class} << 20 | flow_label; }

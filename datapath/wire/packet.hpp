@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "base/bytes.hpp"
@@ -15,6 +16,9 @@ inline constexpr std::uint32_t max_mtu = 4096;
 inline constexpr std::uint32_t max_header_size =
     info(in_service(Service::xrc, Opcode::rc_compare_swap)).header_size;
 inline constexpr std::uint32_t max_packet_size = max_header_size + max_mtu;
+
+// 1 for 256 bytes, up to 5 for 4096.
+constexpr std::uint32_t mtu_code(std::uint32_t bytes) { return std::bit_width(bytes / min_mtu); }
 
 struct Packet : Headers {
   OpcodeInfo info;

@@ -10,11 +10,7 @@
 
 namespace verbena::abi {
 
-// libibverbs' record of a device that it found in sysfs. It goes on past these fields.
-struct SysfsDevice {
-  std::array<void*, 3> private_to_libibverbs;
-  const void* match;  // The MatchEntry that fits, or null.
-};
+struct SysfsDevice;  // libibverbs' record of a device that it found in sysfs.
 
 struct MatchEntry {
   static constexpr std::uint8_t by_modalias = 2;

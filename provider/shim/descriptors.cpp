@@ -1,8 +1,11 @@
 // What the kernel would do with the device's descriptors: run commands and deliver events.
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "shim/interpose.hpp"
@@ -12,65 +15,122 @@ namespace {
 
 constinit Next<ssize_t(int, void*, size_t)> next_read{"read"};
 constinit Next<ssize_t(int, const void*, size_t)> next_write{"write"};
+constinit Next<int(int, struct stat*)> next_fstat{"fstat"};
 constinit Next<int(int)> next_close{"close"};
+constinit Next<int(int, int)> next_dup2{"dup2"};
+constinit Next<int(int, int, int)> next_dup3{"dup3"};
+constinit Next<int(unsigned, unsigned, int)> next_close_range{"close_range"};
+constinit Next<void(int)> next_closefrom{"closefrom"};
 
 // As many as Linux allows by default. Only the pages that are used take memory.
 constinit std::array<std::atomic<Role>, 1 << 20> roles{};
+constinit std::atomic<int> highest_claimed{-1};
 constinit std::atomic<pid_t> owner{0};
 
-bool is_in_table(int fd) { return static_cast<unsigned>(fd) < roles.size(); }
-
-// A child has our table but not our engine, and after vfork it even shares the table.
-Role role_of(int fd) {
-  const Role role = is_in_table(fd) ? roles[fd].load() : Role::none;
-  return role != Role::none && getpid() == owner ? role : Role::none;
-}
-
 bool claim(int fd, Role role) {
-  if (!is_in_table(fd)) return false;
-  owner = getpid();
+  if (static_cast<unsigned>(fd) >= roles.size()) return false;
+  for (int seen = highest_claimed; seen < fd && !highest_claimed.compare_exchange_weak(seen, fd);) {
+  }
   roles[fd] = role;
   return true;
 }
 
+// The child's copies of event descriptors become ones that can only be closed.
+void on_fork() {
+  owner = getpid();
+  const int useless = open("/", O_PATH | O_CLOEXEC);
+  for (int fd = 0; fd <= highest_claimed; ++fd) {
+    if (roles[fd] == Role::none || roles[fd] == Role::device) continue;
+    if (roles[fd].exchange(Role::none) != Role::folder) next_dup3(useless, fd, O_CLOEXEC);
+  }
+  next_close(useless);
+}
+
+void disown_range(unsigned first, unsigned last) {
+  const long end = std::min<long>(last, highest_claimed);
+  for (long fd = first; fd <= end; ++fd) disown(static_cast<int>(fd));
+}
+
 // The real read does the waiting, so O_NONBLOCK, signals and cancellation all behave as usual.
-ssize_t read_event(int fd, void* event, size_t size) {
+template <class Attempt>
+ssize_t until_there_is_an_event(int fd, Attempt attempt) {
   for (;;) {
-    eventfd_t ready = 0;
-    if (next_read(fd, &ready, sizeof ready) < 0) return -1;
-    if (const ssize_t result = hooks.load()->take_event(fd, event, size)) return result;
+    if (const ssize_t result = attempt()) return result;
+    if (eventfd_t ready = 0; next_read(fd, &ready, sizeof ready) < 0) return -1;
   }
 }
 
 // Signal handlers call these, and must not be the first to look them up.
 [[gnu::constructor]] void look_up_early() {
-  next_read.get();
-  next_write.get();
-  next_close.get();
+  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_fstat, next_close, next_dup2,
+                                           next_dup3, next_close_range, next_closefrom);
 }
 
 }  // namespace
 
-Claim verbena_shim_attach(const Hooks* provider) {
+Role role_of(int fd) {
+  return static_cast<unsigned>(fd) < roles.size() ? roles[fd].load() : Role::none;
+}
+
+// After vfork, a child closes its own descriptors, but shares our table.
+void disown(int fd) {
+  if (role_of(fd) == Role::none || getpid() != owner) return;
+  roles[fd] = Role::none;
+  call(&Hooks::close, fd);
+}
+
+const Services* verbena_shim_attach(const Hooks* provider) {
+  static constexpr Services services{claim, on_fork};
+  owner = getpid();
   hooks = provider;
-  return claim;
+  return &services;
 }
 
 VERBENA_INTERPOSE ssize_t read(int fd, void* buffer, size_t size) {
-  return role_of(fd) == Role::events ? read_event(fd, buffer, size) : next_read(fd, buffer, size);
+  if (role_of(fd) != Role::events) return next_read(fd, buffer, size);
+  return until_there_is_an_event(fd, [&] { return call(&Hooks::read, fd, buffer, size); });
 }
 
 VERBENA_INTERPOSE ssize_t write(int fd, const void* buffer, size_t size) {
-  return role_of(fd) == Role::device ? hooks.load()->run_command(buffer, size)
-                                     : next_write(fd, buffer, size);
+  const Role role = role_of(fd);
+  if (role == Role::device) return call(&Hooks::run_command, buffer, size);
+  if (role != Role::cm) return next_write(fd, buffer, size);
+  return until_there_is_an_event(fd, [&] { return call(&Hooks::write, fd, buffer, size); });
 }
 
+// librdmacm takes only a character device.
+VERBENA_INTERPOSE int fstat(int fd, struct stat* status) noexcept {
+  const int result = next_fstat(fd, status);
+  if (result == 0 && role_of(fd) == Role::cm) status->st_mode = S_IFCHR | DEFFILEMODE;
+  return result;
+}
+VERBENA_TWIN(fstat);
+
 VERBENA_INTERPOSE int close(int fd) {
-  if (role_of(fd) != Role::none) {
-    roles[fd] = Role::none;
-    hooks.load()->on_close(fd);
-  }
+  disown(fd);
   return next_close(fd);
+}
+
+VERBENA_INTERPOSE int dup2(int from, int to) noexcept {
+  const int result = next_dup2(from, to);
+  if (from != to) disown(result);
+  return result;
+}
+
+VERBENA_INTERPOSE int dup3(int from, int to, int flags) noexcept {
+  const int result = next_dup3(from, to, flags);
+  disown(result);
+  return result;
+}
+
+VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
+  if (!(flags & CLOSE_RANGE_CLOEXEC)) disown_range(first, last);
+  return next_close_range(first, last, flags);
+}
+
+VERBENA_INTERPOSE void closefrom(int first) noexcept {
+  disown_range(std::max(first, 0), ~0U);
+  next_closefrom(first);
 }
 
 }  // namespace verbena::shim

@@ -1,17 +1,35 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <atomic>
 
 #include "shim/hooks.hpp"
 
 #define VERBENA_INTERPOSE extern "C" [[gnu::visibility("default")]]
+// On a 64-bit system, a function and its large-file twin are the same.
+#define VERBENA_TWIN(name) asm(".globl " #name "64\n.set " #name "64, " #name)
+static_assert(sizeof(void*) == 8);
 
 namespace verbena::shim {
 
 // Null until the provider attaches.
 inline std::atomic<const Hooks*> hooks{nullptr};
+
+// A thread that is cancelled inside the provider would leave its work half done.
+template <class Hook, class... Args>
+auto call(Hook Hooks::*hook, Args... args) {
+  int before = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+  const auto result = (hooks.load()->*hook)(args...);
+  pthread_setcancelstate(before, nullptr);
+  return result;
+}
+
+Role role_of(int fd);
+// For a descriptor that is about to be closed.
+void disown(int fd);
 
 // The function that ours hides. It is looked up on first use, since another library's constructor
 // may call before ours has run.

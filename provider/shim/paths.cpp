@@ -1,10 +1,11 @@
-// Discovery: where libibverbs looks for a kernel's devices, it finds verbena0.
+// Discovery: where programs look for a kernel's RDMA devices, they find ours among them.
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -18,45 +19,75 @@
 namespace verbena::shim {
 namespace {
 
-constinit Next<int(const char*, int, ...)> next_open{"open64"};
-constinit Next<int(int, const char*, int, ...)> next_openat{"openat64"};
+constinit Next<int(const char*, int, ...)> next_open{"open"};
+constinit Next<int(int, const char*, int, ...)> next_openat{"openat"};
+constinit Next<FILE*(const char*, const char*)> next_fopen{"fopen"};
 constinit Next<DIR*(const char*)> next_opendir{"opendir"};
-constinit Next<int(const char*, void*)> next_stat{"stat64"};
+constinit Next<dirent*(DIR*)> next_readdir{"readdir"};
+constinit Next<int(DIR*)> next_closedir{"closedir"};
+constinit Next<int(const char*, struct stat*)> next_stat{"stat"};
+constinit Next<int(const char*, struct stat*)> next_lstat{"lstat"};
+constinit Next<int(int, const char*, struct stat*, int)> next_fstatat{"fstatat"};
+constinit Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
+constinit Next<int(const char*, int)> next_access{"access"};
+constinit Next<int(int, const char*, int, int)> next_faccessat{"faccessat"};
 constinit Next<int(int, int, int)> next_socket{"socket"};
 
-// What follows `prefix`, or null.
-const char* after(const char* prefix, const char* path) {
+bool may_be_ours(int folder, const char* path) {
   // libc promises the compiler that no path is null, but answers EFAULT for one that is.
-  const char* volatile unchecked = path;
-  const size_t length = std::strlen(prefix);
-  return unchecked && std::strncmp(path, prefix, length) == 0 ? path + length : nullptr;
+  if (const char* volatile unchecked = path; !unchecked || *path == '\0') return false;
+  const auto starts_with = [&](const char* prefix) {
+    return std::strncmp(path, prefix, std::strlen(prefix)) == 0;
+  };
+  if (*path != '/') return role_of(folder) == Role::folder;
+  return starts_with("/sys/class/infiniband") || starts_with("/dev/infiniband");
 }
 
-// Our sysfs lies beside this library. Kept out of line, so that other calls need no large frame.
-template <class Call>
-[[gnu::noinline]] auto call_with_our_sysfs(const char* path, Call call) {
+// It lies beside this library. Kept out of line, so that other calls need no large frame.
+[[gnu::noinline]] void load_provider() {
   Dl_info self{};
   dladdr(&hooks, &self);
   const auto folder_length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
-  std::array<char, PATH_MAX + 1> ours{};  // One more, so that what is cut short is too long.
-  (void)std::snprintf(ours.data(), ours.size(), "%.*s%s", folder_length, self.dli_fname, path);
-  return call(ours.data());
+  std::array<char, PATH_MAX> path{};
+  (void)std::snprintf(path.data(), path.size(), "%.*s/libverbena-rdmav34.so", folder_length,
+                      self.dli_fname);
+  if (!dlopen(path.data(), RTLD_NOW))
+    (void)std::fprintf(stderr, "verbena: %s\n", dlerror());  // NOLINT(concurrency-mt-unsafe)
 }
 
-// libibverbs wants a character device whose number matches sysfs, and any will do.
-template <class Call>
-auto redirect(const char* path, Call call) {
-  if (after("/sys/class/infiniband", path)) return call_with_our_sysfs(path, call);
-  const char* rest = after("/dev/infiniband/uverbs0", path);
-  return call(rest && *rest == '\0' ? "/dev/null" : path);
+int open_ours(int folder, const char* path, int flags) {
+  if (!may_be_ours(folder, path)) return not_ours;
+  if (!hooks) load_provider();
+  return hooks ? call(&Hooks::open, folder, path, flags) : not_ours;
 }
 
-template <class Call>
-int open_path(const char* path, Call call) {
-  const Hooks* provider = hooks.load();
-  if (const char* name = after("/sys/class/infiniband/verbena0/", path); name && provider)
-    if (const int fd = provider->open_attribute(name); fd >= 0 || errno != ENOENT) return fd;
-  return redirect(path, call);
+// Makes a stream of a descriptor that `open_ours` has returned.
+template <class Wrap>
+auto stream_of(int fd, Wrap wrap) {
+  const auto stream = fd >= 0 ? wrap(fd) : nullptr;
+  if (fd >= 0 && !stream) close(fd);
+  return stream;
+}
+
+// Asks about one of our files by way of its descriptor.
+template <class Ours, class Theirs>
+int examine(int folder, const char* path, Ours ours, Theirs theirs) {
+  const int fd = open_ours(folder, path, O_PATH | O_CLOEXEC);
+  if (fd < 0) return fd == not_ours ? theirs() : -1;
+  const int result = ours(fd);
+  close(fd);
+  return result;
+}
+
+// libibverbs takes a folder with another time for a new device.
+template <class Theirs>
+int status_of(int folder, const char* path, struct stat* status, Theirs theirs) {
+  const auto ours = [&](int fd) {
+    const int result = fstat(fd, status);
+    if (result == 0) status->st_mtim = {};
+    return result;
+  };
+  return examine(folder, path, ours, theirs);
 }
 
 mode_t mode_argument(int flags, va_list rest) {
@@ -70,39 +101,87 @@ VERBENA_INTERPOSE int open(const char* path, int flags, ...) {
   va_start(rest, flags);
   const mode_t mode = mode_argument(flags, rest);
   va_end(rest);
-  return open_path(path, [&](const char* real) { return next_open(real, flags, mode); });
+  const int fd = open_ours(AT_FDCWD, path, flags);
+  return fd != not_ours ? fd : next_open(path, flags, mode);
 }
+VERBENA_TWIN(open);
 
 VERBENA_INTERPOSE int openat(int folder, const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const mode_t mode = mode_argument(flags, rest);
   va_end(rest);
-  return open_path(path, [&](const char* real) { return next_openat(folder, real, flags, mode); });
+  const int fd = open_ours(folder, path, flags);
+  return fd != not_ours ? fd : next_openat(folder, path, flags, mode);
 }
+VERBENA_TWIN(openat);
+
+VERBENA_INTERPOSE FILE* fopen(const char* path, const char* mode) {
+  const int fd = open_ours(AT_FDCWD, path, (*mode == 'r' ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
+  if (fd == not_ours) return next_fopen(path, mode);
+  disown(fd);  // fclose does not come by way of close.
+  return stream_of(fd, [&](int ours) { return fdopen(ours, mode); });
+}
+VERBENA_TWIN(fopen);
 
 VERBENA_INTERPOSE DIR* opendir(const char* path) {
-  return redirect(path, [](const char* real) { return next_opendir(real); });
+  const int fd = open_ours(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  return fd != not_ours ? stream_of(fd, fdopendir) : next_opendir(path);
+}
+
+VERBENA_INTERPOSE dirent* readdir(DIR* stream) {
+  const int fd = dirfd(stream);
+  return role_of(fd) == Role::folder ? call(&Hooks::next_entry, fd) : next_readdir(stream);
+}
+VERBENA_TWIN(readdir);
+
+VERBENA_INTERPOSE int closedir(DIR* stream) {
+  if (DIR* volatile unchecked = stream) disown(dirfd(unchecked));
+  return next_closedir(stream);
 }
 
 VERBENA_INTERPOSE int stat(const char* path, struct stat* status) noexcept {
-  return redirect(path, [&](const char* real) { return next_stat(real, status); });
+  return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
+}
+VERBENA_TWIN(stat);
+
+VERBENA_INTERPOSE int lstat(const char* path, struct stat* status) noexcept {
+  return status_of(AT_FDCWD, path, status, [&] { return next_lstat(path, status); });
+}
+VERBENA_TWIN(lstat);
+
+VERBENA_INTERPOSE int fstatat(int folder, const char* path, struct stat* status,
+                              int flags) noexcept {
+  return status_of(folder, path, status, [&] { return next_fstatat(folder, path, status, flags); });
+}
+VERBENA_TWIN(fstatat);
+
+VERBENA_INTERPOSE int statx(int folder, const char* path, int flags, unsigned mask,
+                            struct statx* status) noexcept {
+  return examine(
+      folder, path, [&](int fd) { return next_statx(fd, "", AT_EMPTY_PATH, mask, status); },
+      [&] { return next_statx(folder, path, flags, mask, status); });
 }
 
-// libibverbs reads sysfs only if the kernel's RDMA netlink service is absent.
+VERBENA_INTERPOSE int access(const char* path, int mode) noexcept {
+  return examine(
+      AT_FDCWD, path, [](int /*fd*/) { return 0; }, [&] { return next_access(path, mode); });
+}
+
+VERBENA_INTERPOSE int faccessat(int folder, const char* path, int mode, int flags) noexcept {
+  return examine(
+      folder, path, [](int /*fd*/) { return 0; },
+      [&] { return next_faccessat(folder, path, mode, flags); });
+}
+
+// libibverbs reads sysfs only if the kernel's RDMA netlink service is absent. A program without it,
+// such as iproute2's rdma, may use the service.
 VERBENA_INTERPOSE int socket(int family, int type, int protocol) noexcept {
-  if (family != AF_NETLINK || protocol != NETLINK_RDMA) return next_socket(family, type, protocol);
+  const bool is_hidden = family == AF_NETLINK && protocol == NETLINK_RDMA &&
+                         dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  if (!is_hidden) return next_socket(family, type, protocol);
   errno = EPROTONOSUPPORT;
   return -1;
-}
-
-// On a 64-bit system these are the same functions.
-static_assert(sizeof(void*) == 8);
-VERBENA_INTERPOSE [[gnu::alias("open")]] int open64(const char* path, int flags, ...);
-VERBENA_INTERPOSE [[gnu::alias("openat")]] int openat64(int folder, const char* path, int flags,
-                                                        ...);
-VERBENA_INTERPOSE int stat64(const char* path, struct stat64* status) noexcept {
-  return redirect(path, [&](const char* real) { return next_stat(real, status); });
 }
 
 }  // namespace verbena::shim

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "abi/driver.hpp"
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
+#include "verbs/channel.hpp"
 #include "verbs/ops.hpp"
-#include "verbs/process.hpp"
 
 namespace verbena::provider {
 namespace {
@@ -20,18 +20,14 @@ using OwnedFrame = std::unique_ptr<verbs_context, FreeFrame>;
 
 }  // namespace
 
-Context::Context() : engine_{Process::get().engine()} { engine_->port().subscribe(async_events_); }
+Context::Context(Device device) : device_{device}, engine_{Process::get().engine()} {
+  engine_->port().subscribe(async_events_);
+}
 
 verbs_context* Context::open(ibv_device* device, int command_fd) {
   OwnedFrame frame{static_cast<verbs_context*>(
       abi::_verbs_init_and_alloc_context(device, command_fd, sizeof(Frame), nullptr, 0))};
   if (!frame) throw std::bad_alloc{};
-
-  auto context = std::make_unique<Context>();
-  Process& process = Process::get();
-  process.claim(command_fd, shim::Role::device);
-  frame->context.async_fd =
-      process.open_channel({context->async_events_, Process::Channel::Kind::async}).release();
   frame->context.num_comp_vectors = 1;
 
   abi::OpsTable ops;
@@ -41,13 +37,31 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
     add(ops);
   ops.install(*frame);
 
-  Frame::of(&frame->context).context = context.release();
+  Process& process = Process::get();
+  const std::optional<Device> ours = Device::named(device->name, process.config());
+  require(ours.has_value(), "the device is the kernel's, and only has our name", ENODEV);
+  process.claim(command_fd, shim::Role::device, nullptr);
+  start(Frame::of(&frame->context), *ours);
   return frame.release();
+}
+
+void Context::start(Frame& frame, Device device) {
+  auto context = std::make_unique<Context>(device);
+  frame.verbs.context.async_fd =
+      Channel::open(context->async_events_, Channel::Kind::async).release();
+  frame.context = context.release();
+  frame.generation.renew();
+}
+
+// The parent's Context is left as it is, with the shells that it owns.
+void Context::restart(Frame& frame) {
+  std::scoped_lock lock{Process::get().inheritance_mutex()};
+  if (frame.is_inherited()) start(frame, frame.context->device_);
 }
 
 void Context::close(ibv_context* context) {
   const OwnedFrame frame{&Frame::of(context).verbs};
-  if (Process::get().has_inherited_engine()) return;
+  if (Frame::of(context).is_inherited()) return;
   const std::unique_ptr<Context> self{Frame::of(context).context};
   Engine& engine = self->engine();
   auto& shells = self->shells_;
@@ -65,7 +79,6 @@ void Context::close(ibv_context* context) {
 }
 
 int Context::destroy(Shell& shell) {
-  if (Process::get().has_inherited_engine()) return 0;
   return or_errno([&] {
     shell.destroy_object(engine());
     shell.drain_events(*async_events_);

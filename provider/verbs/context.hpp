@@ -3,17 +3,34 @@
 #include <boost/intrusive/list.hpp>
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
 #include "engine/engine.hpp"
 #include "engine/event_queue.hpp"
+#include "process/process.hpp"
+#include "sysfs/attributes.hpp"
 
 namespace verbena::provider {
 
+// Tells what a forked child has made from what it has inherited.
+class Generation {
+ public:
+  bool is_inherited() const {
+    return made_in_.load(std::memory_order_acquire) != Process::generation();
+  }
+  void renew() { made_in_ = Process::generation(); }
+
+ private:
+  std::atomic<unsigned> made_in_{Process::generation()};
+};
+
 // The ibv_* struct that a program holds. libibverbs reads it before it calls us, so it is a shell,
 // kept apart from the pooled object that it names.
-class Shell : public boost::intrusive::list_base_hook<> {
+class Shell : public Generation,
+              public boost::intrusive::list_base_hook<
+                  boost::intrusive::link_mode<boost::intrusive::normal_link>> {
  public:
   Shell() = default;
   Shell(const Shell&) = delete;
@@ -34,10 +51,17 @@ class Context {
   static verbs_context* open(ibv_device* device, int command_fd);
   // As the kernel does, it destroys whatever the program has left.
   static void close(ibv_context* context);
-  static Context& of(ibv_context* context) { return *Frame::of(context).context; }
+  // In a forked child, an inherited context starts afresh on the child's engine.
+  static Context& of(ibv_context* context) {
+    Frame& frame = Frame::of(context);
+    if (frame.is_inherited()) [[unlikely]]
+      restart(frame);
+    return *frame.context;
+  }
 
-  Context();
+  explicit Context(Device device);
 
+  Device device() const { return device_; }
   Engine& engine() const { return *engine_; }
   // Async events that name `element` go to this context.
   Listener listener(std::uint64_t element) const { return {async_events_, element}; }
@@ -59,10 +83,17 @@ class Context {
       return *reinterpret_cast<Frame*>(reinterpret_cast<std::byte*>(context) -
                                        offsetof(verbs_context, context));
     }
+    bool is_inherited() const { return generation.is_inherited(); }
+
     verbs_context verbs;
     Context* context;
+    Generation generation;
   };
 
+  static void start(Frame& frame, Device device);
+  static void restart(Frame& frame);
+
+  const Device device_;
   const std::shared_ptr<Engine> engine_;
   const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
   std::mutex mutex_;

@@ -1,6 +1,6 @@
 #include "verbs/cq_cursor.hpp"
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/shells.hpp"
 
 namespace verbena::provider {
@@ -28,7 +28,7 @@ void CqCursor::install(ibv_cq_ex& cq) {
   };
 }
 
-CqCursor& CqCursor::of(ibv_cq_ex* cq) { return CqShell::of(cq).cursor; }
+CqCursor& CqCursor::of(ibv_cq_ex* cq) { return CqShell::around(cq).cursor; }
 
 int CqCursor::start(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
   if (attr && attr->comp_mask != 0) return EINVAL;

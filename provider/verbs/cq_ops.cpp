@@ -1,6 +1,7 @@
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
+#include "process/process.hpp"
+#include "verbs/channel.hpp"
 #include "verbs/ops.hpp"
-#include "verbs/process.hpp"
 #include "verbs/shells.hpp"
 
 namespace verbena::provider {
@@ -30,7 +31,8 @@ ibv_cq_ex* create_cq_ex(ibv_context* ibv_context, ibv_cq_init_attr_ex* init) {
     Context& context = Context::of(ibv_context);
     Cq::Attributes attributes = cq_attributes(ibv_context, *init);
     auto shell = std::make_unique<CqShell>();
-    if (init->channel) shell->channel_events = Process::get().find_channel(init->channel->fd).queue;
+    if (init->channel)
+      shell->channel_events = Process::get().find<Channel>(init->channel->fd)->queue();
     attributes.channel = {shell->channel_events, shell->element()};
     attributes.async = context.listener(shell->element());
     shell->object = context.engine().create_cq(std::move(attributes));
@@ -56,7 +58,7 @@ int resize_cq(ibv_cq* cq, int entries) {
   });
 }
 
-int destroy_cq(ibv_cq* cq) { return Context::of(cq->context).destroy(CqShell::of(cq)); }
+int destroy_cq(ibv_cq* cq) { return CqShell::destroy(reinterpret_cast<ibv_cq_ex*>(cq)); }
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
   if (most < 0) return -EINVAL;
@@ -67,8 +69,7 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
 }
 
 int req_notify_cq(ibv_cq* cq, int solicited_only) {
-  engine_of(cq).arm_cq(*CqShell::of(cq).object, solicited_only != 0);
-  return 0;
+  return or_errno([&] { engine_of(cq).arm_cq(*CqShell::of(cq).object, solicited_only != 0); });
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <limits>
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/context.hpp"
 #include "verbs/cq_cursor.hpp"
 #include "verbs/ops.hpp"
@@ -14,12 +14,7 @@ namespace {
 // From the locally administered range, so that no program takes us for an adapter that it knows.
 constexpr std::uint32_t vendor_id = 0x027662;
 
-ibv_mtu mtu_code(std::uint32_t bytes) {
-  return static_cast<ibv_mtu>(IBV_MTU_256 + std::countr_zero(bytes / wire::min_mtu));
-}
-
-ibv_device_attr device_attributes(const Port& port, const Limits& limits) {
-  const auto guid = std::bit_cast<__be64>(port.guid());
+ibv_device_attr device_attributes(Device device, const Port& port, const Limits& limits) {
   const auto n = [](std::uint32_t limit) { return static_cast<int>(limit); };
   constexpr unsigned for_windows =
       IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
@@ -30,8 +25,8 @@ ibv_device_attr device_attributes(const Port& port, const Limits& limits) {
                               IBV_DEVICE_RC_RNR_NAK_GEN;
   return {
       .fw_ver = VERBENA_VERSION,
-      .node_guid = guid,
-      .sys_image_guid = guid,
+      .node_guid = std::bit_cast<__be64>(device.guid(port)),
+      .sys_image_guid = std::bit_cast<__be64>(port.guid()),
       .max_mr_size = std::numeric_limits<std::uint64_t>::max(),
       .page_size_cap = 0xfffff000,
       .vendor_id = vendor_id,
@@ -58,17 +53,17 @@ ibv_device_attr device_attributes(const Port& port, const Limits& limits) {
       .max_srq_wr = n(limits.max_srq_wr),
       .max_srq_sge = n(limits.max_srq_sge),
       .max_pkeys = 1,
-      .local_ca_ack_delay = 10,  // 4 ms, which covers the lapse of a polling lease.
+      .local_ca_ack_delay = local_ca_ack_delay,
       .phys_port_cnt = 1,
   };
 }
 
-ibv_device_attr_ex extended_attributes(const Port& port, const Limits& limits) {
+ibv_device_attr_ex extended_attributes(Device device, const Port& port, const Limits& limits) {
   constexpr unsigned for_ud =
       IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
   constexpr unsigned for_uc = for_ud | IBV_ODP_SUPPORT_WRITE;
   constexpr unsigned for_rc = for_uc | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
-  const ibv_device_attr basic = device_attributes(port, limits);
+  const ibv_device_attr basic = device_attributes(device, port, limits);
   return {.orig_attr = basic,
           .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {for_rc, for_uc, for_ud}},
           .completion_timestamp_mask = std::numeric_limits<std::uint64_t>::max(),
@@ -86,7 +81,8 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
     require((!input || input->comp_mask == 0) && size >= sizeof(ibv_device_attr),
             "unknown request");
     Engine& engine = Context::of(context).engine();
-    const auto attributes = extended_attributes(*engine.port().current(), engine.objects().limits);
+    const auto attributes = extended_attributes(Context::of(context).device(),
+                                                *engine.port().current(), engine.objects().limits);
     std::memset(out, 0, size);
     std::memcpy(out, &attributes, std::min(size, sizeof attributes));
   });
@@ -105,10 +101,10 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
     const TransportCounters counters = engine.counters().transport;
     *out = {
         .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
-        .max_mtu = mtu_code(wire::max_mtu),
-        .active_mtu = mtu_code(engine.active_mtu(*current)),
+        .max_mtu = static_cast<ibv_mtu>(wire::mtu_code(wire::max_mtu)),
+        .active_mtu = static_cast<ibv_mtu>(wire::mtu_code(engine.active_mtu(*current))),
         .gid_tbl_len = Port::gid_table_size,
-        .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+        .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
         .max_msg_sz = engine.objects().limits.max_msg_sz,
         .bad_pkey_cntr = static_cast<std::uint32_t>(counters.bad_pkey_pkts),
         .qkey_viol_cntr = static_cast<std::uint32_t>(counters.bad_qkey_pkts),

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
 

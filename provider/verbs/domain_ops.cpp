@@ -1,6 +1,6 @@
 // Protection, parent, thread and XRC domains.
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/program_allocator.hpp"
 #include "verbs/shells.hpp"
@@ -10,6 +10,7 @@ namespace {
 
 ibv_pd* adopt_pd(ibv_context* ibv_context, std::unique_ptr<PdShell> shell, Pd::Parent parent) {
   Context& context = Context::of(ibv_context);
+  shell->is_parent_domain = static_cast<bool>(parent.base);
   shell->object = Pd::create(context.engine().objects().pds, std::move(parent)).handle();
   shell->context = ibv_context;
   shell->handle = shell->object.index();

@@ -1,4 +1,4 @@
-// Where libibverbs meets us: it loads this library, and the constructor registers the driver.
+// Where libibverbs meets us: the shim loads this library, and the constructor registers the driver.
 
 #include "abi/driver.hpp"
 
@@ -6,9 +6,10 @@
 #include <new>
 
 #include "abi/release.hpp"
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
+#include "process/process.hpp"
 #include "verbs/context.hpp"
-#include "verbs/process.hpp"
+#include "verbs/shim_hooks.hpp"
 
 namespace verbena::provider {
 namespace {
@@ -18,17 +19,11 @@ constexpr std::array match_table{
     abi::MatchEntry{},
 };
 
-// With wrong settings there is no device, and one line says why.
-bool match_device(abi::SysfsDevice* sysfs) {
-  return sysfs->match && or_errno([] { Process::get().port(); }) == 0;
-}
-
 constexpr abi::Driver driver{
     .name = "verbena",
     .min_kernel_abi = 1,
     .max_kernel_abi = 1,
     .match_table = match_table.data(),
-    .match_device = match_device,
     .alloc_context =
         [](ibv_device* device, int command_fd, void* /*private_data*/) {
           return or_null([&] { return Context::open(device, command_fd); });
@@ -40,6 +35,7 @@ constexpr abi::Driver driver{
 [[gnu::constructor]] void on_load() {
   or_errno([] {
     abi::check_loaded_release();
+    Process::attach(shim_hooks);
     abi::verbs_register_driver_34(&driver);
   });
 }

@@ -1,4 +1,4 @@
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
 

@@ -1,4 +1,4 @@
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
 
@@ -23,8 +23,8 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
                       .send_flags = bind->send_flags,
                       .bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info}};
   ibv_send_wr* refused = nullptr;
-  const QpShell& shell = QpShell::of(qp);
   const int error = errno_of([&] {
+    const QpShell& shell = QpShell::of(qp);
     return shell.lane->post_send(*shell.object, &request, refused, Posting::type_1_bind);
   });
   if (error == 0) mw->rkey = request.bind_mw.rkey;

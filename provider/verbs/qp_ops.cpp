@@ -1,6 +1,6 @@
 #include <array>
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
 
@@ -110,30 +110,31 @@ int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
 
 // The mask is only a hint, so everything is returned.
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init) {
-  const QpShell& shell = QpShell::of(qp);
-  *attr = shell.lane->query(*shell.object);
-  *init = {.qp_context = qp->qp_context,
-           .send_cq = qp->send_cq,
-           .recv_cq = qp->recv_cq,
-           .srq = qp->srq,
-           .cap = attr->cap,
-           .qp_type = qp->qp_type,
-           .sq_sig_all = shell.object->signals_all() ? 1 : 0};
-  return 0;
+  return or_errno([&] {
+    const QpShell& shell = QpShell::of(qp);
+    *attr = shell.lane->query(*shell.object);
+    *init = {.qp_context = qp->qp_context,
+             .send_cq = qp->send_cq,
+             .recv_cq = qp->recv_cq,
+             .srq = qp->srq,
+             .cap = attr->cap,
+             .qp_type = qp->qp_type,
+             .sq_sig_all = shell.object->signals_all() ? 1 : 0};
+  });
 }
 
-int destroy_qp(ibv_qp* qp) { return Context::of(qp->context).destroy(QpShell::of(qp)); }
+int destroy_qp(ibv_qp* qp) { return QpShell::destroy(reinterpret_cast<ibv_qp_ex*>(qp)); }
 
 int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad_wr) {
-  const QpShell& shell = QpShell::of(qp);
   return posted(list, bad_wr, [&](ibv_send_wr*& refused) {
+    const QpShell& shell = QpShell::of(qp);
     return shell.lane->post_send(*shell.object, list, refused, Posting::list);
   });
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
-  const QpShell& shell = QpShell::of(qp);
   return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
+    const QpShell& shell = QpShell::of(qp);
     return shell.lane->post_recv(*shell.object, list, refused);
   });
 }

@@ -1,5 +1,7 @@
 #include "verbs/shells.hpp"
 
+#include "os/log.hpp"
+
 namespace verbena::provider {
 namespace {
 
@@ -22,6 +24,26 @@ Dependency<T> depend(ibv_context* context, Public* object, Pool<T> Objects::*poo
 }
 
 }  // namespace
+
+// It is said once, since a program may poll in a loop.
+void refuse_inherited() {
+  constexpr const char* reason =
+      "a forked child cannot use the QPs, CQs or MRs of its parent; create new ones after fork";
+  static std::atomic<bool> is_said{false};
+  if (!is_said.exchange(true)) os::log(reason);
+  throw Refusal{EACCES, "{}", reason};
+}
+
+PdShell& PdShell::of(ibv_pd* pd) {
+  PdShell& shell = around(pd);
+  if (!shell.is_inherited() || shell.is_parent_domain) return ShellOf::of(pd);
+  std::scoped_lock lock{Process::get().inheritance_mutex()};
+  if (!shell.is_inherited()) return shell;
+  Context& context = Context::of(pd->context);
+  shell.object = Pd::create(context.engine().objects().pds).handle();
+  context.adopt(std::unique_ptr<PdShell>{&shell})->renew();
+  return shell;
+}
 
 Dependency<Td> depend_on(ibv_context* context, ibv_td* td) {
   return depend<TdShell>(context, td, &Objects::tds);

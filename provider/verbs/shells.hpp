@@ -12,11 +12,30 @@ namespace verbena::provider {
 // Shells of the control path hold a handle. Those of the data path hold a Ref, so that posting and
 // polling need no lookup; destroy evicts it like any other cached Ref.
 
+template <class Public>
+ibv_context* context_of(Public* object) {
+  return object->context;
+}
+inline ibv_context* context_of(ibv_qp_ex* qp) { return qp->qp_base.context; }
+
+// For a forked child that uses an object of its parent's.
+[[noreturn]] void refuse_inherited();
+
 // A shell that is the program's struct `Public`, or the longer form `Base` that libibverbs reads.
 template <class Self, class Public, class Base = Public>
 struct ShellOf : Base, Shell {
-  static Self& of(Public* object) { return *static_cast<Self*>(object); }
-  static int destroy(Public* object) { return Context::of(object->context).destroy(of(object)); }
+  // For the shell's own fields. Its object may be another process's.
+  static Self& around(Public* object) { return *static_cast<Self*>(object); }
+  static Self& of(Public* object) {
+    if (around(object).is_inherited()) [[unlikely]]
+      refuse_inherited();
+    return around(object);
+  }
+  // A child's exit handlers may destroy what it has inherited. That leaves the parent's alone.
+  static int destroy(Public* object) {
+    Self& shell = around(object);
+    return shell.is_inherited() ? 0 : Context::of(context_of(object)).destroy(shell);
+  }
 
   ShellOf() : Base{} {}
   // Its name in events.
@@ -31,8 +50,12 @@ struct TdShell final : ShellOf<TdShell, ibv_td> {
 };
 
 struct PdShell final : ShellOf<PdShell, ibv_pd> {
+  // librdmacm hands a forked child its parent's PD. A PD holds nothing, so a new one stands in.
+  static PdShell& of(ibv_pd* pd);
+
   void destroy_object(Engine& engine) override { require(engine.objects().pds.destroy(object)); }
   Handle<Pd> object;
+  bool is_parent_domain = false;
 };
 
 struct XrcdShell final : ShellOf<XrcdShell, ibv_xrcd, abi::Xrcd> {

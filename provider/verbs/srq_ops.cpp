@@ -1,4 +1,4 @@
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/ops.hpp"
 #include "verbs/shells.hpp"
 
@@ -63,8 +63,7 @@ int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) {
 }
 
 int query_srq(ibv_srq* srq, ibv_srq_attr* attr) {
-  *attr = SrqShell::of(srq).object->query();
-  return 0;
+  return or_errno([&] { *attr = SrqShell::of(srq).object->query(); });
 }
 
 int get_srq_num(ibv_srq* srq, std::uint32_t* number) {

@@ -1,6 +1,6 @@
 #include "verbs/wr_batch.hpp"
 
-#include "verbs/boundary.hpp"
+#include "process/boundary.hpp"
 #include "verbs/shells.hpp"
 
 namespace verbena::provider {
@@ -74,7 +74,7 @@ void WrBatch::install(ibv_qp_ex& qp) {
   qp.wr_send_tso = [](Self self, auto...) { refuse(self); };
 }
 
-WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *QpShell::of(qp).batch; }
+WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *QpShell::around(qp).batch; }
 
 template <class Step>
 void WrBatch::attempt(Step step) {
@@ -152,10 +152,11 @@ int WrBatch::complete(ibv_qp_ex* qp) {
       request.sg_list->addr =
           reinterpret_cast<std::uintptr_t>(batch.inline_bytes_.data() + batch.data_[i].first_byte);
   }
-  const QpShell& shell = QpShell::of(qp);
-  ibv_send_wr* refused = nullptr;
-  return errno_of(
-      [&] { return shell.lane->post_send(*shell.object, list, refused, Posting::batch); });
+  return errno_of([&] {
+    const QpShell& shell = QpShell::of(qp);
+    ibv_send_wr* refused = nullptr;
+    return shell.lane->post_send(*shell.object, list, refused, Posting::batch);
+  });
 }
 
 }  // namespace verbena::provider

@@ -53,6 +53,9 @@ class DpdkLink final : public Link {
   std::string_view name() const override { return "dpdk"; }
   std::uint32_t mtu() const override { return wire::path_mtu_within(port_.mtu()); }
   void check_route(const wire::Route& route) const override;
+  std::optional<wire::Gid> source_for(const wire::Gid& destination) const override {
+    return subnet_.contains(destination) ? std::optional{subnet_.address} : std::nullopt;
+  }
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
   Hold join(const wire::Gid& group) override;
   std::span<const Arrival> receive() override;

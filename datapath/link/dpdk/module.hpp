@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "link/link.hpp"
+#include "os/fd.hpp"
 #include "wire/address.hpp"
 
 namespace verbena::dpdk {
@@ -24,5 +25,9 @@ struct Module {
 };
 
 const Module& load_module(const std::filesystem::path& directory);
+
+// A port belongs to one process, for as long as that keeps these open. Throws an Error if it is
+// another's.
+std::vector<os::Fd> claim_port(const Settings& settings);
 
 }  // namespace verbena::dpdk

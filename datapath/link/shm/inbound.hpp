@@ -10,9 +10,10 @@ namespace verbena::shm {
 // The reading end of the ring from one peer.
 class Inbound {
  public:
-  explicit Inbound(os::Fd socket) : socket_{std::move(socket)} {}
+  Inbound(os::Fd socket, std::uint32_t serial) : socket_{std::move(socket)}, serial_{serial} {}
 
   const os::Fd& socket() const { return socket_; }
+  std::uint32_t serial() const { return serial_; }
   // Null until the peer's greeting has come.
   RingReader* ring() { return ring_ ? &*ring_ : nullptr; }
 
@@ -22,6 +23,7 @@ class Inbound {
 
  private:
   os::Fd socket_;
+  std::uint32_t serial_;
   std::optional<os::Mapping> memory_;
   std::optional<RingReader> ring_;
   bool closed_ = false;

@@ -2,52 +2,58 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
-#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/hold.hpp"
-#include "link/shm/version.hpp"
-#include "os/fd.hpp"
-#include "wire/address.hpp"
-#include "wire/headers.hpp"
+#include "link/shm/notice_board.hpp"
+#include "link/shm/port_table.hpp"
+#include "link/shm/registry_file.hpp"
+#include "wire/mad.hpp"
 
 namespace verbena::shm {
 
-// The file through which processes share a device. It leases QP numbers in blocks, and says which
-// endpoint has each block, and which have joined each multicast group. A lease is a lock on the
-// block's entry, which the kernel drops however its process ends. There is no other lock, so a
-// stopped process holds up nobody.
+// Who has what among the processes that share a device: QP numbers, multicast groups and the
+// connection manager's ports.
 class Registry {
  public:
   static constexpr std::uint32_t block_size = 256;
+  static constexpr std::size_t max_fabric_length = 64;
 
+  // A lease on 256 QP numbers, or on 65,536 communication IDs. Either says which block it is from.
   class Block {
    public:
-    Block(Registry& registry, std::uint32_t index) : registry_{registry}, index_{index} {}
+    Block(Registry& registry, Endpoint owner);
     Block(const Block&) = delete;
-    ~Block() { registry_.release(index_); }
 
-    wire::Qpn qpn(std::uint32_t offset) const { return wire::Qpn{index_ * block_size + offset}; }
+    static std::uint32_t index_of(wire::Qpn qpn) { return static_cast<std::uint32_t>(qpn) >> 8; }
+    static std::uint32_t index_of(wire::CommId id) { return static_cast<std::uint32_t>(id) >> 16; }
+    wire::Qpn qpn(std::uint32_t offset) const { return wire::Qpn{index_ << 8 | offset}; }
+    wire::CommId comm_id(std::uint16_t offset) const { return wire::CommId{index_ << 16 | offset}; }
 
    private:
-    Registry& registry_;
-    std::uint32_t index_;
+    const std::uint32_t index_;
+    const Hold lease_;
+    const NoticeBoard::Pin notice_;
   };
 
-  // The name that this user's processes in this network namespace share.
-  static std::string shared_name();
+  // The name that this user's processes in this network namespace and fabric share.
+  static std::string shared_name(std::string_view fabric);
 
   // With an empty name the registry is private to this object.
-  explicit Registry(std::string name);
-  Registry(const Registry&) = delete;
-  ~Registry() { leave(); }
+  explicit Registry(std::string name) : file_{std::move(name)} {}
 
   // Blocks go round in a cycle, so a number is not reused soon.
-  std::shared_ptr<const Block> lease(Endpoint owner);
-  // Who last had the block of `qpn`. That endpoint may be gone.
-  Endpoint find(wire::Qpn qpn) const;
+  std::shared_ptr<const Block> lease(Endpoint owner) {
+    return std::make_shared<const Block>(*this, owner);
+  }
+  // Who last had the block of a QP number or communication ID. That endpoint may be gone.
+  Endpoint find(auto number) const { return owner_of(Block::index_of(number)); }
+  // Who has it now. This takes one more system call.
+  Endpoint find_live(auto number) const {
+    return is_leased(Block::index_of(number)) ? find(number) : Endpoint::none;
+  }
 
   Hold join(const wire::Gid& group, Endpoint member);
   // Some of them may be gone.
@@ -57,19 +63,19 @@ class Registry {
   Hold mark(std::uint64_t name);
   bool is_marked_by_another(std::uint64_t name) const;
 
-  // Removes the file, if no other process uses it.
-  void leave();
+  PortTable& ports() { return ports_; }
+  NoticeBoard& board() { return board_; }
+  std::uint64_t secret() const { return file_.secret(); }
+  void leave() { file_.leave(); }
 
  private:
-  bool try_join();
-  void write_header() const;
-  bool try_lease(std::uint32_t index);
-  void release(std::uint32_t index);
+  std::uint32_t lease_next_block();
+  bool is_leased(std::uint32_t block) const;
+  Endpoint owner_of(std::uint32_t block) const;
 
-  const std::string name_;
-  os::Fd file_;
-  std::mutex mutex_;
-  std::set<std::uint32_t> leased_;  // File locks do not keep us out of our own blocks.
+  RegistryFile file_;
+  NoticeBoard board_{file_};
+  PortTable ports_{file_, board_};
 };
 
 }  // namespace verbena::shm

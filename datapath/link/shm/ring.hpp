@@ -20,8 +20,10 @@ namespace verbena::shm {
 inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t ring_capacity = std::size_t{1} << 20;
 
-// A datagram is followed by its GRH.
-inline constexpr std::size_t max_record_size = wire::max_packet_size + sizeof(wire::Grh);
+// A datagram is followed by its GRH. So is a relayed packet, which has a mark in front too.
+inline constexpr std::size_t relay_mark_size = 4;
+inline constexpr std::size_t max_record_size =
+    relay_mark_size + wire::max_packet_size + sizeof(wire::Grh);
 
 struct RingControl {
   // Two lines apart, because processors fetch lines in pairs.

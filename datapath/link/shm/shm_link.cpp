@@ -13,21 +13,32 @@ namespace {
 
 constexpr std::size_t receive_burst = 32;
 
+// A relayed packet follows this word, which starts with an opcode that does not exist.
+constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
+// There is no connection whose end would close a relay's ring.
+constexpr Duration relay_lifetime = 10s;
+
+Arrival arrival_of(Bytes record, std::uint32_t ring) {
+  const std::byte opcode = record[0];
+  const std::size_t start = opcode == relay_mark[0] ? relay_mark.size() : 0;
+  if (start == 0 && service_of(static_cast<wire::Opcode>(opcode)) != wire::Service::ud)
+    return {record};
+
+  wire::Grh grh;  // NOLINT(*-member-init): set before it is read.
+  if (record.size() < start + grh.size()) return {};
+  std::ranges::copy(record.last(grh.size()), grh.begin());
+  const auto route = wire::parse_grh(grh);
+  if (!route) return {};
+  return {record.first(record.size() - grh.size()).subspan(start), *route,
+          start == 0 ? Arrival::Kind::direct : Arrival::Kind::relayed, ring};
+}
+
+}  // namespace
+
 Endpoint random_endpoint() {
   std::random_device random;
   return Endpoint{std::uniform_int_distribution<std::uint64_t>{1}(random)};
 }
-
-Arrival arrival_of(Bytes record) {
-  wire::Grh grh;  // NOLINT(*-member-init): set before it is read.
-  if (service_of(static_cast<wire::Opcode>(record[0])) != wire::Service::ud) return {record};
-  if (record.size() < grh.size()) return {};
-  std::ranges::copy(record.last(grh.size()), grh.begin());
-  const auto route = wire::parse_grh(grh);
-  return route ? Arrival{record.first(record.size() - grh.size()), *route} : Arrival{};
-}
-
-}  // namespace
 
 class ShmLink::ShmPath final : public wire::Path {
  public:
@@ -53,9 +64,9 @@ class ShmLink::ShmPath final : public wire::Path {
   std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
 };
 
-ShmLink::ShmLink(Registry& registry)
+ShmLink::ShmLink(Registry& registry, Endpoint endpoint)
     : registry_{registry},
-      endpoint_{random_endpoint()},
+      endpoint_{endpoint},
       listener_{listen_at(endpoint_)},
       epoll_{epoll_create1(EPOLL_CLOEXEC), "create an epoll set"} {
   // Edge-triggered, so that running out of descriptors does not make the thread spin.
@@ -63,7 +74,7 @@ ShmLink::ShmLink(Registry& registry)
   arrivals_.reserve(receive_burst);
 }
 
-void ShmLink::serve_peers() {
+std::vector<std::uint32_t> ShmLink::serve_peers() {
   std::array<epoll_event, 32> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
@@ -72,11 +83,13 @@ void ShmLink::serve_peers() {
       continue;
     }
     while (os::Fd peer = accept_peer(listener_)) {
-      Inbound& added = *inbound_.emplace_back(std::make_unique<Inbound>(std::move(peer)));
+      Inbound& added =
+          *inbound_.emplace_back(std::make_unique<Inbound>(std::move(peer), ++last_serial_));
       watch(added.socket(), EPOLLIN, &added);
     }
   }
-  if (arrivals_.empty()) drop_finished();  // Otherwise packets in some ring are still in use.
+  if (!arrivals_.empty()) return {};  // Packets in some ring are still in use.
+  return drop_finished();
 }
 
 std::unique_ptr<wire::Path> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
@@ -85,6 +98,22 @@ std::unique_ptr<wire::Path> ShmLink::open_path(const wire::Route& /*route*/, wir
 
 std::unique_ptr<wire::Path> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer) {
   return std::make_unique<ShmPath>(*this, ring_to(peer), grh_of(route, 0));
+}
+
+void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
+  if (now >= renew_relays_at_) {
+    previous_relays_ = std::exchange(relays_, {});
+    renew_relays_at_ = now + relay_lifetime;
+  }
+  std::shared_ptr<Outbound>& ring = relays_[owner];
+  if (!ring) ring = ring_to(owner);
+  wire::Buffer buffer{.size =
+                          static_cast<std::uint32_t>(relay_mark.size() + arrival.packet.size())};
+  if (ShmPath{*this, ring, grh_of(arrival.route, 0)}.lend({&buffer, 1}) == 0) {
+    ++counters().send_err;
+    return;
+  }
+  std::ranges::copy(arrival.packet, std::ranges::copy(relay_mark, buffer.data).out);
 }
 
 std::shared_ptr<Outbound> ShmLink::ring_to(Endpoint endpoint) {
@@ -101,11 +130,12 @@ std::span<const Arrival> ShmLink::receive() {
   // Goes on from where the last burst ended, so that one busy peer cannot starve the rest.
   for (std::size_t left = inbound_.size(); left > 0 && arrivals_.size() < receive_burst; --left) {
     if (++next_inbound_ >= inbound_.size()) next_inbound_ = 0;
-    RingReader* ring = inbound_[next_inbound_]->ring();
+    Inbound& inbound = *inbound_[next_inbound_];
+    RingReader* ring = inbound.ring();
     while (ring && arrivals_.size() < receive_burst) {
       const Bytes packet = ring->next();
       if (packet.empty()) break;
-      arrivals_.push_back(arrival_of(packet));
+      arrivals_.push_back(arrival_of(packet, inbound.serial()));
     }
   }
   if (!arrivals_.empty()) after_reading_at(endpoint_);
@@ -135,14 +165,17 @@ void ShmLink::watch(const os::Fd& socket, std::uint32_t events, Inbound* inbound
   os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a Unix socket");
 }
 
-void ShmLink::drop_finished() {
+std::vector<std::uint32_t> ShmLink::drop_finished() {
+  std::vector<std::uint32_t> dropped;
   std::erase_if(inbound_, [&](const auto& inbound) {
     if (!inbound->is_finished()) return false;
     if (inbound->ring() && inbound->ring()->is_broken()) ++counters().malformed_pkts;
     // Closing would not be enough, if a forked child has a copy of the descriptor.
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, inbound->socket().get(), nullptr);
+    dropped.push_back(inbound->serial());
     return true;
   });
+  return dropped;
 }
 
 }  // namespace verbena::shm

@@ -18,18 +18,21 @@ namespace verbena::shm {
 // sides poll it makes no system call.
 class ShmLink final : public Link {
  public:
-  explicit ShmLink(Registry& registry);
+  ShmLink(Registry& registry, Endpoint endpoint);
 
   Endpoint endpoint() const { return endpoint_; }
 
   // Readable when a peer connects, rings or leaves. `serve_peers` must be called then.
   int control_fd() const { return epoll_.get(); }
-  void serve_peers();
+  // Returns the serial numbers of the rings that have been closed, and read to their end.
+  std::vector<std::uint32_t> serve_peers();
 
   std::string_view name() const override { return "shm"; }
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
   // Its packets take their route along, as the receiver has to show it.
   std::unique_ptr<wire::Path> open_datagram_path(const wire::Route& route, Endpoint peer);
+  // Passes a packet from the network on to the process that it is for. It may be lost.
+  void relay(const Arrival& arrival, Endpoint owner, Time now);
   Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
   std::span<const Arrival> receive() override;
   void release() override;
@@ -41,7 +44,7 @@ class ShmLink final : public Link {
 
   std::shared_ptr<Outbound> ring_to(Endpoint endpoint);
   void watch(const os::Fd& socket, std::uint32_t events, Inbound* inbound) const;
-  void drop_finished();
+  std::vector<std::uint32_t> drop_finished();
 
   Registry& registry_;
   const Endpoint endpoint_;
@@ -50,7 +53,10 @@ class ShmLink final : public Link {
   std::map<Endpoint, std::weak_ptr<Outbound>> outbound_;
   // Those with packets that the peer is not yet known to have read.
   boost::intrusive::list<Outbound, boost::intrusive::constant_time_size<false>> unread_;
+  std::map<Endpoint, std::shared_ptr<Outbound>> relays_, previous_relays_;
+  Time renew_relays_at_{};
   std::vector<std::unique_ptr<Inbound>> inbound_;
+  std::uint32_t last_serial_ = 0;
   std::size_t next_inbound_ = 0;
   std::vector<Arrival> arrivals_;
 };

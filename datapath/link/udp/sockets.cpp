@@ -4,7 +4,6 @@
 #include <netinet/udp.h>
 
 #include "base/error.hpp"
-#include "link/udp/socket_address.hpp"
 #include "wire/frame.hpp"
 
 namespace verbena::udp {
@@ -17,12 +16,24 @@ void set_option(const os::Fd& socket, int level, int name, int value) {
   os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
 }
 
+os::Fd plain_socket(bool ipv4) {
+  return {socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+          "create a UDP socket"};
+}
+
+bool bind_to_interface(const os::Fd& socket, const std::string& interface) {
+  return setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
+                    static_cast<socklen_t>(interface.size())) == 0;
+}
+
+bool bind_to_any_port(const os::Fd& socket, const wire::Gid& address) {
+  return bind(socket.get(), SocketAddress{address, 0}.get(), SocketAddress::size()) == 0;
+}
+
 os::Fd create_socket(const std::string& interface, bool ipv4) {
-  os::Fd fd{socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-            "create a UDP socket"};
-  os::check(setsockopt(fd.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
-                       static_cast<socklen_t>(interface.size())),
-            fmt::format("bind a socket to interface {:?}", interface));
+  os::Fd fd = plain_socket(ipv4);
+  if (!bind_to_interface(fd, interface))
+    os::fail(fmt::format("bind a socket to interface {:?}", interface));
   set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
   set_option(fd, SOL_SOCKET, SO_SNDBUF, wanted_buffer_size);
   set_option(fd, SOL_UDP, UDP_GRO, 1);
@@ -50,7 +61,7 @@ void bind_to(const os::Fd& socket, const wire::Gid& gid) {
   if (bind(socket.get(), address.get(), SocketAddress::size()) == 0) return;
   if (errno != EADDRINUSE) os::fail("bind UDP port 4791 of " + gid.to_string());
   throw Error{EADDRINUSE,
-              "UDP port 4791 of {} is held by another process or by the kernel's rdma_rxe; stop "
+              "UDP port 4791 of {} is held by another program or by the kernel's rdma_rxe; stop "
               "that, or use another address",
               gid.to_string()};
 }
@@ -59,8 +70,25 @@ void bind_to(const os::Fd& socket, const wire::Gid& gid) {
 
 os::Fd open_socket(const std::string& interface, const wire::Gid& address) {
   os::Fd fd = create_socket(interface, address.is_ipv4());
+  set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   bind_to(fd, address);
   return fd;
+}
+
+os::Fd open_gsi_socket(const std::string& interface, const wire::Gid& address) {
+  os::Fd fd = create_socket(interface, address.is_ipv4());
+  if (address.is_ipv4())
+    set_option(fd, SOL_IP, IP_RECVERR, 1);
+  else
+    set_option(fd, SOL_IPV6, IPV6_RECVERR, 1);
+  if (!bind_to_any_port(fd, address)) os::fail("bind a UDP port of " + address.to_string());
+  return fd;
+}
+
+os::Fd open_prober(const std::string& interface, const wire::Gid& address) {
+  os::Fd fd = plain_socket(address.is_ipv4());
+  return bind_to_interface(fd, interface) && bind_to_any_port(fd, address) ? std::move(fd)
+                                                                           : os::Fd{};
 }
 
 os::Fd open_group_socket(const std::string& interface, const wire::Gid& group) {
@@ -74,6 +102,23 @@ os::Fd open_group_socket(const std::string& interface, const wire::Gid& group) {
                        sizeof request),
             "join the multicast group " + group.to_string());
   return fd;
+}
+
+SocketAddress name_of_socket(int socket) {
+  SocketAddress name;
+  socklen_t size = SocketAddress::size();
+  os::check(getsockname(socket, name.get(), &size), "read a socket's address");
+  return name;
+}
+
+// Connecting a UDP socket sends nothing. Bound to an interface, it would take any address for a
+// neighbour, so that is done only where the address needs a scope.
+std::optional<wire::Gid> routed_source(const std::string& interface, const wire::Gid& destination) {
+  const os::Fd fd = plain_socket(destination.is_ipv4());
+  if (destination.is_link_local() && !bind_to_interface(fd, interface)) return std::nullopt;
+  SocketAddress to{destination, wire::roce_port};
+  if (connect(fd.get(), to.get(), SocketAddress::size()) != 0) return std::nullopt;
+  return name_of_socket(fd.get()).gid();
 }
 
 }  // namespace verbena::udp

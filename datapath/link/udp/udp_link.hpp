@@ -1,10 +1,13 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "link/link.hpp"
+#include "link/udp/gsi_socket.hpp"
+#include "link/udp/seat.hpp"
 #include "link/udp/udp_receiver.hpp"
 #include "link/udp/udp_sender.hpp"
 #include "os/fd.hpp"
@@ -15,24 +18,30 @@ namespace verbena::udp {
 // a listener first needs it, so a process that only connects within this host never takes it.
 class UdpLink final : public Link {
  public:
-  explicit UdpLink(std::string interface) : interface_{std::move(interface)} {}
+  // `endpoint` is that of the lane which this link serves.
+  UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint endpoint)
+      : interface_{std::move(interface)}, registry_{registry}, endpoint_{endpoint} {}
 
   std::string_view name() const override { return "udp"; }
+  std::optional<wire::Gid> source_for(const wire::Gid& destination) const override;
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
   void listen(const wire::Gid& address) override { socket_at(address); }
   Hold join(const wire::Gid& group) override;
+  void on_new_claim() override;
+  void on_misdelivery() override;
   std::span<const Arrival> receive() override;
   bool flush(Time now) override;
   bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
 
  private:
   struct Socket {
-    Socket(const std::string& interface, const wire::Gid& source, LinkCounters& counters);
+    Socket(UdpLink& link, const wire::Gid& source);
 
     wire::Gid address;
-    os::Fd fd;
+    Seat seat;
     UdpSender sender;
     UdpReceiver receiver;
+    std::optional<GsiSocket> gsi;
   };
 
   struct GroupSocket {
@@ -43,11 +52,16 @@ class UdpLink final : public Link {
   };
 
   Socket& socket_at(const wire::Gid& address);
+  void do_chores();
 
   const std::string interface_;
+  shm::Registry& registry_;
+  const shm::Endpoint endpoint_;
   std::list<Socket> sockets_;
   std::list<GroupSocket> groups_;
   std::vector<Arrival> arrivals_;
+  Time next_chores_{};
+  bool has_chores_ = false;
 };
 
 }  // namespace verbena::udp

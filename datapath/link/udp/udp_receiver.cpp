@@ -34,10 +34,11 @@ std::size_t read_options(mmsghdr& message, wire::Route& route) {
 
 }  // namespace
 
-UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters)
+UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat)
     : socket_{socket},
       address_{address},
       counters_{counters},
+      seat_{seat},
       memory_{std::make_unique_for_overwrite<std::byte[]>(batches_per_call * slot_size)} {
   for (std::size_t index = 0; index < batches_per_call; ++index) reset(index);
 }
@@ -72,7 +73,7 @@ void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
     const Bytes datagram = rest.first(std::min(rest.size(), segment_size));
     rest = rest.subspan(datagram.size());
     if (!wire::can_hold_packet(datagram))
-      ++counters_.malformed_pkts;
+      counters_.malformed_pkts += seat_ && seat_->take_probe(datagram) ? 0 : 1;
     else if (!icrc_matches_some_id(envelope, datagram))
       ++counters_.icrc_err;
     else

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "link/link.hpp"
+#include "link/udp/seat.hpp"
 #include "link/udp/socket_address.hpp"
 
 namespace verbena::udp {
@@ -14,7 +15,8 @@ namespace verbena::udp {
 // Takes batches from a socket (UDP_GRO), cuts them into packets, and checks each one's ICRC.
 class UdpReceiver {
  public:
-  UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters);
+  // Probes go to `seat`, if there is one.
+  UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat = nullptr);
   UdpReceiver(const UdpReceiver&) = delete;
 
   // Appends to `arrivals`. They stay valid until the next call.
@@ -35,6 +37,7 @@ class UdpReceiver {
   const int socket_;
   const wire::Gid address_;
   LinkCounters& counters_;
+  Seat* const seat_;
   std::unique_ptr<std::byte[]> memory_;
   std::array<Slot, batches_per_call> slots_;
   std::array<mmsghdr, batches_per_call> messages_{};

@@ -29,19 +29,22 @@ void add_option(msghdr& message, int level, int type, T value) {
 
 }  // namespace
 
-bool UdpSender::Batch::can_take(const wire::Route& to, std::size_t size,
+bool UdpSender::Batch::can_take(const Target& to, std::size_t size,
                                 std::size_t max_segments) const {
   return size <= segment_size && bytes.size() == segments * segment_size &&
-         segments < max_segments && bytes.size() + size <= max_batch_size && route == to;
+         segments < max_segments && bytes.size() + size <= max_batch_size && target == to;
 }
 
 UdpSender::UdpSender(int socket, LinkCounters& counters)
-    : socket_{socket}, counters_{counters}, staging_(staging_size) {
+    : socket_{socket},
+      source_port_{name_of_socket(socket).port()},
+      counters_{counters},
+      staging_(staging_size) {
   batches_.reserve(max_batches);
   messages_.reserve(max_batches);
 }
 
-std::size_t UdpSender::lend(const wire::Route& route, std::span<wire::Buffer> buffers) {
+std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffers) {
   // Only here, since nothing can be sent that the caller has yet to fill.
   std::size_t wanted = 0;
   for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
@@ -53,8 +56,8 @@ std::size_t UdpSender::lend(const wire::Route& route, std::span<wire::Buffer> bu
     const std::size_t size = buffer.size + wire::icrc_size;
     buffer.data = &staging_[staged_];
     staged_ += size;
-    if (batches_.empty() || !batches_.back().can_take(route, size, max_segments_))
-      batches_.push_back({.route = route, .bytes = {buffer.data, 0UL}, .segment_size = size});
+    if (batches_.empty() || !batches_.back().can_take(target, size, max_segments_))
+      batches_.push_back({.target = target, .bytes = {buffer.data, 0UL}, .segment_size = size});
     Batch& batch = batches_.back();
     batch.bytes = {batch.bytes.data(), batch.bytes.size() + size};
     ++batch.segments;
@@ -69,6 +72,7 @@ bool UdpSender::flush() {
     const int count =
         sendmmsg(socket_, &messages_[sent_], static_cast<unsigned>(messages_.size() - sent_), 0);
     if (count < 0 && errno == EAGAIN) return false;
+    if (count < 0 && errno == ECONNREFUSED) continue;  // That is news of an earlier packet.
     if (count < 0) on_error(batches_[sent_++]);
     for (int done = 0; done < count; ++done) {
       const Batch& batch = batches_[sent_++];
@@ -82,17 +86,18 @@ bool UdpSender::flush() {
   return true;
 }
 
-mmsghdr UdpSender::seal(Batch& batch) {
+mmsghdr UdpSender::seal(Batch& batch) const {
+  const wire::Route& route = batch.target.route;
   // The ICRC covers the IPv4 ID. An unconnected socket that never fragments gives the segments of
   // a batch the IDs 0, 1, 2 and so on.
-  wire::Envelope envelope{.route = batch.route, .source_port = wire::roce_port};
+  wire::Envelope envelope{.route = route, .source_port = source_port_};
   for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
     const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
     write_icrc(envelope, datagram);
     rest = rest.subspan(datagram.size());
   }
 
-  batch.address = {batch.route.destination, wire::roce_port};
+  batch.address = {route.destination, wire::roce_port};
   batch.data = {batch.bytes.data(), batch.bytes.size()};
   msghdr message{.msg_name = batch.address.get(),
                  .msg_namelen = SocketAddress::size(),
@@ -101,7 +106,7 @@ mmsghdr UdpSender::seal(Batch& batch) {
                  .msg_control = batch.control.data()};
   if (batch.segments > 1)
     add_option(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(batch.segment_size));
-  if (const wire::Route& route = batch.route; route.source.is_ipv4()) {
+  if (route.source.is_ipv4()) {
     add_option<int>(message, SOL_IP, IP_TOS, route.traffic_class);
     add_option<int>(message, SOL_IP, IP_TTL, route.hop_limit);
   } else {

@@ -17,18 +17,26 @@ namespace verbena::udp {
 // form a batch, which crosses the network stack once and is cut up at its far end (UDP_SEGMENT).
 class UdpSender {
  public:
+  // The peer's kernel gives a whole batch to one process, so its packets are all for one block.
+  struct Target {
+    friend bool operator==(const Target&, const Target&) = default;
+
+    wire::Route route;
+    std::uint32_t block = 0;
+  };
+
   UdpSender(int socket, LinkCounters& counters);
 
-  std::size_t lend(const wire::Route& route, std::span<wire::Buffer> buffers);
+  std::size_t lend(const Target& target, std::span<wire::Buffer> buffers);
   // False if the socket is full, and some batches are kept for another try.
   bool flush();
 
  private:
   // Datagrams of one size, back to back. Only the last may be shorter.
   struct Batch {
-    bool can_take(const wire::Route& to, std::size_t size, std::size_t max_segments) const;
+    bool can_take(const Target& to, std::size_t size, std::size_t max_segments) const;
 
-    wire::Route route;
+    Target target;
     MutableBytes bytes;
     std::size_t segment_size = 0;
     std::size_t segments = 0;
@@ -38,10 +46,11 @@ class UdpSender {
     alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(int))> control{};
   };
 
-  static mmsghdr seal(Batch& batch);
+  mmsghdr seal(Batch& batch) const;
   void on_error(const Batch& batch);
 
   const int socket_;
+  const std::uint16_t source_port_;
   LinkCounters& counters_;
   std::vector<std::byte> staging_;
   std::size_t staged_ = 0;

@@ -180,7 +180,10 @@ bool Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
                     build(packet, size, bytes.data()).begin());
   wire::Packet parsed;
   if (!parse(bytes, parsed)) throw std::logic_error{"the test made a malformed packet"};
-  return scheduler_.deliver(parsed, origin, may_wait);
+  const Delivery delivery = scheduler_.deliver(parsed, origin, may_wait);
+  if (delivery == Delivery::no_such_qp)
+    ++scheduler_.world().counters.stray_pkts;  // As a lane does.
+  return delivery != Delivery::declined;
 }
 
 void Node::advance(Duration time) {

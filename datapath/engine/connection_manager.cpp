@@ -1,0 +1,69 @@
+#include "engine/connection_manager.hpp"
+
+#include "os/log.hpp"
+
+namespace verbena {
+
+void ConnectionManager::unlock() {
+  if (const Time due = deadline(); due < next_run_) {
+    next_run_ = due;
+    inbox_.wake();
+  }
+  mutex_.unlock();
+}
+
+// Sockets come first, so that a listener that cannot be reached is refused.
+Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& listener) {
+  const auto port = port_.current();
+  Hold hold = agent_.listen(binding.service(), listener);
+  lane_.with_links([&](shm::ShmLink& shm, Link* network) {
+    bool is_public = false;
+    for (const Port::GidEntry& entry : port->gids()) {
+      if (!network || entry.is_empty() || !binding.covers(entry.gid)) continue;
+      network->listen(entry.gid);
+      is_public = true;
+    }
+    binding.listen(shm.endpoint(), is_public);
+    if (is_public) network->on_new_claim();
+  });
+  return hold;
+}
+
+Time ConnectionManager::run() {
+  std::scoped_lock lock{mutex_};
+  const Time now = os::now();
+  for (const GsiInbox::Mail& mail : inbox_.take()) {
+    try {
+      deliver(mail, now);
+    } catch (const Error& error) {
+      os::log(error.what());
+    }
+  }
+  gsi_.send_waiting();
+  agent_.run_timers(now);
+  return next_run_ = deadline();
+}
+
+void ConnectionManager::deliver(const GsiInbox::Mail& mail, Time now) {
+  const cm::Carrier carrier{mail.ring};
+  if (!mail.mad)
+    agent_.on_carrier_lost(carrier, now);
+  else if (mail.kind == Arrival::Kind::refused)
+    agent_.on_bounce(*mail.mad, cm::Bounce::nobody_listens, now);
+  else if (mail.kind == Arrival::Kind::undeliverable)
+    agent_.on_bounce(*mail.mad, cm::Bounce::host_unreachable, now);
+  else if (mail.route.destination.is_unicast() && mail.route.source.is_unicast())
+    agent_.receive(*mail.mad, {mail.route, carrier}, now);
+}
+
+Time ConnectionManager::deadline() const {
+  return std::min(agent_.next_deadline(), gsi_.has_waiting() ? os::now() + 1ms : never);
+}
+
+void ConnectionManager::on_exit() {
+  std::scoped_lock lock{*this};
+  agent_.take_leave(os::now());
+  gsi_.send_waiting();
+}
+
+}  // namespace verbena

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <mutex>
+
+#include "cm/agent.hpp"
+#include "engine/gsi.hpp"
+#include "engine/switchboard.hpp"
+
+namespace verbena {
+
+// Gives the CM's agent its lock, its clock and its links. The program's threads act on it while
+// they hold the lock, which is taken before the port's and the lanes'. The background thread brings
+// it messages and runs its timers, so connections make progress whatever the program does.
+class ConnectionManager {
+ public:
+  ConnectionManager(Lane& lane, shm::Registry& registry, PortMonitor& port, GsiInbox& inbox)
+      : lane_{lane}, registry_{registry}, port_{port}, inbox_{inbox}, gsi_{lane, registry, port} {}
+
+  void lock() { mutex_.lock(); }
+  void unlock();
+
+  // These need the lock.
+  cm::Agent& agent() { return agent_; }
+  shm::PortTable& ports() { return registry_.ports(); }
+  // Has the requests for a port brought to the listener, while the hold and the binding last.
+  Hold listen(shm::PortTable::Binding& binding, cm::Listener& listener);
+
+  // For the background thread, which must run it when this is readable, or at the time it returned.
+  int fd() const { return inbox_.fd(); }
+  Time run();
+
+  void on_exit();
+
+ private:
+  void deliver(const GsiInbox::Mail& mail, Time now);
+  Time deadline() const;
+
+  Lane& lane_;
+  shm::Registry& registry_;
+  PortMonitor& port_;
+  GsiInbox& inbox_;
+  std::mutex mutex_;
+  Gsi gsi_;
+  cm::Agent agent_{gsi_};
+  Time next_run_ = never;
+};
+
+}  // namespace verbena

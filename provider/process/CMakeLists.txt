@@ -1,0 +1,1 @@
+verbena_module(process SOURCES process.cpp USES verbena::shim verbena::engine)

@@ -1,0 +1,91 @@
+#include "process/process.hpp"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "base/error.hpp"
+
+namespace verbena::provider {
+namespace {
+
+constinit const shim::Services* the_shim = nullptr;
+constinit std::atomic<Process*> the_process{nullptr};
+constinit const Process* the_ancestor = nullptr;
+
+}  // namespace
+
+std::filesystem::path own_folder() {
+  Dl_info self{};
+  dladdr(&the_process, &self);
+  return std::filesystem::path{self.dli_fname}.parent_path();
+}
+
+void Process::attach(const shim::Hooks& hooks) {
+  const auto attach = reinterpret_cast<decltype(&shim::verbena_shim_attach)>(
+      dlsym(RTLD_DEFAULT, "verbena_shim_attach"));
+  if (!attach) throw Error{ENODEV, "the shim is not in LD_PRELOAD; start with `verbena run`"};
+  if (const int error = pthread_atfork(nullptr, nullptr, on_fork))
+    throw Error{error, "cannot register a fork handler"};
+  the_shim = attach(&hooks);
+}
+
+// A child keeps its parent's settings, whatever it has done to its environment.
+Process& Process::get() {
+  Process* process = the_process;
+  if (process) return *process;
+  std::unique_ptr<Process> made{new Process{
+      the_ancestor ? the_ancestor->config_ : Config::parse(Options::from_environment())}};
+  return the_process.compare_exchange_strong(process, made.get()) ? *made.release() : *process;
+}
+
+void Process::on_fork() {
+  ++generation_;
+  if (const Process* parent = the_process.exchange(nullptr)) the_ancestor = parent;
+  the_shim->on_fork();
+  os::Fd::close_all();
+}
+
+// A child that was made without fork's handlers runs this too, and must leave the engine alone.
+void Process::on_exit() {
+  Process* process = the_process;
+  if (!process || process->pid_ != getpid()) return;
+  std::scoped_lock lock{process->engine_mutex_};
+  if (const auto engine = process->engine_.lock()) engine->on_exit();
+}
+
+std::shared_ptr<Engine> Process::engine() {
+  std::scoped_lock lock{engine_mutex_};
+  std::shared_ptr<Engine> engine = engine_.lock();
+  if (!engine) engine_ = engine = std::make_shared<Engine>(config_, own_folder());
+  if (config_.dpdk) lasting_engine_ = engine;  // DPDK cannot start twice.
+  return engine;
+}
+
+Engine& Process::lasting_engine() {
+  std::shared_ptr<Engine> running = engine();
+  std::scoped_lock lock{engine_mutex_};
+  return *(lasting_engine_ = std::move(running));
+}
+
+Port Process::port() {
+  if (config_.dpdk) return {config_, {}};  // DPDK's drivers may ask while the engine is starting.
+  std::scoped_lock lock{engine_mutex_};
+  const auto engine = engine_.lock();
+  return engine ? *engine->port().current() : Port{config_, host_interfaces()};
+}
+
+void Process::claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descriptor) {
+  std::scoped_lock lock{descriptors_mutex_};
+  descriptors_[fd].swap(descriptor);
+  if (the_shim->claim(fd, role)) return;
+  descriptors_[fd].swap(descriptor);
+  throw Error{EMFILE, "descriptor {} is too high; close some files", fd};
+}
+
+void Process::on_close(int fd) {
+  decltype(descriptors_)::node_type closed;  // Destroyed without the lock.
+  std::scoped_lock lock{descriptors_mutex_};
+  closed = descriptors_.extract(fd);
+}
+
+}  // namespace verbena::provider

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "engine/engine.hpp"
+#include "process/descriptor.hpp"
+#include "shim/hooks.hpp"
+
+namespace verbena::provider {
+
+// All that verbena keeps in a process hangs from this one object.
+//
+// A forked child abandons it untouched, since the threads that held its locks are not there, and
+// makes another on first use. Whatever is older than the child tells so by its generation.
+class Process {
+ public:
+  // Called once, as the provider is loaded.
+  static void attach(const shim::Hooks& hooks);
+  // Made on first use, when it reads the settings. Never destroyed, as the program's threads may
+  // outlive any destructor.
+  static Process& get();
+  static void on_exit();
+  // How many forks lie between this process and the one that loaded us.
+  static unsigned generation() { return generation_; }
+
+  const Config& config() const { return config_; }
+  // Open contexts share one engine, which ends with the last of them.
+  std::shared_ptr<Engine> engine();
+  // The same, but it now stays until the process ends.
+  Engine& lasting_engine();
+  // Starts no engine.
+  Port port();
+
+  // Has the shim bring the calls on `fd` to `descriptor`, until the program closes it.
+  void claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descriptor);
+  // Throws a Refusal if `fd` is not of that kind.
+  template <class Kind = Descriptor>
+  std::shared_ptr<Kind> find(int fd) {
+    std::scoped_lock lock{descriptors_mutex_};
+    const auto found = descriptors_.find(fd);
+    auto kind =
+        found != descriptors_.end() ? std::dynamic_pointer_cast<Kind>(found->second) : nullptr;
+    require(kind != nullptr, "no such descriptor", EBADF);
+    return kind;
+  }
+  void on_close(int fd);
+
+  // For the few steps that bring a parent's object over to the child.
+  std::recursive_mutex& inheritance_mutex() { return inheritance_mutex_; }
+
+ private:
+  explicit Process(Config config) : config_{std::move(config)} {}
+  static void on_fork();
+
+  // Only a child changes it, before it has a second thread.
+  static inline unsigned generation_ = 0;
+
+  const Config config_;
+  const pid_t pid_ = getpid();
+
+  std::mutex engine_mutex_;
+  std::weak_ptr<Engine> engine_;
+  std::shared_ptr<Engine> lasting_engine_;
+
+  std::mutex descriptors_mutex_;
+  std::map<int, std::shared_ptr<Descriptor>> descriptors_;
+  std::recursive_mutex inheritance_mutex_;
+};
+
+// The folder of the provider's library.
+std::filesystem::path own_folder();
+
+}  // namespace verbena::provider

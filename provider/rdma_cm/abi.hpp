@@ -1,0 +1,32 @@
+#pragma once
+
+// The commands that librdmacm writes to the kernel. That header wants these two first.
+#include <netinet/in.h>
+#include <sys/socket.h>
+// clang-format off
+#include <rdma/rdma_user_cm.h>
+// clang-format on
+
+#include <cstdint>
+
+namespace verbena::provider::rdma_cm {
+
+// As enum rdma_cm_event_type, whose header cannot be included beside the kernel's.
+enum class EventType : std::uint32_t {
+  addr_resolved = 0,
+  addr_error = 1,
+  route_resolved = 2,
+  connect_request = 4,
+  connect_response = 5,
+  unreachable = 7,
+  rejected = 8,
+  established = 9,
+  disconnected = 10,
+  multicast_join = 12,
+  timewait_exit = 15,
+};
+
+// Of every UD QP that the CM sets up.
+inline constexpr std::uint32_t udp_qkey = 0x01234567;
+
+}  // namespace verbena::provider::rdma_cm

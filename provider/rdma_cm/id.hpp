@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "engine/engine.hpp"
+#include "rdma_cm/event_queue.hpp"
+#include "rdma_cm/parameters.hpp"
+
+namespace verbena::provider::rdma_cm {
+
+// What stands behind an rdma_cm_id. It is to the CM what a socket is to TCP: it has an address and
+// a port, and either listens or has one peer. The connection manager's lock covers it, and each
+// command throws a Refusal in a state that does not allow it.
+class Id final : cm::Client, cm::Listener {
+ public:
+  Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service transport,
+     std::uint64_t uid);
+  Id(const Id&) = delete;
+  ~Id() override;
+
+  std::uint32_t handle() const { return handle_; }
+  // librdmacm's name for it. A listener's new ID has none until it is accepted.
+  std::uint64_t uid() const { return uid_; }
+
+  void set_option(int name, Bytes value);
+  void bind(Name name);
+  void listen(std::uint32_t backlog);
+  void resolve_address(const std::optional<Name>& source, Name destination);
+  void resolve_route();
+  rdma_ucm_query_route_resp query_route() const;
+  ib_uverbs_qp_attr qp_attributes(ibv_qp_state state) const;
+
+  void connect(const rdma_ucm_conn_param& parameters);
+  // On the active side, which gives no valid parameters, it confirms the peer's reply.
+  void accept(const rdma_ucm_conn_param& parameters, std::uint64_t uid);
+  void reject(const rdma_ucm_reject& command);
+  void notify(std::uint32_t event);
+  void disconnect();
+
+  // Returns the join's handle.
+  std::uint32_t join(const wire::Gid& group, std::uint64_t uid);
+  bool has_joined(std::uint32_t group) const { return group_events_.contains(group); }
+  // Says how many events the program must have acknowledged before it forgets the join.
+  std::uint32_t leave(std::uint32_t group);
+
+  void on_delivery(const Event& event);
+  std::uint32_t events_delivered() const { return events_delivered_; }
+  // Its waiting events go with it.
+  void move_to(EventQueue& events);
+
+ private:
+  enum class State : std::uint8_t { idle, bound, listening, has_address, has_route, has_peer };
+
+  void on_event(const cm::Event& event) override;
+  bool covers(const wire::Gid& address) const override { return binding_->covers(address); }
+  bool is_backlogged() const override { return requests_waiting_ >= backlog_; }
+  wire::Service transport() const override { return transport_; }
+  cm::Client& on_request(cm::Exchange& exchange, const wire::Mad& request) override;
+
+  Event translate(const wire::Mad::Body& message);
+  bool is_datagram() const { return transport_ == wire::Service::ud; }
+  bool has_device() const { return state_ != State::idle && !local_.address.is_wildcard(); }
+  std::shared_ptr<const Port> port() const { return engine_.port().current(); }
+  template <class Kind, class Step>
+  void act(Step step);
+
+  Engine& engine_;
+  EventQueue* events_;
+  const std::uint32_t handle_;
+  const wire::PortSpace space_;
+  const wire::Service transport_;
+  const wire::Psn starting_psn_;
+  std::uint64_t uid_;
+  State state_ = State::idle;
+
+  bool reuses_address_ = false;
+  bool is_one_family_ = false;
+  std::optional<std::uint8_t> traffic_class_;
+  std::optional<wire::TimeCode> ack_timeout_;
+
+  Name local_;
+  std::optional<Name> remote_;
+  wire::Route route_;
+  std::optional<shm::PortTable::Binding> binding_;
+  Hold listening_;
+  std::uint32_t backlog_ = 0;
+  std::uint32_t requests_waiting_ = 0;
+  cm::Exchange* exchange_ = nullptr;
+
+  std::uint32_t events_delivered_ = 0;
+  std::map<std::uint32_t, std::uint32_t> group_events_;  // Delivered, for each join.
+};
+
+}  // namespace verbena::provider::rdma_cm

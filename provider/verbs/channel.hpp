@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/event_queue.hpp"
+#include "process/descriptor.hpp"
+
+namespace verbena::provider {
+
+// The program's descriptor for a queue of completion events or async events.
+class Channel final : public Descriptor {
+ public:
+  enum class Kind : std::uint8_t { completion, async };
+
+  static os::Fd open(std::shared_ptr<EventQueue> queue, Kind kind);
+
+  Channel(std::shared_ptr<EventQueue> queue, Kind kind) : queue_{std::move(queue)}, kind_{kind} {}
+
+  const std::shared_ptr<EventQueue>& queue() const { return queue_; }
+  std::size_t read(MutableBytes event) override;
+
+ private:
+  const std::shared_ptr<EventQueue> queue_;
+  const Kind kind_;
+};
+
+// The only command that libibverbs sends to the device by itself is the one for a completion
+// channel.
+std::size_t run_device_command(Bytes command);
+
+}  // namespace verbena::provider
