@@ -2,19 +2,41 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
+pkg_check_modules(rdmacm REQUIRED IMPORTED_TARGET librdmacm)
 
 # GoogleTest's headers take longer to compile than most test files.
 set(CMAKE_UNITY_BUILD ON)
 
-add_library(test_support STATIC support/verbs.cpp)
+add_library(test_support STATIC support/cm.cpp support/verbs.cpp)
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs)
+target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgConfig::rdmacm)
 
-foreach(program bytecheck datagram_echo port_report)
+# The system tests take a copy of this folder.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+foreach(program bytecheck cm_peer datagram_echo port_report)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
-  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endforeach()
+
+# As a user's program would be: instrumented, beside our libraries that are not.
+if(NOT VERBENA_SANITIZE)
+  foreach(sanitizer address thread)
+    set(program threads_with_${sanitizer}_sanitizer)
+    add_executable(${program} programs/threads.cpp)
+    target_link_libraries(${program} PRIVATE test_support)
+    target_compile_options(${program} PRIVATE -fsanitize=${sanitizer} -O0)
+    target_link_options(${program} PRIVATE -fsanitize=${sanitizer})
+  endforeach()
+endif()
+
+# Open MPI is large, so only `./dev test` and `./dev lint` install it.
+pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
+if(mpi_FOUND)
+  add_executable(mpi_check programs/mpi_check.cpp)
+  target_link_libraries(mpi_check PRIVATE PkgConfig::mpi fmt::fmt)
+  target_compile_definitions(mpi_check PRIVATE OMPI_SKIP_MPICXX)
+endif()
 
 # verbena_tests(FOLDER [LIBRARY...]) makes one program of all the tests below FOLDER.
 function(verbena_tests folder)
@@ -25,12 +47,13 @@ function(verbena_tests folder)
 endfunction()
 
 verbena_tests(unit verbena::abi verbena::engine PkgConfig::pcap)
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 
 verbena_tests(verbs rapidcheck)
 add_dependencies(verbs_tests product)
-set_target_properties(verbs_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
+set_target_properties(verbs_tests PROPERTIES
                       CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/verbena;run;--")
 
 # tests/system runs the AtTheLimit tests.

@@ -10,11 +10,14 @@ namespace verbena::provider {
 // No exception crosses into the C library. Each entry point that can throw runs inside one of
 // these, named for how its caller expects to hear of a failure.
 
-// Returns 0, or the error, which is in errno too.
+// Returns 0, or the error, which is in errno too. Success leaves errno alone, since librdmacm
+// cleans up with verbs after a failure, and then reports the errno that it had.
 template <class Body>
 int or_errno(Body body) {
   try {
+    const int before = errno;
     body();
+    errno = before;
     return 0;
   } catch (const Refusal& refusal) {
     return errno = refusal.code();

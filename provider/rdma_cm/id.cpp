@@ -54,6 +54,13 @@ void Id::act(Step step) {
   engine_.cm().agent().act(*exchange, [&] { step(*exchange, os::now()); });
 }
 
+// As in Linux, binding to loopback chooses no device. libfabric would take it for the host's
+// address.
+bool Id::has_device() const {
+  return state_ >= State::has_address ||
+         !(local_.address.is_wildcard() || local_.address.is_loopback());
+}
+
 void Id::set_option(int name, Bytes value) {
   if (name == RDMA_OPTION_ID_TOS) {
     traffic_class_ = option_value<std::uint8_t>(value);

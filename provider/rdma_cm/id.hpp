@@ -61,7 +61,7 @@ class Id final : cm::Client, cm::Listener {
 
   Event translate(const wire::Mad::Body& message);
   bool is_datagram() const { return transport_ == wire::Service::ud; }
-  bool has_device() const { return state_ != State::idle && !local_.address.is_wildcard(); }
+  bool has_device() const;
   std::shared_ptr<const Port> port() const { return engine_.port().current(); }
   template <class Kind, class Step>
   void act(Step step);

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from testbed.links import PAIRS
+from testbed.links import PAIRS, SITES
 from testbed.sandbox import MissingPrivilege, Sandbox
 
 
@@ -30,3 +30,9 @@ def sandbox(request):
 def pair(request, sandbox):
     """A server and a client, on each link in turn."""
     return PAIRS[request.param](sandbox)
+
+
+@pytest.fixture(params=SITES)
+def site(request, sandbox):
+    """A server and a client in namespaces: first in one, and then in two."""
+    return SITES[request.param](sandbox)

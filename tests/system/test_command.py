@@ -79,6 +79,10 @@ def eal(arguments):
     (eal(""), "no port came up"),
     (["--limits", "max_pq=1"], 'no limit is named "max_pq"'),
     (["--limits", "max_sge=31"], "max_sge takes a whole number from 1 to 30"),
+    (["--devices", "0"], "give a whole number from 1 to 16"),
+    (["--devices", "17"], "give a whole number from 1 to 16"),
+    (["--devices", "two"], '--devices "two"'),
+    (["--fabric", "x" * 65], "shorten it to 64"),
     (["--counters", "/nosuch/file"], '"/nosuch/file": No such file'),
 ])
 def test_a_wrong_flag_is_named_before_the_command_starts(sandbox, flags, cause):

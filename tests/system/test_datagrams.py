@@ -58,9 +58,9 @@ def test_a_connection_marks_every_packet_as_its_address_says(sandbox, gid_index,
     assert pair.links_used() == {"udp"}
 
 
-def test_a_second_process_on_the_address_is_told_and_still_reaches_the_first(sandbox):
+def test_two_processes_on_one_address_reach_each_other_without_the_network(sandbox):
     pair = udp_pair(sandbox)
     pair.client.host = pair.server.host
     server, client = pair.start("bin/datagram_echo", "{port}", 1, "unicast")
-    assert "datagrams from other hosts cannot reach this process" in client.finish().stderr
-    assert server.finish().stderr == ""
+    assert client.finish().stderr == server.finish().stderr == ""
+    assert pair.links_used() == {"shm"}

@@ -18,8 +18,9 @@ def symbols(sandbox, *arguments):
 @pytest.mark.parametrize("library, intended", [
     ("rdmav34", ""),
     ("dpdk", "verbena_dpdk_module"),
-    ("shim", "close open open64 openat openat64 opendir read socket stat stat64 write "
-             "verbena_shim_attach"),
+    ("shim", "access close close_range closedir closefrom dup2 dup3 faccessat fopen fopen64 fstat "
+             "fstat64 fstatat fstatat64 lstat lstat64 open open64 openat openat64 opendir read "
+             "readdir readdir64 socket stat stat64 statx write verbena_shim_attach"),
 ])
 def test_only_the_intended_symbols_are_exported(sandbox, library, intended):
     path = sandbox.folder / f"lib/verbena/libverbena-{library}.so"
@@ -31,11 +32,12 @@ def test_the_shim_loads_nothing_but_libc(sandbox):
     assert re.findall(r"NEEDED\s+(\S+)", headers) == ["libc.so.6"]
 
 
-def test_the_transport_calls_nothing_that_does_io_or_reads_a_clock(sandbox):
-    archive = sandbox.build / "datapath/transport/libverbena_transport.a"
+@pytest.mark.parametrize("module", ["transport", "cm"])
+def test_the_protocols_call_nothing_that_does_io_or_reads_a_clock(sandbox, module):
+    archive = sandbox.build / f"datapath/{module}/libverbena_{module}.a"
     needed = symbols(sandbox, "--undefined-only", archive)
     of_libc = {name for name in needed if not name.startswith("_") and not name.endswith(":")}
-    assert of_libc <= {"memcpy", "memmove", "memset", "memcmp", "strlen",
+    assert of_libc <= {"memcpy", "memmove", "memset", "memcmp", "strcmp", "strlen",
                        "pthread_mutex_lock", "pthread_mutex_unlock"}
     assert not [name for name in needed if "clock" in name or "thread6" in name]
 

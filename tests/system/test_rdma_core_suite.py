@@ -34,7 +34,8 @@ def test_the_suite_passes_and_the_manual_explains_each_skip(sandbox):
     skipped = [name for name, output in zip(names, outputs) if re.search("skipped ['\"]", output)]
     assert len(names) == 170
     assert job.stderr.endswith(f"OK (skipped={len(skipped)})\n")
-    assert len(names) - len(skipped) >= 125
+    assert len(names) - len(skipped) >= 135
+    assert len([name for name in set(names) - set(skipped) if "test_rdmacm." in name]) == 10
 
     rows = re.findall(r"^\| (`test_.*?) \|", MANUAL.read_text(), re.M)
     explained = [pattern for row in rows for pattern in re.findall(r"`(.*?)`", row)]

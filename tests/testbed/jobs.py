@@ -1,10 +1,14 @@
 """Child processes that are waited for by condition, and that never outlive their owner."""
 
+import os
+import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+
+from .registry import has_cm_listener
 
 # Only a failure ever waits this long.
 PATIENCE = 180.0
@@ -66,6 +70,36 @@ class Job:
             rows = (row.split() for table in tables for row in table.splitlines())
             return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
         self.wait_for(is_listening, f"port {port} listens")
+
+    def wait_for_cm_listener(self) -> None:
+        self.wait_for(lambda: has_cm_listener(self.process.pid), "it listens through rdma_cm")
+
+    def wait_for_output(self, text: str, times: int = 1) -> None:
+        self.wait_for(lambda: self.stdout.count(text) >= times, f"it prints {text!r}")
+
+    def tell(self, *words: object) -> int:
+        """Writes one line to the job. Returns the number of the line that will answer it."""
+        assert self.process.stdin
+        answer = self.stdout.count("\n") + 1
+        self.process.stdin.write(f"{' '.join(map(str, words))}\n".encode())
+        self.process.stdin.flush()
+        return answer
+
+    def answer(self, line: int) -> list[str]:
+        self.wait_for_output("\n", line)
+        return self.stdout.splitlines()[line - 1].split()
+
+    def ask(self, *words: object) -> list[str]:
+        return self.answer(self.tell(*words))
+
+    def stop(self) -> None:
+        """As a debugger would."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
     def close(self) -> None:
         with self.process, self._stdout, self._stderr:

@@ -14,6 +14,13 @@ CLIENT_IP = "198.18.0.2"
 VETH = "veth0"
 
 
+def finish_both(server: Job, client: Job) -> str:
+    if client.wait() != 0:
+        raise RuntimeError(f"client: {client}\nserver: {server}")
+    server.finish()
+    return client.stdout
+
+
 @dataclass
 class Side:
     host: Host
@@ -40,6 +47,7 @@ class Pair:
     client: Side
     server_ip: str = "127.0.0.1"  # Where the programs' own TCP connection goes.
     env: Mapping[str, str] = field(default_factory=dict)
+    client_ip: str = CLIENT_IP
 
     def start(self, *command: Word) -> tuple[Job, Job]:
         """The word {port} becomes a TCP port, and the client gets the server's address last."""
@@ -51,11 +59,13 @@ class Pair:
 
     def run(self, *command: Word) -> str:
         """Both sides must succeed. Returns the client's output."""
-        server, client = self.start(*command)
-        if client.wait() != 0:
-            raise RuntimeError(f"client: {client}\nserver: {server}")
-        server.finish()
-        return client.stdout
+        return finish_both(*self.start(*command))
+
+    def run_cm(self, server_command: Sequence[Word], client_command: Sequence[Word]) -> str:
+        """The same, for programs that meet through rdma_cm."""
+        server = self.server.start(*server_command, env=self.env)
+        server.wait_for_cm_listener()
+        return finish_both(server, self.client.start(*client_command, env=self.env))
 
     def links_used(self) -> set[str]:
         """Those on which either side of the last run sent or received a packet."""
@@ -66,6 +76,17 @@ class Pair:
 
 def shm_pair(sandbox: Sandbox) -> Pair:
     return Pair("shm", Side(sandbox.here, "server"), Side(sandbox.here, "client"))
+
+
+def one_host_pair(sandbox: Sandbox) -> Pair:
+    """One namespace, with an interface that leads nowhere. Some kernels have no dummy driver."""
+    host = sandbox.new_host()
+    host.configure("ip", "link", "add", VETH, "type", "veth", "peer", "name", "stub")
+    for name in (VETH, "stub"):
+        host.configure("ip", "link", "set", name, "addrgenmode", "none", "up")
+    host.configure("ip", "addr", "add", f"{SERVER_IP}/24", "dev", VETH)
+    host.configure("ip", "addr", "add", "fe80::1/64", "dev", VETH, "nodad")
+    return Pair("shm", Side(host, "server"), Side(host, "client"), SERVER_IP, client_ip=SERVER_IP)
 
 
 def udp_pair(sandbox: Sandbox, mtu: int = 9000) -> Pair:
@@ -102,3 +123,5 @@ def dpdk_pair(sandbox: Sandbox, options: str = ",bsize=4352") -> Pair:
 
 
 PAIRS = {"shm": shm_pair, "udp": udp_pair, "dpdk": dpdk_pair}
+# For programs that need an interface, or a port of a fixed number.
+SITES = {"one_host": one_host_pair, "two_hosts": udp_pair}

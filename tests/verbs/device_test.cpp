@@ -1,5 +1,3 @@
-#include <sys/wait.h>
-
 #include <csignal>
 #include <filesystem>
 
@@ -80,15 +78,6 @@ TEST_F(Guest, LeavesASignalThatTheProgramBlocksToTheProgram) {
   kill(getpid(), SIGUSR1);
   EXPECT_THAT(client.run(write(client.memory.sge(0, 8), server.remote())), completed(0));
   EXPECT_EQ(sigwaitinfo(&one, nullptr), SIGUSR1);
-}
-
-TEST_F(Guest, KeepsWorkingAfterAChildDestroysWhatItInherited) {
-  const pid_t child = fork();
-  if (child == 0) _exit(ibv_destroy_qp(server.qp.get()) + ibv_close_device(context.get()));
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-  EXPECT_THAT(client.run(write(client.memory.sge(0, 8), server.remote())), completed(0));
 }
 
 TEST_F(Guest, KeepsWorkingAfterTheProgramRunsAnother) {

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "wire/icrc.hpp"
+#include "wire/mad.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena::wire {
@@ -133,6 +135,44 @@ TEST(CaptureFields, OfUcAndUdAreWhatTheProgramPosted) {
     const Route route = datagram_of(frame).envelope.route;
     EXPECT_EQ(parse_grh(grh_of(route, 0)), route);
   }
+}
+
+TEST(CaptureMads, ParseAndRebuild) {
+  std::set<std::size_t> kinds;
+  for (const char* name : {"cm-rping", "cm-reject", "cm-sidr-udaddy"}) {
+    for (const Frame& frame : read_capture(name)) {
+      const Packet packet = packet_of(frame);
+      if (packet.bth.destination != gsi_qpn) continue;
+      const Mad mad = parse_mad(packet).value();
+      EXPECT_TRUE(std::ranges::equal(Bytes{build_mad(mad, {})}.last(mad_size), packet.payload))
+          << name << ", kind " << mad.body.index();
+      kinds.insert(mad.body.index());
+    }
+  }
+  EXPECT_EQ(kinds.size(), std::variant_size_v<Mad::Body> - 1);  // No capture has an MRA.
+}
+
+TEST(CaptureMads, HoldWhatTheProgramsAskedFor) {
+  const auto rping = read_capture("cm-rping");
+  const Mad request = parse_mad(packet_of(rping[0])).value();
+  const Mad reply = parse_mad(packet_of(rping[1])).value();
+  const auto& req = std::get<Req>(request.body);
+  EXPECT_EQ(req.service, service_id(PortSpace::tcp, 7174));
+  EXPECT_EQ(req.ip->destination.to_string(), "198.18.0.2");
+  EXPECT_EQ(req.path.source.to_string(), "198.18.0.1");
+  EXPECT_EQ(req.mtu, 1024);
+  EXPECT_EQ(req.ack_timeout, TimeCode{19});
+  EXPECT_EQ(req.max_retries, 15);
+  EXPECT_EQ(reply.recipient, request.sender);
+  // Each side names the QP and the first PSN that the other is to send to.
+  EXPECT_EQ(packet_of(rping[3]).bth.destination, std::get<Rep>(reply.body).qp.qpn);
+  EXPECT_EQ(packet_of(rping[3]).bth.psn, std::get<Rep>(reply.body).qp.starting_psn);
+  EXPECT_EQ(packet_of(rping[5]).bth.psn, req.qp.starting_psn);
+
+  EXPECT_EQ(std::get<Rej>(parse_mad(packet_of(read_capture("cm-reject")[1]))->body).reason,
+            RejectReason::invalid_service_id);
+  EXPECT_EQ(std::get<SidrRep>(parse_mad(packet_of(read_capture("cm-sidr-udaddy")[1]))->body).qkey,
+            Qkey{0x01234567});
 }
 
 TEST(CaptureGrh, IsTheIpv6HeaderAsItCame) {

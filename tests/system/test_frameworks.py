@@ -1,0 +1,86 @@
+"""libfabric, UCX and Open MPI, each run as docs/recipes.md says."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from testbed.links import CLIENT_IP, SERVER_IP, finish_both, one_host_pair
+
+pytestmark = pytest.mark.uninstrumented
+
+RECIPES = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
+BLOCKS = dict(re.findall(r"^#+ ([^\n]*).*?^```sh\n(.*?)^```", RECIPES, re.M | re.S))
+
+
+def run_with_tcp_start(site, port, server_command, client_command, env=None):
+    server = site.server.start(*server_command, env=env)
+    server.wait_for_listener(port)
+    output = finish_both(server, site.client.start(*client_command, env=env))
+    assert site.links_used() == {site.link}
+    return output
+
+
+@pytest.mark.parametrize("endpoint", ["msg", "rdm", "dgram"])
+def test_fi_pingpong(site, endpoint):
+    command = ["fi_pingpong", "-p", "verbs", "-c", "-e", endpoint]
+    output = run_with_tcp_start(site, 47592, command, [*command, SERVER_IP])
+    assert re.search(r"^1k +10 +=10 ", output, re.M)
+
+
+@pytest.mark.parametrize("test", ["tag_lat", "tag_bw", "ucp_put_lat", "ucp_put_bw", "ucp_get",
+                                  "ucp_add", "ucp_fadd", "ucp_swap", "ucp_cswap"])
+def test_ucx_perftest(site, test):
+    output = run_with_tcp_start(site, 13337, ["ucx_perftest"],
+                                ["ucx_perftest", SERVER_IP, "-t", test, "-n", 500, "-w", 50],
+                                {"UCX_TLS": "rc_v,ud_v"})
+    assert re.search(r"Final: +500 ", output)
+    assert "WARN" not in output and "ERROR" not in output
+
+
+def mpi_settings(name):
+    """The words of a variable that the manual sets."""
+    return re.search(rf'^{name}="(.*)"', BLOCKS["Open MPI"], re.M)[1].split()
+
+
+@pytest.mark.parametrize("transport", ["ucx", "libfabric"])
+def test_open_mpi(site, sandbox, transport):
+    hosts = ["--oversubscribe"]
+    if site.link == "udp":
+        # In place of ssh. Ranks on one machine tell their hosts apart by name.
+        agent = sandbox.folder / "agent"
+        agent.write_text(f"""#!/bin/sh
+            shift
+            exec nsenter --net=/proc/{site.client.host.holder}/ns/net unshare --uts \\
+                sh -c "hostname other; $*"
+        """)
+        agent.chmod(0o755)
+        hosts = ["--mca", "plm_rsh_agent", agent, "--host", f"{SERVER_IP}:4,{CLIENT_IP}:4"]
+    counters = sandbox.folder / "ranks.jsonl"
+    job = site.server.host.start_as_admin(
+        "mpirun", "--allow-run-as-root", "-np", 8, *hosts, *mpi_settings("launch"),
+        *mpi_settings(transport), sandbox.verbena, "run", *site.server.flags,
+        "--counters", counters, "--", "bin/mpi_check", env={"TMPDIR": str(sandbox.folder)})
+    assert job.finish().stdout == "8 ranks agree\n"
+
+    sent = {}
+    for line in map(json.loads, counters.read_text().splitlines()):
+        sent[line["pid"]] = {name: link["sent_bytes"] for name, link in line["links"].items()}
+    assert len(sent) == 8
+    # A rank sends two largest messages to each other one, of which four may be on the other host.
+    for rank in sent.values():
+        assert rank["shm"] + rank["udp"] > 7 * 2 * 400_000
+        assert rank[site.link] > 4 * 2 * 400_000
+
+
+@pytest.mark.parametrize("title", list(BLOCKS)[1:])
+def test_each_recipe_runs_as_it_is_written(sandbox, title):
+    (sandbox.folder / "my_program").symlink_to("bin/mpi_check")
+    (sandbox.folder / "my_tests").symlink_to("/usr/bin/ibv_devinfo")
+    # A server's failure counts too.
+    script = f'PATH=$PWD/bin:$PATH\n{BLOCKS["Recipes"]}{BLOCKS[title]}wait ${{!:+"$!"}}'
+    job = one_host_pair(sandbox).server.host.start("sh", "-ec", script, env={
+        "TMPDIR": str(sandbox.folder),
+        "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"})
+    assert job.finish().stdout

@@ -1,0 +1,28 @@
+"""Looks into verbena's registry, to learn when a stock server is ready for its client."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+# As in datapath/link/shm/registry_file.hpp and notice_board.hpp.
+NOTICES_AT = (1 << 19) + 64
+NOTICE = struct.Struct("=I28x")
+LISTENERS = {3, 4}
+
+
+def family_of(pid: int) -> Iterator[int]:
+    yield pid
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in children.read_text().split():
+            yield from family_of(int(child))
+
+
+def has_cm_listener(pid: int) -> bool:
+    """Whether the registry of this process, or of one that it has started, shows any."""
+    try:
+        return any(kind in LISTENERS
+                   for member in family_of(pid) for file in Path(f"/proc/{member}/fd").iterdir()
+                   if str(file.readlink()).startswith(("/dev/shm/verbena", "/memfd:verbena-reg"))
+                   for (kind,) in NOTICE.iter_unpack(file.read_bytes()[NOTICES_AT:]))
+    except OSError:  # A descriptor has just been closed.
+        return False

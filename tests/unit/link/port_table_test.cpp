@@ -1,0 +1,85 @@
+#include <unistd.h>
+
+#include "link/shm/registry.hpp"
+#include "support/matchers.hpp"
+
+namespace verbena::shm {
+namespace {
+
+using Binding = PortTable::Binding;
+
+// The rules are the same within a process and between two.
+struct Ports : testing::TestWithParam<bool> {
+  static PortTable::Request at(const char* address, bool is_dual = false, bool is_shared = false) {
+    return {wire::PortSpace::tcp, wire::Gid::parse(address).value(), 7, is_dual, is_shared};
+  }
+  PortTable& other() { return GetParam() ? second.ports() : first.ports(); }
+  bool is_free(const PortTable::Request& request) {
+    try {
+      return Binding{other(), request}.port() == request.port;
+    } catch (const Refusal& refusal) {
+      EXPECT_EQ(refusal.code(), EADDRINUSE);
+      return false;
+    }
+  }
+
+  const std::string name = fmt::format("/verbena-test-{}", getpid());
+  Registry first{name};
+  Registry second{name};
+};
+
+TEST_P(Ports, AnAddressConflictsWithItselfAndItsWildcards) {
+  const Binding taken{first.ports(), at("198.18.0.1")};
+  EXPECT_TRUE(is_free(at("198.18.0.2")));
+  EXPECT_TRUE(is_free(at("::")));
+  EXPECT_FALSE(is_free(at("198.18.0.1")));
+  EXPECT_FALSE(is_free(at("0.0.0.0")));
+  EXPECT_FALSE(is_free(at("::", true)));
+  EXPECT_TRUE(is_free({wire::PortSpace::udp, wire::Gid::wildcard(true), 7}));
+}
+
+TEST_P(Ports, APortIsFreeOnceItsBindingHasGone) {
+  {
+    Binding taken{first.ports(), at("::", true)};
+    EXPECT_FALSE(is_free(at("198.18.0.1")));
+    taken.keep_to_one_family();
+    EXPECT_TRUE(is_free(at("198.18.0.1")));
+    EXPECT_FALSE(is_free(at("2001:db8::1")));
+  }
+  EXPECT_TRUE(is_free(at("::", true)));
+}
+
+TEST_P(Ports, SharingLastsUntilOneListens) {
+  Binding taken{first.ports(), at("0.0.0.0", false, true)};
+  EXPECT_FALSE(is_free(at("0.0.0.0")));
+  {
+    const Binding too{other(), at("0.0.0.0", false, true)};
+    EXPECT_THAT([&] { taken.listen(Endpoint{1}, false); }, test::fails_with(EADDRINUSE));
+  }
+  taken.listen(Endpoint{1}, false);
+  EXPECT_FALSE(is_free(at("0.0.0.0", false, true)));
+}
+
+TEST_P(Ports, AListenerIsFoundAtTheAddressesThatItCovers) {
+  const auto listener = [&](const char* address, bool from_network) {
+    return other().listener_of(service_id(wire::PortSpace::tcp, 7), at(address).address,
+                               from_network);
+  };
+  {
+    Binding taken{first.ports(), at("::", true)};
+    EXPECT_EQ(listener("::1", false), Endpoint::none);
+    taken.listen(Endpoint{1}, false);
+    EXPECT_EQ(listener("::1", false), Endpoint{1});
+    EXPECT_EQ(listener("198.18.0.1", false), Endpoint{1});
+    EXPECT_EQ(listener("198.18.0.1", true), Endpoint::none);
+  }
+  Binding taken{first.ports(), at("198.18.0.1")};
+  taken.listen(Endpoint{2}, true);
+  EXPECT_EQ(listener("198.18.0.1", true), Endpoint{2});
+  EXPECT_EQ(listener("198.18.0.2", false), Endpoint::none);
+}
+
+INSTANTIATE_TEST_SUITE_P(InOneProcessAndTwo, Ports, testing::Bool());
+
+}  // namespace
+}  // namespace verbena::shm

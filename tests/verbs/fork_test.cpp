@@ -1,0 +1,129 @@
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <set>
+#include <thread>
+
+#include "support/cm.hpp"
+#include "verbs/fixtures.hpp"
+
+namespace verbena::test {
+namespace {
+
+struct Fork : LoopbackTest {
+  // The child leaves through `exit`, which runs our destructors. Its failures print as usual.
+  template <class Body>
+  void in_child(Body body) {
+    (void)std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child == 0) {
+      body();
+      std::exit(HasFailure() ? 1 : 0);  // NOLINT(concurrency-mt-unsafe): as programs do.
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    EXPECT_THAT(client.run(write(client.memory.sge(0, 8), server.remote())), completed(0));
+  }
+
+  static void expect_a_new_pair_to_work(ibv_pd* in) {
+    const End one{in};
+    const End other{in};
+    connect(one, other);
+    EXPECT_THAT(one.run(write(one.memory.sge(0, 8), other.remote())), completed(0));
+  }
+};
+
+TEST_F(Fork, AChildOpensTheDeviceForItself) {
+  in_child([] { expect_a_new_pair_to_work(OpenDevice{}.pd.get()); });
+}
+
+TEST_F(Fork, AnInheritedContextAndPdMakeNewObjectsInEachGeneration) {
+  in_child([&] {
+    expect_a_new_pair_to_work(pd.get());
+    const pid_t grandchild = fork();
+    if (grandchild == 0) {
+      expect_a_new_pair_to_work(pd.get());
+      _exit(HasFailure() ? 1 : 0);
+    }
+    int status = -1;
+    waitpid(grandchild, &status, 0);
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(ibv_dealloc_pd(pd.get()), 0);
+  });
+}
+
+TEST_F(Fork, InheritedObjectsAnswerWithAnErrorAndKeepTheParentsEvents) {
+  ASSERT_EQ(ibv_req_notify_cq(client.cq.get(), 0), 0);
+  client.run(write(client.memory.sge(0, 8), server.remote()));
+  in_child([&] {
+    ibv_wc wc{};
+    ibv_cq* cq = nullptr;
+    void* cq_context = nullptr;
+    EXPECT_EQ(client.post(write(client.memory.sge(0, 8), server.remote())), EACCES);
+    EXPECT_EQ(client.post_receive(), EACCES);
+    EXPECT_LT(ibv_poll_cq(client.cq.get(), 1, &wc), 0);
+    EXPECT_NE(ibv_get_cq_event(client.channel.get(), &cq, &cq_context), 0);
+    EXPECT_EQ(move_to(client.qp.get(), IBV_QPS_ERR), EACCES);
+    EXPECT_EQ(ibv_destroy_qp(server.qp.get()), 0);
+    EXPECT_EQ(ibv_dereg_mr(server.memory.mr.get()), 0);
+    EXPECT_EQ(ibv_close_device(context.get()), 0);
+  });
+  EXPECT_TRUE(is_readable(client.channel->fd));
+}
+
+TEST_F(Fork, AChildKeepsNoneOfTheParentsSocketsOrLocks) {
+  const auto open_files = [] {
+    std::multiset<std::string> files;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"})
+      if (const std::string file = read_symlink(entry, ignored);
+          std::stoi(entry.path().filename()) > 2 &&
+          (file.starts_with("socket:") || file.starts_with("/dev/shm/verbena")))
+        files.insert(file);
+    return files;
+  };
+  ASSERT_THAT(open_files(), testing::Not(IsEmpty()));
+  in_child([&] { EXPECT_THAT(open_files(), IsEmpty()); });
+}
+
+TEST_F(Fork, ADescriptorThatIsReplacedIsNoLongerOurs) {
+  in_child([&] {
+    const int file = open("/dev/zero", O_RDWR);
+    const CmChannel channel;
+    for (const int fd : {context->cmd_fd, channel.get()->fd}) {
+      ASSERT_EQ(dup2(file, fd), fd);
+      EXPECT_EQ(::write(fd, "text", 4), 4);
+    }
+  });
+}
+
+TEST_F(Fork, AChildConnectsToItsParentWhichStillOwnsThePort) {
+  const CmChannel channel;
+  const CmId listener{channel};
+  listener.listen({"127.0.0.1", 0});
+  CmId holds_the_default_pd{channel};
+  holds_the_default_pd.resolve(channel, {"127.0.0.1", 7});
+
+  std::optional<CmId> accepted;
+  std::thread parent{[&] {
+    accepted.emplace(channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id).create_qp();
+    EXPECT_EQ(rdma_accept(accepted->get(), nullptr), 0);
+    channel.expect(RDMA_CM_EVENT_ESTABLISHED);
+  }};
+  in_child([&] {
+    const CmChannel own_channel;
+    CmId id{own_channel};
+    EXPECT_EQ(cm_errno(rdma_bind_addr(id.get(), IpAddress{"127.0.0.1", listener.port()}.get())),
+              EADDRINUSE);
+    id.resolve(own_channel, {"127.0.0.1", listener.port()});
+    ASSERT_EQ(rdma_connect(id.get(), nullptr), 0);
+    own_channel.expect(RDMA_CM_EVENT_ESTABLISHED);
+    _exit(HasFailure() ? 1 : 0);  // Without a word to the parent.
+  });
+  parent.join();
+  channel.expect(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+}  // namespace
+}  // namespace verbena::test
