@@ -133,6 +133,8 @@ class Checker {
 
   bool is_client() const { return !settings_.server.empty(); }
   bool is(const char* service) const { return settings_.service == service; }
+  // Its ibv_wr_* setters get the length of a list wrong, so it posts every round the old way.
+  bool is_rxe() const { return std::string{context_->device->name}.starts_with("rxe"); }
   bool is_reliable() const { return is("RC") || is("XRC"); }
 
   void run_operations(bool extended, const std::vector<std::size_t>& sizes) {
@@ -164,8 +166,9 @@ class Checker {
       xrcd_ = own(open_xrcd(context_.get()), "ibv_open_xrcd");
       srq_ = create_xrc_srq(pd_.get(), xrcd_.get(), cq_.get());
     }
-    qp_ = srq_ ? create_xrc_receive_qp(xrcd_.get())
-               : create_qp(qp_request(pd_.get(), cq_.get(), types.at(settings_.service)));
+    auto request = qp_request(pd_.get(), cq_.get(), types.at(settings_.service));
+    if (is_rxe()) request.comp_mask &= ~IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    qp_ = srq_ ? create_xrc_receive_qp(xrcd_.get()) : create_qp(request);
     remote_ = channel_.swap(Remote{address_of(qp_.get(), settings_.gid_index), region_.mr->rkey,
                                    region_.address(), srq_ ? number_of(srq_.get()) : 0});
     if (is("UD")) ah_ = create_ah(pd_.get(), remote_.address.gid, settings_.gid_index);
@@ -247,8 +250,8 @@ class Checker {
       if (is_last || i % 3 != 0) requests[i].send_flags |= IBV_SEND_SIGNALED;
     }
     ibv_send_wr* bad = nullptr;
-    check(extended ? post_extended(qp_.get(), requests.data())
-                   : ibv_post_send(qp_.get(), requests.data(), &bad),
+    check(extended && !is_rxe() ? post_extended(qp_.get(), requests.data())
+                                : ibv_post_send(qp_.get(), requests.data(), &bad),
           "post the requests");
     for (const ibv_send_wr& request : requests)
       if (request.send_flags & IBV_SEND_SIGNALED) await(request.wr_id);

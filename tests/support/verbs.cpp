@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <span>
+#include <string_view>
 #include <system_error>
 
 namespace verbena::test {
@@ -71,7 +72,10 @@ Owned<ibv_context> open_device() {
   const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> devices{
       ibv_get_device_list(nullptr), ibv_free_device_list};
   if (!devices || !*devices) fail(ENODEV, "ibv_get_device_list");
-  return own(ibv_open_device(*devices), "ibv_open_device");
+  ibv_device* chosen = *devices;  // Ours, if the host has real ones too.
+  for (ibv_device** device = devices.get(); *device; ++device)
+    if (std::string_view{(*device)->name} == "verbena0") chosen = *device;
+  return own(ibv_open_device(chosen), "ibv_open_device");
 }
 
 Region::Region(ibv_pd* pd, std::size_t size, unsigned access)

@@ -1,0 +1,121 @@
+"""verbena on the host, and kernel rxe in the guest, in both roles."""
+
+import itertools
+import re
+
+import pytest
+
+from testbed.links import dpdk_flags, finish_both
+
+DPDK_IP = "198.18.0.3"
+PORTS = itertools.count(20000)
+
+
+class Ours:
+    def __init__(self, guest, host, link):
+        self.host, self.verbena = host, host.sandbox.verbena
+        self.tcp_ip = self.roce_ip = guest.HOST_IP
+        self.flags = ["--netdev", guest.TAP]
+        if link == "dpdk":
+            self.roce_ip = DPDK_IP
+            self.flags = dpdk_flags("interop", f"net_af_packet0,iface={guest.TAP}", DPDK_IP)
+
+    def start(self, *argv):
+        return self.host.start_as_admin(self.verbena, "run", *self.flags, "--", *argv)
+
+    def wait_for_listener(self, job, port):
+        job.wait_for_listener(port)
+
+    def wait_for_cm_listener(self, job):
+        job.wait_for_cm_listener()
+
+
+@pytest.fixture(params=["udp", "dpdk"])
+def link(request):
+    return request.param
+
+
+@pytest.fixture(params=["verbena_serves", "rxe_serves"])
+def roles(request, guest, host, link):
+    """The server and the client."""
+    guest.tcp_ip = guest.roce_ip = guest.IP
+    ends = [Ours(guest, host, link), guest]
+    return ends if request.param == "verbena_serves" else ends[::-1]
+
+
+def run(roles, *command):
+    server, client = roles
+    port = next(PORTS)
+    words = [port if word == "{port}" else word for word in command]
+    job = server.start(*words)
+    server.wait_for_listener(job, port)
+    return finish_both(job, client.start(*words, server.tcp_ip))
+
+
+def run_cm(roles, server_command, client_command):
+    server, client = roles
+    job = server.start(*server_command)
+    server.wait_for_cm_listener(job)
+    return finish_both(job, client.start(*client_command, server.roce_ip))
+
+
+@pytest.mark.parametrize("service", ["rc", "uc", "ud"])
+def test_pingpong(roles, service):
+    assert "50 iters in" in run(roles, f"ibv_{service}_pingpong", "-p", "{port}", "-g", 1,
+                                "-n", 50, "-s", 1024 if service == "ud" else 4096, "-c")
+
+
+@pytest.mark.parametrize("link", ["udp"])
+@pytest.mark.parametrize("service", ["rc", "ud"])
+def test_pingpong_over_ipv6(roles, service):
+    assert "50 iters in" in run(roles, f"ibv_{service}_pingpong", "-p", "{port}", "-g", 0,
+                                "-n", 50, "-s", 1024)
+
+
+@pytest.mark.parametrize("measure", ["bw", "lat"])
+@pytest.mark.parametrize("operation", ["write", "read", "atomic"])
+def test_perftest(roles, operation, measure):
+    output = run(roles, f"ib_{operation}_{measure}", "-p", "{port}", "-x", 1, "-F", "-n", 20)
+    assert re.search(r"^ *\d+ +20 ", output, re.M)
+
+
+@pytest.mark.parametrize("service", ["RC", "UC", "UD"])
+def test_every_byte_arrives(roles, service):
+    largest = 256 << 10 if service == "RC" else 8 << 10
+    assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", service, 1, 17, largest)
+
+
+def test_rping(roles):
+    common = ["rping", "-C", 5, "-V", "-v", "-S", 5000, "-p", next(PORTS)]
+    output = run_cm(roles, [*common, "-s", "-a", "0.0.0.0"], [*common, "-c", "-a"])
+    assert output.count("ping data") == 5
+
+
+@pytest.mark.parametrize("tool", ["ucmatose", "udaddy"])
+def test_cm_example(roles, tool):
+    assert "return status 0" in run_cm(roles, [tool], [tool, "-s"])
+
+
+def test_no_listener_rejects(roles):
+    server, client = roles
+    server.wait_for_cm_listener(listener := server.start("rping", "-s", "-C", 1, "-a", "0.0.0.0"))
+    job = client.start("rping", "-c", "-p", 1, "-a", server.roce_ip)
+    assert job.wait() != 0
+    assert "REJECTED, error 8" in job.stdout + job.stderr
+    finish_both(listener, client.start("rping", "-c", "-C", 1, "-a", server.roce_ip))
+
+
+@pytest.mark.parametrize("device", ["rxe0", "verbena0"])
+def test_in_the_guest_both_devices_work_side_by_side(guest, device):
+    run_it = ["bin/verbena", "run", "--"]
+    listed = guest.start(*run_it, "ibv_devices").finish().stdout
+    assert sorted(re.findall(r"rxe0|verbena0", listed)) == ["rxe0", "verbena0"]
+    command = [*run_it, "ibv_rc_pingpong", "-d", device, "-g", 1, "-n", 20, "-p", port := next(PORTS)]
+    guest.wait_for_listener(server := guest.start(*command), port)
+    assert "20 iters in" in finish_both(server, guest.start(*command, "127.0.0.1"))
+
+
+def test_in_the_guest_netdev_says_that_the_kernel_has_the_port(guest):
+    job = guest.start("bin/verbena", "run", "--netdev", "eth0", "--", "rping", "-s", "-a", guest.IP)
+    assert job.wait() != 0
+    assert "the kernel's rdma_rxe" in job.stdout
