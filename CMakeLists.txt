@@ -15,7 +15,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+# Most of the time to compile or lint a file goes to library headers, so each folder is one unit.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 
 # Fields that a designated initializer leaves out are zeroed, which is what verbs structs need.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion

@@ -4,9 +4,6 @@ include(GoogleTest)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 pkg_check_modules(rdmacm REQUIRED IMPORTED_TARGET librdmacm)
 
-# GoogleTest's headers take longer to compile than most test files.
-set(CMAKE_UNITY_BUILD ON)
-
 add_library(test_support STATIC support/cm.cpp support/verbs.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgConfig::rdmacm)

@@ -83,9 +83,9 @@ void Connection::on_peer_gone(Time now) {
 }
 
 void Connection::on_no_answer(int error, Time now) {
-  const Mad::Body rej = wire::Rej{.reason = RejectReason::invalid_service_id};
+  const wire::Rej rej{.reason = RejectReason::invalid_service_id};
   if (error == ECONNREFUSED && state_ == State::req_sent)
-    fail({Event::Kind::rejected, &rej}, now);
+    on({.body = rej}, rej, now);
   else if (error == ECONNREFUSED)
     on_peer_gone(now);
   else if (is_opening())
@@ -121,7 +121,10 @@ void Connection::on(const Mad& /*mad*/, const wire::Mra& mra, Time now) {
     wait_longer(duration_of(mra.service_timeout), now);
 }
 
-void Connection::on(const Mad& mad, const wire::Rej& /*rej*/, Time now) {
+void Connection::on(const Mad& mad, const wire::Rej& rej, Time now) {
+  if (state_ == State::req_sent && rej.reason == RejectReason::invalid_service_id &&
+      ask_again_soon(now))
+    return;
   if (is_opening())
     fail({Event::Kind::rejected, &mad.body}, now);
   else if (state_ <= State::dreq_sent)

@@ -66,6 +66,17 @@ void Exchange::wait_longer(Duration timeout, Time now) {
   deadline_ = now + timeout;
 }
 
+// The pauses grow fast, since a host sends only a few ICMP errors in a row.
+bool Exchange::ask_again_soon(Time now) {
+  first_refused_ = std::min(first_refused_, now);
+  if (now >= first_refused_ + listener_grace) return false;
+  carrier_.reset();  // Whoever has refused is not our peer.
+  ++patience_->retries;
+  deadline_ = std::min(now + std::max<Duration>(3 * (now - first_refused_), 8ms),
+                       first_refused_ + listener_grace);
+  return true;
+}
+
 void Exchange::rest(Duration duration, Time now) {
   patience_.reset();
   deadline_ = now + duration;

@@ -21,6 +21,11 @@ inline constexpr wire::TimeCode response_timeout{18};
 inline constexpr std::uint8_t max_retries = 15;
 inline constexpr wire::TimeCode service_timeout{24};
 
+// Programs such as perftest and qperf tell their peer to connect just before they listen. An
+// adapter is slow enough to hide that race, and we are not. So a port with no listener is tried for
+// this long.
+inline constexpr Duration listener_grace = 500ms;
+
 // What brings one peer's messages on this host, and breaks when that peer dies.
 enum class Carrier : std::uint32_t { network = 0 };
 
@@ -117,6 +122,8 @@ class Exchange {
   // For a message that is to be repeated until it is answered.
   void ask(const Mad::Body& body, Patience patience, Time now);
   void wait_longer(Duration timeout, Time now);
+  // For a request that has found no listener. False once the grace is over.
+  bool ask_again_soon(Time now);
   void stop_timer() { deadline_ = never; }
   // Stays for the sake of late messages, and then calls `on_rested`.
   void rest(Duration duration, Time now);
@@ -136,6 +143,7 @@ class Exchange {
   std::optional<Mad> last_;
   std::optional<Patience> patience_;  // Empty while resting.
   Time deadline_ = never;
+  Time first_refused_ = never;
 };
 
 }  // namespace verbena::cm

@@ -24,18 +24,18 @@ void Lookup::reply(wire::SidrRep rep, Time now) {
   rest(5s, now);
 }
 
-void Lookup::on_message(const Mad& mad, Time /*now*/) {
-  if (state_ == State::req_sent && std::holds_alternative<wire::SidrRep>(mad.body))
-    finish({Event::Kind::replied, &mad.body});
+void Lookup::on_message(const Mad& mad, Time now) {
+  if (const auto* rep = std::get_if<wire::SidrRep>(&mad.body); rep && state_ == State::req_sent)
+    if (rep->status != wire::SidrStatus::unsupported || !ask_again_soon(now))
+      finish({Event::Kind::replied, &mad.body});
   if (!std::holds_alternative<wire::SidrReq>(mad.body)) return;
   peer_id_ = mad.sender;
   answer_again();
 }
 
-void Lookup::on_no_answer(int error, Time /*now*/) {
-  const Mad::Body unsupported = wire::SidrRep{wire::SidrStatus::unsupported};
+void Lookup::on_no_answer(int error, Time now) {
   if (error == ECONNREFUSED)
-    finish({Event::Kind::replied, &unsupported});
+    on_message({.body = wire::SidrRep{wire::SidrStatus::unsupported}}, now);
   else
     finish({.kind = Event::Kind::unreachable, .error = error});
 }

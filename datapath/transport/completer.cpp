@@ -54,7 +54,9 @@ void Completer::check_timer() {
   if (connection_.world.now < timeout_at_) return;
   timeout_at_ = never;
   // A peer that is only slow, or stopped in a debugger, has lost nothing and costs no retry.
-  if (!connection_.path->is_waiting_for_peer()) retry();
+  if (connection_.path->is_waiting_for_peer()) return;
+  requester_.window().on_timeout();
+  retry();
 }
 
 void Completer::run() {
@@ -144,7 +146,9 @@ void Completer::advance_to(wire::Psn psn) {
 
 // One loss shows in every response that was behind it, and must cost one retry only.
 void Completer::retry_once() {
-  if (!retrying_) retry();
+  if (retrying_) return;
+  requester_.window().on_gap();
+  retry();
 }
 
 void Completer::retry() {

@@ -31,12 +31,12 @@ Pause Requester::run() {
       continue;
     }
     const std::uint32_t in_flight = next_psn_.since(oldest_psn_);
-    if (in_flight >= window_ || !may_issue(wqe)) return Pause::idle;
+    if (in_flight >= window_.size() || !may_issue(wqe)) return Pause::idle;
     if (turn >= turn_length) return Pause::yielded;
 
     const bool has_data = wqe.operation != Operation::read && !is_atomic(wqe.operation);
     const auto [used, fault] =
-        has_data ? send_data(wqe, window_ - in_flight) : send_read_or_atomic(wqe);
+        has_data ? send_data(wqe, window_.size() - in_flight) : send_read_or_atomic(wqe);
     wqe.fault = fault;
     if (used == 0) return fault == Fault::none ? Pause::blocked : Pause::idle;
 
@@ -52,6 +52,7 @@ Pause Requester::run() {
 void Requester::slide_window(wire::Psn psn) {
   // During a retry, an answer to the first attempt can overtake the cursor.
   const bool overtaken = psn.since(oldest_psn_) > next_psn_.since(oldest_psn_);
+  window_.on_acknowledged(psn.since(oldest_psn_));
   oldest_psn_ = psn;
   if (overtaken) rewind();
 }
@@ -97,7 +98,7 @@ Progress Requester::send_data(const SendWqe& wqe, std::uint32_t most) {
   Message message = message_of(connection_, wqe);
   message.headers.bth.ack_request = true;
   // Often enough that the window reopens before it has closed.
-  message.ack_interval = std::bit_floor(std::max(window_ / 4, 1U));
+  message.ack_interval = std::bit_floor(std::max(window_.size() / 4, 1U));
 
   ScatterList data{connection_.world};
   if (!find_data(connection_.qp, cursor_, data)) return {.fault = Fault::bad_send_buffer};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "transport/congestion_window.hpp"
 #include "transport/connection.hpp"
 #include "transport/message.hpp"
 
@@ -37,6 +38,7 @@ class Requester {
   void count_finished_read() { ++reads_finished_; }
   // Go back N: send everything again, from the oldest PSN.
   void rewind();
+  CongestionWindow& window() { return window_; }
   void rest_until(Time time) { resume_at_ = time; }
 
  private:
@@ -49,7 +51,7 @@ class Requester {
   Progress send_read_or_atomic(const SendWqe& wqe);
 
   Connection& connection_;
-  const std::uint32_t window_;
+  CongestionWindow window_;
   SendQueue::Index cursor_;     // The WQE that holds next_psn.
   SendQueue::Index unstarted_;  // The first WQE that has no PSNs yet.
   wire::Psn oldest_psn_;

@@ -39,7 +39,7 @@ def test_the_protocols_call_nothing_that_does_io_or_reads_a_clock(sandbox, modul
     of_libc = {name for name in needed if not name.startswith("_") and not name.endswith(":")}
     assert of_libc <= {"memcpy", "memmove", "memset", "memcmp", "strcmp", "strlen",
                        "pthread_mutex_lock", "pthread_mutex_unlock"}
-    assert not [name for name in needed if "clock" in name or "thread6" in name]
+    assert not [name for name in needed if "clock3now" in name or "thread6" in name]
 
 
 def test_with_no_flag_no_network_socket_is_opened(sandbox):

@@ -245,13 +245,31 @@ TEST_F(Cm, ALostRejectionIsRepeatedEvenAfterTheProgramHasGone) {
   EXPECT_EQ(server.agent.size(), 0);
 }
 
-TEST_F(Cm, NoListenerRejects) {
+TEST_F(Cm, NoListenerRejectsAfterFiveTries) {
+  listening.reset();
+  request();
+  for (const Duration pause : {8ms, 24ms, 96ms, 372ms, 0ms}) {
+    EXPECT_THAT(client.events, IsEmpty());
+    pass<wire::Req>(client);
+    pass<wire::Rej>(server);
+    client.advance(pause);
+  }
+  EXPECT_EQ(client.reason(), RejectReason::invalid_service_id);
+  EXPECT_EQ(server.agent.size(), 0);
+}
+
+TEST_F(Cm, AListenerThatComesAMomentLateIsFound) {
+  carrier = Carrier{5};
   listening.reset();
   request();
   pass<wire::Req>(client);
   pass<wire::Rej>(server);
-  EXPECT_EQ(client.reason(), RejectReason::invalid_service_id);
-  EXPECT_EQ(server.agent.size(), 0);
+  client.agent.on_carrier_lost(carrier, client.now);
+  listening = server.agent.listen(the_service, server);
+  client.advance(8ms);
+  pass<wire::Req>(client);
+  EXPECT_EQ(server.requests, 1);
+  EXPECT_THAT(client.events, IsEmpty());
 }
 
 TEST_F(Cm, AListenerForAnotherTransportRejects) {
@@ -362,7 +380,10 @@ TEST_F(Cm, TheLossOfItsCarrierDisconnectsAndNoOtherDoes) {
 
 TEST_F(Cm, ABounceEndsTheWait) {
   request();
-  client.agent.on_bounce(client.take<wire::Req>(), Bounce::nobody_listens, client.now);
+  for (const Duration pause : {listener_grace, 0ns}) {
+    client.agent.on_bounce(client.take<wire::Req>(), Bounce::nobody_listens, client.now);
+    client.advance(pause);
+  }
   EXPECT_EQ(client.reason(), RejectReason::invalid_service_id);
   request();
   client.agent.on_bounce(client.take<wire::Req>(), Bounce::host_unreachable, client.now);
@@ -387,8 +408,11 @@ TEST_F(Cm, ALookupSurvivesALostReply) {
 TEST_F(Cm, ALookupEndsWithNoListenerAndWithNoAnswer) {
   listening.reset();
   look_up();
-  pass<wire::SidrReq>(client);
-  pass<wire::SidrRep>(server);
+  for (const Duration pause : {listener_grace, 0ns}) {
+    pass<wire::SidrReq>(client);
+    pass<wire::SidrRep>(server);
+    client.advance(pause);
+  }
   EXPECT_EQ(std::get<wire::SidrRep>(client.message).status, wire::SidrStatus::unsupported);
   look_up();
   client.advance(16 * one_wait);

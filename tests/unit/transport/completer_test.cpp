@@ -39,6 +39,25 @@ TEST(Completer, ResendsAtTheTimeoutAndNoSooner) {
   EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
 }
 
+TEST(Completer, ResendsLittleAfterATimeoutAndRegainsItsWindow) {
+  Node client;
+  Node server;
+  for (int i = 0; i < 12; ++i) client.post(write(client.sge(0, 32 * mtu), server.remote()));
+  const auto burst = [&] {
+    for (int turn = 0; turn < 8; ++turn) client.advance(0ns);
+    return client.take_packets();
+  };
+  EXPECT_THAT(burst(), SizeIs(64));
+  client.advance(ack_timeout);
+
+  for (const int size : {8, 16, 32, 40, 48, 56, 64, 64}) {
+    const auto packets = burst();
+    EXPECT_THAT(packets, SizeIs(size));
+    server.receive(packets);
+    client.receive(server.take_packets());
+  }
+}
+
 TEST(Completer, GivesUpAfterTheRetryCountEvenIfThatIsSeven) {
   for (const std::uint8_t retries : Image{0, 3, 7}) {
     Node client{{.retry_cnt = retries}};
