@@ -17,7 +17,7 @@ Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& l
   const auto port = port_.current();
   Hold hold = agent_.listen(binding.service(), listener);
   lane_.with_links([&](shm::ShmLink& shm, Link* network) {
-    bool is_public = false;
+    bool is_public = network && binding.is_wildcard();
     for (const Port::GidEntry& entry : port->gids()) {
       if (!network || entry.is_empty() || !binding.covers(entry.gid)) continue;
       network->listen(entry.gid);
@@ -26,6 +26,7 @@ Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& l
     binding.listen(shm.endpoint(), is_public);
     if (is_public) network->on_new_claim();
   });
+  if (binding.is_wildcard()) lane_.listen_at_new_addresses();
   return hold;
 }
 

@@ -52,6 +52,11 @@ std::shared_ptr<const shm::Registry::Block> Lane::lease() {
   return block;
 }
 
+void Lane::listen_at_new_addresses() {
+  std::scoped_lock lock{mutex_};
+  follows_addresses_ = network_ != nullptr;
+}
+
 void Lane::on_links_used() {
   scheduler_.world().now = os::now();
   flush_links();
@@ -62,7 +67,7 @@ void Lane::on_links_used() {
 void Lane::follow(const Port& port) {
   std::scoped_lock lock{mutex_};
   scheduler_.world().port_mtu = mtu_of(port);
-  if (listens_) listen(port);
+  if (follows_addresses_) listen(port);
 }
 
 void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, const Port& port) {
@@ -70,7 +75,8 @@ void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, c
   World& world = scheduler_.world();
   world.now = os::now();
   const ibv_qp_attr attr = modified(qp->type(), world.objects.limits, qp->attr(), wanted, mask);
-  if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network_ && !listens_)
+  if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network_ &&
+      !std::exchange(has_datagram_qps_, true))
     listen(port);
   scheduler_.modify(qp, attr, mask & IBV_QP_AV ? connect(*qp, attr, port) : Scheduler::Peer{});
   flush_links();
@@ -91,7 +97,7 @@ Scheduler::Peer Lane::connect(const Qp& qp, const ibv_qp_attr& attr, const Port&
 
 // Without the network, a UD QP is still of use within this host. So it is told, and not refused.
 void Lane::listen(const Port& port) {
-  listens_ = true;
+  follows_addresses_ = true;
   background_alarm_.set();
   try {
     for (const Port::GidEntry& entry : port.gids())

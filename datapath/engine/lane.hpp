@@ -75,6 +75,7 @@ class Lane {
     return use(shm_, network_.get());
   }
   std::shared_ptr<const shm::Registry::Block> lease_block();
+  void listen_at_new_addresses();
 
   void add_counters(CounterReport& report);
   void on_exit();
@@ -124,7 +125,8 @@ class Lane {
   std::map<wire::Gid, std::vector<Hold>> memberships_;  // In multicast groups, on each link.
 
   std::span<const Arrival> held_;  // The rest of a burst, whose first packet waits for a receive.
-  bool listens_ = false;           // For datagrams, at every address of the port.
+  bool has_datagram_qps_ = false;
+  bool follows_addresses_ = false;  // It listens at each that the port gains.
   std::shared_ptr<const shm::Registry::Block> numbers_;
   std::uint32_t numbers_used_ = 0;
   bool link_backlog_ = false;

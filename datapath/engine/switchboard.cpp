@@ -1,5 +1,7 @@
 #include "engine/switchboard.hpp"
 
+#include "base/error.hpp"
+
 namespace verbena {
 
 bool GsiInbox::put(const Mail& mail) {
@@ -34,15 +36,23 @@ void Switchboard::take(const Arrival& arrival, const wire::Packet& packet, Link&
     const shm::Endpoint owner =
         mad ? addressee_of(*mad, registry_, true) : registry_.find_live(packet.bth.destination);
     if (owner != shm::Endpoint::none && owner != shm_.endpoint()) {
-      ++world.counters.relayed_pkts;
-      network_->on_misdelivery();
-      return shm_.relay(arrival, owner, world.now);
+      return relay(arrival, owner, world);
     }
   }
 
   const std::uint32_t ring = arrival.kind == Arrival::Kind::direct ? arrival.ring : 0;
   if (!mad || !inbox_ || !inbox_->put({mad, arrival.kind, arrival.route, ring}))
     ++world.counters.stray_pkts;
+}
+
+void Switchboard::relay(const Arrival& arrival, shm::Endpoint owner, World& world) {
+  network_->on_misdelivery();
+  try {
+    shm_.relay(arrival, owner, world.now);
+    ++world.counters.relayed_pkts;
+  } catch (const Error&) {  // The rest of the burst must still be delivered.
+    ++shm_.counters().send_err;
+  }
 }
 
 void Switchboard::on_ring_closed(std::uint32_t ring) {

@@ -48,6 +48,8 @@ class Switchboard {
   void on_ring_closed(std::uint32_t ring);
 
  private:
+  void relay(const Arrival& arrival, shm::Endpoint owner, World& world);
+
   shm::Registry& registry_;
   shm::ShmLink& shm_;
   Link* const network_;

@@ -39,7 +39,7 @@ Process& Process::get() {
 }
 
 void Process::on_fork() {
-  ++generation_;
+  ++forks;
   if (const Process* parent = the_process.exchange(nullptr)) the_ancestor = parent;
   the_shim->on_fork();
   os::Fd::close_all();

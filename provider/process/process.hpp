@@ -26,7 +26,7 @@ class Process {
   static Process& get();
   static void on_exit();
   // How many forks lie between this process and the one that loaded us.
-  static unsigned generation() { return generation_; }
+  static unsigned generation() { return forks; }
 
   const Config& config() const { return config_; }
   // Open contexts share one engine, which ends with the last of them.
@@ -58,7 +58,7 @@ class Process {
   static void on_fork();
 
   // Only a child changes it, before it has a second thread.
-  static inline unsigned generation_ = 0;
+  static inline unsigned forks = 0;
 
   const Config config_;
   const pid_t pid_ = getpid();

@@ -45,7 +45,8 @@ class Guest:
             "-accel", "tcg", "-cpu", "max", "-smp", 2, "-serial", "stdio", "-kernel", image,
             "-initrd", make_initrd(sandbox.folder / "initrd", modprobe, main),
             "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
-            "-virtfs", "local,mount_tag=root,path=/,security_model=none,multidevs=remap,readonly=on",
+            "-virtfs",
+            "local,mount_tag=root,path=/,security_model=none,multidevs=remap,readonly=on",
             "-netdev", f"tap,id=net,ifname={self.TAP},script=no,downscript=no",
             "-device", "virtio-net-pci,netdev=net,romfile=").wait_for_output("the agent is ready")
 
@@ -53,7 +54,7 @@ class Guest:
         return self.host.start_as_admin("python3", HERE / "agent.py", self.IP, *argv)
 
     def wait_until_shown(self, job, text, *command):
-        job.wait_for(lambda: text in self.start(*command).finish().stdout, f"{command} shows {text}")
+        job.wait_for(lambda: text in self.start(*command).finish().stdout, f"{text} shows")
 
     def wait_for_listener(self, job, port):
         self.wait_until_shown(job, f":{port} ", "ss", "-Htln")

@@ -110,7 +110,8 @@ def test_in_the_guest_both_devices_work_side_by_side(guest, device):
     run_it = ["bin/verbena", "run", "--"]
     listed = guest.start(*run_it, "ibv_devices").finish().stdout
     assert sorted(re.findall(r"rxe0|verbena0", listed)) == ["rxe0", "verbena0"]
-    command = [*run_it, "ibv_rc_pingpong", "-d", device, "-g", 1, "-n", 20, "-p", port := next(PORTS)]
+    port = next(PORTS)
+    command = [*run_it, "ibv_rc_pingpong", "-d", device, "-g", 1, "-n", 20, "-p", port]
     guest.wait_for_listener(server := guest.start(*command), port)
     assert "20 iters in" in finish_both(server, guest.start(*command, "127.0.0.1"))
 

@@ -61,6 +61,14 @@ def test_without_netdev_a_listener_is_closed_to_the_network(sandbox):
     assert call(pair.server, "127.0.0.1").ask("connect", 1, 2, 3) == ["ESTABLISHED"] * 3
 
 
+def test_a_wildcard_listener_hears_an_address_that_comes_later(sandbox):
+    pair = udp_pair(sandbox)
+    server = serve(pair.server, 1)
+    pair.server.host.configure("ip", "addr", "add", "198.18.0.9/24", "dev", VETH)
+    server.wait_for(lambda: "198.18.0.9" in pair.server.host.configure("ss", "-Huan"), "it binds")
+    assert call(pair.client, "198.18.0.9").ask("connect", 1) == ["ESTABLISHED"]
+
+
 def test_a_port_has_one_owner_and_is_free_when_that_dies(sandbox):
     pair = one_host_pair(sandbox)
     server, client = serve(pair.server, 1), call(pair.client)

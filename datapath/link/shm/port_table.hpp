@@ -32,6 +32,7 @@ class PortTable {
 
     wire::ServiceId service() const { return service_id(request_.space, request_.port); }
     std::uint16_t port() const { return request_.port; }
+    bool is_wildcard() const { return request_.address.is_wildcard(); }
     bool covers(const wire::Gid& address) const;
     void keep_to_one_family();
     // Has requests for the port sent to `endpoint`. Throws a Refusal if the port is shared.

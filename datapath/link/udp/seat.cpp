@@ -21,7 +21,7 @@ constexpr Duration probe_patience = 10ms;
 
 // Two interfaces may have the same link-local address.
 wire::Gid name_of(const std::string& interface, wire::Gid address) {
-  const std::uint32_t word = wire::Reader{&address.bytes[4]}.get<std::uint32_t>();
+  const auto word = wire::Reader{&address.bytes[4]}.get<std::uint32_t>();
   wire::Writer{&address.bytes[4]}.put(word ^ if_nametoindex(interface.c_str()));
   return address;
 }
@@ -98,8 +98,8 @@ void Seat::run(Time now) {
   }
   if (now < deadline()) return;
   if (awaits_probe_ || is_in_doubt_) {
-    steer();
     call_roll(now);
+    steer();
   } else {
     send_probes(position_, 1);
     awaits_probe_ = true;

@@ -16,9 +16,9 @@ void set_option(const os::Fd& socket, int level, int name, int value) {
   os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
 }
 
+// Empty if there is no descriptor to be had.
 os::Fd plain_socket(bool ipv4) {
-  return {socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-          "create a UDP socket"};
+  return os::Fd{socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
 }
 
 bool bind_to_interface(const os::Fd& socket, const std::string& interface) {
@@ -32,6 +32,7 @@ bool bind_to_any_port(const os::Fd& socket, const wire::Gid& address) {
 
 os::Fd create_socket(const std::string& interface, bool ipv4) {
   os::Fd fd = plain_socket(ipv4);
+  if (!fd) os::fail("create a UDP socket");
   if (!bind_to_interface(fd, interface))
     os::fail(fmt::format("bind a socket to interface {:?}", interface));
   set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
@@ -115,6 +116,7 @@ SocketAddress name_of_socket(int socket) {
 // neighbour, so that is done only where the address needs a scope.
 std::optional<wire::Gid> routed_source(const std::string& interface, const wire::Gid& destination) {
   const os::Fd fd = plain_socket(destination.is_ipv4());
+  if (!fd) os::fail("create a UDP socket");
   if (destination.is_link_local() && !bind_to_interface(fd, interface)) return std::nullopt;
   SocketAddress to{destination, wire::roce_port};
   if (connect(fd.get(), to.get(), SocketAddress::size()) != 0) return std::nullopt;
