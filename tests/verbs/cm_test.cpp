@@ -233,14 +233,16 @@ TEST_F(RdmaCm, AnIdTakesItsEventsAlongWhenItMigrates) {
   server_events.expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
+// AddressSanitizer does not clean up after a frame of its own that is cancelled.
+[[gnu::no_sanitize_address]] void* wait_for_an_event(void* channel) {
+  rdma_cm_event* event = nullptr;
+  rdma_get_cm_event(static_cast<rdma_event_channel*>(channel), &event);
+  return nullptr;
+}
+
 TEST_F(RdmaCm, AThreadThatWaitsForAnEventCanBeCancelled) {
   pthread_t thread{};
-  const auto wait = [](void* channel) -> void* {
-    rdma_cm_event* event = nullptr;
-    rdma_get_cm_event(static_cast<rdma_event_channel*>(channel), &event);
-    return nullptr;
-  };
-  ASSERT_EQ(pthread_create(&thread, nullptr, wait, client_events.get()), 0);
+  ASSERT_EQ(pthread_create(&thread, nullptr, wait_for_an_event, client_events.get()), 0);
   pthread_cancel(thread);
   void* result = nullptr;
   pthread_join(thread, &result);
