@@ -35,14 +35,15 @@ Kind& Agent::open(const wire::Route& route, const Args&... args) {
   auto made = std::make_unique<Kind>(Exchange::Parties{id, route, surroundings_.courier_for(route)},
                                      args...);
   Kind& exchange = *made;
+  decltype(timers_) timer{{exchange.deadline(), id}};
   exchanges_.emplace(id, std::move(made));
+  timers_.merge(timer);
   return exchange;
 }
 
 Connection& Agent::connect(Client& client, const wire::Req& req, Time now) {
   auto& connection = open<Connection>(req.path, req, now);
   connection.attach(client);
-  settle(connection, never);
   return connection;
 }
 
@@ -50,7 +51,6 @@ Lookup& Agent::look_up(Client& client, const wire::SidrReq& req, const wire::Rou
                        Time now) {
   auto& lookup = open<Lookup>(route, req, now);
   lookup.attach(client);
-  settle(lookup, never);
   return lookup;
 }
 
@@ -166,11 +166,14 @@ Exchange* Agent::find(const std::map<PeerName, CommId>& index, const PeerName& n
   return found != index.end() ? find(found->second) : nullptr;
 }
 
-void Agent::settle(Exchange& exchange, Time deadline_before) {
+void Agent::settle(Exchange& exchange, Time deadline_before) noexcept {
   const CommId id = exchange.id();
-  timers_.erase({deadline_before, id});
-  if (exchange.deadline() != never) timers_.emplace(exchange.deadline(), id);
-  if (!exchange.is_finished()) return;
+  auto timer = timers_.extract({deadline_before, id});
+  if (!exchange.is_finished()) {
+    timer.value().first = exchange.deadline();
+    timers_.insert(std::move(timer));
+    return;
+  }
 
   const auto unlist = [&](std::map<PeerName, CommId>& index, auto number) {
     const auto entry = index.find(name_of(exchange.route().destination, number));

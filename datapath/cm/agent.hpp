@@ -49,7 +49,12 @@ class Agent {
   template <class Step>
   void act(Exchange& exchange, Step step) {
     const Time before = exchange.deadline();
-    step();
+    try {
+      step();
+    } catch (...) {
+      settle(exchange, before);
+      throw;
+    }
     settle(exchange, before);
   }
 
@@ -77,7 +82,7 @@ class Agent {
   void on_request(const Mad& request, const Origin& origin, Time now);
   bool ends_stale_connection(const Mad& request, const Origin& origin, Time now);
   void refuse(const Mad& mad, const Origin& origin, wire::RejectReason reason);
-  void settle(Exchange& exchange, Time deadline_before);
+  void settle(Exchange& exchange, Time deadline_before) noexcept;
 
   Surroundings& surroundings_;
   std::multimap<wire::ServiceId, Listener*> listeners_;
@@ -85,6 +90,7 @@ class Agent {
   // The passive ends, by what their requests said.
   std::map<PeerName, CommId> by_peer_id_;
   std::map<PeerName, CommId> by_peer_qp_;
+  // Every exchange has an entry, so that setting its timer cannot fail.
   std::set<std::pair<Time, CommId>> timers_;
 };
 

@@ -36,7 +36,7 @@ Time ConnectionManager::run() {
   for (const GsiInbox::Mail& mail : inbox_.take()) {
     try {
       deliver(mail, now);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       os::log(error.what());
     }
   }

@@ -22,7 +22,7 @@ class Gsi::Courier final : public cm::Courier {
       if (is_local_ && (!path_ || mad.service() || mad.recipient != wire::CommId::none))
         turn_to(addressee_of(mad, gsi_.registry_, false));
       gsi_.send(path_, mad);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {  // The message is lost, and will be repeated.
       os::log(error.what());
     }
   }

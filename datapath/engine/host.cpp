@@ -54,6 +54,8 @@ Interface describe(rtnl_link* link) {
 std::vector<Interface> host_interfaces() {
   const Socket socket{nl_socket_alloc(), nl_socket_free};
   check(socket ? nl_connect(socket.get(), NETLINK_ROUTE) : -NLE_NOMEM);
+  // The kernel answers at once. libnl would wait for ever for a request that it has failed to send.
+  check(nl_socket_set_nonblocking(socket.get()));
 
   std::map<int, Interface> by_index;
   for_each<rtnl_link>(

@@ -233,10 +233,11 @@ TEST_F(RdmaCm, AnIdTakesItsEventsAlongWhenItMigrates) {
   server_events.expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
-// AddressSanitizer does not clean up after a frame of its own that is cancelled.
+// The command of rdma_get_cm_event, which itself would leak. AddressSanitizer does not clean up
+// after a frame of its own that is cancelled.
 [[gnu::no_sanitize_address]] void* wait_for_an_event(void* channel) {
-  rdma_cm_event* event = nullptr;
-  rdma_get_cm_event(static_cast<rdma_event_channel*>(channel), &event);
+  const std::uint32_t get_event[]{12, 0};
+  (void)!::write(static_cast<rdma_event_channel*>(channel)->fd, get_event, sizeof get_event);
   return nullptr;
 }
 

@@ -11,6 +11,10 @@ namespace verbena::test {
 namespace {
 
 struct Fork : LoopbackTest {
+#ifdef __SANITIZE_THREAD__
+  void SetUp() override { GTEST_SKIP() << "ThreadSanitizer allows no thread in such a child"; }
+#endif
+
   // The child leaves through `exit`, which runs our destructors. Its failures print as usual.
   template <class Body>
   void in_child(Body body) {

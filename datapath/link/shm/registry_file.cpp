@@ -46,8 +46,8 @@ RegistryFile::RegistryFile(std::string name) : name_{std::move(name)} {
 
 // False if the last member removed the file under us.
 bool RegistryFile::try_join() {
-  file_ = {shm_open(name_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR),
-           "open the QP registry /dev/shm" + name_};
+  const std::string step = "open the QP registry /dev/shm" + name_;
+  file_ = {shm_open(name_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR), step};
   struct stat status {};
   os::check(fstat(file_.get(), &status), "examine the QP registry");
   if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
