@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(chat LANGUAGES CXX)
+find_package(verbena_pool REQUIRED)
+add_executable(chat chat.cpp)
+target_link_libraries(chat PRIVATE verbena::pool)
