@@ -2,6 +2,7 @@
 add_subdirectory(abi)
 add_subdirectory(shim)
 add_subdirectory(process)
+add_subdirectory(check)
 add_subdirectory(rdma_cm)
 add_subdirectory(sysfs)
 add_subdirectory(verbs)

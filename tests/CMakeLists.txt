@@ -16,6 +16,11 @@ foreach(program bytecheck cm_peer datagram_echo port_report)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
 endforeach()
 
+# The checker shows lines, so this has full debug information.
+add_executable(misuse programs/misuse.cpp)
+target_link_libraries(misuse PRIVATE test_support)
+target_compile_options(misuse PRIVATE -O0 -g)
+
 # As a user's program would be: instrumented, beside our libraries that are not.
 if(NOT VERBENA_SANITIZE)
   foreach(sanitizer address thread)
@@ -44,17 +49,27 @@ function(verbena_tests folder)
 endfunction()
 
 verbena_tests(unit verbena::abi verbena::engine PkgConfig::pcap)
-set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 
 verbena_tests(verbs rapidcheck)
-add_dependencies(verbs_tests product)
-set_target_properties(verbs_tests PROPERTIES
-                      CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/verbena;run;--")
+verbena_tests(failure verbena::injector)
+foreach(program verbs_tests failure_tests)
+  add_dependencies(${program} product)
+  set_target_properties(${program} PROPERTIES
+                        CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/verbena;run;--")
+endforeach()
+set(programs unit_tests verbs_tests failure_tests)
 
-# tests/system runs the AtTheLimit tests.
-foreach(program unit_tests verbs_tests)
+if(TARGET verbena::explorer)
+  verbena_tests(explorer verbena::explorer)
+  list(APPEND programs explorer_tests)
+endif()
+foreach(program ${programs})
+  if(NOT program STREQUAL verbs_tests)
+    set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+  endif()
+  # tests/system runs the AtTheLimit tests.
   gtest_discover_tests(${program} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        TEST_FILTER "-AtTheLimit.*"
                        PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")

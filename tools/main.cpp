@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "os/fd.hpp"
 #include "os/log.hpp"
 #include "tools/environment.hpp"
 #include "tools/preflight.hpp"
@@ -25,6 +26,7 @@ constexpr std::string_view usage =
 Usage:
   verbena run [FLAGS] -- COMMAND...   Run COMMAND with the device verbena0
   verbena env [FLAGS]                 Print the exports that do the same, for eval
+  verbena lab [LESSON | --all]        Watch lifetime bugs happen, and the shipped code avoid them
   verbena --version
 
 `verbena run --help` lists the flags. With none, the device serves this host only.
@@ -41,11 +43,16 @@ Request parse(std::span<char*> arguments, const char* description) {
   Request request;
   CLI::App app{description, fmt::format("verbena {}", arguments[0])};
   app.prefix_command();  // From the first word that is no flag, all is the command's, untouched.
-  for (const OptionInfo& option : option_table)
-    app.add_option(option.flag, request.options.*option.member,
-                   fmt::format("{} [{}]", option.help, option.variable))
-        ->type_name(option.value_name)
-        ->check([](const std::string& value) { return value.empty() ? "needs a value" : ""; });
+  for (const OptionInfo& option : option_table) {
+    std::string& value = request.options.*option.member;
+    const std::string help = fmt::format("{} [{}]", option.help, option.variable);
+    if (option.implied)
+      app.add_flag(fmt::format("{}{{{}}}", option.flag, option.implied), value, help);
+    else
+      app.add_option(option.flag, value, help)
+          ->type_name(option.value_name)
+          ->check([](const std::string& given) { return given.empty() ? "needs a value" : ""; });
+  }
   try {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::CallForHelp&) {
@@ -102,11 +109,20 @@ int env(std::span<char*> arguments) {
   return 0;
 }
 
+// It holds a second copy of the engine, built for the explorer, and so is a program of its own.
+int lab(std::span<char*> arguments) {
+  const auto program = library_folder() / "verbena-lab";
+  execv(program.c_str(), arguments.data());  // They end in a null, as main's do.
+  os::fail(fmt::format("run {:?}", program.string()));
+}
+
 int dispatch(std::span<char*> arguments) {
-  if (arguments.empty()) throw Error{EINVAL, "say `run` or `env`; see `verbena --help`"};
+  if (arguments.empty())
+    throw Error{EINVAL, "say `run` or `env`, or try `lab`; see `verbena --help`"};
   const std::string_view word = arguments[0];
   if (word == "run") return run(arguments);
   if (word == "env") return env(arguments);
+  if (word == "lab") return lab(arguments);
   if (word == "--version")
     fmt::print("verbena {}\n", VERBENA_VERSION);
   else if (word == "--help" || word == "-h" || word == "help")

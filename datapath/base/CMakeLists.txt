@@ -1,1 +1,1 @@
-verbena_module(base USES fmt::fmt)
+verbena_module(base USES verbena::pool fmt::fmt)

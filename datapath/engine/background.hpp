@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <thread>
 #include <vector>
 
 #include "engine/connection_manager.hpp"
@@ -50,9 +48,9 @@ class Background {
   os::WaitSet waits_;
   Time spin_until_{};
   Time next_look_{};
-  std::atomic<bool> dozing_{false};
-  std::atomic<bool> stopping_{false};
-  std::thread thread_;
+  Sync::Atomic<bool> dozing_{false};
+  Sync::Atomic<bool> stopping_{false};
+  Sync::Thread thread_;
 };
 
 }  // namespace verbena

@@ -1,5 +1,6 @@
 #include "engine/config.hpp"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/tokenizer.hpp>
 
 #include <charconv>
@@ -45,6 +46,17 @@ unsigned parse_devices(const std::string& text) {
   return count;
 }
 
+Checking parse_checking(const std::string& text) {
+  const std::string word = boost::algorithm::to_lower_copy(trimmed(text));
+  const auto is_one_of = [&](std::initializer_list<const char*> words) {
+    return std::ranges::find(words, word) != words.end();
+  };
+  if (is_one_of({"", "off", "0", "no", "false"})) return Checking::off;
+  if (is_one_of({"on", "1", "yes", "true"})) return Checking::report;
+  if (word == "fatal") return Checking::fatal;
+  throw Error{EINVAL, "--check={:?}: say on, off or fatal", text};
+}
+
 std::string parse_fabric(const std::string& text) {
   std::string name = trimmed(text);
   if (name.size() > shm::Registry::max_fabric_length)
@@ -81,7 +93,8 @@ Config Config::parse(const Options& options) {
   Config config{.netdev = trimmed(options.netdev),
                 .limits = parse_limits(options.limits),
                 .fabric = parse_fabric(options.fabric),
-                .devices = parse_devices(options.devices)};
+                .devices = parse_devices(options.devices),
+                .checking = parse_checking(options.check)};
   std::vector<std::string> eal_arguments = split_words(options.dpdk);
   const std::string addr = trimmed(options.addr);
 

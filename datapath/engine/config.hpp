@@ -21,15 +21,17 @@ struct Options {
   std::string limits;
   std::string fabric;
   std::string devices;
+  std::string check;
 };
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
 struct OptionInfo {
-  std::string Options::*member;
-  const char* flag;
-  const char* variable;
-  const char* value_name;
-  const char* help;
+  std::string Options::*member = nullptr;
+  const char* flag = nullptr;
+  const char* variable = nullptr;
+  const char* value_name = nullptr;
+  const char* help = nullptr;
+  const char* implied = nullptr;  // If the flag may stand alone, the value that it then has.
 };
 
 inline constexpr std::array option_table{
@@ -47,7 +49,11 @@ inline constexpr std::array option_table{
                "Share the device only with processes that give the same name"},
     OptionInfo{&Options::devices, "--devices", "VERBENA_DEVICES", "N",
                "Show N devices, from verbena0 up"},
+    OptionInfo{&Options::check, "--check", "VERBENA_CHECK", "",
+               "Report misuse of verbs; with --check=fatal, stop at the first", "on"},
 };
+
+enum class Checking : std::uint8_t { off, report, fatal };
 
 // The settings, checked. The command and the provider both read them through here.
 struct Config {
@@ -62,6 +68,8 @@ struct Config {
   Limits limits;
   std::string fabric;
   unsigned devices = 1;
+  Checking checking = Checking::off;
+  std::optional<std::uint32_t> seed;  // Of the keys. It is random unless a test sets it.
 };
 
 }  // namespace verbena

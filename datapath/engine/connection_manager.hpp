@@ -39,7 +39,7 @@ class ConnectionManager {
   shm::Registry& registry_;
   PortMonitor& port_;
   GsiInbox& inbox_;
-  std::mutex mutex_;
+  Sync::Mutex mutex_;
   Gsi gsi_;
   cm::Agent agent_{gsi_};
   Time next_run_ = never;

@@ -11,6 +11,16 @@ namespace {
 
 constexpr std::size_t host_only_lanes = 4;
 
+// They are optional, so the device opens without them.
+os::Fd open_counters(const Config& config) {
+  try {
+    return config.counters.empty() ? os::Fd{} : CounterReport::open(config.counters);
+  } catch (const Error& error) {
+    os::log(fmt::format("{}; going on without it", error.what()));
+    return {};
+  }
+}
+
 }  // namespace
 
 Engine::Engine(const Config& config, const std::filesystem::path& modules)
@@ -18,9 +28,9 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules)
             [this](const Port& port) {
               for (const auto& lane : lanes_) lane->follow(port);
             }},
-      counters_file_{config.counters.empty() ? os::Fd{} : CounterReport::open(config.counters)},
+      counters_file_{open_counters(config)},
       registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
-      objects_{config.limits, std::random_device{}()},
+      objects_{config.limits, config.seed.value_or(std::random_device{}())},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{make_lanes(config, modules)},
       background_{lanes_, objects_.armed_cqs, background_alarm_, port_, cm_} {
@@ -67,7 +77,7 @@ Ref<Ah> Engine::create_ah(Handle<Pd> pd, const ibv_ah_attr& address) {
 }
 
 Ref<Cq> Engine::create_cq(Cq::Attributes attributes) {
-  const auto lane = static_cast<unsigned>(next_lane_++ % lanes_.size());
+  const auto lane = static_cast<unsigned>(next_lane_.fetch_add(1) % lanes_.size());
   return create(objects_.cqs, std::move(attributes), objects_.limits, lane, objects_.armed_cqs);
 }
 

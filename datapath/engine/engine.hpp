@@ -2,7 +2,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -78,7 +77,7 @@ class Engine {
   std::vector<os::Fd> dpdk_claims_;
   GsiInbox gsi_inbox_;
   Lanes lanes_;
-  std::atomic<unsigned> next_lane_{0};
+  Sync::Atomic<unsigned> next_lane_{0};
   Registrar registrar_{objects_, lanes_};
   Multicast multicast_{objects_, lanes_};
   XrcNames xrc_{objects_, lanes_, registry_};

@@ -6,6 +6,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "base/sync.hpp"
 #include "objects/event.hpp"
 #include "os/fd.hpp"
 
@@ -32,7 +33,7 @@ class EventQueue final : public EventSink {
   void show_readiness() const { ready_.show(!waiting_.empty()); }
 
   os::EventFd ready_;
-  std::mutex mutex_;
+  Sync::Mutex mutex_;
   std::deque<Event> waiting_;
   std::unordered_map<std::uint64_t, std::uint32_t> delivered_;
 };

@@ -2,7 +2,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <atomic>
 #include <map>
 #include <memory>
 #include <vector>
@@ -71,7 +70,8 @@ class Lane {
   template <class Use>
   auto with_links(Use use) {
     std::scoped_lock lock{mutex_};
-    const Hold afterwards = hold_until([this] { on_links_used(); });
+    const std::unique_ptr<Lane, void (*)(Lane*)> afterwards{
+        this, [](Lane* lane) { lane->on_links_used(); }};
     return use(shm_, network_.get());
   }
   std::shared_ptr<const shm::Registry::Block> lease_block();
@@ -112,7 +112,7 @@ class Lane {
 
   shm::Registry& registry_;
   const os::EventFd& background_alarm_;
-  std::atomic<bool> polled_{false};
+  Sync::Atomic<bool> polled_{false};
 
   os::PoliteMutex mutex_;
   shm::ShmLink shm_;

@@ -33,7 +33,7 @@ class Multicast {
 
   Objects& objects_;
   const Lanes& lanes_;
-  std::mutex mutex_;
+  Sync::Mutex mutex_;
   Pool<Group> pool_{objects_.limits.max_mcast_grp};
   Groups groups_;
 };

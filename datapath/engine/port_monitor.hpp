@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/sync.hpp"
 #include "engine/host.hpp"
 #include "engine/port.hpp"
 #include "objects/event.hpp"
@@ -33,7 +34,7 @@ class PortMonitor {
   const Config config_;
   const std::function<void(const Port&)> on_change_;
   const HostWatch watch_;  // Before the port, so that no change falls between the two.
-  std::mutex mutex_;
+  Sync::Mutex mutex_;
   std::shared_ptr<const Port> port_;
   std::vector<std::weak_ptr<EventSink>> sinks_;
 };

@@ -42,7 +42,8 @@ void Registrar::rereg_mr(Handle<Mr> mr, const Change& change) {
     require(current && !current->is_device_memory(), "no MR that can be registered again");
     attributes = current->attributes();
   }
-  if (change.memory) attributes = {*change.memory, change.memory->start, attributes.access};
+  if (change.memory)
+    attributes = {*change.memory, change.memory->start, attributes.access, attributes.is_guarded};
   if (change.access) attributes.access = *change.access;
   check_registration(attributes);
 

@@ -28,7 +28,7 @@ class GsiInbox {
 
  private:
   os::EventFd ready_;
-  std::mutex mutex_;
+  Sync::Mutex mutex_;
   std::vector<Mail> waiting_;
 };
 

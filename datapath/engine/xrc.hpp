@@ -37,7 +37,7 @@ class XrcNames {
   Objects& objects_;
   const Lanes& lanes_;
   shm::Registry& registry_;
-  std::mutex mutex_;
+  Sync::Mutex mutex_;
   std::size_t domains_made_ = 0;
   std::map<Inode, std::weak_ptr<const XrcDomain>> domains_;
   std::map<wire::Qpn, Handle<Qp>> receive_qps_;

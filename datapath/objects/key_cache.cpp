@@ -7,7 +7,9 @@ std::optional<Memory> KeyCache::translate(const Accessor& accessor, wire::Key rk
   if (!mws_.contains(stem_of(rkey)))
     if (const auto memory = translate(accessor.protection, rkey, range, access)) return memory;
   Mw* window = find(mws_, objects_.mws, rkey);
-  return window ? window->translate(accessor, rkey, range, access, window_lock) : std::nullopt;
+  if (window) return window->translate(accessor, rkey, range, access, window_lock);
+  if (const auto tell = objects_.on_refused_rkey.load()) tell(rkey);
+  return std::nullopt;
 }
 
 bool KeyCache::bind(const Accessor& accessor, const Mw::Bind& request) {

@@ -50,7 +50,8 @@ class Mr {
 
     Range memory;  // An implicit on-demand MR spans all addresses, which no pointer can.
     std::uint64_t iova = 0;
-    unsigned access = 0;  // ibv_access_flags
+    unsigned access = 0;      // ibv_access_flags
+    bool is_guarded = false;  // A hole gives an error completion, as it does on demand.
   };
 
   Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes, Dependency<Dm> dm = {})
@@ -74,7 +75,7 @@ class Mr {
       return std::nullopt;
     const std::uintptr_t address = attributes_.memory.start + (range.start - whole.start);
     return Memory{{reinterpret_cast<std::byte*>(address), range.length},
-                  attributes_.is_on_demand()};
+                  attributes_.is_on_demand() || attributes_.is_guarded};
   }
 
   // Only from Pool::modify. With an empty `pd` it stays in its own.

@@ -24,6 +24,7 @@ struct Objects {
   ArmedCount armed_cqs{0};
   Dm::Budget dm_budget{limits.max_dm_size};
   Sync::Mutex on_demand_atomics;
+  Sync::Atomic<void (*)(wire::Key)> on_refused_rkey{nullptr};  // Called under a lane's lock.
   MemoryKeys keys;
   SrqNumbers srq_numbers;
 

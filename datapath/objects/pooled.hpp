@@ -3,14 +3,12 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/sync.hpp"
 #include "pool/key_table.hpp"
 #include "pool/pool.hpp"
 #include "pool/ref_cache.hpp"
 
 namespace verbena {
-
-// The one place that chooses how the objects synchronise.
-using Sync = pool::StdSync;
 
 using pool::Handle;
 template <class T>

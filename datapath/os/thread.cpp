@@ -3,7 +3,10 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <system_error>
 #include <utility>
+
+#include "base/error.hpp"
 
 namespace verbena::os {
 namespace {
@@ -24,13 +27,17 @@ class SignalsBlocked {
 
 }  // namespace
 
-std::thread start_thread(const char* name, std::function<void()> body) {
+Sync::Thread start_thread(const char* name, std::function<void()> body) {
   // The thread inherits the mask, so there is no moment at which it could take a signal.
   const SignalsBlocked blocked;
-  return std::thread{[name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  }};
+  try {
+    return Sync::Thread{[name, body = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      body();
+    }};
+  } catch (const std::system_error& error) {
+    throw Error{error.code().value(), "cannot start a thread: {}", error.what()};
+  }
 }
 
 }  // namespace verbena::os

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <mutex>
-#include <thread>
+
+#include "base/sync.hpp"
 
 namespace verbena::os {
 
 // Starts a thread that blocks all signals, so that the program's handlers never run on it.
-std::thread start_thread(const char* name, std::function<void()> body);
+Sync::Thread start_thread(const char* name, std::function<void()> body);
 
 // A mutex for pollers. A thread that spins on `try_lock` would retake an ordinary mutex before a
 // sleeper in `lock` could wake, for ever. Here `try_lock` gives way to sleepers.
@@ -26,8 +26,8 @@ class PoliteMutex {
   void unlock() { mutex_.unlock(); }
 
  private:
-  std::mutex mutex_;
-  std::atomic<int> sleepers_{0};
+  Sync::Mutex mutex_;
+  Sync::Atomic<int> sleepers_{0};
 };
 
 }  // namespace verbena::os

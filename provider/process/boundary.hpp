@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <type_traits>
 
 #include "base/error.hpp"
@@ -7,13 +8,19 @@
 
 namespace verbena::provider {
 
+inline void log_lack_of_memory(const char* verb) {
+  std::array<char, 128> line{};
+  const auto end = fmt::format_to_n(line.data(), line.size(), "cannot allocate memory in {}", verb);
+  os::log({line.data(), end.out});
+}
+
 // No exception crosses into the C library. Each entry point that can throw runs inside one of
 // these, named for how its caller expects to hear of a failure.
 
 // Returns 0, or the error, which is in errno too. Success leaves errno alone, since librdmacm
 // cleans up with verbs after a failure, and then reports the errno that it had.
 template <class Body>
-int or_errno(Body body) {
+int or_errno(Body body, const char* verb = __builtin_FUNCTION()) {
   try {
     const int before = errno;
     body();
@@ -25,6 +32,7 @@ int or_errno(Body body) {
     os::log(error.what());
     return errno = error.code();
   } catch (const std::bad_alloc&) {
+    log_lack_of_memory(verb);
     return errno = ENOMEM;
   } catch (const std::exception& error) {
     os::log(error.what());
@@ -34,32 +42,32 @@ int or_errno(Body body) {
 
 // The same, for a body that returns 0 or an error itself.
 template <class Body>
-int errno_of(Body body) {
+int errno_of(Body body, const char* verb = __builtin_FUNCTION()) {
   int error = 0;
-  if (const int thrown = or_errno([&] { error = body(); })) return thrown;
+  if (const int thrown = or_errno([&] { error = body(); }, verb)) return thrown;
   return error == 0 ? 0 : errno = error;
 }
 
 // For a body that posts a list, and leaves the request that it refuses in its argument.
 template <class Request, class Body>
-int posted(Request* list, Request** bad_wr, Body body) {
+int posted(Request* list, Request** bad_wr, Body body, const char* verb = __builtin_FUNCTION()) {
   Request* refused = list;
-  const int error = errno_of([&] { return body(refused); });
+  const int error = errno_of([&] { return body(refused); }, verb);
   if (error != 0 && bad_wr) *bad_wr = refused;
   return error;
 }
 
 template <class Body>
-auto or_null(Body body) {
+auto or_null(Body body, const char* verb = __builtin_FUNCTION()) {
   std::invoke_result_t<Body> result = nullptr;
-  or_errno([&] { result = body(); });
+  or_errno([&] { result = body(); }, verb);
   return result;
 }
 
 template <class Body>
-auto or_minus_one(Body body) {
+auto or_minus_one(Body body, const char* verb = __builtin_FUNCTION()) {
   std::invoke_result_t<Body> result = -1;
-  or_errno([&] { result = body(); });
+  or_errno([&] { result = body(); }, verb);
   return result;
 }
 

@@ -38,6 +38,8 @@ Process& Process::get() {
   return the_process.compare_exchange_strong(process, made.get()) ? *made.release() : *process;
 }
 
+void Process::watch_unmapping() { the_shim->watch_unmapping(); }
+
 void Process::on_fork() {
   ++forks;
   if (const Process* parent = the_process.exchange(nullptr)) the_ancestor = parent;

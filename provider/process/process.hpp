@@ -25,6 +25,7 @@ class Process {
   // outlive any destructor.
   static Process& get();
   static void on_exit();
+  static void watch_unmapping();
   // How many forks lie between this process and the one that loaded us.
   static unsigned generation() { return forks; }
 

@@ -51,6 +51,13 @@ void disown_range(unsigned first, unsigned last) {
   for (long fd = first; fd <= end; ++fd) disown(static_cast<int>(fd));
 }
 
+// librdmacm takes only a character device.
+int fstat_of(int fd, struct stat* status) {
+  const int result = next_fstat(fd, status);
+  if (result == 0 && role_of(fd) == Role::cm) status->st_mode = S_IFCHR | DEFFILEMODE;
+  return result;
+}
+
 // The real read does the waiting, so O_NONBLOCK, signals and cancellation all behave as usual.
 template <class Attempt>
 ssize_t until_there_is_an_event(int fd, Attempt attempt) {
@@ -80,7 +87,7 @@ void disown(int fd) {
 }
 
 const Services* verbena_shim_attach(const Hooks* provider) {
-  static constexpr Services services{claim, on_fork};
+  static constexpr Services services{claim, on_fork, watch_unmapping};
   owner = getpid();
   hooks = provider;
   return &services;
@@ -98,13 +105,15 @@ VERBENA_INTERPOSE ssize_t write(int fd, const void* buffer, size_t size) {
   return until_there_is_an_event(fd, [&] { return call(&Hooks::write, fd, buffer, size); });
 }
 
-// librdmacm takes only a character device.
-VERBENA_INTERPOSE int fstat(int fd, struct stat* status) noexcept {
-  const int result = next_fstat(fd, status);
-  if (result == 0 && role_of(fd) == Role::cm) status->st_mode = S_IFCHR | DEFFILEMODE;
-  return result;
-}
+VERBENA_INTERPOSE int fstat(int fd, struct stat* status) noexcept { return fstat_of(fd, status); }
 VERBENA_TWIN(fstat);
+
+// Its name before glibc 2.33, which ThreadSanitizer still calls.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+VERBENA_INTERPOSE int __fxstat(int /*version*/, int fd, struct stat* status) noexcept {
+  return fstat_of(fd, status);
+}
+VERBENA_TWIN(__fxstat);
 
 VERBENA_INTERPOSE int close(int fd) {
   disown(fd);

@@ -35,6 +35,8 @@ struct Hooks {
   // Null at the end.
   dirent* (*next_entry)(int fd);
   int (*close)(int fd);  // It leaves the descriptor itself to the shim.
+  // Before a munmap, once it has been asked for.
+  int (*on_unmap)(const void* start, std::size_t length);
 };
 
 struct Services {
@@ -42,6 +44,7 @@ struct Services {
   bool (*claim)(int fd, Role role);
   // For a forked child, whose calls must not disturb the events of its parent.
   void (*on_fork)();
+  void (*watch_unmapping)();
 };
 
 extern "C" [[gnu::visibility("default")]] const Services* verbena_shim_attach(const Hooks* hooks);

@@ -27,6 +27,7 @@ auto call(Hook Hooks::*hook, Args... args) {
   return result;
 }
 
+void watch_unmapping();
 Role role_of(int fd);
 // For a descriptor that is about to be closed.
 void disown(int fd);

@@ -18,9 +18,30 @@ struct FreeFrame {
 };
 using OwnedFrame = std::unique_ptr<verbs_context, FreeFrame>;
 
+void dispose(Shell* shell) {
+  std::unique_ptr<Shell> owned{shell};
+  if (check::is_on) or_errno([&] { check::Checker::get().keep(std::move(owned)); });
+}
+
+void on_refused_rkey(wire::Key rkey) {
+  or_errno([&] { check::Checker::get().on_refused_rkey(static_cast<std::uint32_t>(rkey)); });
+}
+
+// Its frame stays for good, so that the calls on its objects still reach the checker.
+void checked_close(ibv_context* context) {
+  or_errno([&] {
+    if (!check::Checker::get().is_usable(context, "close_device", true)) return;
+    Context::end(context);
+    for (const int fd : {context->cmd_fd, context->async_fd}) ::close(fd);
+    check::Checker::get().after_close(context);
+  });
+}
+
 }  // namespace
 
-Context::Context(Device device) : device_{device}, engine_{Process::get().engine()} {
+Context::Context(Device device)
+    : device_{device}, engine_{Process::get().engine()}, shells_{dispose} {
+  if (check::is_on) engine_->objects().on_refused_rkey = on_refused_rkey;
   engine_->port().subscribe(async_events_);
 }
 
@@ -30,17 +51,21 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
   if (!frame) throw std::bad_alloc{};
   frame->context.num_comp_vectors = 1;
 
+  Process& process = Process::get();
+  if (process.config().checking != Checking::off && !check::is_on.exchange(true))
+    Process::watch_unmapping();
+
   abi::OpsTable ops;
-  ops.set("free_context", close);
+  ops.set("free_context", check::is_on ? checked_close : close);
   for (const auto add : {add_device_ops, add_domain_ops, add_mr_ops, add_mw_ops, add_dm_ops,
                          add_cq_ops, add_srq_ops, add_qp_ops, add_datagram_ops})
     add(ops);
   ops.install(*frame);
 
-  Process& process = Process::get();
   const std::optional<Device> ours = Device::named(device->name, process.config());
   require(ours.has_value(), "the device is the kernel's, and only has our name", ENODEV);
   process.claim(command_fd, shim::Role::device, nullptr);
+  if (check::is_on) check::Checker::get().on_create(check::named("context", &frame->context));
   start(Frame::of(&frame->context), *ours);
   return frame.release();
 }
@@ -61,29 +86,20 @@ void Context::restart(Frame& frame) {
 
 void Context::close(ibv_context* context) {
   const OwnedFrame frame{&Frame::of(context).verbs};
+  end(context);
+}
+
+void Context::end(ibv_context* context) {
   if (Frame::of(context).is_inherited()) return;
   const std::unique_ptr<Context> self{Frame::of(context).context};
-  Engine& engine = self->engine();
-  auto& shells = self->shells_;
-  for (Shell& shell : shells) shell.let_go(engine);
-  // Newest first is nearly the right order, but a bind or a rereg makes an older object a
-  // dependent.
-  for (std::size_t before = 0; before != shells.size();) {
-    before = shells.size();
-    shells.remove_and_dispose_if(
-        [&](const Shell& shell) {
-          return or_errno([&] { const_cast<Shell&>(shell).destroy_object(engine); }) == 0;
-        },
-        std::default_delete<Shell>{});
-  }
+  self->shells_.destroy_all(self->engine());
 }
 
 int Context::destroy(Shell& shell) {
   return or_errno([&] {
     shell.destroy_object(engine());
     shell.drain_events(*async_events_);
-    std::scoped_lock lock{mutex_};
-    shells_.erase_and_dispose(shells_.iterator_to(shell), std::default_delete<Shell>{});
+    shells_.remove(shell);
   });
 }
 

@@ -1,56 +1,24 @@
 #pragma once
 
-#include <boost/intrusive/list.hpp>
 #include <infiniband/verbs.h>
 
-#include <atomic>
+#include <ctime>
 #include <memory>
-#include <mutex>
 
-#include "engine/engine.hpp"
-#include "engine/event_queue.hpp"
-#include "process/process.hpp"
+#include "check/checker.hpp"
 #include "sysfs/attributes.hpp"
+#include "verbs/shell.hpp"
 
 namespace verbena::provider {
-
-// Tells what a forked child has made from what it has inherited.
-class Generation {
- public:
-  bool is_inherited() const {
-    return made_in_.load(std::memory_order_acquire) != Process::generation();
-  }
-  void renew() { made_in_ = Process::generation(); }
-
- private:
-  std::atomic<unsigned> made_in_{Process::generation()};
-};
-
-// The ibv_* struct that a program holds. libibverbs reads it before it calls us, so it is a shell,
-// kept apart from the pooled object that it names.
-class Shell : public Generation,
-              public boost::intrusive::list_base_hook<
-                  boost::intrusive::link_mode<boost::intrusive::normal_link>> {
- public:
-  Shell() = default;
-  Shell(const Shell&) = delete;
-  virtual ~Shell() = default;
-
-  // Ends the holds on the object that are not objects themselves, as the context is closing.
-  virtual void let_go(Engine& /*engine*/) {}
-  // Throws a Refusal if the object has dependents.
-  virtual void destroy_object(Engine& engine) = 0;
-  // Then takes back its unread events, and waits until the program has acknowledged the others.
-  virtual void drain_events(EventQueue& /*async_events*/) {}
-};
 
 // What ibv_open_device makes. It owns the shells of the objects created through it.
 class Context {
  public:
   // Takes over `command_fd`, even if it throws.
   static verbs_context* open(ibv_device* device, int command_fd);
-  // As the kernel does, it destroys whatever the program has left.
   static void close(ibv_context* context);
+  // The part of that which, as the kernel does, destroys whatever the program has left.
+  static void end(ibv_context* context);
   // In a forked child, an inherited context starts afresh on the child's engine.
   static Context& of(ibv_context* context) {
     Frame& frame = Frame::of(context);
@@ -69,9 +37,9 @@ class Context {
   // The last step of a create, since it cannot fail.
   template <class T>
   T* adopt(std::unique_ptr<T> shell) {
-    std::scoped_lock lock{mutex_};
-    shells_.push_front(*shell);
-    return shell.release();
+    T* adopted = shell.get();
+    shells_.add(std::move(shell));
+    return adopted;
   }
   // The body of every destroy verb. Returns 0 or an errno.
   int destroy(Shell& shell);
@@ -96,8 +64,7 @@ class Context {
   const Device device_;
   const std::shared_ptr<Engine> engine_;
   const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
-  std::mutex mutex_;
-  boost::intrusive::list<Shell> shells_;  // Newest first.
+  Shells shells_;
 };
 
 // The engine behind any ibv_* struct that has a context.
@@ -111,10 +78,18 @@ Engine& engine_of(const Object* object) {
 template <class Object>
 void wait_for_acknowledgements(Object& object, const std::uint32_t& acknowledged,
                                std::uint32_t delivered) {
+  // Another thread may be about to, so the checker gives it a while.
+  const timespec limit{.tv_sec = std::time(nullptr) + 3};
+  const auto owed = [&] {
+    return std::max(static_cast<std::int32_t>(delivered - acknowledged), 0);
+  };
   pthread_mutex_lock(&object.mutex);
-  while (static_cast<std::int32_t>(delivered - acknowledged) > 0)
-    pthread_cond_wait(&object.cond, &object.mutex);
+  while (owed() != 0 && (check::is_on ? pthread_cond_timedwait(&object.cond, &object.mutex, &limit)
+                                      : pthread_cond_wait(&object.cond, &object.mutex)) == 0) {
+  }
+  const std::int32_t left = owed();
   pthread_mutex_unlock(&object.mutex);
+  if (left != 0) check::Checker::get().on_unacknowledged(&object, left);
 }
 
 }  // namespace verbena::provider

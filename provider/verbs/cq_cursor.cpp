@@ -42,7 +42,11 @@ int CqCursor::next(ibv_cq_ex* cq) {
   Completion& current = of(cq).current_;
   int count = 0;
   if (const int error = or_errno([&] {
+        const bool is_checked = check::is_on;
+        require(!is_checked || check::Checker::get().is_usable(cq, "start_poll"),
+                "it is destroyed");
         count = engine_of(cq).poll_cq(*CqShell::of(cq).object, std::span{&current, 1});
+        if (is_checked && count == 1) check::Checker::get().on_completion(current.wc);
       }))
     return error;
   if (count != 1) return count == 0 ? ENOENT : -count;

@@ -75,12 +75,12 @@ int req_notify_cq(ibv_cq* cq, int solicited_only) {
 }  // namespace
 
 void add_cq_ops(abi::OpsTable& ops) {
-  ops.set("create_cq", create_cq);
-  ops.set("create_cq_ex", create_cq_ex);
-  ops.set("resize_cq", resize_cq);
-  ops.set("destroy_cq", destroy_cq);
-  ops.set("poll_cq", poll_cq);
-  ops.set("req_notify_cq", req_notify_cq);
+  offer<create_cq>(ops, "create_cq");
+  offer<create_cq_ex>(ops, "create_cq_ex");
+  offer<resize_cq>(ops, "resize_cq");
+  offer<destroy_cq>(ops, "destroy_cq");
+  offer<poll_cq>(ops, "poll_cq");
+  offer<req_notify_cq>(ops, "req_notify_cq");
 }
 
 }  // namespace verbena::provider

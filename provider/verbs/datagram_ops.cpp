@@ -34,10 +34,10 @@ int detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
 }  // namespace
 
 void add_datagram_ops(abi::OpsTable& ops) {
-  ops.set("create_ah", create_ah);
-  ops.set("destroy_ah", AhShell::destroy);
-  ops.set("attach_mcast", attach_mcast);
-  ops.set("detach_mcast", detach_mcast);
+  offer<create_ah>(ops, "create_ah");
+  offer<AhShell::destroy>(ops, "destroy_ah");
+  offer<attach_mcast>(ops, "attach_mcast");
+  offer<detach_mcast>(ops, "detach_mcast");
 }
 
 }  // namespace verbena::provider

@@ -129,9 +129,9 @@ int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
 }  // namespace
 
 void add_device_ops(abi::OpsTable& ops) {
-  ops.set("query_device_ex", query_device_ex);
-  ops.set("query_port", query_port);
-  ops.set("query_rt_values", query_rt_values);
+  offer<query_device_ex>(ops, "query_device_ex");
+  offer<query_port>(ops, "query_port");
+  offer<query_rt_values>(ops, "query_rt_values");
 }
 
 }  // namespace verbena::provider

@@ -7,16 +7,22 @@
 namespace verbena::provider {
 namespace {
 
+// These two are not in the ops table, so they ask the checker themselves.
+MutableBytes bytes_to_copy(ibv_dm* dm, Range range, const char* verb) {
+  require(!check::is_on || check::Checker::get().is_usable(dm, verb), "it has been freed");
+  return DmShell::of(dm).object->bytes_to_copy(range);
+}
+
 int memcpy_to_dm(ibv_dm* dm, std::uint64_t offset, const void* from, std::size_t length) {
   return or_errno([&] {
-    const MutableBytes to = DmShell::of(dm).object->bytes_to_copy({offset, length});
+    const MutableBytes to = bytes_to_copy(dm, {offset, length}, "memcpy_to_dm");
     std::copy_n(static_cast<const std::byte*>(from), length, to.begin());
   });
 }
 
 int memcpy_from_dm(void* to, ibv_dm* dm, std::uint64_t offset, std::size_t length) {
   return or_errno([&] {
-    std::ranges::copy(DmShell::of(dm).object->bytes_to_copy({offset, length}),
+    std::ranges::copy(bytes_to_copy(dm, {offset, length}, "memcpy_from_dm"),
                       static_cast<std::byte*>(to));
   });
 }
@@ -38,8 +44,8 @@ ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
 }  // namespace
 
 void add_dm_ops(abi::OpsTable& ops) {
-  ops.set("alloc_dm", alloc_dm);
-  ops.set("free_dm", DmShell::destroy);
+  offer<alloc_dm>(ops, "alloc_dm");
+  offer<DmShell::destroy>(ops, "free_dm");
 }
 
 }  // namespace verbena::provider

@@ -62,13 +62,13 @@ ibv_xrcd* open_xrcd(ibv_context* ibv_context, ibv_xrcd_init_attr* attr) {
 }  // namespace
 
 void add_domain_ops(abi::OpsTable& ops) {
-  ops.set("alloc_pd", alloc_pd);
-  ops.set("alloc_parent_domain", alloc_parent_domain);
-  ops.set("dealloc_pd", PdShell::destroy);
-  ops.set("alloc_td", alloc_td);
-  ops.set("dealloc_td", TdShell::destroy);
-  ops.set("open_xrcd", open_xrcd);
-  ops.set("close_xrcd", XrcdShell::destroy);
+  offer<alloc_pd>(ops, "alloc_pd");
+  offer<alloc_parent_domain>(ops, "alloc_parent_domain");
+  offer<PdShell::destroy>(ops, "dealloc_pd");
+  offer<alloc_td>(ops, "alloc_td");
+  offer<TdShell::destroy>(ops, "dealloc_td");
+  offer<open_xrcd>(ops, "open_xrcd");
+  offer<XrcdShell::destroy>(ops, "close_xrcd");
 }
 
 }  // namespace verbena::provider

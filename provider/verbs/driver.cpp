@@ -40,7 +40,10 @@ constexpr abi::Driver driver{
   });
 }
 
-[[gnu::destructor]] void on_exit() { Process::on_exit(); }
+[[gnu::destructor]] void on_exit() {
+  if (check::is_on) or_errno([] { check::Checker::get().on_exit(); });
+  Process::on_exit();
+}
 
 }  // namespace
 }  // namespace verbena::provider

@@ -28,7 +28,8 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova
   return or_null([&] {
     auto shell = std::make_unique<MrShell>();
     const Ref<Mr> mr = engine_of(pd).registrar().reg_mr(
-        PdShell::of(pd).object, {range_of(address, length), iova, without_hints(access)});
+        PdShell::of(pd).object,
+        {range_of(address, length), iova, without_hints(access), check::is_on});
     return adopt_mr(std::move(shell), mr, pd);
   });
 }
@@ -79,11 +80,11 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
 }  // namespace
 
 void add_mr_ops(abi::OpsTable& ops) {
-  ops.set("reg_mr", reg_mr);
-  ops.set("reg_dm_mr", reg_dm_mr);
-  ops.set("rereg_mr", rereg_mr);
-  ops.set("advise_mr", advise_mr);
-  ops.set("dereg_mr", MrShell::destroy);
+  offer<reg_mr>(ops, "reg_mr");
+  offer<reg_dm_mr>(ops, "reg_dm_mr");
+  offer<rereg_mr>(ops, "rereg_mr");
+  offer<advise_mr>(ops, "advise_mr");
+  offer<MrShell::destroy>(ops, "dereg_mr");
 }
 
 }  // namespace verbena::provider

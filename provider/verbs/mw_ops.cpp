@@ -34,9 +34,9 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
 }  // namespace
 
 void add_mw_ops(abi::OpsTable& ops) {
-  ops.set("alloc_mw", alloc_mw);
-  ops.set("bind_mw", bind_mw);
-  ops.set("dealloc_mw", MwShell::destroy);
+  offer<alloc_mw>(ops, "alloc_mw");
+  offer<bind_mw>(ops, "bind_mw");
+  offer<MwShell::destroy>(ops, "dealloc_mw");
 }
 
 }  // namespace verbena::provider

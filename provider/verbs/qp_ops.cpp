@@ -142,14 +142,14 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
 }  // namespace
 
 void add_qp_ops(abi::OpsTable& ops) {
-  ops.set("create_qp", create_qp);
-  ops.set("create_qp_ex", create_qp_ex);
-  ops.set("open_qp", open_qp);
-  ops.set("modify_qp", modify_qp);
-  ops.set("query_qp", query_qp);
-  ops.set("destroy_qp", destroy_qp);
-  ops.set("post_send", post_send);
-  ops.set("post_recv", post_recv);
+  offer<create_qp>(ops, "create_qp");
+  offer<create_qp_ex>(ops, "create_qp_ex");
+  offer<open_qp>(ops, "open_qp");
+  offer<modify_qp>(ops, "modify_qp");
+  offer<query_qp>(ops, "query_qp");
+  offer<destroy_qp>(ops, "destroy_qp");
+  offer<post_send>(ops, "post_send");
+  offer<post_recv>(ops, "post_recv");
 }
 
 }  // namespace verbena::provider

@@ -89,11 +89,12 @@ struct CqShell final : ShellOf<CqShell, ibv_cq_ex> {
 
   void destroy_object(Engine& engine) override {
     verbena::destroy(engine.objects().cqs, object);
-    if (channel_events) delivered_events = channel_events->forget(element());
+    if (channel_events) delivered_events = std::exchange(channel_events, {})->forget(element());
   }
   void drain_events(EventQueue& async_events) override {
-    wait_for_acknowledgements(*this, comp_events_completed, delivered_events);
-    wait_for_acknowledgements(*this, async_events_completed, async_events.forget(element()));
+    ibv_cq_ex& cq = *this;
+    wait_for_acknowledgements(cq, comp_events_completed, delivered_events);
+    wait_for_acknowledgements(cq, async_events_completed, async_events.forget(element()));
   }
 
   Ref<Cq> object;
@@ -105,7 +106,7 @@ struct CqShell final : ShellOf<CqShell, ibv_cq_ex> {
 struct SrqShell final : ShellOf<SrqShell, ibv_srq, abi::Srq> {
   void destroy_object(Engine& engine) override { engine.destroy(object); }
   void drain_events(EventQueue& async_events) override {
-    wait_for_acknowledgements(*this, events_completed, async_events.forget(element()));
+    wait_for_acknowledgements<ibv_srq>(*this, events_completed, async_events.forget(element()));
   }
 
   Ref<verbena::Srq> object;

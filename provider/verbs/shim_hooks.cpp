@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "check/checker.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"
 #include "rdma_cm/event_channel.hpp"
@@ -47,8 +48,15 @@ int on_close(int fd) {
   return or_errno([&] { Process::get().on_close(fd); });
 }
 
+int on_unmap(const void* start, std::size_t length) {
+  return or_errno([&] {
+    check::Checker::get().on_unmap({reinterpret_cast<std::uintptr_t>(start), length});
+  });
+}
+
 }  // namespace
 
-const shim::Hooks shim_hooks{on_open, on_device_write, on_read, on_write, on_readdir, on_close};
+const shim::Hooks shim_hooks{on_open,    on_device_write, on_read, on_write,
+                             on_readdir, on_close,        on_unmap};
 
 }  // namespace verbena::provider

@@ -83,13 +83,13 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
 }  // namespace
 
 void add_srq_ops(abi::OpsTable& ops) {
-  ops.set("create_srq", create_srq);
-  ops.set("create_srq_ex", create_srq_ex);
-  ops.set("modify_srq", modify_srq);
-  ops.set("query_srq", query_srq);
-  ops.set("get_srq_num", get_srq_num);
-  ops.set("post_srq_recv", post_srq_recv);
-  ops.set("destroy_srq", SrqShell::destroy);
+  offer<create_srq>(ops, "create_srq");
+  offer<create_srq_ex>(ops, "create_srq_ex");
+  offer<modify_srq>(ops, "modify_srq");
+  offer<query_srq>(ops, "query_srq");
+  offer<get_srq_num>(ops, "get_srq_num");
+  offer<post_srq_recv>(ops, "post_srq_recv");
+  offer<SrqShell::destroy>(ops, "destroy_srq");
 }
 
 }  // namespace verbena::provider

@@ -1,5 +1,6 @@
 #include "verbs/wr_batch.hpp"
 
+#include "check/checked_verb.hpp"
 #include "process/boundary.hpp"
 #include "verbs/shells.hpp"
 
@@ -152,11 +153,13 @@ int WrBatch::complete(ibv_qp_ex* qp) {
       request.sg_list->addr =
           reinterpret_cast<std::uintptr_t>(batch.inline_bytes_.data() + batch.data_[i].first_byte);
   }
-  return errno_of([&] {
+  const auto post = [&](ibv_send_wr*& /*refused*/) {
     const QpShell& shell = QpShell::of(qp);
-    ibv_send_wr* refused = nullptr;
-    return shell.lane->post_send(*shell.object, list, refused, Posting::batch);
-  });
+    ibv_send_wr* first_bad = nullptr;  // All are refused, or none.
+    return shell.lane->post_send(*shell.object, list, first_bad, Posting::batch);
+  };
+  return errno_of(
+      [&] { return check::is_on ? check::checked_post(&qp->qp_base, list, post) : post(list); });
 }
 
 }  // namespace verbena::provider

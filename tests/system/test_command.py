@@ -82,6 +82,7 @@ def eal(arguments):
     (["--devices", "0"], "give a whole number from 1 to 16"),
     (["--devices", "17"], "give a whole number from 1 to 16"),
     (["--devices", "two"], '--devices "two"'),
+    (["--check=loud"], "say on, off or fatal"),
     (["--fabric", "x" * 65], "shorten it to 64"),
     (["--counters", "/nosuch/file"], '"/nosuch/file": No such file'),
 ])
@@ -105,6 +106,12 @@ def test_a_wrong_variable_that_bypasses_the_command_is_named_too(sandbox):
     job = sandbox.run_verbena("run", "env", "VERBENA_NETDEV=nosuch0", "ibv_devices").finish()
     assert "verbena0" not in job.stdout
     assert 'verbena: --netdev "nosuch0": no such interface' in job.stderr
+
+
+def test_the_device_opens_though_its_counters_cannot_be_kept(sandbox):
+    job = sandbox.run_verbena("run", "env", "VERBENA_COUNTERS=/nosuch/file", "ibv_devinfo").finish()
+    assert "PORT_ACTIVE" in job.stdout
+    assert '"/nosuch/file": No such file or directory; going on without it' in job.stderr
 
 
 def test_a_memif_client_without_a_server_is_told_so(sandbox):

@@ -19,8 +19,9 @@ def symbols(sandbox, *arguments):
     ("rdmav34", ""),
     ("dpdk", "verbena_dpdk_module"),
     ("shim", "access close close_range closedir closefrom dup2 dup3 faccessat fopen fopen64 fstat "
-             "fstat64 fstatat fstatat64 lstat lstat64 open open64 openat openat64 opendir read "
-             "readdir readdir64 socket stat stat64 statx write verbena_shim_attach"),
+             "fstat64 fstatat fstatat64 lstat lstat64 munmap open open64 openat openat64 opendir "
+             "read readdir readdir64 socket stat stat64 statx write __fxstat __fxstat64 "
+             "verbena_shim_attach"),
 ])
 def test_only_the_intended_symbols_are_exported(sandbox, library, intended):
     path = sandbox.folder / f"lib/verbena/libverbena-{library}.so"

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <span>
+
+#include "base/time.hpp"
+#include "explorer/explorer.hpp"
+#include "injector/injector.hpp"
+
+namespace verbena::explorer {
+
+// One run of a scenario under one schedule. Its threads are fibers of the calling thread, and its
+// clock is its own. When it fails they are abandoned where they stand.
+class Run {
+ public:
+  struct Alternative {
+    Departure departure;
+    bool preempts = false;
+  };
+  struct Outcome {
+    std::optional<Failure> failure;
+    std::vector<Alternative> alternatives;  // At the decisions after the schedule's last.
+  };
+
+  // What a blocked thread waits for.
+  struct Wait {
+    std::function<bool()> is_over;
+    Time deadline = never;
+    // For a wait that another thread must end: whether that should have happened by now.
+    std::function<bool()> is_owed;
+  };
+
+  static Outcome perform(const Scenario& scenario, const Schedule& schedule, bool keeps_steps);
+  // Null outside a run, and while a wait's conditions are being looked at.
+  static Run* current() { return active; }
+  [[noreturn]] static void fail(Failure::Kind kind, std::string_view detail);
+
+  std::uint32_t start_thread(std::string_view name, std::function<void()> body);
+  bool has_ended(std::uint32_t thread) const { return threads_[thread].has_ended; }
+  std::uint32_t this_thread() const { return running_; }
+
+  // Another thread may run here.
+  void yield() { switch_to(pick_next()); }
+  void block(const Wait& wait);
+  // Lets the others run until all are blocked.
+  void settle();
+  std::uint32_t choose(std::uint32_t options);
+  // Only while it is set are there decisions between threads.
+  void set_exploring(bool is_exploring) { is_exploring_ = is_exploring; }
+  bool is_exploring() const { return is_exploring_; }
+
+  bool keeps_steps() const { return keeps_steps_; }
+  void record(std::string_view text);
+  void show_count(int count);
+
+  Time now{std::chrono::hours{1}};
+  bool may_fail = false;  // A failure may be injected, and none has been yet.
+
+ private:
+  struct Thread {
+    std::string name;
+    std::function<void()> body;
+    ucontext_t context{};
+    const Wait* wait = nullptr;
+    bool has_ended = false;
+    std::array<void*, 2> exceptions{};  // The runtime's record of those that it is handling.
+    injector::Judge judge = nullptr;
+  };
+
+  Run(const Schedule& schedule, bool keeps_steps)
+      : schedule_{schedule}, keeps_steps_{keeps_steps} {}
+
+  static void enter();
+  bool can_run(const Thread& thread) const;
+  std::uint32_t pick_next();
+  void wait_for_a_deadline();
+  std::uint32_t decide(std::span<const std::uint32_t> options, bool others_preempt);
+  void switch_to(std::uint32_t next);
+
+  static inline Run* active = nullptr;
+
+  const Schedule& schedule_;
+  const bool keeps_steps_;
+  ucontext_t caller_{};
+  std::deque<Thread> threads_;
+  std::uint32_t running_ = 0;
+  bool is_exploring_ = false;
+  std::uint32_t decisions_ = 0;
+  std::size_t departures_taken_ = 0;
+  std::size_t points_ = 0;
+  unsigned preemptions_ = 0;
+  std::optional<int> count_;
+  std::vector<Step> steps_;
+  Outcome outcome_;
+};
+
+}  // namespace verbena::explorer

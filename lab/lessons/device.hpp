@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/engine.hpp"
+#include "verbs/shell.hpp"
+
+namespace verbena::lab {
+
+// The whole shipped engine, background thread and rings included, as a context would hold it.
+// Closing destroys what is left, and then expects every pool to be empty.
+class Device {
+ public:
+  struct Region {
+    ibv_sge sge(std::uint32_t length) const { return {address, length, key}; }
+
+    std::unique_ptr<std::byte[]> memory;
+    std::uint64_t address = 0;
+    Handle<Mr> mr;
+    std::uint32_t key = 0;
+  };
+
+  struct End {
+    Ref<Cq> cq;
+    Ref<Qp> qp;
+  };
+
+  static Config config();
+  static constexpr wire::Qpn nobody{2};
+
+  explicit Device(const Config& settings = config());
+  Device(const Device&) = delete;
+  ~Device();
+
+  Engine& engine() { return *engine_; }
+  Handle<Pd> pd() const { return pd_; }
+  ibv_ah_attr own_address();
+
+  Region& add_region(std::size_t size);
+  End& add_end(ibv_qp_type type = IBV_QPT_RC);
+  void add_qp(End& end, ibv_qp_type type);
+  // With `timeout` 0 it waits for ever, and otherwise it does not retry.
+  void connect(const End& end, wire::Qpn peer, std::uint8_t timeout = 0);
+  // Closing will call it, until it does not refuse.
+  void on_close(std::function<void()> destroy);
+  void close() { shells_.destroy_all(*engine_); }
+
+  int post(const End& end, ibv_send_wr request, ibv_sge sge = {});
+  std::vector<ibv_wc> poll(const End& end);
+  // Then frees the memory, as a program may. False if the MR is busy.
+  bool deregister(Region& region);
+
+ private:
+  std::unique_ptr<Engine> engine_;
+  Handle<Pd> pd_;
+  std::deque<Region> regions_;
+  std::deque<End> ends_;
+  provider::Shells shells_;
+};
+
+// False if the verb refuses with EBUSY.
+bool unless_busy(const std::function<void()>& verb);
+
+}  // namespace verbena::lab

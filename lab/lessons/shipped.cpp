@@ -1,0 +1,288 @@
+#include "lessons/shipped.hpp"
+
+#include <bit>
+
+#include "explorer/scenario.hpp"
+#include "lessons/device.hpp"
+
+namespace verbena::lab::shipped {
+namespace {
+
+using explorer::expect, explorer::together, explorer::with_each_step_failing;
+
+struct Thing {
+  explicit Thing(int initial = 7) : value{initial} {}
+  int value;
+};
+
+void use_if_found(Pool<Thing>& pool, Handle<Thing> handle) {
+  if (const Ref<Thing> thing = pool.find(handle))
+    expect(thing.share()->value == 7, "lookup has found a broken object");
+}
+
+struct Pair {
+  explicit Pair(Device& device) : client{device.add_end()}, server{device.add_end()} {
+    device.connect(client, server.qp->number());
+    device.connect(server, client.qp->number());
+  }
+
+  Device::End& client;
+  Device::End& server;
+};
+
+ibv_send_wr request_for(ibv_wr_opcode opcode, const Device::Region& remote) {
+  return {.opcode = opcode, .wr = {.rdma = {remote.address, remote.key}}};
+}
+
+// Returns the request that binds it.
+ibv_send_wr add_window(Device& device, ibv_mw& window) {
+  const Ref<Mw> mw = device.engine().registrar().alloc_mw(device.pd(), IBV_MW_TYPE_2);
+  device.on_close(
+      [&device, handle = mw.handle()] { device.engine().registrar().dealloc_mw(handle); });
+  window = {.rkey = static_cast<std::uint32_t>(mw->first_key()), .type = IBV_MW_TYPE_2};
+  return {.opcode = IBV_WR_BIND_MW, .bind_mw = {&window, window.rkey}};
+}
+
+bool bind(Device& device, const Device::End& end, ibv_send_wr request,
+          const Device::Region& region) {
+  ibv_mr mr{.lkey = region.key, .rkey = region.key};
+  request.bind_mw.bind_info = {&mr, region.address, 8, IBV_ACCESS_REMOTE_READ};
+  expect(device.post(end, request) == 0, "the bind is refused");
+  ibv_wc completion{};
+  expect(end.cq->poll({&completion, 1}) == 1, "the bind does not complete");
+  return completion.status == IBV_WC_SUCCESS;
+}
+
+}  // namespace
+
+void create_against_lookup() {
+  Pool<Thing> pool{1};
+  auto reservation = pool.reserve();
+  const Handle<Thing> handle = reservation.handle();
+  const auto create = [&] {
+    reservation.construct(0);
+    explorer::note("finishes building");
+    reservation.construct();
+    std::move(reservation).publish();
+  };
+  together({{"create", create}, {"lookup", [&] { use_if_found(pool, handle); }}});
+  require(pool.destroy(handle));
+}
+
+// The slot gets a new tenant at once, which the old handle must not find.
+void lookup_against_destroy() {
+  Pool<Thing> pool{1};
+  const Handle<Thing> handle = create(pool).handle();
+  Handle<Thing> next;
+  const auto destroy = [&] {
+    require(pool.destroy(handle));
+    next = create(pool, 8).handle();
+  };
+  together({{"lookup", [&] { use_if_found(pool, handle); }}, {"destroy", destroy}});
+  require(pool.destroy(next));
+}
+
+void two_destroyers() {
+  Pool<Thing> pool{1};
+  const Handle<Thing> handle = create(pool).handle();
+  int winners = 0;
+  const auto destroy = [&] {
+    use_if_found(pool, handle);
+    if (pool.destroy(handle) == pool::Outcome::done) ++winners;
+  };
+  together({{"one", destroy}, {"another", destroy}});
+  expect(winners == 1, "it is not destroyed exactly once");
+}
+
+void eviction_against_lookup() {
+  Device device;
+  const Device::End& end = device.add_end();
+  Device::Region& source = device.add_region(8);
+  device.connect(end, Device::nobody);
+  together({{"post", [&] { device.post(end, {.opcode = IBV_WR_SEND}, source.sge(8)); }},
+            {"deregister", [&] { device.deregister(source); }}});
+}
+
+// The response is longer than one turn, so the responder leaves it and comes back.
+void deregistration_during_read() {
+  constexpr std::uint32_t length = (turn_length + 1) * wire::min_mtu;
+  Device device;
+  const Pair pair{device};
+  Device::Region& remote = device.add_region(length);
+  const Device::Region& local = device.add_region(length);
+  const auto read = [&] {
+    device.post(pair.client, request_for(IBV_WR_RDMA_READ, remote), local.sge(length));
+  };
+  together({{"read", read}, {"deregister", [&] { device.deregister(remote); }}});
+  explorer::await([&] { return pair.client.cq->size() == 1; });
+  const ibv_wc_status status = device.poll(pair.client).at(0).status;
+  expect(status == IBV_WC_SUCCESS || status == IBV_WC_REM_ACCESS_ERR,
+         "the READ has a wrong status");
+}
+
+void bind_against_deregistration() {
+  Device device;
+  const Device::End& end = device.add_end();
+  Device::Region& region = device.add_region(8);
+  ibv_mw window{};
+  const ibv_send_wr request = add_window(device, window);
+  device.connect(end, Device::nobody);
+  bool is_bound = false;
+  bool is_gone = false;
+  together({{"bind", [&] { is_bound = bind(device, end, request, region); }},
+            {"deregister", [&] { is_gone = device.deregister(region); }}});
+  expect(is_bound != is_gone, "of the bind and the deregistration, not exactly one has won");
+}
+
+void two_joins() {
+  Device device;
+  const wire::Gid group = *wire::Gid::parse("239.1.1.1");
+  const Device::End& one = device.add_end(IBV_QPT_UD);
+  const Device::End& other = device.add_end(IBV_QPT_UD);
+  Multicast& multicast = device.engine().multicast();
+  together({{"one QP", [&] { multicast.attach(one.qp, group); }},
+            {"another", [&] { multicast.attach(other.qp, group); }}});
+  multicast.detach(*one.qp, group);
+  multicast.detach(*other.qp, group);
+}
+
+void cq_destroy_against_completion() {
+  Device device;
+  Device::End& end = device.add_end();
+  device.connect(end, Device::nobody);
+  device.post(end, {.opcode = IBV_WR_SEND});
+  const auto flush = [&] {
+    device.engine().modify_qp(end.qp, {.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    device.engine().destroy(end.qp, 0);
+  };
+  const auto destroy_cq = [&] {
+    unless_busy([&] { destroy(device.engine().objects().cqs, end.cq); });
+  };
+  together({{"complete", flush}, {"destroy", destroy_cq}});
+}
+
+// The window is older than its MR, and a WRITE is on its way.
+void close_with_live_objects() {
+  Device device;
+  const Pair pair{device};
+  ibv_mw window{};
+  const ibv_send_wr request = add_window(device, window);
+  const Device::Region& region = device.add_region(8);
+  expect(bind(device, pair.server, request, region), "the bind fails");
+  together({{"program", [&] {
+               device.post(pair.client, request_for(IBV_WR_RDMA_WRITE, region), region.sge(8));
+               device.close();
+             }}});
+  expect(device.engine().objects().pds.size() == 0, "closing has left objects",
+         explorer::Failure::Kind::leak);
+}
+
+void task_against_destroy() {
+  Device device;
+  const Pair pair{device};
+  const Device::Region& region = device.add_region(8);
+  const auto send = [&] { device.post(pair.client, request_for(IBV_WR_RDMA_WRITE, region)); };
+  together({{"send", send}, {"destroy", [&] { device.engine().destroy(pair.server.qp, 0); }}});
+}
+
+void timer_against_destroy() {
+  Device device;
+  Device::End& end = device.add_end();
+  device.connect(end, Device::nobody, 18);
+  device.post(end, {.opcode = IBV_WR_SEND});
+  together({{"clock", [] { explorer::pass_time(2s); }},
+            {"destroy", [&] { device.engine().destroy(end.qp, 0); }}});
+}
+
+// The program polls, posts and never calls again. Only the background thread can run the timer.
+void hand_over() {
+  Device device;
+  const Device::End& end = device.add_end();
+  device.connect(end, Device::nobody, 10);
+  const bool polls_first = explorer::choose(2) == 1;
+  together({{"program", [&] {
+               if (polls_first) device.poll(end);
+               device.engine().arm_cq(*end.cq, false);
+               device.post(end, {.opcode = IBV_WR_SEND});
+               explorer::await([&] { return end.cq->size() == 1; });
+             }}});
+}
+
+// The explorer's heap fills new memory with junk.
+void destroy_unconfigured() {
+  constexpr std::array types{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD};
+  Device device;
+  Device::End& end = device.add_end(types.at(explorer::choose(types.size())));
+  const ibv_qp_attr attr = device.engine().lane_of(*end.qp).query(*end.qp);
+  expect(attr.qp_state == IBV_QPS_RESET && attr.dest_qp_num == 0, "a new QP has junk in it");
+  device.engine().destroy(end.qp, 0);
+}
+
+// Each value of each byte that holds an enum, or that says there is an alternate path.
+void any_request() {
+  constexpr std::array offsets{43, 50, 51, 96, 100};
+  wire::MadPacket bytes = wire::build_mad({.body = wire::Req{}}, {});
+  const std::size_t offset = wire::mad_offset::body + offsets.at(explorer::choose(offsets.size()));
+  bytes.at(offset) = static_cast<std::byte>(explorer::choose(256));
+  wire::Packet packet;
+  expect(parse(bytes, packet), "the packet is malformed");
+  const auto mad = parse_mad(packet);
+  if (!mad) return;
+  const auto& req = std::get<wire::Req>(mad->body);
+  expect(req.transport != wire::Service::ud && std::has_single_bit(req.mtu) &&
+             req.mtu >= wire::min_mtu && req.mtu <= wire::max_mtu,
+         "a value outside its list has been let in");
+}
+
+// A datagram opens its path as it is sent, so that is where a transmit can fail.
+void failing_transmit() {
+  Device device;
+  const Device::End& end = device.add_end(IBV_QPT_UD);
+  device.connect(end, {});
+  AhName ah{};
+  ah.object = device.engine().create_ah(device.pd(), device.own_address());
+  const ibv_send_wr request{.opcode = IBV_WR_SEND,
+                            .wr = {.ud = {&ah, static_cast<std::uint32_t>(end.qp->number())}}};
+  with_each_step_failing([&] { device.post(end, request); });
+  destroy(device.engine().objects().ahs, ah.object);
+}
+
+void failing_open() {
+  Config config = Device::config();
+  config.counters = "/dev/null/counters";  // It cannot be opened.
+  std::optional<Engine> engine;
+  explorer::unguarded([&] { with_each_step_failing([&] { engine.emplace(config, ""); }); });
+  engine.reset();
+  Device{config}.add_end();
+}
+
+void failing_create() {
+  Device device;
+  Device::End& end = device.add_end();
+  device.engine().destroy(end.qp, 0);
+  const auto create = [&] {
+    if (!end.qp) device.add_qp(end, IBV_QPT_RC);
+    device.connect(end, end.qp->number());
+  };
+  with_each_step_failing(create);
+  create();
+  device.post(end, {.opcode = IBV_WR_RDMA_WRITE});
+  explorer::await([&] { return end.cq->size() == 1; });
+}
+
+// The ring has wrapped, and is not empty.
+void failing_resize() {
+  Device device;
+  const Device::End& end = device.add_end();
+  ibv_wc oldest{};
+  for (std::uint64_t id = 0; id < 6; ++id) {
+    if (id >= 3) end.cq->poll({&oldest, 1});
+    expect(end.cq->push({.wr_id = id}, false), "the CQ is full");
+  }
+  with_each_step_failing([&] { end.cq->resize(16); });
+  const std::vector<ibv_wc> left = device.poll(end);
+  expect(left.size() == 3 && left.front().wr_id == 3 && left.back().wr_id == 5,
+         "the resize has lost completions");
+}
+
+}  // namespace verbena::lab::shipped

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "explorer/explorer.hpp"
+
+namespace verbena::lab {
+
+// A column for each thread, and one for the reference count.
+std::string timeline_of(const explorer::Failure& failure);
+
+}  // namespace verbena::lab

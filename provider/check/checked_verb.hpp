@@ -1,0 +1,203 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <infiniband/verbs.h>
+
+#include <tuple>
+#include <type_traits>
+
+#include "check/checker.hpp"
+
+// Under --check, each entry of the ops table is wrapped in one of these. Otherwise the table holds
+// the verbs themselves, which know nothing of the checker.
+
+namespace verbena::check {
+
+using Objects = std::vector<const void*>;
+
+// What each kind of object is called, and what else is worth knowing of it.
+
+inline Record named(const char* kind, const void* object) {
+  return {fmt::format("{} {}", kind, object), object};
+}
+inline Record record_of(const ibv_pd* pd) { return named("PD", pd); }
+inline Record record_of(const ibv_td* td) { return named("thread domain", td); }
+inline Record record_of(const ibv_xrcd* xrcd) { return named("XRC domain", xrcd); }
+inline Record record_of(const ibv_dm* dm) { return named("device memory", dm); }
+inline Record record_of(const ibv_ah* ah) { return named("AH", ah); }
+inline Record record_of(const ibv_srq* srq) { return named("SRQ", srq); }
+inline Record record_of(const ibv_cq* cq) { return named("CQ", cq); }
+inline Record record_of(const ibv_cq_ex* cq) { return named("CQ", cq); }
+inline Record record_of(const ibv_qp* qp) { return {fmt::format("QP {:#x}", qp->qp_num), qp}; }
+inline Record record_of(const ibv_mr* mr) {
+  return {.name = fmt::format("MR {:#x}", mr->lkey), .object = mr, .key = mr->lkey};
+}
+inline Record record_of(const ibv_mw* mw) {
+  return {.name = fmt::format("window {:#x}", mw->rkey), .object = mw, .key = mw->rkey};
+}
+
+template <class T>
+concept Object = requires(T object) {
+  record_of(object);
+}
+&&std::is_pointer_v<T>;
+
+// The objects that an argument names.
+template <class T>
+void collect(Objects& objects, T argument) {
+  const auto add_if = [&](bool is_given, const void* object) {
+    if (is_given && object) objects.push_back(object);
+  };
+  if constexpr (Object<T> || std::is_same_v<T, ibv_context*>) {
+    add_if(true, argument);
+  } else if constexpr (std::is_same_v<T, ibv_qp_init_attr*>) {
+    for (const void* one : Objects{argument->send_cq, argument->recv_cq, argument->srq})
+      add_if(true, one);
+  } else if constexpr (std::is_same_v<T, ibv_qp_init_attr_ex*>) {
+    for (const void* one : Objects{argument->send_cq, argument->recv_cq, argument->srq})
+      add_if(true, one);
+    add_if(argument->comp_mask & IBV_QP_INIT_ATTR_PD, argument->pd);
+    add_if(argument->comp_mask & IBV_QP_INIT_ATTR_XRCD, argument->xrcd);
+  } else if constexpr (std::is_same_v<T, ibv_srq_init_attr_ex*>) {
+    add_if(argument->comp_mask & IBV_SRQ_INIT_ATTR_PD, argument->pd);
+    add_if(argument->comp_mask & IBV_SRQ_INIT_ATTR_XRCD, argument->xrcd);
+    add_if(argument->comp_mask & IBV_SRQ_INIT_ATTR_CQ, argument->cq);
+  } else if constexpr (std::is_same_v<T, ibv_cq_init_attr_ex*>) {
+    add_if(argument->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD, argument->parent_domain);
+  } else if constexpr (std::is_same_v<T, ibv_parent_domain_init_attr*>) {
+    for (const void* one : Objects{argument->pd, argument->td}) add_if(true, one);
+  } else if constexpr (std::is_same_v<T, ibv_mw_bind*>) {
+    add_if(true, argument->bind_info.mr);
+  } else if constexpr (std::is_same_v<T, ibv_qp_open_attr*>) {
+    add_if(true, argument->xrcd);
+  }
+}
+
+// Calls `post(refused)`, which returns 0 or an errno, with the list entered.
+template <class Post>
+int checked_post(ibv_qp* qp, ibv_send_wr* list, Post post) {
+  Checker& checker = Checker::get();
+  for (const ibv_send_wr* wr = list; wr; wr = wr->next) {
+    const bool is_bind = wr->opcode == IBV_WR_BIND_MW;
+    for (const void* named :
+         Objects{qp, qp->qp_type == IBV_QPT_UD ? wr->wr.ud.ah : nullptr,
+                 is_bind ? wr->bind_mw.mw : nullptr, is_bind ? wr->bind_mw.bind_info.mr : nullptr})
+      if (!checker.is_usable(named, "post_send")) return EINVAL;
+  }
+  checker.before_post(*qp, list);
+  ibv_send_wr* refused = list;
+  const int error = post(refused);
+  if (error != 0) checker.after_refusal(qp, refused);
+  return error;
+}
+
+template <auto verb>
+struct Checked;
+
+template <class Result, class First, class... Rest, Result (*verb)(First, Rest...)>
+struct Checked<verb> {
+  static inline std::atomic<const char*> name{""};
+
+  static Result call(First first, Rest... rest) try {
+    Objects objects;
+    collect(objects, first);
+    if constexpr (creates || binds || is_like<ibv_mr*, int, ibv_pd*, void*, std::size_t, int>)
+      (collect(objects, rest), ...);
+    for (const void* object : objects)
+      if (!Checker::get().is_usable(object, name.load(), destroys)) return refuse(EINVAL, rest...);
+    return run(objects, first, rest...);
+  } catch (const std::exception&) {  // The checker has run out of memory.
+    return refuse(ENOMEM, rest...);
+  }
+
+ private:
+  template <class... Arguments>
+  static constexpr bool is_like =
+      std::is_same_v<std::tuple<First, Rest...>, std::tuple<Arguments...>>;
+  static constexpr bool creates = Object<Result>;
+  static constexpr bool destroys = Object<First> && sizeof...(Rest) == 0;
+  static constexpr bool binds = is_like<ibv_qp*, ibv_mw*, ibv_mw_bind*>;
+  static constexpr bool polls = is_like<ibv_cq*, int, ibv_wc*>;
+  static constexpr bool posts_sends = is_like<ibv_qp*, ibv_send_wr*, ibv_send_wr**>;
+  static constexpr bool posts_receives = is_like<First, ibv_recv_wr*, ibv_recv_wr**>;
+
+  static Result refuse(int error, [[maybe_unused]] Rest... rest) {
+    errno = error;
+    if constexpr (posts_sends || posts_receives)
+      if (const auto [list, bad_wr] = std::tuple{rest...}; bad_wr) *bad_wr = list;
+    if constexpr (creates)
+      return nullptr;
+    else
+      return polls ? -error : error;
+  }
+
+  static Result run(const Objects& objects, First first, Rest... rest) {
+    Checker& checker = Checker::get();
+    const std::tuple arguments{rest...};
+    if constexpr (posts_sends || posts_receives) {
+      return post(first, rest...);
+    } else {
+      if constexpr (destroys && std::is_same_v<First, ibv_mr*>)
+        checker.before_deregistration(*first, name.load());
+      const Result result = verb(first, rest...);
+      const int error = errno;
+      if constexpr (creates) {
+        if (result) on_create(result, objects, first, rest...);
+      } else if constexpr (destroys) {
+        checker.after_destroy(first, name.load(), result);
+      } else if constexpr (binds) {
+        const auto [window, bind] = arguments;
+        if (result == 0) checker.on_bind(window, bind->bind_info.mr);
+      } else if constexpr (polls) {
+        for (int i = 0; i < result; ++i) checker.on_completion(std::get<1>(arguments)[i]);
+      } else if constexpr (is_like<ibv_qp*, ibv_qp_attr*, int>) {
+        const auto [attr, mask] = arguments;
+        if (result == 0 && (mask & IBV_QP_STATE)) checker.on_modify_qp(*first, attr->qp_state);
+      }
+      errno = error;
+      return result;
+    }
+  }
+
+  template <class WorkRequest>
+  static int post(First queue, WorkRequest* list, WorkRequest** bad_wr) {
+    WorkRequest* bad = list;
+    int error = 0;
+    if constexpr (posts_sends) {
+      error = checked_post(queue, list, [&](WorkRequest*& refused) {
+        const int result = verb(queue, list, &refused);
+        bad = refused;
+        return result;
+      });
+    } else {
+      Checker::get().before_post(queue, list);
+      if ((error = verb(queue, list, &bad)) != 0) Checker::get().after_refusal(queue, bad);
+    }
+    if (error != 0 && bad_wr) *bad_wr = bad;
+    return error;
+  }
+
+  static void on_create(Result made, const Objects& parents, First first, Rest... rest) {
+    [[maybe_unused]] const std::tuple arguments{rest...};
+    Record record = record_of(made);
+    record.parents = parents;
+    if constexpr (std::is_same_v<First, ibv_context*>)
+      record.context = first;
+    else
+      record.context = first->context;
+    if constexpr (is_like<ibv_pd*, void*, std::size_t, std::uint64_t, int>) {
+      const auto [address, length, iova, access] = arguments;
+      record.has_plain_memory = iova == reinterpret_cast<std::uintptr_t>(address) &&
+                                !(access & (IBV_ACCESS_ON_DEMAND | IBV_ACCESS_ZERO_BASED));
+    }
+    Checker::get().on_create(std::move(record));
+    if constexpr (std::is_same_v<Result, ibv_qp*>) {
+      bool signals_all = false;
+      if constexpr (requires { std::get<0>(arguments)->sq_sig_all; })
+        signals_all = std::get<0>(arguments)->sq_sig_all != 0;
+      Checker::get().on_create_qp(*made, signals_all);
+    }
+  }
+};
+
+}  // namespace verbena::check

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <span>
+#include <string_view>
+
+#include "check/ledger.hpp"
+#include "check/requests.hpp"
+#include "objects/range.hpp"
+
+namespace verbena::check {
+
+// Set once a device has been opened under --check. Until then nothing here is called.
+inline std::atomic<bool> is_on{false};
+
+// Follows the program's verbs, and reports misuse that hardware would punish silently, or much
+// later. It knows only the public structs and never calls the engine, so its lock comes after all
+// others.
+class Checker {
+ public:
+  static constexpr int fatal_status = 70;
+
+  // A forked child has one of its own.
+  static Checker& get();
+
+  void on_create(Record record);
+  void on_create_qp(const ibv_qp& qp, bool signals_all);
+  void on_modify_qp(const ibv_qp& qp, ibv_qp_state state);
+  void on_bind(const ibv_mw* window, const ibv_mr* mr);
+  // False, with a report, if it has been destroyed.
+  bool is_usable(const void* object, std::string_view verb, bool destroys = false);
+  void before_deregistration(const ibv_mr& mr, std::string_view verb);
+  void after_destroy(const void* object, std::string_view verb, int error);
+  void after_close(const ibv_context* context);
+  void keep(Hold remains);
+
+  // Requests are entered before they are posted, since another thread may poll their completion at
+  // once.
+  void before_post(const ibv_qp& qp, const ibv_send_wr* list);
+  void before_post(const void* queue, const ibv_recv_wr* list);
+  void after_refusal(const void* queue, const void* first_refused);
+  void on_completion(const ibv_wc& completion);
+
+  void on_unmap(Range range);
+  void on_refused_rkey(std::uint32_t rkey);
+  void on_unacknowledged(const void* object, std::uint32_t events);
+  void on_exit();
+
+ private:
+  Checker();
+
+  Request describe(const void* queue, std::uint64_t wr_id, std::span<const ibv_sge> buffers);
+  void judge(const void* queue, const Request& request, const ibv_wc& completion);
+  template <class Visit>
+  void for_each_request(Visit visit);
+  std::string name_of(const void* object) const;
+  std::string story_of(const void* queue, const Request& request) const;
+  // Adds where the program is now.
+  void report(std::string_view rule, std::string_view what, std::string_view stories) const;
+
+  const unsigned generation_;
+  const bool is_fatal_;
+  std::recursive_mutex mutex_;  // Writing a report may unmap memory, and so come back here.
+  Ledger ledger_;
+  std::map<const void*, Queues> queues_;
+  std::map<std::uint32_t, const void*> qps_;
+};
+
+}  // namespace verbena::check
