@@ -53,13 +53,17 @@ target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 
 verbena_tests(verbs rapidcheck)
-verbena_tests(failure verbena::injector)
-foreach(program verbs_tests failure_tests)
+set(programs verbs_tests)
+if(NOT VERBENA_SANITIZE)  # The injector replaces functions that a sanitizer replaces too.
+  verbena_tests(failure verbena::injector)
+  list(APPEND programs failure_tests)
+endif()
+foreach(program ${programs})
   add_dependencies(${program} product)
   set_target_properties(${program} PROPERTIES
                         CROSSCOMPILING_EMULATOR "${PROJECT_BINARY_DIR}/bin/verbena;run;--")
 endforeach()
-set(programs unit_tests verbs_tests failure_tests)
+list(APPEND programs unit_tests)
 
 if(TARGET verbena::explorer)
   verbena_tests(explorer verbena::explorer)

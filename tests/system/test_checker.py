@@ -7,6 +7,8 @@ import pytest
 
 from testbed.links import SERVER_IP, finish_both
 
+pytestmark = pytest.mark.uninstrumented
+
 SOURCE = (Path(__file__).parents[1] / "programs" / "misuse.cpp").read_text().splitlines()
 FATAL = 70
 
@@ -30,9 +32,7 @@ def rules_in(output):
     ("refused_rkey", "error: refused-rkey", "rkey 0x1:"),
     ("mr_in_use", "error: mr-in-use", "request 7 was posted to QP 0x"),
     ("unmapped_memory", "error: unmapped-memory", "munmap is given"),
-    # A sanitizer's allocator keeps the memory.
-    pytest.param("freed_memory", "error: unmapped-memory", "before its completion",
-                 marks=pytest.mark.uninstrumented),
+    ("freed_memory", "error: unmapped-memory", "before its completion"),
     ("send_buffer_changed", "error: send-buffer-changed", "was posted to QP 0x"),
     ("unacknowledged_events", "error: unacknowledged-events", "destroying CQ 0x"),
     ("has_dependents", "error: has-dependents", "is still used by QP 0x"),
@@ -69,7 +69,6 @@ def test_stock_programs_are_clean(site, command):
     assert "verbena: error" not in server.stderr + client.stderr
 
 
-@pytest.mark.threaded
 def test_rping_is_clean(site):
     site.env = {"VERBENA_CHECK": "fatal"}
     common = ["rping", "-C", 100, "-V", "-v", "-a", SERVER_IP]

@@ -15,7 +15,6 @@ def rping(pair, server_address=SERVER_IP, client_address=SERVER_IP):
     assert pair.links_used() == {pair.link}
 
 
-@pytest.mark.threaded
 def test_rping(site):
     rping(site)
 
