@@ -81,7 +81,8 @@ def test_qperf(site):
 @pytest.mark.parametrize("verb", ["write", "read", "send"])
 def test_fio(site, verb):
     common = ["fio", "--name=job", "--ioengine=rdma", "--port=8998", "--bs=64k", "--size=2m"]
-    output = site.run_cm([*common, "--rw=read", "--iodepth=4"],
+    # fio allows no RNR retry, so its server must have a receive for each message beforehand.
+    output = site.run_cm([*common, "--rw=read", "--iodepth=32"],
                          [*common, "--rw=write", f"--hostname={SERVER_IP}", f"--verb={verb}"])
     assert "err= 0" in output and "io=2048KiB" in output
 
