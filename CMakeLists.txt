@@ -26,6 +26,11 @@ if(VERBENA_SANITIZE)
   add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1)
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # The plugins need a runtime that can be preloaded.
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+                    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libsan LINKER:-rpath,${runtime})
+  endif()
 endif()
 
 find_package(Boost 1.74 REQUIRED)

@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "handle.hpp"
 #include "ref.hpp"
@@ -128,6 +129,15 @@ class Pool {
       change(*slot.object);
       publish(slot);
     });
+  }
+
+  // Those of the published objects. Any may be stale by the time that it is used.
+  std::vector<Handle<T>> handles() {
+    std::scoped_lock lock{monitor_.mutex};
+    std::vector<Handle<T>> found;
+    for (const Slot& slot : slots_)
+      if (slot.state == State::published) found.push_back(slot.handle);
+    return found;
   }
 
   // Counts reserved and retiring objects too.

@@ -11,15 +11,16 @@ target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgCo
 # The system tests take a copy of this folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-foreach(program bytecheck cm_peer datagram_echo port_report)
+foreach(program bytecheck cm_peer datagram_echo port_report puppet)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
+  target_compile_options(${program} PRIVATE -O1)
 endforeach()
 
 # The checker shows lines, so this has full debug information.
 add_executable(misuse programs/misuse.cpp)
 target_link_libraries(misuse PRIVATE test_support)
-target_compile_options(misuse PRIVATE -O0 -g)
+target_compile_options(misuse PRIVATE -O0 -g -Wno-dangling-gsl)
 
 # As a user's program would be: instrumented, beside our libraries that are not.
 if(NOT VERBENA_SANITIZE)
@@ -53,6 +54,8 @@ target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 
 verbena_tests(verbs rapidcheck)
+# ibv_reg_mr is a macro that mixes two enums.
+target_compile_options(verbs_tests PRIVATE -Wno-deprecated-enum-enum-conversion)
 set(programs verbs_tests)
 if(NOT VERBENA_SANITIZE)  # The injector replaces functions that a sanitizer replaces too.
   verbena_tests(failure verbena::injector)
@@ -73,8 +76,8 @@ foreach(program ${programs})
   if(NOT program STREQUAL verbs_tests)
     set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
   endif()
-  # tests/system runs the AtTheLimit tests.
+  # tests/system runs those that are left out.
   gtest_discover_tests(${program} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       TEST_FILTER "-AtTheLimit.*"
+                       TEST_FILTER "-AtTheLimit.*:UnderFaults.*"
                        PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
 endforeach()

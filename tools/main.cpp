@@ -1,4 +1,3 @@
-#include <CLI/CLI.hpp>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -10,7 +9,9 @@
 #include "os/fd.hpp"
 #include "os/log.hpp"
 #include "tools/environment.hpp"
+#include "tools/inject.hpp"
 #include "tools/preflight.hpp"
+#include "tools/subcommand.hpp"
 
 namespace verbena::tools {
 namespace {
@@ -26,6 +27,7 @@ constexpr std::string_view usage =
 Usage:
   verbena run [FLAGS] -- COMMAND...   Run COMMAND with the device verbena0
   verbena env [FLAGS]                 Print the exports that do the same, for eval
+  verbena inject PID EVENT [--qp N]   Make the device of a running process fail
   verbena lab [LESSON | --all]        Watch lifetime bugs happen, and the shipped code avoid them
   verbena --version
 
@@ -46,21 +48,17 @@ Request parse(std::span<char*> arguments, const char* description) {
   for (const OptionInfo& option : option_table) {
     std::string& value = request.options.*option.member;
     const std::string help = fmt::format("{} [{}]", option.help, option.variable);
-    if (option.implied)
+    if (option.implied) {
       app.add_flag(fmt::format("{}{{{}}}", option.flag, option.implied), value, help);
-    else
-      app.add_option(option.flag, value, help)
-          ->type_name(option.value_name)
-          ->check([](const std::string& given) { return given.empty() ? "needs a value" : ""; });
+      continue;
+    }
+    app.add_option(option.flag, value, help)
+        ->type_name(option.value_name)
+        ->multi_option_policy(option.is_list ? CLI::MultiOptionPolicy::Join
+                                             : CLI::MultiOptionPolicy::Throw)
+        ->check([](const std::string& given) { return given.empty() ? "needs a value" : ""; });
   }
-  try {
-    app.parse(static_cast<int>(arguments.size()), arguments.data());
-  } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", app.help());
-    return {.wants_help = true};
-  } catch (const CLI::ParseError& error) {
-    throw Error{EINVAL, "{}; see `{} --help`", error.what(), app.get_name()};
-  }
+  if (!parse_or_help(app, arguments)) return {.wants_help = true};
 
   request.command = app.remaining();
   if (request.command.empty()) return request;
@@ -122,6 +120,7 @@ int dispatch(std::span<char*> arguments) {
   const std::string_view word = arguments[0];
   if (word == "run") return run(arguments);
   if (word == "env") return env(arguments);
+  if (word == "inject") return inject(arguments);
   if (word == "lab") return lab(arguments);
   if (word == "--version")
     fmt::print("verbena {}\n", VERBENA_VERSION);

@@ -6,8 +6,8 @@
 
 namespace verbena {
 
-// Each counter is written under its lane's lock, so none is atomic. Where kernel rxe has the same
-// counter, ours has its name. docs/usage.md says what each one counts.
+// Each counter is written under its lane's lock, so none is atomic. Where kernel rxe or an adapter
+// has the same counter, ours has its name. docs/usage.md says what each one counts.
 
 template <class Counters>
 struct CounterName {
@@ -23,6 +23,12 @@ struct LinkCounters {
   std::uint64_t send_err = 0;
   std::uint64_t malformed_pkts = 0;
   std::uint64_t icrc_err = 0;
+  std::uint64_t injected_loss = 0;
+  std::uint64_t injected_reorder = 0;
+  std::uint64_t injected_dup = 0;
+  std::uint64_t injected_corrupt = 0;
+  std::uint64_t injected_delay = 0;
+  std::uint64_t port_down_pkts = 0;
 
   static constexpr auto names() {
     return std::to_array<CounterName<LinkCounters>>({
@@ -33,6 +39,12 @@ struct LinkCounters {
         {"send_err", &LinkCounters::send_err},
         {"malformed_pkts", &LinkCounters::malformed_pkts},
         {"icrc_err", &LinkCounters::icrc_err},
+        {"injected_loss", &LinkCounters::injected_loss},
+        {"injected_reorder", &LinkCounters::injected_reorder},
+        {"injected_dup", &LinkCounters::injected_dup},
+        {"injected_corrupt", &LinkCounters::injected_corrupt},
+        {"injected_delay", &LinkCounters::injected_delay},
+        {"port_down_pkts", &LinkCounters::port_down_pkts},
     });
   }
 };
@@ -53,6 +65,13 @@ struct TransportCounters {
   std::uint64_t completer_retry_err = 0;
   std::uint64_t retry_exceeded_err = 0;
   std::uint64_t retry_rnr_exceeded_err = 0;
+  std::uint64_t local_ack_timeout_err = 0;
+  std::uint64_t probes_sent = 0;
+  std::uint64_t recovered_pkts = 0;
+  std::uint64_t replayed_requests = 0;
+  std::uint64_t np_ecn_marked_roce_packets = 0;
+  std::uint64_t np_cnp_sent = 0;
+  std::uint64_t rp_cnp_handled = 0;
 
   static constexpr auto names() {
     return std::to_array<CounterName<TransportCounters>>({
@@ -71,6 +90,13 @@ struct TransportCounters {
         {"completer_retry_err", &TransportCounters::completer_retry_err},
         {"retry_exceeded_err", &TransportCounters::retry_exceeded_err},
         {"retry_rnr_exceeded_err", &TransportCounters::retry_rnr_exceeded_err},
+        {"local_ack_timeout_err", &TransportCounters::local_ack_timeout_err},
+        {"probes_sent", &TransportCounters::probes_sent},
+        {"recovered_pkts", &TransportCounters::recovered_pkts},
+        {"replayed_requests", &TransportCounters::replayed_requests},
+        {"np_ecn_marked_roce_packets", &TransportCounters::np_ecn_marked_roce_packets},
+        {"np_cnp_sent", &TransportCounters::np_cnp_sent},
+        {"rp_cnp_handled", &TransportCounters::rp_cnp_handled},
     });
   }
 };

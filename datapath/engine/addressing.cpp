@@ -35,11 +35,7 @@ void check_bindable(const Port& port, const Gid& address) {
 }
 
 Gid gid_for(const Port& port, const Gid& address) {
-  const auto suits = [&](const Port::GidEntry& entry) {
-    return !entry.is_empty() && entry.gid.is_ipv4() == address.is_ipv4();
-  };
-  const auto other = std::ranges::find_if(port.gids(), suits);
-  return is_in_table(port, address) || other == port.gids().end() ? address : other->gid;
+  return is_in_table(port, address) ? address : port.first_gid(address.is_ipv4()).value_or(address);
 }
 
 std::uint8_t index_of(const Port& port, const Gid& gid) {

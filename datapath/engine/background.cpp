@@ -8,9 +8,11 @@
 namespace verbena {
 namespace {
 
-constexpr Duration lease = 1ms;
+constexpr Duration usual_lease = 1ms;
+// A poller naps when processors are scarce, and then our ticks are dear too.
+constexpr Duration napping_lease = 8ms;
 // About what a wake-up costs three times over.
-constexpr Duration spin = 50us;
+constexpr Duration spin_length = 50us;
 // While spinning, how often to look at the descriptors.
 constexpr Duration look_interval = 200us;
 // A program that polled this recently is taken to be busy, and to need its core.
@@ -19,8 +21,8 @@ constexpr Duration recently = 10ms;
 }  // namespace
 
 Background::Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
-                       PortMonitor& port, ConnectionManager& cm)
-    : armed_cqs_{armed_cqs}, alarm_{alarm}, port_{port}, cm_{cm} {
+                       PortMonitor& port, ConnectionManager& cm, const Control& control)
+    : armed_cqs_{armed_cqs}, alarm_{alarm}, port_{port}, cm_{cm}, control_{control} {
   for (const auto& lane : lanes) watches_.push_back({lane.get()});
   thread_ = os::start_thread("verbena", [this] {
     while (!stopping_) {
@@ -66,7 +68,9 @@ void Background::update_leases(Time now) {
   bool any = false;
   for (Watch& watch : watches_) {
     if (watch.lane->take_poll_mark()) watch.last_poll = now;
-    watch.leased = now < watch.last_poll + lease;
+    if (watch.lane->take_nap_mark()) watch.last_nap = now;
+    watch.lease = now < watch.last_nap + 2 * napping_lease ? napping_lease : usual_lease;
+    watch.leased = now < watch.last_poll + watch.lease;
     any = any || watch.leased;
   }
   dozing_ = any;
@@ -76,13 +80,13 @@ void Background::update_leases(Time now) {
 }
 
 void Background::on_progress(const Watch& watch, Time now) {
-  if (now > watch.last_poll + recently) spin_until_ = os::now() + spin;
+  if (now > watch.last_poll + recently) spin_until_ = os::now() + spin_length;
 }
 
 bool Background::prepare_to_sleep(Time now) {
   for (const Watch& watch : watches_) {
     if (watch.leased)
-      waits_.add(now + lease);
+      waits_.add(now + watch.lease);
     else if (!watch.lane->prepare_to_sleep(waits_))
       return false;
   }
@@ -94,6 +98,7 @@ void Background::wait() {
   waits_.add(port_.fd());
   waits_.add(cm_.fd());
   waits_.add(cm_due_);
+  waits_.add(control_.fd());
   for (const Watch& watch : watches_) waits_.add(watch.lane->control_fd());
   waits_.wait();
 
@@ -101,6 +106,7 @@ void Background::wait() {
   next_look_ = now + look_interval;
   if (waits_.is_readable(alarm_.fd())) alarm_.clear();
   if (waits_.is_readable(port_.fd())) port_.current();
+  if (waits_.is_readable(control_.fd())) control_.serve();
   // Even under a lease: a doorbell means that a packet has waited too long.
   for (const Watch& watch : watches_)
     if (waits_.is_readable(watch.lane->control_fd()) && watch.lane->serve_peers())

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/connection_manager.hpp"
+#include "engine/control.hpp"
 #include "engine/lane.hpp"
 #include "engine/port_monitor.hpp"
 #include "objects/cq.hpp"
@@ -10,8 +11,8 @@
 
 namespace verbena {
 
-// The thread that runs the lanes which the program does not, watches the port, and runs the
-// connection manager.
+// The thread that runs the lanes which the program does not, watches the port, runs the
+// connection manager, and answers the `verbena` command.
 //
 // Polling holds a lease on a lane. While it does, this thread keeps off the lane's lock and dozes
 // on a slow tick, and peers ring no doorbell. When the lease lapses, or a CQ is armed, the thread
@@ -19,7 +20,7 @@ namespace verbena {
 class Background {
  public:
   Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
-             PortMonitor& port, ConnectionManager& cm);
+             PortMonitor& port, ConnectionManager& cm, const Control& control);
   Background(const Background&) = delete;
   ~Background();
 
@@ -30,6 +31,8 @@ class Background {
   struct Watch {
     Lane* lane = nullptr;
     Time last_poll{};
+    Time last_nap{};
+    Duration lease{};
     bool leased = false;
   };
 
@@ -43,6 +46,7 @@ class Background {
   const os::EventFd& alarm_;
   PortMonitor& port_;
   ConnectionManager& cm_;
+  const Control& control_;
   Time cm_due_ = never;
   std::vector<Watch> watches_;
   os::WaitSet waits_;

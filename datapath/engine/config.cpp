@@ -3,11 +3,11 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/tokenizer.hpp>
 
-#include <charconv>
 #include <cstdlib>
 
 #include "base/error.hpp"
 #include "engine/limits_option.hpp"
+#include "engine/option_text.hpp"
 #include "link/shm/registry.hpp"
 
 namespace verbena {
@@ -30,20 +30,12 @@ std::vector<std::string> split_words(const std::string& text) {
   return words;
 }
 
-std::optional<unsigned> parse_number(const std::string& text) {
-  const std::string digits = trimmed(text);
-  const char* end = digits.data() + digits.size();
-  unsigned number = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, number);
-  return error == std::errc{} && stop == end ? std::optional{number} : std::nullopt;
-}
-
 unsigned parse_devices(const std::string& text) {
-  const unsigned count = trimmed(text).empty() ? 1 : parse_number(text).value_or(0);
+  const std::uint64_t count = trimmed(text).empty() ? 1 : parse_whole_number(text).value_or(0);
   if (count < 1 || count > Config::max_devices)
     throw Error{EINVAL, "--devices {:?}: give a whole number from 1 to {}", text,
                 Config::max_devices};
-  return count;
+  return static_cast<unsigned>(count);
 }
 
 Checking parse_checking(const std::string& text) {
@@ -75,9 +67,9 @@ wire::Subnet parse_subnet(const std::string& text) {
   if (!address->is_unicast() || address->is_loopback()) throw refuse("is not a host's address");
   if (slash == std::string::npos) throw refuse("has no prefix length");
 
-  const auto length = parse_number(text.substr(slash + 1));
+  const auto length = parse_whole_number(text.substr(slash + 1));
   if (!length || *length > 32) throw refuse("needs a prefix length from 0 to 32");
-  return {*address, *length};
+  return {*address, static_cast<unsigned>(*length)};
 }
 
 }  // namespace
@@ -94,7 +86,8 @@ Config Config::parse(const Options& options) {
                 .limits = parse_limits(options.limits),
                 .fabric = parse_fabric(options.fabric),
                 .devices = parse_devices(options.devices),
-                .checking = parse_checking(options.check)};
+                .checking = parse_checking(options.check),
+                .faults = parse_faults(options.fault)};
   std::vector<std::string> eal_arguments = split_words(options.dpdk);
   const std::string addr = trimmed(options.addr);
 

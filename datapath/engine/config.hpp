@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/fault_option.hpp"
 #include "link/dpdk/module.hpp"
 #include "objects/limits.hpp"
 
@@ -22,6 +23,7 @@ struct Options {
   std::string fabric;
   std::string devices;
   std::string check;
+  std::string fault;
 };
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
@@ -32,6 +34,7 @@ struct OptionInfo {
   const char* value_name = nullptr;
   const char* help = nullptr;
   const char* implied = nullptr;  // If the flag may stand alone, the value that it then has.
+  bool is_list = false;           // The flag may be repeated, and its values add up.
 };
 
 inline constexpr std::array option_table{
@@ -44,13 +47,16 @@ inline constexpr std::array option_table{
     OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
                "Append each process's packet counters to this file, as a line of JSON"},
     OptionInfo{&Options::limits, "--limits", "VERBENA_LIMITS", "NAME=N,...",
-               "Lower the device's limits, as in max_qp=64,max_sge=2"},
+               "Lower the device's limits, as in max_qp=64,max_sge=2", nullptr, true},
     OptionInfo{&Options::fabric, "--fabric", "VERBENA_FABRIC", "NAME",
                "Share the device only with processes that give the same name"},
     OptionInfo{&Options::devices, "--devices", "VERBENA_DEVICES", "N",
                "Show N devices, from verbena0 up"},
     OptionInfo{&Options::check, "--check", "VERBENA_CHECK", "",
                "Report misuse of verbs; with --check=fatal, stop at the first", "on"},
+    OptionInfo{&Options::fault, "--fault", "VERBENA_FAULT", "NAME=VALUE,...",
+               "Strike packets or verbs, as in loss=2%,delay=50us or verb=reg_mr:nth=3", nullptr,
+               true},
 };
 
 enum class Checking : std::uint8_t { off, report, fatal };
@@ -69,6 +75,7 @@ struct Config {
   std::string fabric;
   unsigned devices = 1;
   Checking checking = Checking::off;
+  Faults faults;
   std::optional<std::uint32_t> seed;  // Of the keys. It is random unless a test sets it.
 };
 

@@ -16,14 +16,15 @@ void ConnectionManager::unlock() {
 Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& listener) {
   const auto port = port_.current();
   Hold hold = agent_.listen(binding.service(), listener);
-  lane_.with_links([&](shm::ShmLink& shm, Link* network) {
+  lane_.with_links([&](Links& links) {
+    Link* network = links.network();
     bool is_public = network && binding.is_wildcard();
     for (const Port::GidEntry& entry : port->gids()) {
       if (!network || entry.is_empty() || !binding.covers(entry.gid)) continue;
       network->listen(entry.gid);
       is_public = true;
     }
-    binding.listen(shm.endpoint(), is_public);
+    binding.listen(links.shm().endpoint(), is_public);
     if (is_public) network->on_new_claim();
   });
   if (binding.is_wildcard()) lane_.listen_at_new_addresses();
@@ -59,6 +60,16 @@ void ConnectionManager::deliver(const GsiInbox::Mail& mail, Time now) {
 
 Time ConnectionManager::deadline() const {
   return std::min(agent_.next_deadline(), gsi_.has_waiting() ? os::now() + 1ms : never);
+}
+
+Hold ConnectionManager::watch_device(std::function<void()> on_failure) {
+  const auto entry = device_watchers_.insert(device_watchers_.end(), std::move(on_failure));
+  return hold_until([this, entry] { device_watchers_.erase(entry); });
+}
+
+void ConnectionManager::on_device_failure() {
+  std::scoped_lock lock{*this};
+  for (const auto& tell : device_watchers_) tell();
 }
 
 void ConnectionManager::on_exit() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <list>
 #include <mutex>
 
 #include "cm/agent.hpp"
@@ -24,11 +26,13 @@ class ConnectionManager {
   shm::PortTable& ports() { return registry_.ports(); }
   // Has the requests for a port brought to the listener, while the hold and the binding last.
   Hold listen(shm::PortTable::Binding& binding, cm::Listener& listener);
+  Hold watch_device(std::function<void()> on_failure);
 
   // For the background thread, which must run it when this is readable, or at the time it returned.
   int fd() const { return inbox_.fd(); }
   Time run();
 
+  void on_device_failure();
   void on_exit();
 
  private:
@@ -43,6 +47,7 @@ class ConnectionManager {
   Gsi gsi_;
   cm::Agent agent_{gsi_};
   Time next_run_ = never;
+  std::list<std::function<void()>> device_watchers_;
 };
 
 }  // namespace verbena

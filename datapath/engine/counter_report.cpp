@@ -24,7 +24,9 @@ os::Fd CounterReport::open(const std::filesystem::path& file) {
 }
 
 void CounterReport::append_to(const os::Fd& file) const {
-  nlohmann::json report{{"pid", getpid()}, {"transport", to_object(transport)}};
+  nlohmann::json report{{"pid", getpid()},
+                        {"transport", to_object(transport)},
+                        {"injected_verb_failures", failed_verbs}};
   for (const auto& [name, counters] : links)
     report["links"][std::string{name}] = to_object(counters);
   const std::string line = report.dump() + '\n';

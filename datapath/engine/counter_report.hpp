@@ -17,6 +17,7 @@ struct CounterReport {
 
   std::map<std::string_view, LinkCounters> links{{"shm", {}}, {"udp", {}}, {"dpdk", {}}};
   TransportCounters transport;
+  std::uint64_t failed_verbs = 0;  // By --fault.
 };
 
 }  // namespace verbena

@@ -5,6 +5,7 @@
 
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"
+#include "os/spin.hpp"
 
 namespace verbena {
 namespace {
@@ -30,10 +31,10 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules)
             }},
       counters_file_{open_counters(config)},
       registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
-      objects_{config.limits, config.seed.value_or(std::random_device{}())},
+      objects_{config.limits, config.seed},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{make_lanes(config, modules)},
-      background_{lanes_, objects_.armed_cqs, background_alarm_, port_, cm_} {
+      background_{lanes_, objects_.armed_cqs, background_alarm_, port_, cm_, control_} {
   port_.announce();
 }
 
@@ -43,13 +44,19 @@ Engine::~Engine() { on_exit(); }
 Lanes Engine::make_lanes(const Config& config, const std::filesystem::path& modules) {
   Lane::Wiring first{.inbox = &gsi_inbox_};
   if (config.dpdk)
-    first.network = dpdk::load_module(modules).open(*config.dpdk);
+    first.links.network = dpdk::load_module(modules).open(*config.dpdk);
   else if (!config.netdev.empty())
-    first.network = std::make_unique<udp::UdpLink>(config.netdev, registry_, first.endpoint);
+    first.links.network =
+        std::make_unique<udp::UdpLink>(config.netdev, registry_, first.links.endpoint);
 
-  Lanes lanes(first.network ? 1 : host_only_lanes);
-  for (auto& lane : lanes)
-    lane = std::make_unique<Lane>(objects_, registry_, std::exchange(first, {}), background_alarm_);
+  Lanes lanes(first.links.network ? 1 : host_only_lanes);
+  std::uint64_t seed = config.faults.seed.value_or(std::random_device{}()) * host_only_lanes;
+  for (auto& lane : lanes) {
+    Lane::Wiring wiring = std::exchange(first, {});
+    wiring.links.faults = config.faults.packets;
+    wiring.links.seed = seed++;
+    lane = std::make_unique<Lane>(objects_, registry_, std::move(wiring), background_alarm_);
+  }
   return lanes;
 }
 
@@ -65,7 +72,7 @@ void Engine::on_exit() noexcept {
 }
 
 CounterReport Engine::counters() const {
-  CounterReport report;
+  CounterReport report{.failed_verbs = failed_verbs_};
   for (const auto& lane : lanes_) lane->add_counters(report);
   return report;
 }
@@ -82,8 +89,17 @@ Ref<Cq> Engine::create_cq(Cq::Attributes attributes) {
 }
 
 void Engine::run_lanes_of(const Cq& cq) {
-  for (unsigned lanes = cq.feeding_lanes(); lanes != 0; lanes &= lanes - 1)
-    lanes_[std::countr_zero(lanes)]->poll();
+  Lane::Poll all;
+  for (unsigned lanes = cq.feeding_lanes(); lanes != 0; lanes &= lanes - 1) {
+    const Lane::Poll one = lanes_[std::countr_zero(lanes)]->poll();
+    all = {all.has_progress || one.has_progress,
+           std::min(all.awaits_answer_at, one.awaits_answer_at)};
+  }
+  os::Spin& spin = os::Spin::of_this_thread();
+  if (all.has_progress || cq.size() != 0)
+    spin.stop();
+  else if (all.awaits_answer_at != never && spin.go_on(all.awaits_answer_at))
+    lanes_[cq.home_lane()]->on_nap();
 }
 
 void Engine::arm_cq(Cq& cq, bool solicited_only) {
@@ -114,7 +130,6 @@ void Engine::destroy(Ref<Qp>& qp, std::uint64_t element) {
   if (qp->domain() && xrc_.close_qp(qp, element)) return;
   require(objects_.qps.destroy(qp.handle(), [&](Qp& retiring) {
     lane_of(retiring).evict(retiring);
-    retiring.purge_completions();
     qp = {};
   }));
 }

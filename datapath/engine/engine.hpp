@@ -8,6 +8,7 @@
 
 #include "engine/background.hpp"
 #include "engine/config.hpp"
+#include "engine/incidents.hpp"
 #include "engine/lane.hpp"
 #include "engine/multicast.hpp"
 #include "engine/port_monitor.hpp"
@@ -33,11 +34,13 @@ class Engine {
   Multicast& multicast() { return multicast_; }
   XrcNames& xrc() { return xrc_; }
   ConnectionManager& cm() { return cm_; }
+  const Incidents& incidents() const { return incidents_; }
   // Null if the device serves this host only.
   const Link* network() const { return lanes_.front()->network(); }
 
   std::uint32_t active_mtu(const Port& port) const { return lanes_.front()->mtu_of(port); }
   CounterReport counters() const;
+  void count_failed_verb() { ++failed_verbs_; }
 
   Ref<Ah> create_ah(Handle<Pd> pd, const ibv_ah_attr& address);
 
@@ -82,6 +85,11 @@ class Engine {
   Multicast multicast_{objects_, lanes_};
   XrcNames xrc_{objects_, lanes_, registry_};
   ConnectionManager cm_{*lanes_.front(), registry_, port_, gsi_inbox_};
+  Incidents incidents_{objects_, lanes_, port_, cm_};
+  const Control control_{[this](const std::string& request) {
+    return incidents_.bring_about(Incident::parse(request));
+  }};
+  std::atomic<std::uint64_t> failed_verbs_{0};
   Background background_;
 };
 

@@ -12,9 +12,8 @@ class Gsi::Courier final : public cm::Courier {
       : gsi_{gsi}, route_{route}, is_local_{is_local} {
     if (is_local) return;
     require(gsi.lane_.network() != nullptr, "the peer is not on this host", ENETUNREACH);
-    path_ = gsi.open_path([&](shm::ShmLink& /*shm*/, Link* network) {
-      return network->open_path(route, wire::gsi_qpn);
-    });
+    path_ =
+        gsi.open_path([&](Links& links) { return links.open_network_path(route, wire::gsi_qpn); });
   }
 
   void send(const wire::Mad& mad) override {
@@ -28,15 +27,15 @@ class Gsi::Courier final : public cm::Courier {
   }
 
   bool is_waiting_for_peer() override {
-    return path_ &&
-           gsi_.lane_.with_links([&](auto&, auto*) { return path_->is_waiting_for_peer(); });
+    return path_ && gsi_.lane_.with_links([&](Links&) { return path_->is_waiting_for_peer(); });
   }
 
  private:
   void turn_to(shm::Endpoint peer) {
     if (path_ && peer == peer_) return;
-    path_ = gsi_.open_path([&](shm::ShmLink& shm, Link* /*network*/) {
-      return shm.open_datagram_path(route_, peer != shm::Endpoint::none ? peer : shm.endpoint());
+    path_ = gsi_.open_path([&](Links& links) {
+      return links.open_local_datagram_path(
+          route_, peer != shm::Endpoint::none ? peer : links.shm().endpoint());
     });
     peer_ = peer;
   }
@@ -64,9 +63,8 @@ std::unique_ptr<cm::Courier> Gsi::courier_for(const wire::Route& route) {
 // A path is closed under its lane's lock too.
 template <class Open>
 Gsi::SharedPath Gsi::open_path(Open open) {
-  return {lane_.with_links(open).release(), [&lane = lane_](wire::Path* path) {
-            lane.with_links([&](auto&, auto*) { delete path; });
-          }};
+  return {lane_.with_links(open).release(),
+          [&lane = lane_](wire::Path* path) { lane.with_links([&](Links&) { delete path; }); }};
 }
 
 void Gsi::send(SharedPath path, const wire::Mad& mad) {
@@ -82,7 +80,7 @@ void Gsi::send_waiting() {
 }
 
 bool Gsi::try_send(const Letter& letter) {
-  return lane_.with_links([&](auto&, auto*) {
+  return lane_.with_links([&](Links&) {
     wire::Buffer buffer{.size = sizeof letter.packet};
     if (letter.path->lend({&buffer, 1}) == 0) return false;
     std::ranges::copy(letter.packet, buffer.data);

@@ -9,9 +9,6 @@
 namespace verbena {
 namespace {
 
-constexpr unsigned shm_index = 0;
-constexpr unsigned network_index = 1;
-
 // A full link does not say when it has room again. We try again after as long as it has been full.
 constexpr Duration soonest_retry = 20us;
 constexpr Duration latest_retry = 2ms;
@@ -22,14 +19,10 @@ Lane::Lane(Objects& objects, shm::Registry& registry, Wiring wiring,
            const os::EventFd& background_alarm)
     : registry_{registry},
       background_alarm_{background_alarm},
-      shm_{registry, wiring.endpoint},
-      network_{std::move(wiring.network)},
-      links_{&shm_},
-      router_{registry, shm_, network_.get()},
+      links_{registry, std::move(wiring.links)},
+      router_{registry, links_},
       scheduler_{objects, router_, os::guarded_copy},
-      switchboard_{registry, shm_, network_.get(), wiring.inbox} {
-  if (network_) links_.push_back(network_.get());
-}
+      switchboard_{registry, links_.shm(), links_.network(), wiring.inbox} {}
 
 // No number of a block is given twice. The block returns to the registry with its last QP.
 Qp::Number Lane::allocate_number() {
@@ -47,26 +40,27 @@ std::shared_ptr<const shm::Registry::Block> Lane::lease_block() {
 }
 
 std::shared_ptr<const shm::Registry::Block> Lane::lease() {
-  auto block = registry_.lease(shm_.endpoint());
-  if (network_) network_->on_new_claim();
+  auto block = registry_.lease(links_.shm().endpoint());
+  if (network()) links_.network()->on_new_claim();
   return block;
 }
 
 void Lane::listen_at_new_addresses() {
   std::scoped_lock lock{mutex_};
-  follows_addresses_ = network_ != nullptr;
+  follows_addresses_ = network() != nullptr;
 }
 
 void Lane::on_links_used() {
   scheduler_.world().now = os::now();
   flush_links();
   hand_over();
-  if (network_) background_alarm_.set();  // There may be a new socket to watch.
+  if (network()) background_alarm_.set();  // There may be a new socket to watch.
 }
 
 void Lane::follow(const Port& port) {
   std::scoped_lock lock{mutex_};
   scheduler_.world().port_mtu = mtu_of(port);
+  for (const auto& link : links_.all()) link->set_down(!port.is_enabled());
   if (follows_addresses_) listen(port);
 }
 
@@ -75,7 +69,7 @@ void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, c
   World& world = scheduler_.world();
   world.now = os::now();
   const ibv_qp_attr attr = modified(qp->type(), world.objects.limits, qp->attr(), wanted, mask);
-  if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network_ &&
+  if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network() &&
       !std::exchange(has_datagram_qps_, true))
     listen(port);
   scheduler_.modify(qp, attr, mask & IBV_QP_AV ? connect(*qp, attr, port) : Scheduler::Peer{});
@@ -84,15 +78,17 @@ void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, c
 }
 
 Scheduler::Peer Lane::connect(const Qp& qp, const ibv_qp_attr& attr, const Port& port) {
-  const auto [route, is_local] = port.resolve(attr.ah_attr, qp.service());
+  auto [route, is_local] = port.resolve(attr.ah_attr, qp.service());
   const wire::Qpn peer{attr.dest_qp_num};
-  if (is_local) return {shm_.open_path(route, peer), {shm_index}};
+  if (is_local) return {links_.open_local_path(route, peer), {Links::shm_index}};
 
   if (bytes_of(attr.path_mtu) > mtu_of(port))
     throw Error{EINVAL, "path MTU {} does not fit the link to {}; use the port's active MTU, {}",
                 bytes_of(attr.path_mtu), route.destination.to_string(), mtu_of(port)};
   background_alarm_.set();  // There may be a new socket to watch.
-  return {network_->open_path(route, peer), {network_index, {.source = route.destination}}};
+  if (is_reliable(qp.service())) route.invite_marks();
+  return {links_.open_network_path(route, peer),
+          {Links::network_index, {.source = route.destination}}};
 }
 
 // Without the network, a UD QP is still of use within this host. So it is told, and not refused.
@@ -101,7 +97,7 @@ void Lane::listen(const Port& port) {
   background_alarm_.set();
   try {
     for (const Port::GidEntry& entry : port.gids())
-      if (!entry.is_empty()) network_->listen(entry.gid);
+      if (!entry.is_empty()) links_.network()->listen(entry.gid);
   } catch (const Error& error) {
     os::log(fmt::format("datagrams from other hosts cannot reach this process: {}", error.what()));
   }
@@ -112,9 +108,18 @@ ibv_qp_attr Lane::query(const Qp& qp) {
   return scheduler_.query(qp);
 }
 
-void Lane::evict(const Qp& qp) {
+bool Lane::fail(Qp& qp, Fault fault) {
+  std::scoped_lock lock{mutex_};
+  if (qp.state() == IBV_QPS_RESET || qp.state() == IBV_QPS_ERR) return false;
+  scheduler_.fail(qp, fault);
+  return true;
+}
+
+// In RESET it has no completions, and gets none from whoever still holds a reference.
+void Lane::evict(Qp& qp) {
   std::scoped_lock lock{mutex_};
   scheduler_.remove(qp);
+  qp.apply({});
   flush_links();
   hand_over();
 }
@@ -149,7 +154,7 @@ Hold Lane::attach(const wire::Gid& group, wire::Qpn qpn) {
   std::scoped_lock lock{mutex_};
   if (!memberships_.contains(group)) {
     std::vector<Hold> on_each_link;
-    for (Link* link : links_) on_each_link.push_back(link->join(group));
+    for (const auto& link : links_.all()) on_each_link.push_back(link->link().join(group));
     memberships_.emplace(group, std::move(on_each_link));
     background_alarm_.set();  // There may be a new socket to watch.
   }
@@ -178,30 +183,31 @@ int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
   return qp.post(list, refused);
 }
 
-void Lane::poll() {
+Lane::Poll Lane::poll() {
   polled_.store(true, std::memory_order_relaxed);
-  if (const std::unique_lock lock{mutex_, std::try_to_lock}) {
-    run();
-    hand_over();
-  }
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  if (!lock) return {false, os::now()};  // The other thread may need this processor.
+  const bool progress = run();
+  hand_over();
+  return {progress, scheduler_.awaits_an_answer() ? scheduler_.world().now : never};
 }
 
 void Lane::add_counters(CounterReport& report) {
   std::scoped_lock lock{mutex_};
-  for (Link* link : links_) add(report.links[link->name()], link->counters());
+  for (const auto& one : links_.all())
+    add(report.links[one->link().name()], one->link().counters());
   add(report.transport, scheduler_.world().counters);
 }
 
 void Lane::on_exit() {
   std::scoped_lock lock{mutex_};
   scheduler_.settle();
-  flush_links();
-  for (Link* link : links_) link->on_exit();
+  for (const auto& link : links_.all()) link->on_exit(os::now());
 }
 
 bool Lane::serve_peers() {
   std::scoped_lock lock{mutex_};
-  for (const std::uint32_t ring : shm_.serve_peers()) switchboard_.on_ring_closed(ring);
+  for (const std::uint32_t ring : links_.shm().serve_peers()) switchboard_.on_ring_closed(ring);
   return run();
 }
 
@@ -215,10 +221,10 @@ bool Lane::try_run() {
 bool Lane::prepare_to_sleep(os::WaitSet& waits) {
   std::scoped_lock lock{mutex_};
   const Time now = os::now();
-  for (Link* link : std::span{links_}.subspan(held_.empty() ? shm_index : network_index))
-    if (!link->prepare_to_sleep(waits, now)) return false;
+  for (const auto& link : links_.all().subspan(held_.empty() ? 0 : Links::network_index))
+    if (!link->link().prepare_to_sleep(waits, now)) return false;
 
-  sleep_ = {has_work(), scheduler_.next_deadline()};
+  sleep_ = {has_work(), next_deadline()};
   waits.add(sleep_.until);
   if (has_work()) waits.add(now + std::clamp(now - last_progress_, soonest_retry, latest_retry));
   return true;
@@ -230,7 +236,8 @@ bool Lane::run() {
   world.now = os::now();
   const std::uint64_t sent_before = world.packets_sent;
   bool progress = false;
-  for (unsigned index = 0; index < links_.size(); ++index) progress = receive(index) || progress;
+  for (unsigned index = 0; index < links_.all().size(); ++index)
+    progress = receive(index) || progress;
   scheduler_.run();
   flush_links();
 
@@ -240,12 +247,12 @@ bool Lane::run() {
 }
 
 bool Lane::receive(unsigned link_index) {
-  Link& link = *links_[link_index];
-  const bool resumes = link_index == shm_index && !held_.empty();
-  const auto arrivals = resumes ? std::exchange(held_, {}) : link.receive();
+  fault::FaultyLink& link = *links_.all()[link_index];
+  const bool resumes = link_index == Links::shm_index && !held_.empty();
+  const auto arrivals = resumes ? std::exchange(held_, {}) : link.receive(scheduler_.world().now);
   if (arrivals.empty()) return false;
 
-  LinkCounters& counters = link.counters();
+  LinkCounters& counters = link.link().counters();
   wire::Packet packet;
   for (const Arrival& arrival : arrivals) {
     if (!parse(arrival.packet, packet)) {
@@ -266,28 +273,33 @@ bool Lane::receive(unsigned link_index) {
 
 // Only on shared memory may a packet wait. There the wait costs the peers of other QPs no retries.
 Delivery Lane::deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index) {
-  const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : network_index;
-  if (origin == links_.size()) [[unlikely]] {  // We have not been asked to serve the network.
+  const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : Links::network_index;
+  if (origin == links_.all().size()) [[unlikely]] {  // We have not been asked to serve the network.
     ++scheduler_.world().counters.stray_pkts;
     return Delivery::done;
   }
   const Delivery delivery =
       arrival.is_bounce()
           ? Delivery::no_such_qp
-          : scheduler_.deliver(packet, {origin, arrival.route}, origin == shm_index);
+          : scheduler_.deliver(packet, {origin, arrival.route}, origin == Links::shm_index);
   if (delivery == Delivery::no_such_qp) [[unlikely]]
-    switchboard_.take(arrival, packet, *links_[link_index], scheduler_.world());
+    switchboard_.take(arrival, packet, links_.all()[link_index]->link(), scheduler_.world());
   return delivery;
 }
 
 void Lane::flush_links() {
   link_backlog_ = false;
-  for (Link* link : links_) link_backlog_ = !link->flush(scheduler_.world().now) || link_backlog_;
+  link_deadline_ = never;
+  for (const auto& link : links_.all()) {
+    link_backlog_ = !link->flush(scheduler_.world().now) || link_backlog_;
+    // Packets that wait behind a held burst wait for the program, and not for a time.
+    if (held_.empty()) link_deadline_ = std::min(link_deadline_, link->deadline());
+  }
 }
 
 // The program may never call again, so the background thread must know of all that is left to do.
 void Lane::hand_over() {
-  if (scheduler_.next_deadline() >= sleep_.until && !has_work()) return;
+  if (next_deadline() >= sleep_.until && !has_work()) return;
   if (!std::exchange(sleep_.watched, true)) background_alarm_.set();
 }
 

@@ -7,12 +7,10 @@
 #include <vector>
 
 #include "engine/counter_report.hpp"
+#include "engine/links.hpp"
 #include "engine/port.hpp"
 #include "engine/router.hpp"
 #include "engine/switchboard.hpp"
-#include "link/link.hpp"
-#include "link/shm/registry.hpp"
-#include "link/shm/shm_link.hpp"
 #include "os/thread.hpp"
 #include "transport/scheduler.hpp"
 
@@ -26,8 +24,7 @@ class Lane {
  public:
   // Only one lane has a network link or the connection manager's messages.
   struct Wiring {
-    shm::Endpoint endpoint = shm::random_endpoint();
-    std::unique_ptr<Link> network;
+    Links::Wiring links;
     GsiInbox* inbox = nullptr;
   };
 
@@ -36,9 +33,9 @@ class Lane {
        const os::EventFd& background_alarm);
 
   // Null if the device serves this host only.
-  const Link* network() const { return network_.get(); }
+  const Link* network() const { return links_.network(); }
   std::uint32_t mtu_of(const Port& port) const {
-    return std::min(port.mtu(), links_.back()->mtu());
+    return std::min(port.mtu(), links_.all().back()->link().mtu());
   }
   // Takes in a change of the port.
   void follow(const Port& port);
@@ -48,8 +45,10 @@ class Lane {
   Qp::Number allocate_number();
   void modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, const Port& port);
   ibv_qp_attr query(const Qp& qp);
+  // As if the adapter had met a fatal error in the QP. False if it was in RESET or ERR.
+  bool fail(Qp& qp, Fault fault);
   // Each drops the lane's references to an object that is being destroyed.
-  void evict(const Qp& qp);
+  void evict(Qp& qp);
   void evict(const Srq& srq);
   void evict(const Mr& mr);
   void evict(const Mw& mw);
@@ -63,16 +62,21 @@ class Lane {
   int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting);
   int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused);
   // Runs the lane, unless another thread is at it, and renews the program's lease on it.
-  void poll();
+  struct Poll {
+    bool has_progress = false;
+    Time awaits_answer_at = never;  // The time of the poll, if a request is under way.
+  };
+  Poll poll();
+  void on_nap() { has_napped_.store(true, std::memory_order_relaxed); }
 
-  // For the connection manager. Calls `use(shm, network)` under the lock, and sends what it has
+  // For the connection manager. Calls `use(links)` under the lock, and sends what it has
   // put on their paths.
   template <class Use>
   auto with_links(Use use) {
     std::scoped_lock lock{mutex_};
     const std::unique_ptr<Lane, void (*)(Lane*)> afterwards{
         this, [](Lane* lane) { lane->on_links_used(); }};
-    return use(shm_, network_.get());
+    return use(links_);
   }
   std::shared_ptr<const shm::Registry::Block> lease_block();
   void listen_at_new_addresses();
@@ -84,7 +88,8 @@ class Lane {
 
   // Whether the program has polled since the last call.
   bool take_poll_mark() { return polled_.exchange(false, std::memory_order_relaxed); }
-  int control_fd() const { return shm_.control_fd(); }
+  bool take_nap_mark() { return has_napped_.exchange(false, std::memory_order_relaxed); }
+  int control_fd() const { return links_.control_fd(); }
   // Both run the lane, and are true if any packet moved.
   bool serve_peers();
   bool try_run();
@@ -108,16 +113,16 @@ class Lane {
   Delivery deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
   void flush_links();
   bool has_work() const { return scheduler_.has_runnable() || link_backlog_ || !held_.empty(); }
+  Time next_deadline() const { return std::min(scheduler_.next_deadline(), link_deadline_); }
   void hand_over();
 
   shm::Registry& registry_;
   const os::EventFd& background_alarm_;
   Sync::Atomic<bool> polled_{false};
 
+  std::atomic<bool> has_napped_{false};
   os::PoliteMutex mutex_;
-  shm::ShmLink shm_;
-  const std::unique_ptr<Link> network_;
-  std::vector<Link*> links_;
+  Links links_;
   // These come after the links, which must outlive paths and memberships.
   LaneRouter router_;
   Scheduler scheduler_;
@@ -130,6 +135,7 @@ class Lane {
   std::shared_ptr<const shm::Registry::Block> numbers_;
   std::uint32_t numbers_used_ = 0;
   bool link_backlog_ = false;
+  Time link_deadline_ = never;
   Time last_progress_{};
   Sleep sleep_;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "engine/option_text.hpp"
 
 namespace verbena {
 namespace {
@@ -39,14 +40,9 @@ constexpr auto limit_table = std::to_array<LimitInfo>({
 });
 
 const LimitInfo& find_limit(const std::string& typed) {
-  std::string name = boost::to_lower_copy(typed);
-  std::ranges::replace(name, '-', '_');
-  const auto* found = std::ranges::find(limit_table, name, &LimitInfo::name);
-  if (found != limit_table.end()) return *found;
-  std::string names;
-  for (const LimitInfo& limit : limit_table)
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", limit.name);
-  throw Error{EINVAL, "--limits: no limit is named {:?}; choose from {}", typed, names};
+  std::array<std::string_view, limit_table.size()> names;
+  std::ranges::transform(limit_table, names.begin(), &LimitInfo::name);
+  return limit_table.at(choose("--limits", "limit", typed, names));
 }
 
 // In decimal or hexadecimal, times a power of 1024 if K, M or G follows.
@@ -78,15 +74,10 @@ std::uint32_t parse_value(const LimitInfo& limit, const std::string& typed) {
 
 Limits parse_limits(const std::string& text) {
   Limits limits;
-  std::vector<std::string> items;
-  for (const std::string& item : boost::split(items, text, boost::is_any_of(",;\n"))) {
-    if (boost::trim_copy(item).empty()) continue;
-    const auto equals = item.find('=');
-    if (equals == std::string::npos)
-      throw Error{EINVAL, "--limits: {:?} is not NAME=VALUE; write it as in max_qp=64,max_sge=2",
-                  boost::trim_copy(item)};
-    const LimitInfo& limit = find_limit(boost::trim_copy(item.substr(0, equals)));
-    limits.*limit.member = parse_value(limit, boost::trim_copy(item.substr(equals + 1)));
+  for (const auto& [name, value] :
+       parse_settings("--limits", text, ",;\n", "max_qp=64,max_sge=2")) {
+    const LimitInfo& limit = find_limit(name);
+    limits.*limit.member = parse_value(limit, value);
   }
   return limits;
 }

@@ -146,12 +146,15 @@ Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) con
 // Programs give a group whichever GID they have, so one of the group's IP version stands in.
 Gid Port::source_for(const Gid& destination, std::size_t index) const {
   require(index < gids_.size() && !gids_[index].is_empty(), "no GID at sgid_index");
-  const auto suits = [&](const GidEntry& entry) {
-    return !entry.is_empty() && entry.gid.is_ipv4() == destination.is_ipv4();
-  };
-  const auto other = std::ranges::find_if(gids_, suits);
-  const bool needs_other = destination.is_multicast() && !suits(gids_[index]);
-  return needs_other && other != gids_.end() ? other->gid : gids_[index].gid;
+  const Gid& chosen = gids_[index].gid;
+  const bool needs_other = destination.is_multicast() && chosen.is_ipv4() != destination.is_ipv4();
+  return needs_other ? first_gid(destination.is_ipv4()).value_or(chosen) : chosen;
+}
+
+std::optional<Gid> Port::first_gid(bool ipv4) const {
+  for (const GidEntry& entry : gids_)
+    if (!entry.is_empty() && entry.gid.is_ipv4() == ipv4) return entry.gid;
+  return std::nullopt;
 }
 
 }  // namespace verbena

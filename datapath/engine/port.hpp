@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,11 +35,17 @@ class Port {
   // By convention, entry 0 is link-local and entry 1 the first IPv4 address.
   const std::vector<GidEntry>& gids() const { return gids_; }
   bool has_network() const { return has_network_; }
-  bool is_active() const { return is_active_; }
+  bool is_active() const { return is_active_ && is_enabled_; }
+  // `verbena inject` can take the port down, whatever the state of its interface.
+  bool is_enabled() const { return is_enabled_; }
+  void set_enabled(bool is_enabled) { is_enabled_ = is_enabled; }
   // The largest path MTU that the `--netdev` interface carries.
   std::uint32_t mtu() const { return mtu_; }
 
   bool is_local(const wire::Gid& gid) const;
+  // The first GID of one IP version.
+  std::optional<wire::Gid> first_gid(bool ipv4) const;
+
   // The destination GID chooses the link. Throws an Error if the address leads nowhere.
   Destination resolve(const ibv_ah_attr& address, wire::Service service) const;
 
@@ -51,6 +58,7 @@ class Port {
   std::vector<GidEntry> gids_;
   std::vector<wire::Gid> local_;
   bool is_active_ = true;
+  bool is_enabled_ = true;
   std::uint32_t mtu_ = wire::max_mtu;
 };
 

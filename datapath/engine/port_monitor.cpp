@@ -13,12 +13,28 @@ std::shared_ptr<const Port> PortMonitor::current() {
 
   const auto next = std::make_shared<Port>(*port_);
   next->follow(config_, host_interfaces());
+  change_to(next);
+  return port_;
+}
+
+void PortMonitor::set_enabled(bool is_enabled) {
+  std::scoped_lock lock{mutex_};
+  const auto next = std::make_shared<Port>(*port_);
+  next->set_enabled(is_enabled);
+  change_to(next);
+}
+
+void PortMonitor::raise_device_fatal() {
+  std::scoped_lock lock{mutex_};
+  raise(IBV_EVENT_DEVICE_FATAL, 0);
+}
+
+void PortMonitor::change_to(const std::shared_ptr<const Port>& next) {
   const auto before = std::exchange(port_, next);
   on_change_(*next);
   if (next->is_active() != before->is_active())
     raise(next->is_active() ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   if (next->gids() != before->gids()) raise(IBV_EVENT_GID_CHANGE);
-  return port_;
 }
 
 void PortMonitor::announce() {
@@ -32,8 +48,8 @@ void PortMonitor::subscribe(std::weak_ptr<EventSink> sink) {
   sinks_.push_back(std::move(sink));
 }
 
-void PortMonitor::raise(ibv_event_type type) const {
-  for (const auto& sink : sinks_) Listener{sink.lock(), only_port}.raise(type);
+void PortMonitor::raise(ibv_event_type type, std::uint64_t element) const {
+  for (const auto& sink : sinks_) Listener{sink.lock(), element}.raise(type);
 }
 
 }  // namespace verbena

@@ -25,11 +25,15 @@ class PortMonitor {
 
   // Calls `on_change` with the port as it stands, for whatever was made after the monitor.
   void announce();
-  // Port events go to every context, for as long as it lives.
+  void set_enabled(bool is_enabled);
+  void raise_device_fatal();
+
+  // Port and device events go to every context, for as long as it lives.
   void subscribe(std::weak_ptr<EventSink> sink);
 
  private:
-  void raise(ibv_event_type type) const;
+  void change_to(const std::shared_ptr<const Port>& next);
+  void raise(ibv_event_type type, std::uint64_t element = only_port) const;
 
   const Config config_;
   const std::function<void(const Port&)> on_change_;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "link/shm/shm_link.hpp"
+#include "engine/links.hpp"
 #include "transport/world.hpp"
 
 namespace verbena {
@@ -12,9 +12,7 @@ namespace verbena {
 // Opens the paths of one lane's datagrams on first use, and keeps them while they are in use.
 class LaneRouter final : public Router {
  public:
-  // `network` may be null.
-  LaneRouter(const shm::Registry& registry, shm::ShmLink& shm, Link* network)
-      : registry_{registry}, shm_{shm}, network_{network} {}
+  LaneRouter(const shm::Registry& registry, Links& links) : registry_{registry}, links_{links} {}
 
   std::span<wire::Path* const> paths_to(const DatagramTarget& target, World& world) override;
 
@@ -34,8 +32,7 @@ class LaneRouter final : public Router {
   std::unique_ptr<wire::Path> open(const Way& way) const;
 
   const shm::Registry& registry_;
-  shm::ShmLink& shm_;
-  Link* const network_;
+  Links& links_;
   Paths current_;
   Paths previous_;  // Keeps a ring open until its successor shares it, so packets stay in order.
   Time renew_at_{};

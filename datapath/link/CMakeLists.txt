@@ -1,5 +1,5 @@
 verbena_module(link
-  SOURCES dpdk/claim.cpp dpdk/loader.cpp
+  SOURCES dpdk/claim.cpp dpdk/loader.cpp fault/faulty_link.cpp fault/gauntlet.cpp
           shm/inbound.cpp shm/notice_board.cpp shm/outbound.cpp shm/port_table.cpp shm/registry.cpp
           shm/registry_file.cpp shm/rendezvous.cpp shm/ring.cpp shm/shm_link.cpp
           udp/gsi_socket.cpp udp/seat.cpp udp/sockets.cpp udp/steering.cpp udp/udp_link.cpp

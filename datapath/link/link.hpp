@@ -34,6 +34,16 @@ struct Arrival {
   std::uint32_t ring = 0;  // On shared memory, the serial number of the ring that brought it.
 };
 
+// A path, with what only fault injection needs to know of it.
+class LinkPath : public wire::Path {
+ public:
+  // Has the packet that was lent last leave with a wrong bit. Without a checksum to show it, a
+  // path cannot.
+  virtual bool can_corrupt() const { return false; }
+  virtual void corrupt_last() {}
+  virtual bool ends_in_this_process() const { return false; }
+};
+
 // Moves packets for one lane, and is only ever called under that lane's lock. Each call handles a
 // burst. A link outlives its paths.
 class Link {
@@ -50,7 +60,7 @@ class Link {
   virtual void check_route(const wire::Route& /*route*/) const {}
   // The address of ours from which `destination` is reached, if any. It needs no lock either.
   virtual std::optional<wire::Gid> source_for(const wire::Gid& /*destination*/) const { return {}; }
-  virtual std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) = 0;
+  virtual std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) = 0;
   // Takes packets for this address from anyone, even if no path starts there.
   virtual void listen(const wire::Gid& /*address*/) {}
   // Takes a multicast group's packets, for as long as the hold lasts.

@@ -42,7 +42,7 @@ bool Cq::push(const ibv_wc& completion, bool solicited) {
   std::scoped_lock lock{mutex_};
   if (ignores_overrun_ && entries_.full()) entries_.pop();
   if (overrun_.load() || entries_.full()) [[unlikely]] {
-    if (!overrun_.exchange(true)) async_.raise(IBV_EVENT_CQ_ERR);
+    fail();
     return false;
   }
   entries_.push({completion, clock_ ? clock_() : Time{}});
@@ -78,6 +78,12 @@ void Cq::arm(bool solicited_only) {
   if (!channel_.sink) return;
   std::scoped_lock lock{mutex_};
   set_armed(std::max(armed_, solicited_only ? Armed::for_solicited : Armed::for_any));
+}
+
+bool Cq::fail() {
+  if (overrun_.exchange(true)) return false;
+  async_.raise(IBV_EVENT_CQ_ERR);
+  return true;
 }
 
 void Cq::purge(wire::Qpn qpn) {

@@ -51,6 +51,9 @@ class Cq {
   int poll(std::span<Completion> out);
   // Asks for one event on the channel.
   void arm(bool solicited_only);
+  // From now on it is as if it had overrun. False if it was so already.
+  bool fail();
+  bool has_failed() const { return overrun_.load(); }
   void purge(wire::Qpn qpn);
 
   // The lane that QPs join when this is their send CQ.

@@ -43,6 +43,10 @@ enum class Fault : std::uint8_t {
   bad_receive_buffer,
 
   cq_overrun,
+
+  // From `verbena inject`.
+  qp_fatal,
+  device_fatal,
 };
 
 // What a fault leads to. With every part empty, the packet is dropped and nobody is told.
@@ -104,6 +108,8 @@ inline constexpr auto fault_table = [] {
       {bad_receive_buffer,    unreliable, {},        err, IBV_WC_LOC_PROT_ERR},
 
       {cq_overrun,            all,        {},        err, {},                     IBV_EVENT_QP_FATAL},
+      {qp_fatal,              all,        {},        err, {},                     IBV_EVENT_QP_FATAL},
+      {device_fatal,          all,        {},        err},
   });
   // clang-format on
 }();

@@ -17,8 +17,11 @@ namespace verbena {
 
 // All of a device's objects. Each pool comes after those that it depends on, and so goes first.
 struct Objects {
-  Objects(const Limits& device_limits, std::uint32_t seed)
-      : limits{device_limits}, keys{seed}, srq_numbers{~seed} {}
+  // Only tests give a seed, which makes the keys the same in every run.
+  explicit Objects(const Limits& device_limits, std::optional<std::uint32_t> seed = {})
+      : limits{device_limits},
+        keys{seed ? MemoryKeys{*seed} : MemoryKeys{}},
+        srq_numbers{seed ? SrqNumbers{~*seed} : SrqNumbers{}} {}
 
   const Limits limits;
   ArmedCount armed_cqs{0};

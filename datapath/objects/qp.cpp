@@ -54,10 +54,7 @@ void Qp::apply(const ibv_qp_attr& attr) {
   sq_.clear();
   select_xrc_srq({});
   last_wqe_reached_ = false;
-  purge_completions();
-}
-
-void Qp::purge_completions() {
+  // The program must meet no completion of the old connection.
   for (Cq* cq : {send_cq_.get(), recv_cq_.get()})
     if (cq) cq->purge(number());
 }

@@ -53,6 +53,10 @@ class Qp {
   wire::Service service() const { return service_; }
   unsigned lane() const { return lane_; }
   const XrcDomain* domain() const { return domain_; }
+  bool completes_on(const Cq& cq) const { return send_cq_.get() == &cq || recv_cq_.get() == &cq; }
+  bool has_lost_a_cq() const {
+    return (send_cq_ && send_cq_->has_failed()) || (recv_cq_ && recv_cq_->has_failed());
+  }
   bool signals_all() const { return signal_all_; }
   // At least what was asked for.
   ibv_qp_cap cap() const;
@@ -100,8 +104,6 @@ class Qp {
   void open(Opener opener) { openers_.push_back(std::move(opener)); }
   // False, with nothing changed, if that is the last opener.
   bool close(std::uint64_t element);
-  // After RESET or destroy, the program must meet no completion of the old connection.
-  void purge_completions();
 
  private:
   Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }

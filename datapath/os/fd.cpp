@@ -34,7 +34,8 @@ void set_owned(int fd, bool is_owned) {
 
 void fail(std::string_view step) {
   const int code = errno;
-  throw Error{code, "cannot {}: {}", step, std::generic_category().message(code)};
+  throw Error{code, "cannot {}: {}{}", step, std::generic_category().message(code),
+              code == EMFILE ? "; raise the limit with `ulimit -n`" : ""};
 }
 
 Fd::Fd(int fd) : fd_{fd} { set_owned(fd, true); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <functional>
 #include <mutex>
 
@@ -9,6 +11,17 @@ namespace verbena::os {
 
 // Starts a thread that blocks all signals, so that the program's handlers never run on it.
 Sync::Thread start_thread(const char* name, std::function<void()> body);
+
+// While it lives, pthread_cancel waits. Posting and polling are no cancellation points.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
 
 // A mutex for pollers. A thread that spins on `try_lock` would retake an ordinary mutex before a
 // sleeper in `lock` could wake, for ever. Here `try_lock` gives way to sleepers.

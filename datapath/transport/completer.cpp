@@ -40,7 +40,12 @@ void Completer::on_response(const wire::Packet& packet) {
   const bool has_data = packet.info.operation != Operation::acknowledge;
   const auto [kind, value] = packet.aeth.syndrome;
   const bool is_ack = !has_data && kind == AckKind::ack;
-  if (!acknowledge_before(is_ack ? psn + 1 : psn) || is_ack) return;
+  if (!acknowledge_before(is_ack ? psn + 1 : psn)) return;
+  if (resent_ && resent_ != requester_.oldest_psn()) [[unlikely]] {
+    if (*resent_ + 1 == requester_.oldest_psn()) go_back();
+    resent_.reset();
+  }
+  if (is_ack) return;
 
   if (has_data)
     on_data(packet);
@@ -50,23 +55,39 @@ void Completer::on_response(const wire::Packet& packet) {
     on_nak(wire::NakCode{value});
 }
 
+// Notices go on coming for a round trip after the window has shrunk.
+void Completer::on_congestion_notice() {
+  const Time now = connection_.world.now;
+  if (now < next_slowdown_ || requester_.in_flight() == 0) return;
+  next_slowdown_ = now + requester_.round_trip().mean();
+  requester_.window().on_congestion(requester_.in_flight());
+}
+
 void Completer::check_timer() {
-  if (connection_.world.now < timeout_at_) return;
-  timeout_at_ = never;
+  if (connection_.world.now < deadline()) return;
+  if (connection_.world.now < timeout_at_) return probe();
+  stop_timers();
   // A peer that is only slow, or stopped in a debugger, has lost nothing and costs no retry.
   if (connection_.path->is_waiting_for_peer()) return;
+  ++connection_.world.counters.local_ack_timeout_err;
+  if (!count_retry()) return;
   requester_.window().on_timeout();
-  retry();
+  requester_.rewind();
 }
 
 void Completer::run() {
   Qp& qp = connection_.qp;
   if (!qp.sq().empty() && qp.sq().front().fault != Fault::none) return fail(qp.sq().front().fault);
 
-  if (!requester_.is_under_way() || requester_.is_resting() || qp.attr().timeout == 0)
-    timeout_at_ = never;
-  else if (timeout_at_ == never)
-    timeout_at_ = connection_.world.now + local_ack_timeout(qp.attr().timeout);
+  if (!requester_.is_under_way() || requester_.is_resting() || requester_.waits_its_turn() ||
+      qp.attr().timeout == 0)
+    return stop_timers();
+  if (timeout_at_ != never) return;
+
+  timeout_at_ = connection_.world.now + local_ack_timeout(qp.attr().timeout);
+  if (!connection_.path->may_lose()) return;
+  probe_interval_ = requester_.round_trip().patience();
+  probe_at_ = connection_.world.now + probe_interval_;
 }
 
 // True if the window now starts at `psn`.
@@ -75,7 +96,7 @@ bool Completer::acknowledge_before(wire::Psn psn) {
   while (requester_.oldest_psn() != psn && qp.state() != IBV_QPS_ERR) {
     const SendWqe& wqe = qp.sq().front();
     if (needs_reply(wqe.operation)) {
-      retry_once();  // An implied NAK: the responder has moved on, so this one's data was lost.
+      on_gap();  // An implied NAK: the responder has moved on, so this one's data was lost.
       return false;
     }
     const wire::Psn oldest = requester_.oldest_psn();
@@ -112,7 +133,7 @@ void Completer::on_data(const wire::Packet& packet) {
 void Completer::on_nak(wire::NakCode code) {
   if (code != wire::NakCode::psn_sequence_error) return fail(fault_of(code));
   ++connection_.world.counters.rcvd_seq_err;
-  retry_once();
+  on_gap();
 }
 
 void Completer::on_rnr_nak(std::uint8_t timer) {
@@ -125,7 +146,8 @@ void Completer::on_rnr_nak(std::uint8_t timer) {
     return fail(Fault::rnr_retries_exhausted);
   }
   retries_ = 0;  // The peer has answered.
-  timeout_at_ = never;
+  resent_.reset();
+  stop_timers();
   requester_.rewind();
   requester_.rest_until(world.now + rnr_delay(timer));
 }
@@ -141,25 +163,52 @@ void Completer::advance_to(wire::Psn psn) {
   requester_.slide_window(psn);
   retries_ = rnr_retries_ = 0;
   retrying_ = false;
-  timeout_at_ = never;
+  stop_timers();
 }
 
 // One loss shows in every response that was behind it, and must cost one retry only.
-void Completer::retry_once() {
-  if (retrying_) return;
-  requester_.window().on_gap();
-  retry();
+void Completer::on_gap() {
+  if (retrying_ || !count_retry()) return;
+  requester_.window().on_single_loss(requester_.in_flight());
+  if (requester_.resend_oldest())
+    resent_ = requester_.oldest_psn();
+  else
+    requester_.rewind();
 }
 
-void Completer::retry() {
+// The oldest packet makes up for a lost ACK or NAK. The newest shows the responder any gap before
+// it. To a peer that is only slow they are two duplicates.
+void Completer::probe() {
+  probe_interval_ *= 2;
+  probe_at_ = connection_.world.now + probe_interval_;
+  if (requester_.in_flight() == 0 || connection_.path->is_waiting_for_peer()) return;
+  ++connection_.world.counters.probes_sent;
+  if (needs_reply(connection_.qp.sq().front().operation)) {
+    retrying_ = true;
+    requester_.rewind();
+  } else if (requester_.resend_oldest()) {
+    requester_.resend_newest();
+  }
+}
+
+// False if there was none left.
+bool Completer::count_retry() {
   TransportCounters& counters = connection_.world.counters;
   if (retries_++ == connection_.qp.attr().retry_cnt) {
     ++counters.retry_exceeded_err;
-    return fail(Fault::retries_exhausted);
+    fail(Fault::retries_exhausted);
+    return false;
   }
   ++counters.completer_retry_err;
   retrying_ = true;
-  timeout_at_ = never;
+  stop_timers();
+  return true;
+}
+
+// The responder did not have the packet behind the one that was sent again.
+void Completer::go_back() {
+  requester_.window().on_congestion(requester_.in_flight());
+  retrying_ = true;
   requester_.rewind();
 }
 

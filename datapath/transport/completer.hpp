@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "transport/connection.hpp"
 #include "transport/requester.hpp"
@@ -9,18 +11,26 @@
 namespace verbena {
 
 // Turns responses into send completions, and silence or a NAK into a retry.
+//
+// A loss is mended in the cheapest way that works, and any RoCEv2 peer understands each:
+//  - A NAK has the one missing packet sent again. A responder that has kept those behind it then
+//    acknowledges them all.
+//  - If it acknowledges that packet alone, the requester goes back N.
+//  - Silence for some round trips draws a probe, which uses up no retry.
+//  - Silence for the QP's timeout uses one up, and the requester goes back N.
 class Completer {
  public:
   // Made at RTS.
   Completer(Connection& connection, Requester& requester);
 
   void on_response(const wire::Packet& packet);
+  void on_congestion_notice();
   // Runs before the requester, which then sends whatever a timeout has called for.
   void check_timer();
   // Runs after the requester, to report a request that it could not send, and to set the timer.
   void run();
 
-  Time deadline() const { return timeout_at_; }
+  Time deadline() const { return std::min(timeout_at_, probe_at_); }
 
  private:
   bool acknowledge_before(wire::Psn psn);
@@ -29,13 +39,20 @@ class Completer {
   void on_rnr_nak(std::uint8_t timer);
 
   void advance_to(wire::Psn psn);
-  void retry_once();
-  void retry();
+  void on_gap();
+  void probe();
+  bool count_retry();
+  void go_back();
+  void stop_timers() { timeout_at_ = probe_at_ = never; }
   void fail(Fault fault) { connection_.qp.fail_send(fault); }
 
   Connection& connection_;
   Requester& requester_;
   Time timeout_at_ = never;
+  Time probe_at_ = never;
+  Duration probe_interval_{};
+  Time next_slowdown_ = Time::min();
+  std::optional<wire::Psn> resent_;  // For a NAK, until an answer shows how that went.
   // All three start afresh whenever the window moves.
   std::uint8_t retries_ = 0;
   std::uint8_t rnr_retries_ = 0;

@@ -12,13 +12,15 @@ class CongestionWindow {
   explicit CongestionWindow(std::uint32_t limit) : limit_{limit}, size_{limit}, threshold_{limit} {}
 
   std::uint32_t size() const { return size_; }
+  std::uint32_t limit() const { return limit_; }
 
-  // A packet is missing, but those behind it have arrived.
-  void on_gap() { size_ = threshold_ = std::max(size_ / 2, least()); }
-
+  // A queue that overflows loses packets in a row, so one alone is only a hint.
+  void on_single_loss(std::uint32_t in_flight) { shrink(in_flight, 7); }
+  // Several are missing, or a switch has marked some.
+  void on_congestion(std::uint32_t in_flight) { shrink(in_flight, 4); }
   void on_timeout() {
-    on_gap();
-    size_ = least();
+    shrink(size_, 4);
+    size_ = step();
   }
 
   // It doubles each round trip up to the threshold, and then grows by a step.
@@ -28,12 +30,18 @@ class CongestionWindow {
       size_ = std::min(size_ + packets, threshold_);
     } else if ((acknowledged_ += packets) >= size_) {
       acknowledged_ = 0;
-      size_ = std::min(size_ + least(), limit_);
+      size_ = std::min(size_ + step(), limit_);
     }
   }
 
  private:
-  std::uint32_t least() const { return std::min(limit_, 8U); }
+  // Also the least size. It is small enough for many senders to fit one receiver.
+  std::uint32_t step() const { return std::min(limit_, std::clamp(limit_ / 32, 2U, 8U)); }
+
+  // A window that was not used up says nothing of the path, so the packets in flight count instead.
+  void shrink(std::uint32_t in_flight, std::uint32_t eighths) {
+    size_ = threshold_ = std::max(std::min(size_, in_flight) * eighths / 8, step());
+  }
 
   const std::uint32_t limit_;
   std::uint32_t size_;

@@ -33,6 +33,7 @@ struct Connection {
   Qp& qp;
   World& world;
   std::unique_ptr<wire::Path> path;  // Null for UD, whose requests each name their own way.
+  std::shared_ptr<SharedWindow> shared_window;
 };
 
 }  // namespace verbena

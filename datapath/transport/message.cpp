@@ -39,7 +39,8 @@ Progress send_burst(Connection& connection, wire::Path& path, const Message& mes
   wire::Headers headers = message.headers;
   for (std::uint32_t i = 0; i < count; ++i) {
     const std::uint32_t n = index + i;
-    const bool ack_due = message.ack_interval != 0 && ((n + 1) & (message.ack_interval - 1)) == 0;
+    const bool ack_due = message.ack_interval != 0 &&
+                         (((n + 1) & (message.ack_interval - 1)) == 0 || i + 1 == count);
     headers.bth.opcode = opcode(n);
     headers.bth.psn = whole.psn + n;
     headers.bth.solicited = n == last && whole.solicited;

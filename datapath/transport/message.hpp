@@ -21,7 +21,8 @@ struct Message {
   std::uint32_t length = 0;
   // As for its first packet, except that `solicited` and `ack_request` apply to its last.
   wire::Headers headers;
-  // If not 0, a power of two: within the message, one packet in so many asks for an ACK as well.
+  // If not 0, a power of two: within the message, one packet in so many asks for an ACK as well,
+  // and so does the last of a burst.
   std::uint32_t ack_interval = 0;
 };
 

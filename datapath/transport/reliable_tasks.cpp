@@ -8,11 +8,36 @@ void ReliableTasks::start_sending() {
   if (!sender_) sender_.emplace(connection_);
 }
 
-void ReliableTasks::on_packet(const wire::Packet& packet) {
+void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
+  if (packet.bth.opcode == wire::Opcode::cnp) [[unlikely]] {
+    ++connection_.world.counters.rp_cnp_handled;
+    if (sender_) sender_->completer.on_congestion_notice();
+    return;
+  }
+  if (route.is_congested()) [[unlikely]]
+    on_congestion_mark(packet);
+
   if (packet.info.is_request())
     responder_.on_request(packet);
   else if (sender_)
     sender_->completer.on_response(packet);
+}
+
+// A CNP that the link has no room for is not kept, since the next mark will call for another.
+void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
+  constexpr Duration cnp_interval = 50us;
+  World& world = connection_.world;
+  ++world.counters.np_ecn_marked_roce_packets;
+  // The pace of READ responses is set by our own window.
+  if (sender_ && packet.info.operation == wire::Operation::read_response)
+    sender_->completer.on_congestion_notice();
+
+  const wire::Qpn peer{connection_.qp.attr().dest_qp_num};
+  if (world.now < next_cnp_ ||
+      !send_headers(connection_, {.bth = {.opcode = wire::Opcode::cnp, .destination = peer}}))
+    return;
+  ++world.counters.np_cnp_sent;
+  next_cnp_ = world.now + cnp_interval;
 }
 
 Pause ReliableTasks::run() {
@@ -38,10 +63,8 @@ void ReliableTasks::settle() {
   responder_.run();
 }
 
-Time ReliableTasks::deadline() {
-  // An ACK that is overdue waits for the link, not for a time.
-  const Time ack = responder_.ack_timing().due();
-  const Time answering = ack > connection_.world.now ? ack : never;
+Time ReliableTasks::deadline() const {
+  const Time answering = responder_.deadline();
   if (!sender_) return answering;
   return std::min({answering, sender_->requester.deadline(), sender_->completer.deadline()});
 }

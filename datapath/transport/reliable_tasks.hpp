@@ -18,7 +18,7 @@ class ReliableTasks {
   // Makes the room that `attr` calls for. It is the last step of a modify that can fail.
   void prepare_for(const ibv_qp_attr& attr) { responder_.replies().grow(attr.max_dest_rd_atomic); }
   void start_sending();
-  void on_packet(const wire::Packet& packet);
+  void on_packet(const wire::Packet& packet, const wire::Route& route);
   void on_post() { responder_.ack_timing().on_requests_under_way(connection_.world.now, true); }
   Pause run();
   // Sends an ACK that was being held back, before the QP stops answering.
@@ -26,7 +26,7 @@ class ReliableTasks {
 
   bool has_request_under_way() const { return sender_ && sender_->requester.is_under_way(); }
   // When to run even if nothing happens.
-  Time deadline();
+  Time deadline() const;
   // Replaces the first PSNs in `attr` with the current ones.
   void report_psns(ibv_qp_attr& attr) const;
 
@@ -39,11 +39,13 @@ class ReliableTasks {
   };
 
   bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
+  void on_congestion_mark(const wire::Packet& packet);
   Pause run_sender();
 
   Connection& connection_;
   Responder responder_;
   std::optional<Sender> sender_;
+  Time next_cnp_ = Time::min();
 };
 
 }  // namespace verbena

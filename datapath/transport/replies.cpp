@@ -33,7 +33,7 @@ void Replies::add(const wire::Packet& request, const Accessor& accessor, std::ui
                    .owed = packets});
 }
 
-void Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
+bool Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
   const bool is_read = duplicate.info.operation == Operation::read;
   const std::uint32_t packets = is_read ? packet_count(duplicate.reth.length, mtu) : 1;
   // Newest first, in case the PSN has come round since an older one.
@@ -48,8 +48,9 @@ void Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
     resource.sent = 0;
     resource.owed = packets;
     if (index - resources_.head() < owed_from_ - resources_.head()) owed_from_ = index;
-    return;
+    return true;
   }
+  return false;
 }
 
 Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {

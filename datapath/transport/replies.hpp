@@ -26,7 +26,7 @@ class Replies {
   void add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
            std::uint64_t original, std::uint32_t msn);
   // Owes the answer again, if the duplicate matches a request that is still known.
-  void replay(const wire::Packet& duplicate, std::uint32_t mtu);
+  bool replay(const wire::Packet& duplicate, std::uint32_t mtu);
 
   struct Outcome {
     Pause pause = Pause::idle;

@@ -12,6 +12,7 @@ using wire::Operation;
 Requester::Requester(Connection& connection)
     : connection_{connection},
       window_{connection.path->window(connection.mtu())},
+      share_{connection.shared_window},
       cursor_{connection.qp.sq().head()},
       unstarted_{cursor_},
       oldest_psn_{connection.qp.attr().sq_psn},
@@ -19,6 +20,7 @@ Requester::Requester(Connection& connection)
       fresh_psn_{oldest_psn_} {}
 
 Pause Requester::run() {
+  waits_its_turn_ = false;
   if (is_resting() && connection_.world.now < resume_at_) return Pause::idle;
   resume_at_ = never;
 
@@ -30,36 +32,70 @@ Pause Requester::run() {
       start(wqe);
       continue;
     }
-    const std::uint32_t in_flight = next_psn_.since(oldest_psn_);
-    if (in_flight >= window_.size() || !may_issue(wqe)) return Pause::idle;
+    if (in_flight() >= window_.size() || !may_issue(wqe)) return Pause::idle;
     if (turn >= turn_length) return Pause::yielded;
+    if (turn == 0 && must_let_others_send()) {
+      waits_its_turn_ = fresh_psn_ == oldest_psn_;
+      return Pause::blocked;
+    }
 
-    const bool has_data = wqe.operation != Operation::read && !is_atomic(wqe.operation);
-    const auto [used, fault] =
-        has_data ? send_data(wqe, window_.size() - in_flight) : send_read_or_atomic(wqe);
+    const auto [used, fault] = send_next(wqe);
     wqe.fault = fault;
     if (used == 0) return fault == Fault::none ? Pause::blocked : Pause::idle;
 
     // State advances only here, after the link has taken the packets.
     turn += used;
-    next_psn_ += used;
-    if (in_flight + used > fresh_psn_.since(oldest_psn_)) fresh_psn_ = next_psn_;
+    advance(used);
     if (next_psn_ == wqe.end_psn()) ++cursor_;
   }
   return Pause::idle;
 }
 
+// A retry has a timer running, and so does not wait for its first packets.
+bool Requester::must_let_others_send() const {
+  const bool begins_a_retry = in_flight() == 0 && fresh_psn_ != oldest_psn_;
+  return share_.total(connection_.world.now) >= window_.limit() && !begins_a_retry;
+}
+
+// One QP alone never fills the shared window, however long its READ.
+void Requester::update_share() {
+  share_.set(std::min(in_flight(), window_.limit() / 2), connection_.world.now);
+}
+
+void Requester::advance(std::uint32_t psns) {
+  if (next_psn_ == fresh_psn_) round_trip_.on_first_sending(next_psn_, connection_.world.now);
+  next_psn_ += psns;
+  if (in_flight() > fresh_psn_.since(oldest_psn_)) fresh_psn_ = next_psn_;
+  update_share();
+}
+
 void Requester::slide_window(wire::Psn psn) {
   // During a retry, an answer to the first attempt can overtake the cursor.
-  const bool overtaken = psn.since(oldest_psn_) > next_psn_.since(oldest_psn_);
+  const bool overtaken = psn.since(oldest_psn_) > in_flight();
   window_.on_acknowledged(psn.since(oldest_psn_));
+  round_trip_.on_acknowledged(oldest_psn_, psn, connection_.world.now);
   oldest_psn_ = psn;
-  if (overtaken) rewind();
+  overtaken ? rewind() : update_share();
 }
 
 void Requester::rewind() {
   cursor_ = connection_.qp.sq().head();
   next_psn_ = oldest_psn_;
+  update_share();
+  round_trip_.on_resending();
+}
+
+bool Requester::resend_newest() {
+  if (in_flight() < 2) return false;
+  const bool is_begun =
+      cursor_ != unstarted_ && connection_.qp.sq()[cursor_].first_psn != next_psn_;
+  return resend(is_begun ? cursor_ : cursor_ - 1, next_psn_ - 1);
+}
+
+bool Requester::resend(SendQueue::Index index, wire::Psn psn) {
+  round_trip_.on_resending();
+  return !needs_reply(connection_.qp.sq()[index].operation) &&
+         send_data(index, psn, 1, 1).packets != 0;
 }
 
 // A window must not change under the requests before it, which may yet have to be sent again.
@@ -94,16 +130,23 @@ bool Requester::may_issue(const SendWqe& wqe) const {
   return !needs_reply(wqe.operation) || reads_ahead < connection_.qp.attr().max_rd_atomic;
 }
 
-Progress Requester::send_data(const SendWqe& wqe, std::uint32_t most) {
+Progress Requester::send_next(const SendWqe& wqe) {
+  if (wqe.operation == Operation::read || is_atomic(wqe.operation)) return send_read_or_atomic(wqe);
+  // Often enough that the window reopens before it has closed.
+  const std::uint32_t ack_interval = std::bit_floor(std::max(window_.size() / 4, 1U));
+  return send_data(cursor_, next_psn_, window_.size() - in_flight(), ack_interval);
+}
+
+Progress Requester::send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
+                              std::uint32_t ack_interval) {
+  const SendWqe& wqe = connection_.qp.sq()[index];
   Message message = message_of(connection_, wqe);
   message.headers.bth.ack_request = true;
-  // Often enough that the window reopens before it has closed.
-  message.ack_interval = std::bit_floor(std::max(window_.size() / 4, 1U));
+  message.ack_interval = ack_interval;
 
   ScatterList data{connection_.world};
-  if (!find_data(connection_.qp, cursor_, data)) return {.fault = Fault::bad_send_buffer};
-  return send_burst(connection_, *connection_.path, message, data, next_psn_.since(wqe.first_psn),
-                    most);
+  if (!find_data(connection_.qp, index, data)) return {.fault = Fault::bad_send_buffer};
+  return send_burst(connection_, *connection_.path, message, data, from.since(wqe.first_psn), most);
 }
 
 Progress Requester::send_read_or_atomic(const SendWqe& wqe) {

@@ -5,6 +5,7 @@
 #include "transport/congestion_window.hpp"
 #include "transport/connection.hpp"
 #include "transport/message.hpp"
+#include "transport/round_trip.hpp"
 
 namespace verbena {
 
@@ -28,6 +29,10 @@ class Requester {
   }
   // Whether a request has been started and has not completed.
   bool is_under_way() const { return unstarted_ != connection_.qp.sq().head(); }
+  std::uint32_t in_flight() const { return next_psn_.since(oldest_psn_); }
+  const RoundTrip& round_trip() const { return round_trip_; }
+  // It has sent nothing that is unanswered, and other QPs are using up the shared window.
+  bool waits_its_turn() const { return waits_its_turn_; }
   bool is_resting() const { return resume_at_ != never; }
   Time deadline() const { return resume_at_; }
 
@@ -38,6 +43,11 @@ class Requester {
   void count_finished_read() { ++reads_finished_; }
   // Go back N: send everything again, from the oldest PSN.
   void rewind();
+  // Sends one packet of a SEND or WRITE again, out of turn. False if it could not.
+  bool resend_oldest() {
+    return in_flight() != 0 && resend(connection_.qp.sq().head(), oldest_psn_);
+  }
+  bool resend_newest();
   CongestionWindow& window() { return window_; }
   void rest_until(Time time) { resume_at_ = time; }
 
@@ -46,12 +56,21 @@ class Requester {
   void start(SendWqe& wqe);
   void run_local_request(const SendWqe& wqe);
   bool may_issue(const SendWqe& wqe) const;
+  bool resend(SendQueue::Index index, wire::Psn psn);
+  bool must_let_others_send() const;
+  void update_share();
+  void advance(std::uint32_t psns);
   // Each counts the PSNs that it used up.
-  Progress send_data(const SendWqe& wqe, std::uint32_t most);
+  Progress send_next(const SendWqe& wqe);
+  Progress send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
+                     std::uint32_t ack_interval);
   Progress send_read_or_atomic(const SendWqe& wqe);
 
   Connection& connection_;
   CongestionWindow window_;
+  SharedWindow::Share share_;
+  bool waits_its_turn_ = false;
+  RoundTrip round_trip_;
   SendQueue::Index cursor_;     // The WQE that holds next_psn.
   SendQueue::Index unstarted_;  // The first WQE that has no PSNs yet.
   wire::Psn oldest_psn_;

@@ -13,13 +13,29 @@ Responder::Responder(Connection& connection, const ibv_qp_attr& attr)
     : connection_{connection},
       executor_{connection},
       expected_psn_{attr.rq_psn},
-      replies_{attr.max_dest_rd_atomic} {}
+      replies_{attr.max_dest_rd_atomic},
+      early_{connection.world} {}
 
 void Responder::on_request(const wire::Packet& packet) {
   if (has_failed()) return;
   if (packet.bth.psn.is_behind(expected_psn_)) return on_duplicate(packet);
-  if (packet.bth.psn != expected_psn_) return on_gap();
+  if (packet.bth.psn != expected_psn_) return on_early(packet);
+  on_expected(packet);
+  if (!early_.empty()) [[unlikely]]
+    catch_up();
+}
 
+// Only a further gap is reported. The rest of the one that is closing may well be on its way.
+void Responder::catch_up() {
+  const wire::Psn gap_end = expected_psn_;
+  while (const auto kept = early_.take(expected_psn_)) {
+    ++connection_.world.counters.recovered_pkts;
+    on_expected(kept->packet);
+  }
+  if (expected_psn_ != gap_end && !early_.empty()) report_gap();
+}
+
+void Responder::on_expected(const wire::Packet& packet) {
   // Earlier READs see memory as it was before this request, unless the link is too full for them.
   // The specification allows that case, and has the fence for it.
   if (replies_.are_owed() && (packet.info.operation != Operation::read || !replies_.has_room()))
@@ -71,19 +87,25 @@ Fault Responder::execute_placement(const Executor::Request& request) {
 // Our answer was lost. It is repeated, and nothing is executed again except to re-read memory.
 void Responder::on_duplicate(const wire::Packet& packet) {
   ++connection_.world.counters.duplicate_request;
-  if (needs_reply(packet.info.operation))
-    replies_.replay(packet, connection_.mtu());
-  else
+  if (!needs_reply(packet.info.operation))
     ack_.owe_now();
+  else if (replies_.replay(packet, connection_.mtu()))
+    ++connection_.world.counters.replayed_requests;
 }
 
-void Responder::on_gap() {
+void Responder::on_early(const wire::Packet& packet) {
+  early_.keep(packet, expected_psn_);
+  report_gap();
+}
+
+void Responder::report_gap() {
   if (std::exchange(awaiting_retry_, true)) return;
   ++connection_.world.counters.out_of_seq_request;
   nak_ = {expected_psn_, Syndrome::nak(wire::NakCode::psn_sequence_error)};
 }
 
 void Responder::reject(wire::Psn psn, Fault fault, bool uses_a_receive) {
+  early_.clear();
   const Qp& qp = connection_.qp;
   const Syndrome answer = reaction(qp.service(), fault).answer.value_or(Syndrome{});
   if (answer.kind == wire::AckKind::rnr_nak) {
@@ -95,7 +117,13 @@ void Responder::reject(wire::Psn psn, Fault fault, bool uses_a_receive) {
   }
 }
 
+Time Responder::deadline() const {
+  // An ACK that is overdue waits for the link, not for a time.
+  return std::min(ack_.due() > connection_.world.now ? ack_.due() : never, early_.deadline());
+}
+
 Pause Responder::run() {
+  if (early_.deadline() <= connection_.world.now) early_.clear();
   if (const Pause pause = send_replies(turn_length); pause != Pause::idle) return pause;
 
   if (nak_) {

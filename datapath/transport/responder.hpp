@@ -5,6 +5,7 @@
 
 #include "transport/ack_timing.hpp"
 #include "transport/connection.hpp"
+#include "transport/early_requests.hpp"
 #include "transport/executor.hpp"
 #include "transport/replies.hpp"
 #include "wire/packet.hpp"
@@ -21,6 +22,7 @@ class Responder {
   // Sends what is owed, in PSN order: READ and atomic replies, then one ACK or NAK for the rest.
   Pause run();
 
+  Time deadline() const;
   wire::Psn expected_psn() const { return expected_psn_; }
   AckTiming& ack_timing() { return ack_; }
   Replies& replies() { return replies_; }
@@ -33,10 +35,13 @@ class Responder {
     bool uses_a_receive = false;
   };
 
+  void on_expected(const wire::Packet& packet);
+  void catch_up();
   Fault execute(const Executor::Request& request);
   Fault execute_placement(const Executor::Request& request);
   void on_duplicate(const wire::Packet& packet);
-  void on_gap();
+  void on_early(const wire::Packet& packet);
+  void report_gap();
   void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 
   Pause send_replies(std::uint32_t most);
@@ -48,9 +53,10 @@ class Responder {
   wire::Psn expected_psn_;
   std::uint32_t msn_ = 0;
   Replies replies_;
+  EarlyRequests early_;
   AckTiming ack_;
   std::optional<Nak> nak_;
-  bool awaiting_retry_ = false;  // After one NAK, all is dropped until the expected PSN comes.
+  bool awaiting_retry_ = false;  // After one NAK, no other is sent until the expected PSN comes.
 };
 
 }  // namespace verbena

@@ -25,7 +25,10 @@ ibv_qp_attr Scheduler::query(const Qp& qp) {
 }
 
 void Scheduler::remove(const Qp& qp) {
-  if (Entry* entry = find(qp.number())) entry->tasks.settle();
+  Entry* entry = find(qp.number());
+  if (!entry) return;
+  entry->tasks.settle();
+  set_awaiting(*entry, false);
   entries_.erase(qp.number());
 }
 
@@ -84,6 +87,12 @@ void Scheduler::on_post_send(Qp& qp) {
   if (!entry.RunHook::is_linked() && give_turn(entry) != Pause::idle) schedule(entry);
 }
 
+void Scheduler::fail(Qp& qp, Fault fault) {
+  qp.fail_receive(fault, false);
+  qp.flush();
+  if (Entry* entry = find(qp.number())) give_turn(*entry);
+}
+
 void Scheduler::run() {
   while (next_deadline() <= world_.now) {
     Entry& entry = *timers_.begin();
@@ -119,8 +128,14 @@ void Scheduler::schedule(Entry& entry) {
   if (!entry.RunHook::is_linked()) run_queue_.push_back(entry);
 }
 
+void Scheduler::set_awaiting(Entry& entry, bool is_awaiting) {
+  if (std::exchange(entry.awaits_an_answer, is_awaiting)) --awaiting_;
+  if (is_awaiting) ++awaiting_;
+}
+
 Pause Scheduler::give_turn(Entry& entry) {
   const Pause pause = entry.tasks.run();
+  set_awaiting(entry, entry.tasks.awaits_an_answer());
   // Every ACK moves the deadline later. The timer stays, since one early turn is cheaper.
   if (const Time deadline = entry.tasks.deadline(); deadline < entry.wake_at) {
     entry.TimerHook::unlink();

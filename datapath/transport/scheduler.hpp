@@ -56,12 +56,16 @@ class Scheduler {
   // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
   // If it `may_wait`, a packet that no retry would replace can be declined for now.
   Delivery deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
+  // For a fault that no packet has caused.
+  void fail(Qp& qp, Fault fault);
+
   // Gives one turn to each QP that has work or a timer due.
   void run();
   // Sends every ACK that is being held back.
   void settle();
 
   bool has_runnable() const { return !run_queue_.empty(); }
+  bool awaits_an_answer() const { return awaiting_ != 0; }
   Time next_deadline() const { return timers_.empty() ? never : timers_.begin()->wake_at; }
 
  private:
@@ -81,15 +85,18 @@ class Scheduler {
     Tasks tasks;
     Origin origin;
     Time wake_at = never;
+    bool awaits_an_answer = false;
   };
   using RunQueue = boost::intrusive::list<Entry, NoSize>;
 
   Entry* find(wire::Qpn qpn);
   void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
   void schedule(Entry& entry);
+  void set_awaiting(Entry& entry, bool is_awaiting);
   Pause give_turn(Entry& entry);
 
   World world_;
+  std::size_t awaiting_ = 0;
   RunQueue run_queue_;
   boost::intrusive::multiset<Entry, NoSize> timers_;
   std::unordered_map<wire::Qpn, Entry> entries_;

@@ -1,5 +1,6 @@
 #include "transport/tasks.hpp"
 
+#include <bit>
 #include <utility>
 
 #include "transport/lossy_path.hpp"
@@ -9,7 +10,11 @@ namespace verbena {
 Tasks::Tasks(Ref<Qp> qp, const ibv_qp_attr& attr, World& world, std::unique_ptr<wire::Path> path)
     : qp_{std::move(qp)},
       connection_{*qp_, world, adapt(std::move(path), world)},
-      tasks_{make_tasks(attr)} {}
+      tasks_{make_tasks(attr)} {
+  if (reliable() && connection_.path->can_be_overrun())
+    connection_.shared_window =
+        world.shared_windows.to(std::bit_cast<wire::Gid>(attr.ah_attr.grh.dgid));
+}
 
 Tasks::Either Tasks::make_tasks(const ibv_qp_attr& attr) {
   if (is_reliable(qp_->service()))
@@ -37,6 +42,7 @@ void Tasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> path) {
 }
 
 bool Tasks::accepts(const wire::Packet& packet) const {
+  if (packet.bth.opcode == wire::Opcode::cnp) return is_reliable(qp_->service());
   return service_of(packet.bth.opcode) == qp_->service() &&
          qp_->type() != (packet.info.is_request() ? IBV_QPT_XRC_SEND : IBV_QPT_XRC_RECV);
 }
@@ -51,7 +57,7 @@ void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
       !std::exchange(established_, true))
     qp_->raise(IBV_EVENT_COMM_EST);
   if (reliable())
-    reliable()->on_packet(packet);
+    reliable()->on_packet(packet, route);
   else
     unreliable().responder.on_request(packet, route);
 }

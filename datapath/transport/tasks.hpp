@@ -34,6 +34,7 @@ class Tasks {
   // Sends an ACK that was being held back, before the QP stops answering.
   void settle();
 
+  bool awaits_an_answer() { return is_live() && has_request_under_way(); }
   // When to run even if nothing happens.
   Time deadline();
   // Replaces the first PSNs in `attr` with the current ones.

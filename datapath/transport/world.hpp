@@ -6,6 +6,7 @@
 #include "base/counters.hpp"
 #include "base/time.hpp"
 #include "objects/key_cache.hpp"
+#include "transport/shared_window.hpp"
 #include "wire/packet.hpp"
 #include "wire/path.hpp"
 
@@ -39,6 +40,8 @@ struct World {
   KeyCache keys{objects};
   TransportCounters counters;
   std::uint64_t packets_sent = 0;
+  SharedWindows shared_windows;
+  std::uint32_t room_for_early_requests = 2048;  // In packets, for all QPs together.
   // For a burst of on-demand memory, on its way out.
   Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
   // Where a packet is built that is to be dropped.

@@ -56,6 +56,13 @@ struct Subnet {
 struct Route {
   static constexpr std::uint32_t max_flow_label = (1U << 20) - 1;
   static constexpr std::uint8_t default_hop_limit = 64;
+  // The low bits of the traffic class are for explicit congestion notification (ECN).
+  static constexpr std::uint8_t ecn_capable = 2;
+  static constexpr std::uint8_t congestion_experienced = 3;
+
+  bool is_congested() const { return (traffic_class & 3) == congestion_experienced; }
+  // Asks switches to mark its packets, where they would otherwise drop them.
+  void invite_marks() { traffic_class = (traffic_class & ~3) | ecn_capable; }
 
   // The traffic class and flow label, as the first word of an IPv6 header holds them.
   std::uint32_t flow_info() const { return std::uint32_t{traffic_class} << 20 | flow_label; }

@@ -49,7 +49,7 @@ std::size_t parse_ipv6(const std::byte* header, Envelope& envelope) {
   return envelope.route.source.is_ipv4() || envelope.route.destination.is_ipv4() ? 0 : length;
 }
 
-bool starts_as_ipv6(Bytes bytes) { return !bytes.empty() && bytes[0] >> 4 == std::byte{6}; }
+bool starts_as_ipv6(Bytes bytes) { return !bytes.empty() && (bytes[0] >> 4) == std::byte{6}; }
 
 // `variant` is ORed into every field that may change on the way: all zeros, or all ones.
 void write_envelope(const Envelope& envelope, std::size_t payload_size, uint32_t variant,

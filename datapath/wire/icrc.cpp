@@ -94,4 +94,12 @@ bool icrc_matches_some_id(const Envelope& envelope, Bytes payload) {
   return multiply(error, rewind_words[words]) >> 16 == 0;
 }
 
+void corrupt(const Envelope& envelope, MutableBytes payload) {
+  for (std::size_t at = payload.size() - icrc_size; at-- > 0;) {
+    payload[at] ^= std::byte{1};
+    if (!icrc_matches_some_id(envelope, payload)) return;
+    payload[at] ^= std::byte{1};
+  }
+}
+
 }  // namespace verbena::wire

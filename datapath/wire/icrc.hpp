@@ -19,4 +19,7 @@ bool icrc_matches(const Envelope& envelope, Bytes payload);
 // checksum. That leaves 16 of its 32 bits to protect the packet. IPv6 has no ID, and keeps all 32.
 bool icrc_matches_some_id(const Envelope& envelope, Bytes payload);
 
+// Changes one bit of a packet that has its ICRC, so that both checks fail.
+void corrupt(const Envelope& envelope, MutableBytes payload);
+
 }  // namespace verbena::wire

@@ -38,6 +38,7 @@ enum class Opcode : std::uint8_t {
   rc_send_last_with_invalidate = 0x16,
   rc_send_only_with_invalidate = 0x17,
   rc_atomic_write = 0x1d,
+  cnp = 0x81,  // Congestion notification. It belongs to no service.
 };
 
 constexpr Opcode in_service(Service service, Opcode rc_opcode) {
@@ -60,6 +61,7 @@ enum class Operation : std::uint8_t {
   read_response,
   acknowledge,
   atomic_acknowledge,
+  congestion_notification,
 };
 
 constexpr bool is_atomic(Operation operation) {
@@ -92,6 +94,7 @@ inline constexpr unsigned atomic_ack_eth = 1U << 5;
 inline constexpr unsigned immdt = 1U << 6;
 inline constexpr unsigned ieth = 1U << 7;
 inline constexpr unsigned payload = 1U << 8;
+inline constexpr unsigned cnp_reserved = 1U << 9;
 }  // namespace part
 
 inline constexpr std::uint32_t bth_size = 12;
@@ -105,7 +108,8 @@ struct OpcodeInfo {
         header_size{static_cast<std::uint16_t>(
             bth_size + size_of(part::xrceth, 4) + size_of(part::deth, 8) + size_of(part::reth, 16) +
             size_of(part::atomic_eth, 28) + size_of(part::aeth, 4) +
-            size_of(part::atomic_ack_eth, 8) + size_of(part::immdt, 4) + size_of(part::ieth, 4))} {}
+            size_of(part::atomic_ack_eth, 8) + size_of(part::immdt, 4) + size_of(part::ieth, 4) +
+            size_of(part::cnp_reserved, 16))} {}
 
   constexpr bool has(unsigned part) const { return (parts & part) != 0; }
   constexpr bool is_first() const { return (static_cast<unsigned>(position) & 1U) != 0; }
@@ -169,6 +173,7 @@ inline constexpr auto opcode_table = [] {
   row(rc_send_only_with_invalidate, send,               only,   ieth | payload);
   row(rc_atomic_write,              atomic_write,       only,   reth | payload);
   // clang-format on
+  table[static_cast<std::uint8_t>(cnp)] = {congestion_notification, only, cnp_reserved};
   return table;
 }();
 

@@ -16,6 +16,8 @@ constexpr unsigned solicited_bit = 0x80;
 constexpr unsigned migrated_bit = 0x40;
 constexpr unsigned pad_shift = 4;
 constexpr unsigned version_mask = 0x0f;
+// The word that ends in the QP number.
+constexpr uint32_t becn_bit = 1U << 30;
 // The word that ends in the PSN.
 constexpr uint32_t ack_request_bit = 1U << 31;
 // The word that ends in the MSN.
@@ -69,6 +71,7 @@ void write_extensions(Writer& out, const Headers& headers) {
   if (layout.has(part::atomic_ack_eth)) out.put(headers.original);
   if (layout.has(part::immdt)) out.put_raw(std::as_bytes(std::span{&headers.immediate, 1}));
   if (layout.has(part::ieth)) out.put(static_cast<uint32_t>(headers.invalidate));
+  if (layout.has(part::cnp_reserved)) out.put_raw(std::array<std::byte, 16>{});
 }
 
 // Reserved syndromes stop here, so that no later code meets an enum outside its list.
@@ -123,7 +126,7 @@ MutableBytes build(const Headers& headers, uint32_t payload_size, std::byte* buf
   out.put(static_cast<uint8_t>((bth.solicited ? solicited_bit : 0) |
                                (bth.migrated ? migrated_bit : 0) | pad << pad_shift));
   out.put(bth.pkey);
-  out.put(static_cast<uint32_t>(bth.destination));
+  out.put(static_cast<uint32_t>(bth.destination) | (bth.opcode == Opcode::cnp ? becn_bit : 0));
   out.put(bth.psn.value() | (bth.ack_request ? ack_request_bit : 0));
   write_extensions(out, headers);
 

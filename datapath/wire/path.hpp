@@ -31,8 +31,13 @@ class Path {
   // How many packets of this MTU can be under way without overrunning the peer.
   virtual std::uint32_t window(std::uint32_t mtu) const = 0;
 
+  // False if it is full before its peer is.
+  virtual bool can_be_overrun() const { return true; }
+
   // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
   virtual bool is_waiting_for_peer() { return false; }
+  // False if a packet is sure to reach a live peer, so that silence calls for no probe.
+  virtual bool may_lose() const { return true; }
 };
 
 }  // namespace verbena::wire

@@ -7,9 +7,10 @@
 #include <type_traits>
 
 #include "check/checker.hpp"
+#include "process/verb_shape.hpp"
 
-// Under --check, each entry of the ops table is wrapped in one of these. Otherwise the table holds
-// the verbs themselves, which know nothing of the checker.
+// Under --check, each entry of the ops table is wrapped in one of these. The verbs know
+// nothing of the checker.
 
 namespace verbena::check {
 
@@ -96,59 +97,47 @@ struct Checked;
 
 template <class Result, class First, class... Rest, Result (*verb)(First, Rest...)>
 struct Checked<verb> {
+  using Shape = provider::VerbShape<Result, First, Rest...>;
+  template <class... Arguments>
+  static constexpr bool is_like = Shape::template is_like<Arguments...>;
   static inline std::atomic<const char*> name{""};
 
   static Result call(First first, Rest... rest) try {
     Objects objects;
     collect(objects, first);
-    if constexpr (creates || binds || is_like<ibv_mr*, int, ibv_pd*, void*, std::size_t, int>)
+    if constexpr (Shape::creates || binds ||
+                  is_like<ibv_mr*, int, ibv_pd*, void*, std::size_t, int>)
       (collect(objects, rest), ...);
     for (const void* object : objects)
-      if (!Checker::get().is_usable(object, name.load(), destroys)) return refuse(EINVAL, rest...);
+      if (!Checker::get().is_usable(object, name.load(), destroys))
+        return Shape::refuse(EINVAL, rest...);
     return run(objects, first, rest...);
   } catch (const std::exception&) {  // The checker has run out of memory.
-    return refuse(ENOMEM, rest...);
+    return Shape::refuse(ENOMEM, rest...);
   }
 
  private:
-  template <class... Arguments>
-  static constexpr bool is_like =
-      std::is_same_v<std::tuple<First, Rest...>, std::tuple<Arguments...>>;
-  static constexpr bool creates = Object<Result>;
   static constexpr bool destroys = Object<First> && sizeof...(Rest) == 0;
   static constexpr bool binds = is_like<ibv_qp*, ibv_mw*, ibv_mw_bind*>;
-  static constexpr bool polls = is_like<ibv_cq*, int, ibv_wc*>;
-  static constexpr bool posts_sends = is_like<ibv_qp*, ibv_send_wr*, ibv_send_wr**>;
-  static constexpr bool posts_receives = is_like<First, ibv_recv_wr*, ibv_recv_wr**>;
-
-  static Result refuse(int error, [[maybe_unused]] Rest... rest) {
-    errno = error;
-    if constexpr (posts_sends || posts_receives)
-      if (const auto [list, bad_wr] = std::tuple{rest...}; bad_wr) *bad_wr = list;
-    if constexpr (creates)
-      return nullptr;
-    else
-      return polls ? -error : error;
-  }
 
   static Result run(const Objects& objects, First first, Rest... rest) {
     Checker& checker = Checker::get();
     const std::tuple arguments{rest...};
-    if constexpr (posts_sends || posts_receives) {
+    if constexpr (Shape::posts) {
       return post(first, rest...);
     } else {
       if constexpr (destroys && std::is_same_v<First, ibv_mr*>)
         checker.before_deregistration(*first, name.load());
       const Result result = verb(first, rest...);
       const int error = errno;
-      if constexpr (creates) {
+      if constexpr (Shape::creates) {
         if (result) on_create(result, objects, first, rest...);
       } else if constexpr (destroys) {
         checker.after_destroy(first, name.load(), result);
       } else if constexpr (binds) {
         const auto [window, bind] = arguments;
         if (result == 0) checker.on_bind(window, bind->bind_info.mr);
-      } else if constexpr (polls) {
+      } else if constexpr (Shape::polls) {
         for (int i = 0; i < result; ++i) checker.on_completion(std::get<1>(arguments)[i]);
       } else if constexpr (is_like<ibv_qp*, ibv_qp_attr*, int>) {
         const auto [attr, mask] = arguments;
@@ -163,7 +152,7 @@ struct Checked<verb> {
   static int post(First queue, WorkRequest* list, WorkRequest** bad_wr) {
     WorkRequest* bad = list;
     int error = 0;
-    if constexpr (posts_sends) {
+    if constexpr (Shape::posts_sends) {
       error = checked_post(queue, list, [&](WorkRequest*& refused) {
         const int result = verb(queue, list, &refused);
         bad = refused;

@@ -93,17 +93,26 @@ bool Checker::is_usable(const void* object, std::string_view verb, bool destroys
   return false;
 }
 
-void Checker::before_deregistration(const ibv_mr& mr, std::string_view verb) {
+// All requests that `is_meant` count as reported, but only the first is shown.
+void Checker::report_requests(const char* rule, const std::function<std::string()>& complaint,
+                              const std::function<bool(const Request&)>& is_meant) {
   std::scoped_lock lock{mutex_};
   bool is_said = false;
   for_each_request([&](const void* queue, Request& request) {
-    if (std::ranges::count(request.lkeys, mr.lkey) == 0) return;
+    if (!is_meant(request)) return;
     request.is_reported = true;
-    if (std::exchange(is_said, true)) return;
-    report("mr-in-use",
-           fmt::format("ibv_{} is given {}, which a posted request still uses", verb, name_of(&mr)),
-           story_of(queue, request));
+    if (!std::exchange(is_said, true)) report(rule, complaint(), story_of(queue, request));
   });
+}
+
+void Checker::before_deregistration(const ibv_mr& mr, std::string_view verb) {
+  report_requests(
+      "mr-in-use",
+      [&] {
+        return fmt::format("ibv_{} is given {}, which a posted request still uses", verb,
+                           name_of(&mr));
+      },
+      [&](const Request& request) { return std::ranges::count(request.lkeys, mr.lkey) != 0; });
 }
 
 void Checker::after_destroy(const void* object, std::string_view verb, int error) {
@@ -239,18 +248,12 @@ void Checker::judge(const void* queue, const Request& request, const ibv_wc& com
 }
 
 void Checker::on_unmap(Range range) {
-  std::scoped_lock lock{mutex_};
-  bool is_said = false;
-  for_each_request([&](const void* queue, Request& request) {
-    const auto overlaps = [&](const ibv_sge& buffer) {
-      return buffer.addr < range.start + range.length && range.start < buffer.addr + buffer.length;
-    };
-    if (std::ranges::none_of(request.plain_buffers, overlaps)) return;
-    request.is_reported = true;
-    if (std::exchange(is_said, true)) return;
-    report("unmapped-memory", "munmap is given memory that a posted request still uses",
-           story_of(queue, request));
-  });
+  const auto overlaps = [&](const ibv_sge& buffer) {
+    return buffer.addr < range.start + range.length && range.start < buffer.addr + buffer.length;
+  };
+  report_requests(
+      "unmapped-memory", [] { return "munmap is given memory that a posted request still uses"; },
+      [&](const Request& request) { return std::ranges::any_of(request.plain_buffers, overlaps); });
 }
 
 void Checker::on_refused_rkey(std::uint32_t rkey) {

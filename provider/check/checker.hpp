@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <span>
@@ -57,6 +58,8 @@ class Checker {
   void judge(const void* queue, const Request& request, const ibv_wc& completion);
   template <class Visit>
   void for_each_request(Visit visit);
+  void report_requests(const char* rule, const std::function<std::string()>& complaint,
+                       const std::function<bool(const Request&)>& is_meant);
   std::string name_of(const void* object) const;
   std::string story_of(const void* queue, const Request& request) const;
   // Adds where the program is now.

@@ -1,1 +1,1 @@
-verbena_module(process SOURCES process.cpp USES verbena::shim verbena::engine)
+verbena_module(process SOURCES process.cpp verb_faults.cpp USES verbena::shim verbena::engine)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdio>
 #include <type_traits>
 
 #include "base/error.hpp"
@@ -10,8 +11,8 @@ namespace verbena::provider {
 
 inline void log_lack_of_memory(const char* verb) {
   std::array<char, 128> line{};
-  const auto end = fmt::format_to_n(line.data(), line.size(), "cannot allocate memory in {}", verb);
-  os::log({line.data(), end.out});
+  (void)std::snprintf(line.data(), line.size(), "cannot allocate memory in %s", verb);
+  os::log(line.data());
 }
 
 // No exception crosses into the C library. Each entry point that can throw runs inside one of

@@ -76,6 +76,14 @@ Port Process::port() {
   return engine ? *engine->port().current() : Port{config_, host_interfaces()};
 }
 
+void Process::fail_if_asked(std::string_view verb, int usual_error) {
+  const int error = verb_faults_.judge(verb, usual_error);
+  if (error == 0) return;
+  std::scoped_lock lock{engine_mutex_};
+  if (const auto engine = engine_.lock()) engine->count_failed_verb();
+  throw Refusal{error, "--fault has failed the verb"};
+}
+
 void Process::claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descriptor) {
   std::scoped_lock lock{descriptors_mutex_};
   descriptors_[fd].swap(descriptor);

@@ -9,6 +9,7 @@
 
 #include "engine/engine.hpp"
 #include "process/descriptor.hpp"
+#include "process/verb_faults.hpp"
 #include "shim/hooks.hpp"
 
 namespace verbena::provider {
@@ -37,6 +38,9 @@ class Process {
   // Starts no engine.
   Port port();
 
+  // Counts a call of the verb, and throws a Refusal if --fault has it fail.
+  void fail_if_asked(std::string_view verb, int usual_error);
+
   // Has the shim bring the calls on `fd` to `descriptor`, until the program closes it.
   void claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descriptor);
   // Throws a Refusal if `fd` is not of that kind.
@@ -62,6 +66,7 @@ class Process {
   static inline unsigned forks = 0;
 
   const Config config_;
+  VerbFaults verb_faults_{config_.faults.verbs};
   const pid_t pid_ = getpid();
 
   std::mutex engine_mutex_;
@@ -72,6 +77,11 @@ class Process {
   std::map<int, std::shared_ptr<Descriptor>> descriptors_;
   std::recursive_mutex inheritance_mutex_;
 };
+
+inline void fail_if_asked(const char* verb, int usual_error) {
+  if (VerbFaults::are_on.load(std::memory_order_relaxed)) [[unlikely]]
+    Process::get().fail_if_asked(verb, usual_error);
+}
 
 // The folder of the provider's library.
 std::filesystem::path own_folder();

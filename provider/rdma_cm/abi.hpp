@@ -22,6 +22,7 @@ enum class EventType : std::uint32_t {
   rejected = 8,
   established = 9,
   disconnected = 10,
+  device_removal = 11,
   multicast_join = 12,
   timewait_exit = 15,
 };

@@ -37,7 +37,10 @@ Id::Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service 
       space_{space},
       transport_{transport},
       starting_psn_{std::random_device{}()},
-      uid_{uid} {}
+      uid_{uid},
+      device_watch_{engine.cm().watch_device([this] {
+        if (uid_ != 0 && has_device()) events_->raise({*this, EventType::device_removal});
+      })} {}
 
 Id::~Id() {
   or_errno([&] {

@@ -85,6 +85,7 @@ class Id final : cm::Client, cm::Listener {
   wire::Route route_;
   std::optional<shm::PortTable::Binding> binding_;
   Hold listening_;
+  const Hold device_watch_;
   std::uint32_t backlog_ = 0;
   std::uint32_t requests_waiting_ = 0;
   cm::Exchange* exchange_ = nullptr;

@@ -37,6 +37,8 @@ std::size_t run_device_command(Bytes command) {
   require(request.header.command == IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, "unknown command",
           EOPNOTSUPP);
 
+  fail_if_asked("create_comp_channel", ENOMEM);
+  require(request.body.response != 0, "the response has no place", ENOSPC);
   auto* response = reinterpret_cast<ib_uverbs_create_comp_channel_resp*>(request.body.response);
   response->fd = Channel::open(std::make_shared<EventQueue>(), Channel::Kind::completion).release();
   return sizeof request;

@@ -52,6 +52,7 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
   frame->context.num_comp_vectors = 1;
 
   Process& process = Process::get();
+  fail_if_asked("open_device", ENOMEM);
   if (process.config().checking != Checking::off && !check::is_on.exchange(true))
     Process::watch_unmapping();
 

@@ -31,6 +31,12 @@ class Context {
 
   Device device() const { return device_; }
   Engine& engine() const { return *engine_; }
+  // Throws a Refusal if the device has failed since this was opened.
+  void require_working_device() const {
+    require(engine_->incidents().device_failures() == earlier_failures_, "the device has failed",
+            EIO);
+  }
+
   // Async events that name `element` go to this context.
   Listener listener(std::uint64_t element) const { return {async_events_, element}; }
 
@@ -63,6 +69,7 @@ class Context {
 
   const Device device_;
   const std::shared_ptr<Engine> engine_;
+  const unsigned earlier_failures_ = engine_->incidents().device_failures();
   const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
   Shells shells_;
 };

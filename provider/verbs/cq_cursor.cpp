@@ -32,6 +32,7 @@ CqCursor& CqCursor::of(ibv_cq_ex* cq) { return CqShell::around(cq).cursor; }
 
 int CqCursor::start(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
   if (attr && attr->comp_mask != 0) return EINVAL;
+  if (const int error = or_errno([] { fail_if_asked("poll_cq", EIO); })) return error;
   of(cq).mutex_.lock();
   const int error = next(cq);
   if (error != 0) of(cq).mutex_.unlock();

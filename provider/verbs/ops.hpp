@@ -2,13 +2,19 @@
 
 #include "abi/ops_table.hpp"
 #include "check/checked_verb.hpp"
+#include "verbs/fallible.hpp"
 
 namespace verbena::provider {
 
+// A verb is wrapped only as far as the settings need, so the data path pays for none of this.
 template <auto verb>
 void offer(abi::OpsTable& ops, const char* name) {
-  check::Checked<verb>::name = name;
-  ops.set(name, check::is_on ? check::Checked<verb>::call : verb);
+  using Checked = check::Checked<Fallible<verb>::call>;
+  Checked::name = Fallible<verb>::name = name;
+  if (check::is_on)
+    ops.set(name, Checked::call);
+  else
+    ops.set(name, Fallible<verb>::is_needed() ? Fallible<verb>::call : verb);
 }
 
 // Each file of verbs checks its arguments, calls the engine, and adds itself to the table.

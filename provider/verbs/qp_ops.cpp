@@ -105,7 +105,12 @@ ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* init) {
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
-  return or_errno([&] { engine_of(qp).modify_qp(QpShell::of(qp).object, *attr, mask); });
+  return or_errno([&] {
+    const bool shuts_down =
+        (mask & IBV_QP_STATE) && (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR);
+    if (!shuts_down) Context::of(qp->context).require_working_device();
+    engine_of(qp).modify_qp(QpShell::of(qp).object, *attr, mask);
+  });
 }
 
 // The mask is only a hint, so everything is returned.

@@ -158,8 +158,10 @@ int WrBatch::complete(ibv_qp_ex* qp) {
     ibv_send_wr* first_bad = nullptr;  // All are refused, or none.
     return shell.lane->post_send(*shell.object, list, first_bad, Posting::batch);
   };
-  return errno_of(
-      [&] { return check::is_on ? check::checked_post(&qp->qp_base, list, post) : post(list); });
+  return errno_of([&] {
+    fail_if_asked("post_send", ENOMEM);
+    return check::is_on ? check::checked_post(&qp->qp_base, list, post) : post(list);
+  });
 }
 
 }  // namespace verbena::provider

@@ -85,6 +85,12 @@ def test_every_byte_arrives(roles, service):
     assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", service, 1, 17, largest)
 
 
+def test_every_byte_arrives_under_faults(roles):
+    (ours,) = (end for end in roles if isinstance(end, Ours))
+    ours.flags = [*ours.flags, "--fault", "loss=2%,reorder=1%,dup=1%,corrupt=0.5%"]
+    assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", "RC", 1, 14, 64 << 10)
+
+
 def test_rping(roles):
     common = ["rping", "-C", 5, "-V", "-v", "-S", 5000, "-p", next(PORTS)]
     output = run_cm(roles, [*common, "-s", "-a", "0.0.0.0"], [*common, "-c", "-a"])

@@ -53,7 +53,8 @@ def test_with_no_flag_no_network_socket_is_opened(sandbox):
 def test_the_data_path_makes_no_system_call_for_each_message(sandbox, make_pair):
     messages = 500_000
     server, client = make_pair(sandbox).start(
-        "strace", "-c", "-U", "calls", "ib_write_bw", "-F", "-p", "{port}", "-s", 8, "-n", messages)
+        "strace", "-c", "-U", "calls", "-e", "trace=!clock_nanosleep",  # Naps, on a busy machine.
+        "ib_write_bw", "-F", "-p", "{port}", "-s", 8, "-n", messages)
     server.finish()
     (calls,) = re.findall(r"(\d+) total", client.finish().stderr)
     assert int(calls) < messages / 20

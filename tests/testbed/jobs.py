@@ -22,6 +22,12 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         time.sleep(0.005)
 
 
+def processor_seconds(pid: int) -> float:
+    """Of all its threads."""
+    files = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
 class Job:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], folder: Path) -> None:
         self.argv = argv

@@ -1,7 +1,7 @@
 """A server and a client that reach each other over one of verbena's links."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,9 @@ class Side:
     def start(self, *command: Word, env: Mapping[str, str] | None = None) -> Job:
         return self.host.start(*self.host.sandbox.launcher, "run", *self.flags,
                                "--counters", self._counters_file, "--", *command, env=env)
+
+    def with_flags(self, *flags: str) -> "Side":
+        return Side(self.host, self.name, [*self.flags, *flags])
 
     def counters(self) -> Any:
         """Those of the last command that has ended."""
@@ -122,6 +125,8 @@ def dpdk_pair(sandbox: Sandbox, options: str = ",bsize=4352") -> Pair:
     return Pair("dpdk", side("server", SERVER_IP), side("client", CLIENT_IP))
 
 
-PAIRS = {"shm": shm_pair, "udp": udp_pair, "dpdk": dpdk_pair}
+MakePair = Callable[[Sandbox], Pair]
+
+PAIRS: dict[str, MakePair] = {"shm": shm_pair, "udp": udp_pair, "dpdk": dpdk_pair}
 # For programs that need an interface, or a port of a fixed number.
 SITES = {"one_host": one_host_pair, "two_hosts": udp_pair}

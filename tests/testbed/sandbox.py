@@ -33,7 +33,7 @@ def free_port() -> int:
 def sanitizer_prefix(build: Path) -> list[str]:
     """A stock program can load a sanitized provider only if the runtime was preloaded."""
     needed = subprocess.check_output(["ldd", build / "bin/verbena"], text=True)
-    runtime = re.search(r"lib[at]san\S+", needed)
+    runtime = re.search(r"/\S*lib(clang_rt\.)?[at]san\S+", needed)
     # The stock programs leak.
     return ["env", f"LD_PRELOAD={runtime[0]}", "ASAN_OPTIONS=detect_leaks=0"] if runtime else []
 
@@ -100,6 +100,12 @@ class Sandbox(ExitStack):
         host = Host(self, [*enter, f"--net=/proc/{holder}/ns/net"], holder)
         host.configure("ip", "link", "set", "lo", "up")
         return host
+
+    def with_own_mounts(self, host: Host) -> Host:
+        """The same host, for commands that share a mount namespace of their own."""
+        mounts = self._hold("--mount")
+        enter = [*host.enter, f"--mount=/proc/{mounts}/ns/mnt", f"--wd=/proc/{mounts}/cwd"]
+        return Host(self, enter, host.holder)
 
     def _hold(self, *namespaces: str) -> int:
         # `cat` ends when its input closes, even if we are killed.

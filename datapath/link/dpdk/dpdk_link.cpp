@@ -25,7 +25,7 @@ constexpr std::uint32_t headers_size = wire::ethernet_size + wire::ipv4_size + w
 constexpr Duration arp_interval = 20ms;
 // A port has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.
 constexpr Duration shortest_nap = 20us;
-constexpr Duration longest_nap = 2ms;
+constexpr Duration longest_nap = 30ms;
 
 MutableBytes bytes_of(rte_mbuf* mbuf) {
   return {rte_pktmbuf_mtod(mbuf, std::byte*), mbuf->data_len};
@@ -56,7 +56,7 @@ class DpdkLink final : public Link {
   std::optional<wire::Gid> source_for(const wire::Gid& destination) const override {
     return subnet_.contains(destination) ? std::optional{subnet_.address} : std::nullopt;
   }
-  std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
+  std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   Hold join(const wire::Gid& group) override;
   std::span<const Arrival> receive() override;
   void release() override;
@@ -66,12 +66,14 @@ class DpdkLink final : public Link {
 
   std::size_t lend(Neighbour& neighbour, const wire::Envelope& envelope,
                    std::span<wire::Buffer> buffers);
+  void corrupt_last() { unsealed_.back().is_corrupt = true; }
 
  private:
   // A queued frame whose packet is being filled, and so has no ICRC yet.
   struct Unsealed {
     wire::Envelope envelope;
     MutableBytes payload;
+    bool is_corrupt = false;
   };
 
   void on_frame(Bytes frame);
@@ -93,7 +95,7 @@ class DpdkLink final : public Link {
   Time last_traffic_{};
 };
 
-class DpdkPath final : public wire::Path {
+class DpdkPath final : public LinkPath {
  public:
   DpdkPath(DpdkLink& link, Neighbour& neighbour, const wire::Envelope& envelope)
       : link_{link}, neighbour_{neighbour}, envelope_{envelope} {}
@@ -101,6 +103,9 @@ class DpdkPath final : public wire::Path {
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     return link_.lend(neighbour_, envelope_, buffers);
   }
+
+  bool can_corrupt() const override { return true; }
+  void corrupt_last() override { link_.corrupt_last(); }
 
   // A quarter of the peer's receive ring, if that is like ours.
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 256; }
@@ -119,7 +124,7 @@ void DpdkLink::check_route(const wire::Route& route) const {
                 route.destination.to_string(), subnet_.address.to_string(), subnet_.prefix_length};
 }
 
-std::unique_ptr<wire::Path> DpdkLink::open_path(const wire::Route& route, wire::Qpn peer) {
+std::unique_ptr<LinkPath> DpdkLink::open_path(const wire::Route& route, wire::Qpn peer) {
   check_route(route);
   const auto known = std::ranges::find(neighbours_, route.destination, &Neighbour::address);
   Neighbour& neighbour =
@@ -177,7 +182,10 @@ bool DpdkLink::flush(Time now) {
 
 // What the port does not take stays queued: a full ring is back-pressure, not loss.
 bool DpdkLink::transmit() {
-  for (const auto& [envelope, payload] : unsealed_) write_icrc(envelope, payload);
+  for (const auto& [envelope, payload, is_corrupt] : unsealed_) {
+    write_icrc(envelope, payload);
+    if (is_corrupt) corrupt(envelope, payload);
+  }
   unsealed_.clear();
   const std::size_t taken = port_.transmit(queue_);
   if (taken != 0) last_traffic_ = now_;

@@ -30,13 +30,18 @@ void check(int result, std::string_view step) {
     throw Error{ENODEV, "--dpdk: cannot {}: {}", step, take_complaint(rte_strerror(-result))};
 }
 
-// memif always claims an MTU of 1500, but carries whatever fits its buffers.
-std::uint32_t memif_mtu(const rte_eth_dev_info& info) {
+std::string driver_option(const rte_eth_dev_info& info, const char* name, const char* otherwise) {
   const rte_devargs* devargs = rte_dev_devargs(info.device);
   const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> options{
       rte_kvargs_parse(devargs ? devargs->args : "", nullptr), rte_kvargs_free};
-  const char* option = rte_kvargs_get(options.get(), "bsize");
-  const auto size = static_cast<std::uint32_t>(option ? std::strtoul(option, nullptr, 10) : 2048);
+  const char* value = rte_kvargs_get(options.get(), name);
+  return value ? value : otherwise;
+}
+
+// memif always claims an MTU of 1500, but carries whatever fits its buffers.
+std::uint32_t memif_mtu(const rte_eth_dev_info& info) {
+  const auto size = static_cast<std::uint32_t>(
+      std::strtoul(driver_option(info, "bsize", "2048").c_str(), nullptr, 10));
   return std::max(size, wire::ethernet_size) - wire::ethernet_size;
 }
 
@@ -57,6 +62,8 @@ void Ethdev::configure() {
   rte_eth_dev_info info{};
   check(rte_eth_dev_info_get(port_, &info), "query the port");
   is_memif_ = std::string_view{info.driver_name} == "net_memif";
+  const std::string role = is_memif_ ? driver_option(info, "role", "client") : "";
+  is_memif_client_ = role == "client" || role == "slave";
   mtu_ = is_memif_ ? memif_mtu(info) : RTE_ETHER_MTU;
   if (wire::path_mtu_within(mtu_) == 0)
     throw Error{EINVAL, "--dpdk: memif's bsize is too small for RoCEv2; use 2048 or more"};
@@ -81,15 +88,25 @@ void Ethdev::configure() {
 }
 
 void Ethdev::start() {
-  if (!is_memif_) return check(rte_eth_dev_start(port_), "start the port");
+  if (is_memif_) InterruptGate::install(gate_, port_);
+  if (is_memif_client_) return connect_to_memif_server();
+  std::scoped_lock lock{gate_};
+  check(rte_eth_dev_start(port_), "start the port");
+}
 
-  // A client cannot start before its server, and the two are often launched together.
-  InterruptGate::install(gate_, port_);
-  for (const Time limit = os::now() + wait_for_memif_server;; std::this_thread::sleep_for(10ms)) {
+// The two are often launched together. Until the server has started its port, its socket is either
+// missing or hangs up, and the driver never calls again.
+void Ethdev::connect_to_memif_server() {
+  constexpr Duration handshake = 500ms;
+  const Time limit = os::now() + wait_for_memif_server;
+  for (Time call_at{};; std::this_thread::sleep_for(2ms)) {
     std::scoped_lock lock{gate_};
-    const int result = rte_eth_dev_start(port_);
-    if (result == 0) return;
-    if (os::now() > limit) check(result, "start memif (is its server, role=server, running?)");
+    if (is_link_up(port_)) return;
+    if (os::now() < call_at) continue;
+    if (call_at > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
+    rte_eth_dev_stop(port_);
+    const bool has_called = rte_eth_dev_start(port_) == 0;
+    call_at = os::now() + (has_called ? handshake : 10ms);
   }
 }
 

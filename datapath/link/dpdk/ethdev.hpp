@@ -34,9 +34,11 @@ class Ethdev {
  private:
   void configure();
   void start();
+  void connect_to_memif_server();
 
   const std::uint16_t port_;
   bool is_memif_ = false;
+  bool is_memif_client_ = false;
   std::uint32_t mtu_ = 0;
   wire::Mac mac_{};
   rte_mempool* mempool_ = nullptr;

@@ -8,6 +8,12 @@
 
 namespace verbena::dpdk {
 
+bool is_link_up(std::uint16_t port) {
+  rte_eth_link link{};
+  return rte_eth_dev_is_valid_port(port) && rte_eth_link_get_nowait(port, &link) == 0 &&
+         link.link_status;
+}
+
 void InterruptGate::install(os::PoliteMutex& mutex, std::uint16_t port) {
   auto* gate = new InterruptGate{mutex, port};
   gate->always_due_.set();
@@ -31,11 +37,9 @@ void InterruptGate::rest() {
     in_force_.notify_one();
   }
   // Connecting takes a dozen messages, and each waits for a rest to end.
-  rte_eth_link link{};
-  const bool is_up = rte_eth_dev_is_valid_port(port_) &&
-                     rte_eth_link_get_nowait(port_, &link) == 0 && link.link_status;
+  const bool is_up = is_link_up(port_);
   mutex_.unlock();
-  std::this_thread::sleep_for(is_up ? 20ms : 1ms);
+  std::this_thread::sleep_for(is_up ? 100ms : 1ms);
   mutex_.lock();
 }
 

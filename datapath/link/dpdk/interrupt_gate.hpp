@@ -7,6 +7,8 @@
 
 namespace verbena::dpdk {
 
+bool is_link_up(std::uint16_t port);
+
 // Keeps DPDK's interrupt thread and our bursts apart.
 //
 // When a memif peer leaves, that thread unmaps the rings, even while a burst is reading them. It

@@ -13,6 +13,7 @@ void Inbound::on_readable(bool hung_up) {
   try {
     if (const os::Fd memory = receive_greeting(socket_))
       ring_.emplace(memory_.emplace(memory, ring_memory_size).bytes());
+    if (ring_ && is_lossless_) ring_->promise_no_loss();
   } catch (const std::exception& error) {
     os::log(error.what());
     closed_ = true;

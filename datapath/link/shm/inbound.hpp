@@ -10,7 +10,8 @@ namespace verbena::shm {
 // The reading end of the ring from one peer.
 class Inbound {
  public:
-  Inbound(os::Fd socket, std::uint32_t serial) : socket_{std::move(socket)}, serial_{serial} {}
+  Inbound(os::Fd socket, std::uint32_t serial, bool is_lossless)
+      : socket_{std::move(socket)}, serial_{serial}, is_lossless_{is_lossless} {}
 
   const os::Fd& socket() const { return socket_; }
   std::uint32_t serial() const { return serial_; }
@@ -24,6 +25,7 @@ class Inbound {
  private:
   os::Fd socket_;
   std::uint32_t serial_;
+  bool is_lossless_;
   std::optional<os::Mapping> memory_;
   std::optional<RingReader> ring_;
   bool closed_ = false;

@@ -18,15 +18,16 @@ constexpr Duration most_patience = 100ms;
 
 }  // namespace
 
-Outbound::Outbound(Endpoint peer, LinkCounters& counters)
-    : Outbound{peer, os::create_sealed_memory("verbena-ring", ring_memory_size), counters} {}
+Outbound::Outbound(Endpoint peer, os::Fd socket, LinkCounters& counters)
+    : Outbound{peer, std::move(socket), os::create_sealed_memory("verbena-ring", ring_memory_size),
+               counters} {}
 
-Outbound::Outbound(Endpoint peer, const os::Fd& memory, LinkCounters& counters)
+Outbound::Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters)
     : peer_{peer},
       counters_{counters},
       memory_{memory, ring_memory_size},
       ring_{memory_.bytes()},
-      socket_{connect_to(peer)} {
+      socket_{std::move(socket)} {
   if (socket_ && !send_greeting(socket_, memory)) socket_ = {};
 }
 
@@ -75,6 +76,13 @@ bool Outbound::is_unread_by_live_peer(std::uint64_t position) {
   if (ring_.consumed() >= position) return false;
   wake_peer();
   return static_cast<bool>(socket_);
+}
+
+bool Outbound::ends_in_this_process() const { return is_this_process(socket_); }
+
+bool Outbound::is_closed() {
+  wake_peer();
+  return !socket_;
 }
 
 void Outbound::publish() {

@@ -19,7 +19,8 @@ namespace verbena::shm {
 class Outbound : public boost::intrusive::list_base_hook<
                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
-  Outbound(Endpoint peer, LinkCounters& counters);
+  // `socket` is empty if the peer could not be reached.
+  Outbound(Endpoint peer, os::Fd socket, LinkCounters& counters);
   Outbound(const Outbound&) = delete;
   ~Outbound() { publish(); }
 
@@ -30,9 +31,13 @@ class Outbound : public boost::intrusive::list_base_hook<
 
   std::uint64_t position() const { return ring_.position(); }
   bool is_unread_by_live_peer(std::uint64_t position);
+  bool is_lossless() const { return ring_.is_lossless(); }
+  bool ends_in_this_process() const;
+  // Whether the peer has hung up, which it also does if it could not take the ring.
+  bool is_closed();
 
  private:
-  Outbound(Endpoint peer, const os::Fd& memory, LinkCounters& counters);
+  Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters);
 
   void publish();
   void wake_peer();

@@ -33,7 +33,7 @@ Registry::Block::Block(Registry& registry, Endpoint owner)
 std::string Registry::shared_name(std::string_view fabric) {
   struct stat network {};
   os::check(stat("/proc/self/ns/net", &network), "identify the network namespace in /proc");
-  std::string name = fmt::format("/verbena-{}-{}", geteuid(), network.st_ino);
+  std::string name = RegistryFile::prefix_of_this_user() + std::to_string(network.st_ino);
   if (!fabric.empty()) name += '-';
   for (const unsigned char byte : fabric)
     name += byte > '/' && byte <= 'z' ? fmt::format("{:c}", byte) : fmt::format("%{:02x}", byte);

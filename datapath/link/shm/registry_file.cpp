@@ -1,5 +1,6 @@
 #include "link/shm/registry_file.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -27,15 +28,51 @@ bool is_unlinked(const os::Fd& file) {
   return fstat(file.get(), &status) == 0 && status.st_nlink == 0;
 }
 
+// Any user can make any name in /dev/shm, so the owner is what tells our files from the rest.
+std::vector<std::string> files_of_this_user(const std::string& prefix) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir("/dev/shm"), closedir};
+  if (!folder) os::fail("look for the QP registry in /dev/shm");
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(folder.get())) {  // NOLINT(concurrency-mt-unsafe): its own.
+    std::string name = std::string{'/'} + entry->d_name;
+    struct stat status {};
+    if (name.starts_with(prefix) &&
+        fstatat(dirfd(folder.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        status.st_uid == geteuid() && S_ISREG(status.st_mode))
+      names.push_back(std::move(name));
+  }
+  return names;
+}
+
+bool remove_if_unused(const os::Fd& file, const std::string& name) {
+  const bool is_unused = set_lock(file, membership, F_WRLCK) && !is_unlinked(file);
+  if (is_unused) shm_unlink(name.c_str());
+  set_lock(file, membership, F_UNLCK);
+  return is_unused;
+}
+
+// A fabric whose last process was killed has left its file behind.
+void remove_abandoned_files() noexcept try {
+  for (const std::string& name : files_of_this_user(RegistryFile::prefix_of_this_user()))
+    remove_if_unused(os::Fd{shm_open(name.c_str(), O_RDWR | O_CLOEXEC, 0)}, name);
+} catch (const std::exception&) {  // They can wait for the next process that leaves.
+}
+
 }  // namespace
 
-RegistryFile::RegistryFile(std::string name) : name_{std::move(name)} {
-  if (name_.empty()) {
+std::string RegistryFile::prefix_of_this_user() { return fmt::format("/verbena-{}-", geteuid()); }
+
+RegistryFile::RegistryFile(std::string name) : stem_{std::move(name)} {
+  if (stem_.empty()) {
     file_ = {memfd_create("verbena-registry", MFD_CLOEXEC), "create the QP registry"};
     initialise();
     return;
   }
-  while (!try_join()) {
+  try {
+    while (!try_join()) file_ = {};
+  } catch (const Error& error) {
+    if (error.code() == ENOSPC) leave();  // Or the empty file would stay.
+    throw;
   }
   if (const auto theirs = read<std::uint32_t>(version_at); theirs != version)
     throw Error{EPROTO,
@@ -44,16 +81,45 @@ RegistryFile::RegistryFile(std::string name) : name_{std::move(name)} {
                 theirs, version};
 }
 
-// False if the last member removed the file under us.
-bool RegistryFile::try_join() {
-  const std::string step = "open the QP registry /dev/shm" + name_;
-  file_ = {shm_open(name_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR), step};
+std::vector<std::string> RegistryFile::our_files() const {
+  std::vector<std::string> names = files_of_this_user(stem_);
+  std::erase_if(names,
+                [&](const auto& name) { return name != stem_ && name[stem_.size()] != '.'; });
+  return names;
+}
+
+// False if the name has changed hands meanwhile.
+bool RegistryFile::try_open() {
+  const std::vector<std::string> ours = our_files();
   struct stat status {};
+  if (!ours.empty())
+    name_ = ours.front();
+  else if (lstat(("/dev/shm" + stem_).c_str(), &status) != 0)
+    name_ = stem_;
+  else
+    name_ = fmt::format("{}.{:016x}", stem_, static_cast<std::uint64_t>(random_endpoint()));
+
+  const int creation = ours.empty() ? O_CREAT | O_EXCL : 0;
+  file_ = os::Fd{shm_open(name_.c_str(), O_RDWR | O_CLOEXEC | creation, S_IRUSR | S_IWUSR)};
+  if (!file_ && errno == (ours.empty() ? EEXIST : ENOENT)) return false;
+  if (!file_) os::fail("open the QP registry /dev/shm" + name_);
+
   os::check(fstat(file_.get(), &status), "examine the QP registry");
   if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
     throw Error{EACCES, "/dev/shm{} is not private to this user; remove it", name_};
+  return true;
+}
 
-  if (set_lock(file_, membership, F_WRLCK)) initialise();
+// False if the file has been removed under us. One comes into use only after a look that has found
+// no other, so of two that were made at once, at least one gives way.
+bool RegistryFile::try_join() {
+  if (!try_open()) return false;
+  if (set_lock(file_, membership, F_WRLCK) && !is_unlinked(file_)) {
+    if (our_files().size() == 1)
+      initialise();
+    else
+      shm_unlink(name_.c_str());
+  }
   if (!set_lock(file_, membership, F_RDLCK, F_OFD_SETLKW)) os::fail("lock the QP registry");
   // One that was alone may also have died before it could write anything.
   if (read<std::uint32_t>(version_at) == 0) return false;
@@ -71,8 +137,7 @@ void RegistryFile::initialise() const {
 void RegistryFile::leave() {
   if (name_.empty()) return;
   unlock(membership);
-  if (set_lock(file_, membership, F_WRLCK) && !is_unlinked(file_)) shm_unlink(name_.c_str());
-  unlock(membership);
+  if (remove_if_unused(file_, name_)) remove_abandoned_files();
 }
 
 std::size_t RegistryFile::read(off_t at, MutableBytes into) const {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "os/fd.hpp"
@@ -33,6 +34,9 @@ class RegistryFile {
     off_t length = 1;
   };
   enum class Lock : std::uint8_t { shared, exclusive };
+
+  // How the name of each of this user's fabrics starts.
+  static std::string prefix_of_this_user();
 
   // With an empty name the file is private to this object.
   explicit RegistryFile(std::string name);
@@ -72,11 +76,14 @@ class RegistryFile {
   bool is_leased(off_t at) const;
 
  private:
+  std::vector<std::string> our_files() const;
+  bool try_open();
   bool try_join();
   void initialise() const;
   bool try_write_bytes(off_t at, Bytes bytes) const;
 
-  const std::string name_;
+  const std::string stem_;
+  std::string name_;  // The stem, with a suffix if another user has taken that.
   os::Fd file_;
   mutable std::mutex mutex_;
   std::set<off_t> leased_;

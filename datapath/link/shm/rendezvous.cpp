@@ -1,9 +1,11 @@
 #include "link/shm/rendezvous.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -18,8 +20,8 @@ constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 class Address {
  public:
   explicit Address(Endpoint endpoint) {
-    const char* end = fmt::format_to(&address_.sun_path[1], "verbena/{:016x}",
-                                     static_cast<std::uint64_t>(endpoint));
+    const std::string name = fmt::format("verbena/{:016x}", static_cast<std::uint64_t>(endpoint));
+    const char* end = std::ranges::copy(name, &address_.sun_path[1]).out;
     size_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
   }
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
@@ -45,12 +47,19 @@ os::Fd open_socket() {
   return {socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "create a Unix socket"};
 }
 
-bool is_same_user(const os::Fd& socket) {
-  ucred peer{};
+ucred credentials_of(const os::Fd& socket) {
+  ucred peer{.uid = ~uid_t{}};
   socklen_t size = sizeof peer;
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == geteuid();
+  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
 }
+
+bool has_caller(const os::Fd& listener) {
+  pollfd readable{.fd = listener.get(), .events = POLLIN};
+  return poll(&readable, 1, 0) == 1;
+}
+
+bool is_same_user(const os::Fd& socket) { return credentials_of(socket).uid == geteuid(); }
 
 }  // namespace
 
@@ -65,7 +74,8 @@ os::Fd listen_at(Endpoint endpoint) {
 os::Fd accept_peer(const os::Fd& listener) {
   for (;;) {
     os::Fd peer{accept4(listener.get(), nullptr, nullptr, socket_flags)};
-    if (!peer && errno != EAGAIN) os::fail("accept a peer on this host");
+    // The kernel looks for a free descriptor before it looks for a peer.
+    if (!peer && errno != EAGAIN && has_caller(listener)) os::fail("accept a peer on this host");
     if (!peer || is_same_user(peer)) return peer;
   }
 }
@@ -78,6 +88,8 @@ os::Fd connect_to(Endpoint endpoint) {
   if (errno != ECONNREFUSED) os::fail("connect to a peer on this host");
   return {};
 }
+
+bool is_this_process(const os::Fd& peer) { return credentials_of(peer).pid == getpid(); }
 
 bool send_greeting(const os::Fd& socket, const os::Fd& ring_memory) {
   Greeting greeting;
@@ -101,7 +113,8 @@ os::Fd receive_greeting(const os::Fd& socket) {
   if (greeting.version != version)
     throw Error{EPROTO, "a peer uses another release of verbena (shared memory version {}, not {})",
                 greeting.version, version};
-  if (!ring_memory) throw Error{EMFILE, "cannot receive a peer's ring: too many open files"};
+  errno = EMFILE;  // The kernel drops a descriptor that it has no room for, and says no more.
+  if (!ring_memory) os::fail("receive a peer's ring");
   return ring_memory;
 }
 

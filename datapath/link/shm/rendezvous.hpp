@@ -15,6 +15,8 @@ os::Fd accept_peer(const os::Fd& listener);
 // Empty if no process of this user has the endpoint.
 os::Fd connect_to(Endpoint endpoint);
 
+bool is_this_process(const os::Fd& peer);
+
 // False if the peer has gone.
 bool send_greeting(const os::Fd& socket, const os::Fd& ring_memory);
 // Empty if it has not come yet.

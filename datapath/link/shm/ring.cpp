@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
+#include "os/mapping.hpp"
+
 namespace verbena::shm {
 namespace {
 
@@ -33,6 +36,16 @@ constexpr std::uint64_t rest_of_lap(std::uint64_t position) {
 
 }  // namespace
 
+RingWriter::RingWriter(MutableBytes memory) : RingView{memory} {
+  if (!populate(extent_)) throw Error{ENOMEM, "cannot allocate shared memory for a ring"};
+}
+
+// Touching a page that the kernel cannot supply would be a SIGBUS. The word past the end is polled.
+bool RingWriter::populate(std::size_t extent) const {
+  const std::size_t used = ring_control_size + std::min(extent + word_size, ring_capacity);
+  return os::populate({record(0) - ring_control_size, used}, true);
+}
+
 std::byte* RingWriter::claim(std::uint32_t size) {
   const std::uint64_t length = record_length(size);
   const std::uint64_t wanted = length + (size > ack_size ? kept_for_acks : 0);
@@ -49,7 +62,7 @@ std::byte* RingWriter::claim(std::uint32_t size) {
       append(size, length);
       return packet;
     }
-    if (extent_ == ring_capacity) return nullptr;
+    if (extent_ == ring_capacity || !populate(2 * extent_)) return nullptr;
     extent_ *= 2;
   }
 }

@@ -29,6 +29,7 @@ struct RingControl {
   // Two lines apart, because processors fetch lines in pairs.
   alignas(2 * cache_line) std::atomic<std::uint64_t> consumed;
   alignas(2 * cache_line) std::atomic<std::uint32_t> reader_asleep;
+  alignas(2 * cache_line) std::atomic<std::uint32_t> reader_is_lossless;
 };
 
 inline constexpr std::size_t ring_control_size = 4096;
@@ -54,7 +55,8 @@ class RingView {
 
 class RingWriter : RingView {
  public:
-  explicit RingWriter(MutableBytes memory) : RingView{memory} {}
+  // Throws an Error if there is no memory behind its first pages.
+  explicit RingWriter(MutableBytes memory);
 
   // Room for a packet, or null if the ring is full. The reader sees nothing until `publish`.
   std::byte* claim(std::uint32_t size);
@@ -65,8 +67,10 @@ class RingWriter : RingView {
   std::uint64_t unpublished() const { return head_ - published_; }
   // How far the reader has come. This fetches a line that the reader writes, so ask rarely.
   std::uint64_t consumed();
+  bool is_lossless() const { return control().reader_is_lossless.load(std::memory_order_relaxed); }
 
  private:
+  bool populate(std::size_t extent) const;
   bool has_room_up_to(std::uint64_t end);
   void append(std::uint32_t size_field, std::uint64_t length);
 
@@ -85,6 +89,9 @@ class RingReader : RingView {
   // The next packet, or nothing. It stays valid until `release`.
   Bytes next();
   void release();
+
+  // Tells the writer that no packet, nor its answer, will be dropped on purpose.
+  void promise_no_loss() { control().reader_is_lossless = 1; }
 
   // Asks the writer for a wake-up. False if a packet is already waiting.
   [[nodiscard]] bool prepare_to_sleep();

@@ -7,6 +7,7 @@
 
 #include "link/shm/rendezvous.hpp"
 #include "link/shm/sanitizer.hpp"
+#include "os/log.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -17,6 +18,8 @@ constexpr std::size_t receive_burst = 32;
 constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
 // There is no connection whose end would close a relay's ring.
 constexpr Duration relay_lifetime = 10s;
+
+}  // namespace
 
 Arrival arrival_of(Bytes record, std::uint32_t ring) {
   const std::byte opcode = record[0];
@@ -33,14 +36,12 @@ Arrival arrival_of(Bytes record, std::uint32_t ring) {
           start == 0 ? Arrival::Kind::direct : Arrival::Kind::relayed, ring};
 }
 
-}  // namespace
-
 Endpoint random_endpoint() {
   std::random_device random;
   return Endpoint{std::uniform_int_distribution<std::uint64_t>{1}(random)};
 }
 
-class ShmLink::ShmPath final : public wire::Path {
+class ShmLink::ShmPath final : public LinkPath {
  public:
   ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, std::optional<wire::Grh> grh = {})
       : link_{link}, ring_{std::move(ring)}, grh_{grh} {}
@@ -52,10 +53,13 @@ class ShmLink::ShmPath final : public wire::Path {
     return lent;
   }
 
-  // Nothing is lost here, and a full ring is the real limit.
+  // A full ring is the real limit.
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
+  bool can_be_overrun() const override { return false; }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
+  bool may_lose() const override { return !ring_->is_lossless(); }
+  bool ends_in_this_process() const override { return ring_->ends_in_this_process(); }
 
  private:
   ShmLink& link_;
@@ -64,39 +68,53 @@ class ShmLink::ShmPath final : public wire::Path {
   std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
 };
 
-ShmLink::ShmLink(Registry& registry, Endpoint endpoint)
+ShmLink::ShmLink(Registry& registry, Endpoint endpoint, bool is_lossless)
     : registry_{registry},
       endpoint_{endpoint},
-      listener_{listen_at(endpoint_)},
+      is_lossless_{is_lossless},
       epoll_{epoll_create1(EPOLL_CLOEXEC), "create an epoll set"} {
-  // Edge-triggered, so that running out of descriptors does not make the thread spin.
-  watch(listener_, EPOLLIN | EPOLLET, nullptr);
+  open_door();
   arrivals_.reserve(receive_burst);
+}
+
+void ShmLink::open_door() {
+  os::Fd listener = listen_at(endpoint_);
+  watch(listener, nullptr);
+  listener_ = std::move(listener);
+}
+
+// A peer that is left waiting would take us for slow, and wait for ever. Closing the listener hangs
+// up on it, and needs no descriptor.
+void ShmLink::accept_peers() try {
+  while (os::Fd peer = accept_peer(listener_)) {
+    auto inbound = std::make_unique<Inbound>(std::move(peer), ++last_serial_, is_lossless_);
+    watch(inbound->socket(), inbound.get());
+    inbound_.push_back(std::move(inbound));
+  }
+} catch (const std::exception& error) {
+  os::log(error.what());
+  listener_ = {};
+  open_door();
 }
 
 std::vector<std::uint32_t> ShmLink::serve_peers() {
   std::array<epoll_event, 32> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
-    if (auto* inbound = static_cast<Inbound*>(event.data.ptr)) {
+    if (auto* inbound = static_cast<Inbound*>(event.data.ptr))
       inbound->on_readable((event.events & (EPOLLHUP | EPOLLERR)) != 0);
-      continue;
-    }
-    while (os::Fd peer = accept_peer(listener_)) {
-      Inbound& added =
-          *inbound_.emplace_back(std::make_unique<Inbound>(std::move(peer), ++last_serial_));
-      watch(added.socket(), EPOLLIN, &added);
-    }
+    else
+      accept_peers();
   }
   if (!arrivals_.empty()) return {};  // Packets in some ring are still in use.
   return drop_finished();
 }
 
-std::unique_ptr<wire::Path> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
+std::unique_ptr<LinkPath> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
   return std::make_unique<ShmPath>(*this, ring_to(registry_.find(peer)));
 }
 
-std::unique_ptr<wire::Path> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer) {
+std::unique_ptr<LinkPath> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer) {
   return std::make_unique<ShmPath>(*this, ring_to(peer), grh_of(route, 0));
 }
 
@@ -117,11 +135,14 @@ void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
 }
 
 std::shared_ptr<Outbound> ShmLink::ring_to(Endpoint endpoint) {
+  if (!listener_) open_door();
   std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
-  if (!ring) {
-    std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
-    outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, counters());
-  }
+  if (ring && !ring->is_closed()) return ring;
+  os::Fd socket = connect_to(endpoint);
+  if (ring && !socket) return ring;
+
+  std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
+  outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, std::move(socket), counters());
   return ring;
 }
 
@@ -160,8 +181,8 @@ bool ShmLink::prepare_to_sleep(os::WaitSet& /*waits*/, Time /*now*/) {
   });
 }
 
-void ShmLink::watch(const os::Fd& socket, std::uint32_t events, Inbound* inbound) const {
-  epoll_event event{.events = events, .data = {.ptr = inbound}};
+void ShmLink::watch(const os::Fd& socket, Inbound* inbound) const {
+  epoll_event event{.events = EPOLLIN, .data = {.ptr = inbound}};
   os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a Unix socket");
 }
 

@@ -18,7 +18,8 @@ namespace verbena::shm {
 // sides poll it makes no system call.
 class ShmLink final : public Link {
  public:
-  ShmLink(Registry& registry, Endpoint endpoint);
+  // It `is_lossless` unless the lane injects faults.
+  ShmLink(Registry& registry, Endpoint endpoint, bool is_lossless);
 
   Endpoint endpoint() const { return endpoint_; }
 
@@ -28,9 +29,9 @@ class ShmLink final : public Link {
   std::vector<std::uint32_t> serve_peers();
 
   std::string_view name() const override { return "shm"; }
-  std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
+  std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   // Its packets take their route along, as the receiver has to show it.
-  std::unique_ptr<wire::Path> open_datagram_path(const wire::Route& route, Endpoint peer);
+  std::unique_ptr<LinkPath> open_datagram_path(const wire::Route& route, Endpoint peer);
   // Passes a packet from the network on to the process that it is for. It may be lost.
   void relay(const Arrival& arrival, Endpoint owner, Time now);
   Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
@@ -43,13 +44,16 @@ class ShmLink final : public Link {
   class ShmPath;
 
   std::shared_ptr<Outbound> ring_to(Endpoint endpoint);
-  void watch(const os::Fd& socket, std::uint32_t events, Inbound* inbound) const;
+  void open_door();
+  void accept_peers();
+  void watch(const os::Fd& socket, Inbound* inbound) const;
   std::vector<std::uint32_t> drop_finished();
 
   Registry& registry_;
   const Endpoint endpoint_;
-  const os::Fd listener_;
+  const bool is_lossless_;
   const os::Fd epoll_;
+  os::Fd listener_;  // Empty if it could not be opened again.
   std::map<Endpoint, std::weak_ptr<Outbound>> outbound_;
   // Those with packets that the peer is not yet known to have read.
   boost::intrusive::list<Outbound, boost::intrusive::constant_time_size<false>> unread_;
@@ -60,5 +64,8 @@ class ShmLink final : public Link {
   std::size_t next_inbound_ = 0;
   std::vector<Arrival> arrivals_;
 };
+
+// What a record of the ring with this serial number holds. Its packet is empty if it is malformed.
+Arrival arrival_of(Bytes record, std::uint32_t ring);
 
 }  // namespace verbena::shm

@@ -10,7 +10,7 @@ namespace {
 // Seats and bounces need system calls of their own, so not every poll looks at them.
 constexpr Duration chores_interval = 1ms;
 
-class UdpPath final : public wire::Path {
+class UdpPath final : public LinkPath {
  public:
   UdpPath(UdpSender& sender, const os::Fd& socket, const UdpSender::Target& target)
       : sender_{sender}, target_{target} {
@@ -22,6 +22,9 @@ class UdpPath final : public wire::Path {
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     return sender_.lend(target_, buffers);
   }
+
+  bool can_corrupt() const override { return true; }
+  void corrupt_last() override { sender_.corrupt_last(); }
 
   // Supposes that the peer's buffer is as large as ours. The kernel charges a datagram up to twice
   // its size, and a kilobyte for bookkeeping.
@@ -56,7 +59,7 @@ std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const
   return routed_source(interface_, destination);
 }
 
-std::unique_ptr<wire::Path> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
+std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
   Socket& socket = socket_at(route.source);
   if (peer == wire::gsi_qpn && !socket.gsi)
     socket.gsi.emplace(interface_, route.source, counters());

@@ -24,7 +24,7 @@ class UdpLink final : public Link {
 
   std::string_view name() const override { return "udp"; }
   std::optional<wire::Gid> source_for(const wire::Gid& destination) const override;
-  std::unique_ptr<wire::Path> open_path(const wire::Route& route, wire::Qpn peer) override;
+  std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   void listen(const wire::Gid& address) override { socket_at(address); }
   Hold join(const wire::Gid& group) override;
   void on_new_claim() override;

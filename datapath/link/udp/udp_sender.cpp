@@ -94,6 +94,7 @@ mmsghdr UdpSender::seal(Batch& batch) const {
   for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
     const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
     write_icrc(envelope, datagram);
+    if (batch.corrupt >> envelope.ipv4_id & 1) corrupt(envelope, datagram);
     rest = rest.subspan(datagram.size());
   }
 

@@ -28,6 +28,10 @@ class UdpSender {
   UdpSender(int socket, LinkCounters& counters);
 
   std::size_t lend(const Target& target, std::span<wire::Buffer> buffers);
+  void corrupt_last() {
+    batches_.back().corrupt |= std::uint64_t{1} << (batches_.back().segments - 1);
+  }
+
   // False if the socket is full, and some batches are kept for another try.
   bool flush();
 
@@ -40,6 +44,7 @@ class UdpSender {
     MutableBytes bytes;
     std::size_t segment_size = 0;
     std::size_t segments = 0;
+    std::uint64_t corrupt = 0;  // A bit for each segment that is to be.
     // What the message header points at.
     SocketAddress address;
     iovec data{};

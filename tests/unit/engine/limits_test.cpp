@@ -18,7 +18,7 @@ TEST(LimitsOption, ReadsWhatPeopleTypeAsTheCleanForm) {
 
 TEST(LimitsOption, NamesWhatIsWrong) {
   const auto parse = [](const char* text) { return [=] { parse_limits(text); }; };
-  EXPECT_THAT(parse("max_qps=1"), fails_with(EINVAL, R"("max_qps"; choose from max_qp, )"));
+  EXPECT_THAT(parse("max_qps=1"), fails_with(EINVAL, R"("max_qps", and the nearest is max_qp; )"));
   EXPECT_THAT(parse("max_qp"), fails_with(EINVAL, "is not NAME=VALUE"));
   for (const char* text : {"max_qp=65537", "max_qp=0", "max_qp=-1", "max_qp=", "max_qp=1.5k",
                            "max_qp=4x", "max_qp=4G", "max_qp=99999999999999999999"})

@@ -75,5 +75,18 @@ TEST_F(ShmRegistry, AFileThatOthersCanWriteIsRefused) {
   EXPECT_THAT([&] { Registry{name}.leave(); }, test::fails_with(EACCES, "not private"));
 }
 
+// As after a race between two that found the name taken by another user.
+TEST_F(ShmRegistry, OfTwoUnusedFilesOneGivesWay) {
+  const std::filesystem::path second = file.string() + ".1";
+  for (const auto& path : {file, second}) {
+    std::ofstream{path}.close();
+    permissions(path, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+  }
+  const Registry one{name};
+  const Registry other{name};
+  EXPECT_EQ(one.secret(), other.secret());
+  EXPECT_NE(exists(file), exists(second));
+}
+
 }  // namespace
 }  // namespace verbena::shm

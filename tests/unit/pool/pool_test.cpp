@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 #include <stdexcept>
 #include <type_traits>
@@ -159,6 +160,28 @@ TEST_F(PoolTest, AKeyNamesItsHandleForAsLongAsItsLeaseLasts) {
   }
   EXPECT_EQ(seen.size(), 1000);
   for (const std::uint32_t key : seen) EXPECT_EQ(keys.find(Keys::stem(key)), Handle<Counted>{});
+}
+
+TEST(KeyTable, AReleasedStemRestsBeforeItIsDrawnAgain) {
+  using Keys = KeyTable<int>;
+  Keys keys{1};
+  std::map<std::uint32_t, std::size_t> last_drawn;
+  std::size_t repeats = 0;
+  for (std::size_t turn = 0; turn < 4 * Keys::max_resting; ++turn) {
+    const auto [entry, is_new] = last_drawn.try_emplace(Keys::stem(keys.lease(1).key()), turn);
+    if (is_new) continue;
+    EXPECT_GT(turn - std::exchange(entry->second, turn), Keys::max_resting);
+    ++repeats;
+  }
+  EXPECT_NE(repeats, 0);
+}
+
+TEST(KeyTable, WithoutASeedNoTwoTablesDrawAlike) {
+  const auto first_keys = [] {
+    KeyTable<int> keys;
+    return std::array{keys.lease(1).key(), keys.lease(1).key(), keys.lease(1).key()};
+  };
+  EXPECT_NE(first_keys(), first_keys());
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ TEST(Completer, ResendsLittleAfterATimeoutAndRegainsItsWindow) {
   EXPECT_THAT(burst(), SizeIs(64));
   client.advance(ack_timeout);
 
-  for (const int size : {8, 16, 32, 40, 48, 56, 64, 64}) {
+  for (const int size : {2, 4, 8, 16, 32, 34, 36}) {
     const auto packets = burst();
     EXPECT_THAT(packets, SizeIs(size));
     server.receive(packets);
@@ -97,20 +97,6 @@ TEST(Completer, StartsTheRetryCountAfreshAfterProgress) {
     exchange(client, server);
     EXPECT_THAT(client.take_completions(), ElementsAre(completed(id)));
   }
-}
-
-TEST(Completer, GoesBackToThePsnOfASequenceNakOnce) {
-  Node client;
-  Node server;
-  client.post(write(client.sge(0, 3 * mtu), server.remote()));
-  const auto packets = client.take_packets();
-  server.receive({packets[0], packets[2]});
-
-  const Carried refusal = server.take_packet();
-  client.receive(refusal);
-  client.receive(refusal);
-  EXPECT_THAT(client.take_packets(),
-              ElementsAre(packet(rc_write_middle, 101), packet(rc_write_last, 102)));
 }
 
 TEST(Completer, WaitsAsLongAsAnRnrNakAsks) {

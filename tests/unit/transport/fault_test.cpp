@@ -248,6 +248,20 @@ std::vector<FaultCase> faults_at_the_sender() {
   FaultCase& row = add("CqOverrun", Fault::cq_overrun, all, overrun, IBV_QPS_ERR, IBV_WC_SUCCESS);
   row.client.events = {IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL};
   row.of_client.cq_size = 1;
+
+  for (const Fault fault : {Fault::qp_fatal, Fault::device_fatal}) {
+    const auto inject = [=](Ends& ends) {
+      ends.client.link_room = 0;
+      send_word(ends);
+      ends.client.fail(fault);
+      return Packets{};
+    };
+    const bool is_of_qp = fault == Fault::qp_fatal;
+    Seen& seen = add(is_of_qp ? "QpFatal" : "DeviceFatal", fault, all, inject, IBV_QPS_ERR,
+                     IBV_WC_WR_FLUSH_ERR)
+                     .client;
+    if (is_of_qp) seen.events = {IBV_EVENT_QP_FATAL};
+  }
   return cases;
 }
 

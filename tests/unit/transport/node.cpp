@@ -18,6 +18,7 @@ class Node::Path final : public wire::Path {
   }
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return node_.settings_.window; }
   bool is_waiting_for_peer() override { return node_.peer_is_slow; }
+  bool may_lose() const override { return node_.link_may_lose; }
 
  private:
   Node& node_;
@@ -75,6 +76,7 @@ Node::Node(const Settings& settings)
   qp_ =
       create(objects_.qps, Qp::Number{wire::Qpn{node_qpn}}, std::move(attributes), objects_.limits);
   scheduler_.world().port_mtu = mtu;
+  scheduler_.world().room_for_early_requests = settings.room_for_early_requests;
   scheduler_.world().now = Time{1s};
   for (const ibv_qp_state step : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
     if (step <= settings.state) move_to(step);

@@ -35,6 +35,7 @@ struct Settings {
   std::uint8_t rnr_retry = 2;
   std::uint8_t min_rnr_timer = 12;  // 0.64 ms
   ibv_qp_state state = IBV_QPS_RTS;
+  std::uint32_t room_for_early_requests = 64;
 };
 
 // One end of a connection: the shipped objects and tasks, with the test as its link and its clock.
@@ -60,6 +61,7 @@ class Node {
   std::vector<ibv_wc> take_completions();
   std::vector<ibv_event_type> take_events();
   void move_to(ibv_qp_state state);
+  void fail(Fault fault) { scheduler_.fail(*qp_, fault); }
   ibv_qp_state state() const { return qp_->state(); }
 
   // The network's side.
@@ -76,6 +78,7 @@ class Node {
 
   std::size_t link_room = std::numeric_limits<std::size_t>::max();  // In packets.
   bool peer_is_slow = false;
+  bool link_may_lose = false;  // It then sends probes.
 
  private:
   class Path;
@@ -90,7 +93,7 @@ class Node {
   std::deque<std::vector<std::byte>> sent_;
   std::shared_ptr<Events> events_;
   std::unique_ptr<OneWay> router_;
-  Objects objects_{{}, std::random_device{}()};
+  Objects objects_{Limits{}};
   Handle<Mr> mr_;
   std::uint32_t key_ = 0;
   AhName ah_{};

@@ -95,5 +95,12 @@ TEST(Arp, ARequestIsBroadcastAndParsesBack) {
   EXPECT_FALSE(parse_arp(body.first(27)));
 }
 
+TEST(Packet, ACnpHasTheBecnBitAndSixteenBytesOfZeros) {
+  std::vector bytes(packet_size(Opcode::cnp, 0), std::byte{0xaa});
+  build({.bth = {.opcode = Opcode::cnp, .destination = Qpn{0x123456}}}, 0, bytes.data());
+  const std::array<std::uint8_t, 28> expected{0x81, 0, 0xff, 0xff, 0x40, 0x12, 0x34, 0x56};
+  EXPECT_TRUE(std::ranges::equal(bytes, std::as_bytes(std::span{expected})));
+}
+
 }  // namespace
 }  // namespace verbena::wire

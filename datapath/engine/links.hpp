@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "link/fault/faulty_link.hpp"
+#include "link/shm/shm_link.hpp"
+
+namespace verbena {
+
+// The links of one lane: shared memory, and at most one that leads to a network. Every packet
+// passes a FaultyLink, so paths are opened here and not on the links themselves.
+class Links {
+ public:
+  static constexpr unsigned shm_index = 0;
+  static constexpr unsigned network_index = 1;
+
+  struct Wiring {
+    shm::Endpoint endpoint = shm::random_endpoint();
+    std::unique_ptr<Link> network;
+    fault::PacketFaults faults;
+    std::uint64_t seed = 0;  // Of the faults.
+  };
+
+  Links(shm::Registry& registry, Wiring wiring)
+      : shm_{registry, wiring.endpoint, !wiring.faults.any()}, network_{std::move(wiring.network)} {
+    all_.push_back(std::make_unique<fault::FaultyLink>(shm_, wiring.faults, wiring.seed));
+    if (network_)
+      all_.push_back(std::make_unique<fault::FaultyLink>(*network_, wiring.faults, wiring.seed));
+  }
+
+  shm::ShmLink& shm() { return shm_; }
+  int control_fd() const { return shm_.control_fd(); }
+  // Null if the device serves this host only.
+  Link* network() const { return network_.get(); }
+  std::span<const std::unique_ptr<fault::FaultyLink>> all() const { return all_; }
+
+  std::unique_ptr<wire::Path> open_local_path(const wire::Route& route, wire::Qpn peer) {
+    return all_[shm_index]->wrap(shm_.open_path(route, peer));
+  }
+  std::unique_ptr<wire::Path> open_local_datagram_path(const wire::Route& route,
+                                                       shm::Endpoint peer) {
+    return all_[shm_index]->wrap(shm_.open_datagram_path(route, peer));
+  }
+  std::unique_ptr<wire::Path> open_network_path(const wire::Route& route, wire::Qpn peer) {
+    return all_[network_index]->wrap(network_->open_path(route, peer));
+  }
+
+ private:
+  shm::ShmLink shm_;
+  const std::unique_ptr<Link> network_;
+  std::vector<std::unique_ptr<fault::FaultyLink>> all_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "link/fault/gauntlet.hpp"
+
+namespace verbena::fault {
+
+// Stands between a lane and any link, to inject faults both ways or to cut the link off. While it
+// has neither to do, packets pass untouched and uncopied.
+class FaultyLink {
+ public:
+  FaultyLink(Link& link, const PacketFaults& faults, std::uint64_t seed);
+  FaultyLink(const FaultyLink&) = delete;
+
+  Link& link() const { return link_; }
+  void set_down(bool is_down) { is_down_ = is_down; }
+
+  // For every path of the link.
+  std::unique_ptr<wire::Path> wrap(std::unique_ptr<LinkPath> path);
+
+  // As the link's own.
+  std::span<const Arrival> receive(Time now) {
+    return incoming_ || is_down_ ? receive_with_faults(now) : link_.receive();
+  }
+  void release() {
+    if (!incoming_) link_.release();
+  }
+  bool flush(Time now) {
+    const bool all_sent = outlets_.empty() || send_due(now, now);
+    return link_.flush(now) && all_sent;
+  }
+  // Sends the delayed packets early, since they must not end with the process.
+  void on_exit(Time now);
+
+  // When the next delayed packet is due.
+  Time deadline() const {
+    return incoming_ ? std::min(incoming_->deadline(), next_sending_) : never;
+  }
+
+ private:
+  class FaultyPath;
+
+  // The packets on their way into one path, which they keep open.
+  struct Outlet {
+    std::shared_ptr<LinkPath> path;
+    Gauntlet packets;
+    bool is_blocked = false;
+  };
+
+  std::span<const Arrival> receive_with_faults(Time now);
+  bool send_due(Time now, Time due);
+
+  Link& link_;
+  const PacketFaults faults_;
+  bool is_down_ = false;
+  std::vector<std::byte> waste_;  // Where a packet is built while the link is down.
+
+  Gauntlet::Dice incoming_dice_;
+  std::optional<Gauntlet> incoming_;  // Empty if there are no faults.
+  std::vector<Gauntlet::Packet> arrived_;
+  std::vector<Arrival> arrivals_;
+
+  Gauntlet::Dice outgoing_dice_;
+  std::vector<std::shared_ptr<Outlet>> outlets_;  // Those that hold packets.
+  Time next_sending_ = never;
+};
+
+}  // namespace verbena::fault

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "link/fault/packet_faults.hpp"
+#include "link/link.hpp"
+
+namespace verbena::fault {
+
+// A queue that loses, repeats, reorders, delays and corrupts the packets that pass through it.
+class Gauntlet {
+ public:
+  // The chances, shared by the gauntlets of one direction of a link.
+  struct Dice {
+    bool roll(double rate) { return rate > 0 && std::bernoulli_distribution{rate}(random); }
+
+    const PacketFaults& faults;
+    LinkCounters& counters;
+    std::mt19937_64 random;
+  };
+
+  struct Packet {
+    std::vector<std::byte> bytes;
+    Arrival arrival;  // For one that is coming in.
+    Time due{};
+    bool is_corrupt = false;
+  };
+
+  // Unless it `passes_corrupt` ones on, marked, it drops them as a checksum would.
+  Gauntlet(Dice& dice, bool passes_corrupt) : dice_{dice}, passes_corrupt_{passes_corrupt} {}
+
+  bool is_full() const { return entered_.size() + queue_.size() >= 4096; }
+  bool empty() const { return entered_.empty() && queue_.empty() && !overtaken_; }
+
+  // A packet's fate is settled at the next `strike`, and it must be filled by then.
+  Packet& enter(std::size_t size) {
+    return entered_.emplace_back(Packet{std::vector<std::byte>(size)});
+  }
+  void strike(Time now);
+
+  // The first packet if it is due, or null.
+  Packet* front(Time now);
+  void pop() { queue_.pop_front(); }
+  Time deadline() const;
+
+ private:
+  void strike(Packet packet, Time now);
+  void let_overtaken_follow();
+
+  Dice& dice_;
+  const bool passes_corrupt_;
+  std::vector<Packet> entered_;
+  std::deque<Packet> queue_;
+  std::optional<Packet> overtaken_;  // It waits for the next packet to pass it.
+};
+
+}  // namespace verbena::fault

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/time.hpp"
+#include "wire/psn.hpp"
+
+namespace verbena {
+
+// Estimates how long an answer takes, as TCP does (RFC 6298), by timing one packet at a time.
+class RoundTrip {
+ public:
+  static constexpr Duration first_patience = 10ms;
+  static constexpr Duration least_patience = 500us;  // An ACK may be held back for less.
+
+  Duration mean() const { return mean_; }
+  // Silence for longer than this is most likely a loss.
+  Duration patience() const {
+    return mean_ == 0ns ? first_patience : std::max(mean_ + 4 * deviation_, least_patience);
+  }
+
+  void on_first_sending(wire::Psn psn, Time now) {
+    if (sent_at_ != never) return;
+    timed_ = psn;
+    sent_at_ = now;
+  }
+
+  // An answer could now be to either sending.
+  void on_resending() { sent_at_ = never; }
+
+  // For the PSNs from `first` up to `end`.
+  void on_acknowledged(wire::Psn first, wire::Psn end, Time now) {
+    if (sent_at_ == never || timed_.since(first) >= end.since(first)) return;
+    const Duration sample = std::max(now - sent_at_, 1ns);
+    sent_at_ = never;
+    if (mean_ == 0ns) {
+      mean_ = sample;
+      deviation_ = sample / 2;
+    } else {
+      deviation_ += (abs(sample - mean_) - deviation_) / 4;
+      mean_ += (sample - mean_) / 8;
+    }
+  }
+
+ private:
+  wire::Psn timed_;
+  Time sent_at_ = never;
+  Duration mean_{};  // 0 until the first sample.
+  Duration deviation_{};
+};
+
+}  // namespace verbena

@@ -1,0 +1,42 @@
+#include "tools/inject.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/control.hpp"
+#include "engine/incidents.hpp"
+#include "engine/option_text.hpp"
+#include "tools/subcommand.hpp"
+
+namespace verbena::tools {
+
+int inject(std::span<char*> arguments) {
+  CLI::App app{"Makes the device of a running process fail, as an adapter would.",
+               "verbena inject"};
+  std::string pid;
+  std::string event;
+  std::string qp;
+  app.add_option("PID", pid, "A process that has the device open")->required();
+  app.add_option("EVENT", event, fmt::format("{}", fmt::join(Incident::names, ", ")))->required();
+  const auto* qp_flag =
+      app.add_option("--qp", qp, "Strike only this QP, or its CQs, and not all")->type_name("N");
+  if (!parse_or_help(app, arguments)) return 0;
+
+  const std::uint64_t process = parse_whole_number(pid).value_or(0);
+  if (process == 0 || process > std::numeric_limits<pid_t>::max())
+    throw Error{EINVAL, "inject: {:?} is no PID; write it as in `verbena inject 1234 qp-fatal`",
+                pid};
+
+  Incident incident{static_cast<Incident::Kind>(choose("inject", "event", event, Incident::names))};
+  if (*qp_flag) {
+    const std::uint64_t number = parse_whole_number(qp).value_or(~0ULL);
+    if (number > wire::max_qpn)
+      throw Error{EINVAL, "inject: --qp takes a QP number, as in 0x2a0011, not {:?}", qp};
+    if (incident.kind > Incident::Kind::cq_error)
+      throw Error{EINVAL, "inject: --qp is only for qp-fatal and cq-error"};
+    incident.qp = wire::Qpn{static_cast<std::uint32_t>(number)};
+  }
+  fmt::print("{}\n", Control::ask(static_cast<pid_t>(process), incident.to_string()));
+  return 0;
+}
+
+}  // namespace verbena::tools
