@@ -33,6 +33,11 @@ if(NOT VERBENA_SANITIZE)
   endforeach()
 endif()
 
+if(NOT VERBENA_SANITIZE STREQUAL thread)  # It has one thread.
+  add_subdirectory(simulation)
+endif()
+add_subdirectory(fuzz)
+
 # Open MPI is large, so only `./dev test` and `./dev lint` install it.
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
 if(mpi_FOUND)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cm/agent.hpp"
+#include "simulation/network.hpp"
+#include "transport/scheduler.hpp"
+
+namespace verbena::simulation {
+
+// What a process's engine is to the shipped objects, tasks and connection manager: their clock and
+// their link.
+class Host final : cm::Surroundings, Router {
+ public:
+  Host(unsigned number, Network& network, Chance& chance);
+  Host(const Host&) = delete;
+
+  void receive(const Network::Frame& frame);
+  void run();
+  void set_time(Time now) { scheduler.world().now = now; }
+  Time next_turn();
+  void expect_nothing_left();
+
+  wire::Route route_to(const Host& peer) const { return {address, peer.address}; }
+  wire::Qpn next_qpn() { return wire::Qpn{++last_number_}; }
+
+  const wire::Gid address;
+  Objects objects;
+  Scheduler scheduler{objects, *this, nullptr};
+  cm::Agent agent{*this};
+
+ private:
+  class Courier;
+
+  wire::CommId next_id() override { return wire::CommId{++last_number_}; }
+  std::unique_ptr<cm::Courier> courier_for(const wire::Route& route) override;
+  std::span<wire::Path* const> paths_to(const DatagramTarget&, World&) override { return {}; }
+
+  Network& network_;
+  std::uint32_t last_number_;
+  const std::uint32_t room_for_early_requests_;
+};
+
+}  // namespace verbena::simulation

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string_view>
+
+#include "simulation/end.hpp"
+
+namespace verbena::simulation {
+
+// How often each rare thing has happened.
+using Tally = std::map<std::string_view, std::uint64_t>;
+
+// One seed's hosts and connections, from their making to their end.
+class Run {
+ public:
+  // With `is_traced`, it prints each packet as it arrives.
+  Run(std::uint64_t seed, bool is_traced);
+
+  // Throws if the shipped code breaks a rule. Otherwise it returns a digest of all traffic.
+  std::uint64_t play(Tally& tally);
+  Duration elapsed() const { return now_.time_since_epoch(); }
+
+ private:
+  Time next_turn();
+  void step();
+  void run_until_quiet();
+  void count(Tally& tally);
+
+  const bool is_traced_;
+  Chance chance_;
+  Time now_{};
+  Network network_{chance_, now_};
+  std::deque<Host> hosts_;
+  std::deque<End> ends_;
+};
+
+}  // namespace verbena::simulation
