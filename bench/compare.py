@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import stress
 from testbed.links import SERVER_IP, Pair, dpdk_pair, shm_pair, udp_pair
 from testbed.perftest import perftest
 from testbed.sandbox import MissingPrivilege, Sandbox, free_port
@@ -90,11 +91,26 @@ def main() -> None:
     parser.add_argument("--link", choices=[row.link for row in ROWS], help="run one row only")
     parser.add_argument("--pairs", type=int, default=5, choices=range(1, 101), metavar="N",
                         help="interleaved pairs for each row (default 5, at most 100)")
+    parser.add_argument("--only", choices=["scale", "stress"],
+                        help="run only the cases of scale, or of loss, many senders and idling")
     arguments = parser.parse_args()
 
-    if not arguments.link:
+    def run_program(name: str) -> None:
         programs = arguments.build / "bin"
-        subprocess.run([programs / "verbena", "run", "--", programs / "microbench"], check=True)
+        subprocess.run([programs / "verbena", "run", "--", programs / name], check=True)
+
+    runs_all = not arguments.link and not arguments.only
+    if runs_all:
+        run_program("microbench")
+    if runs_all or arguments.only == "scale":
+        run_program("scale")
+    if runs_all or arguments.only == "stress":
+        try:
+            stress.report(arguments.build, arguments.pairs)
+        except MissingPrivilege as reason:
+            print(f"stress skipped: {reason}")
+    if arguments.only:
+        return
 
     lines = []
     for row in ROWS:
