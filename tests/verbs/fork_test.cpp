@@ -1,6 +1,8 @@
+#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include <filesystem>
+#include <fstream>
 #include <set>
 #include <thread>
 
@@ -9,6 +11,25 @@
 
 namespace verbena::test {
 namespace {
+
+bool another_thread_is_awake() {
+  for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    std::string id;
+    std::string name;
+    char state = 'S';
+    std::ifstream{task.path() / "stat"} >> id >> name >> state;
+    if (state != 'S' && id != std::to_string(gettid())) return true;
+  }
+  return false;
+}
+
+// In the child, AddressSanitizer would take for a leak what another thread was just allocating, or
+// wait for the lock that it held.
+pid_t fork_at_a_safe_moment() {
+  if (dlsym(RTLD_DEFAULT, "__asan_init"))
+    while (another_thread_is_awake()) std::this_thread::yield();
+  return fork();
+}
 
 struct Fork : LoopbackTest {
 #ifdef __SANITIZE_THREAD__
@@ -19,7 +40,7 @@ struct Fork : LoopbackTest {
   template <class Body>
   void in_child(Body body) {
     (void)std::fflush(nullptr);
-    const pid_t child = fork();
+    const pid_t child = fork_at_a_safe_moment();
     if (child == 0) {
       body();
       std::exit(HasFailure() ? 1 : 0);  // NOLINT(concurrency-mt-unsafe): as programs do.
@@ -45,7 +66,7 @@ TEST_F(Fork, AChildOpensTheDeviceForItself) {
 TEST_F(Fork, AnInheritedContextAndPdMakeNewObjectsInEachGeneration) {
   in_child([&] {
     expect_a_new_pair_to_work(pd.get());
-    const pid_t grandchild = fork();
+    const pid_t grandchild = fork_at_a_safe_moment();
     if (grandchild == 0) {
       expect_a_new_pair_to_work(pd.get());
       _exit(HasFailure() ? 1 : 0);
