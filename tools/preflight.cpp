@@ -13,6 +13,7 @@
 #include "engine/counter_report.hpp"
 #include "engine/port.hpp"
 #include "os/fd.hpp"
+#include "os/thread.hpp"
 
 namespace verbena::tools {
 namespace {
@@ -25,6 +26,7 @@ constexpr int probe_passed = 42;  // Not 0, which is also how the EAL ends after
   dup2(discard.get(), STDOUT_FILENO);  // The EAL prints its whole usage there.
   dup2(complaints.get(), STDERR_FILENO);
   try {
+    if (settings.polling_core) os::move_this_thread_to(*settings.polling_core);
     module.probe(settings);
     _exit(probe_passed);
   } catch (const std::exception& error) {
@@ -41,7 +43,7 @@ std::string best_complaint(const os::Fd& complaints) {
   for (std::string line; std::getline(lines, line);) {
     if (const std::string signature = "verbena: "; line.starts_with(signature))
       return "--dpdk: " + line.substr(signature.size()) + "; see DPDK's list of EAL parameters";
-    if (line.starts_with("--dpdk: ")) return line;
+    if (line.starts_with("--")) return line;
     if (best.empty()) best = "--dpdk: " + line;
   }
   return best.empty() ? "--dpdk: the EAL exited instead of starting; check its arguments" : best;

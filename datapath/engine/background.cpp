@@ -11,6 +11,7 @@ namespace {
 constexpr Duration usual_lease = 1ms;
 // A poller naps when processors are scarce, and then our ticks are dear too.
 constexpr Duration napping_lease = 8ms;
+constexpr Duration polled_lease = 5us;
 // About what a wake-up costs three times over.
 constexpr Duration spin_length = 50us;
 // While spinning, how often to look at the descriptors.
@@ -21,12 +22,19 @@ constexpr Duration recently = 10ms;
 }  // namespace
 
 Background::Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
-                       PortMonitor& port, ConnectionManager& cm, const Control& control)
-    : armed_cqs_{armed_cqs}, alarm_{alarm}, port_{port}, cm_{cm}, control_{control} {
+                       PortMonitor& port, ConnectionManager& cm, const Control& control,
+                       std::optional<unsigned> polling_core)
+    : armed_cqs_{armed_cqs},
+      alarm_{alarm},
+      port_{port},
+      cm_{cm},
+      control_{control},
+      polling_core_{polling_core} {
   for (const auto& lane : lanes) watches_.push_back({lane.get()});
   thread_ = os::start_thread("verbena", [this] {
-    while (!stopping_) {
+    for (auto core = polling_core_; !stopping_;) {
       try {
+        if (core) os::move_this_thread_to(*std::exchange(core, {}));
         step();
       } catch (const std::exception& error) {
         os::log(error.what());
@@ -57,11 +65,20 @@ void Background::step() {
     progress = true;
   }
 
-  const bool busy = progress || now < spin_until_;
+  // The program's poll mark is in its own core's cache, and should not be fetched all the time.
+  if (polling_core_ && watches_.front().leased)
+    while (os::now() < now + polled_lease) continue;
+
+  const bool busy = progress || now < spin_until_ || polling_core_;
   if (busy && now < next_look_) return;
   waits_.clear();
   if (busy || !prepare_to_sleep(now)) waits_.add(now);
   wait();
+}
+
+Duration Background::lease_of(const Watch& watch, Time now) const {
+  if (polling_core_) return polled_lease;
+  return now < watch.last_nap + 2 * napping_lease ? napping_lease : usual_lease;
 }
 
 void Background::update_leases(Time now) {
@@ -69,7 +86,7 @@ void Background::update_leases(Time now) {
   for (Watch& watch : watches_) {
     if (watch.lane->take_poll_mark()) watch.last_poll = now;
     if (watch.lane->take_nap_mark()) watch.last_nap = now;
-    watch.lease = now < watch.last_nap + 2 * napping_lease ? napping_lease : usual_lease;
+    watch.lease = lease_of(watch, now);
     watch.leased = now < watch.last_poll + watch.lease;
     any = any || watch.leased;
   }
@@ -106,6 +123,8 @@ void Background::wait() {
   next_look_ = now + look_interval;
   if (waits_.is_readable(alarm_.fd())) alarm_.clear();
   if (waits_.is_readable(port_.fd())) port_.current();
+  // A link that has to be asked also has us nap, so this needs no wake-up of its own.
+  if (now >= carrier_due_) carrier_due_ = port_.follow(watches_.front().lane->network(), now);
   if (waits_.is_readable(control_.fd())) control_.serve();
   // Even under a lease: a doorbell means that a packet has waited too long.
   for (const Watch& watch : watches_)

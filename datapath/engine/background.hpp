@@ -17,10 +17,12 @@ namespace verbena {
 // Polling holds a lease on a lane. While it does, this thread keeps off the lane's lock and dozes
 // on a slow tick, and peers ring no doorbell. When the lease lapses, or a CQ is armed, the thread
 // takes over: it runs the lane, spins briefly, and then sleeps with no tick until there is work.
+// Given a core to poll on, it never sleeps, and leases are brief.
 class Background {
  public:
   Background(const Lanes& lanes, const ArmedCount& armed_cqs, const os::EventFd& alarm,
-             PortMonitor& port, ConnectionManager& cm, const Control& control);
+             PortMonitor& port, ConnectionManager& cm, const Control& control,
+             std::optional<unsigned> polling_core);
   Background(const Background&) = delete;
   ~Background();
 
@@ -37,6 +39,7 @@ class Background {
   };
 
   void step();
+  Duration lease_of(const Watch& watch, Time now) const;
   void update_leases(Time now);
   void on_progress(const Watch& watch, Time now);
   bool prepare_to_sleep(Time now);
@@ -47,7 +50,9 @@ class Background {
   PortMonitor& port_;
   ConnectionManager& cm_;
   const Control& control_;
+  const std::optional<unsigned> polling_core_;
   Time cm_due_ = never;
+  Time carrier_due_{};
   std::vector<Watch> watches_;
   os::WaitSet waits_;
   Time spin_until_{};

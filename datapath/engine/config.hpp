@@ -18,6 +18,10 @@ struct Options {
   std::string netdev;
   std::string dpdk;
   std::string addr;
+  std::string gateway;
+  std::string vlan;
+  std::string mtu;
+  std::string dpdk_poll;
   std::string counters;
   std::string limits;
   std::string fabric;
@@ -28,6 +32,8 @@ struct Options {
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
 struct OptionInfo {
+  enum class Use : std::uint8_t { any, with_dpdk };
+
   std::string Options::*member = nullptr;
   const char* flag = nullptr;
   const char* variable = nullptr;
@@ -35,15 +41,28 @@ struct OptionInfo {
   const char* help = nullptr;
   const char* implied = nullptr;  // If the flag may stand alone, the value that it then has.
   bool is_list = false;           // The flag may be repeated, and its values add up.
+  Use use = Use::any;
 };
 
 inline constexpr std::array option_table{
     OptionInfo{&Options::netdev, "--netdev", "VERBENA_NETDEV", "IF",
                "Reach other hosts through UDP sockets on this interface"},
-    OptionInfo{&Options::dpdk, "--dpdk", "VERBENA_DPDK", "\"EAL ARGS\"",
-               "Reach other hosts through the DPDK port that these arguments give"},
-    OptionInfo{&Options::addr, "--addr", "VERBENA_ADDR", "CIDR",
-               "The DPDK port's IPv4 address, such as 198.18.0.1/24"},
+    OptionInfo{&Options::dpdk, "--dpdk", "VERBENA_DPDK", "PORT",
+               "Reach other hosts through DPDK: give a PCI address, a vdev, or \"EAL ARGS\""},
+    OptionInfo{&Options::addr, "--addr", "VERBENA_ADDR", "CIDR,...",
+               "The DPDK port's addresses, such as 198.18.0.1/24 or 2001:db8::1/64", nullptr, true,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::gateway, "--gateway", "VERBENA_GATEWAY", "ADDRESS,...",
+               "The DPDK port's router, one for each IP version", nullptr, true,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::vlan, "--vlan", "VERBENA_VLAN", "ID", "Put the DPDK port in this VLAN",
+               nullptr, false, OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::mtu, "--mtu", "VERBENA_MTU", "BYTES",
+               "The MTU of the DPDK port's network, such as 9000 for jumbo frames", nullptr, false,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::dpdk_poll, "--dpdk-poll", "VERBENA_DPDK_POLL", "CORE",
+               "Poll the DPDK port without rest, in a thread on this core", nullptr, false,
+               OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
                "Append each process's packet counters to this file, as a line of JSON"},
     OptionInfo{&Options::limits, "--limits", "VERBENA_LIMITS", "NAME=N,...",

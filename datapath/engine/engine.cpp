@@ -3,6 +3,7 @@
 #include <bit>
 #include <random>
 
+#include "link/ether/ether_link.hpp"
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"
 #include "os/spin.hpp"
@@ -34,7 +35,14 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules)
       objects_{config.limits, config.seed},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{make_lanes(config, modules)},
-      background_{lanes_, objects_.armed_cqs, background_alarm_, port_, cm_, control_} {
+      background_{lanes_,
+                  objects_.armed_cqs,
+                  background_alarm_,
+                  port_,
+                  cm_,
+                  control_,
+                  config.dpdk ? config.dpdk->polling_core : std::nullopt} {
+  port_.follow(network(), os::now());
   port_.announce();
 }
 
@@ -44,7 +52,8 @@ Engine::~Engine() { on_exit(); }
 Lanes Engine::make_lanes(const Config& config, const std::filesystem::path& modules) {
   Lane::Wiring first{.inbox = &gsi_inbox_};
   if (config.dpdk)
-    first.links.network = dpdk::load_module(modules).open(*config.dpdk);
+    first.links.network = std::make_unique<ether::EtherLink>(
+        *config.dpdk, dpdk::load_module(modules).open(*config.dpdk));
   else if (!config.netdev.empty())
     first.links.network =
         std::make_unique<udp::UdpLink>(config.netdev, registry_, first.links.endpoint);

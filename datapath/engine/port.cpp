@@ -33,12 +33,12 @@ void check_usable(const std::string& name, const std::vector<Interface>& host) {
                 name, found->mtu};
 }
 
-// A DPDK port is a host of its own. Its identity follows from its address, so that the device can
-// be listed without starting DPDK.
-Interface dpdk_interface(const Gid& address) {
-  wire::Mac mac{std::byte{2}};
-  std::ranges::copy(address.ip(), mac.end() - 4);
-  return {.mac = mac, .addresses = {address}};
+// A DPDK port is a host of its own.
+Interface interface_of(const ether::Identity& identity) {
+  Interface interface { .mac = identity.nominal_mac() };
+  for (const wire::Subnet& subnet : identity.subnets())
+    interface.addresses.push_back(subnet.address);
+  return interface;
 }
 
 // Those that are up, with one that looks like the host's main interface first.
@@ -67,7 +67,7 @@ Port::Port(const Config& config, const std::vector<Interface>& host)
 void Port::follow(const Config& config, const std::vector<Interface>& host) {
   local_.clear();
   if (config.dpdk) {
-    fill_table({dpdk_interface(config.dpdk->address.address)});
+    fill_table({interface_of(*config.dpdk)});
   } else if (config.netdev.empty()) {
     fill_table(ranked(host));
   } else {

@@ -39,6 +39,9 @@ class Port {
   // `verbena inject` can take the port down, whatever the state of its interface.
   bool is_enabled() const { return is_enabled_; }
   void set_enabled(bool is_enabled) { is_enabled_ = is_enabled; }
+  // For a link of which the kernel knows nothing.
+  bool has_carrier() const { return is_active_; }
+  void set_carrier(bool has_carrier) { is_active_ = has_carrier; }
   // The largest path MTU that the `--netdev` interface carries.
   std::uint32_t mtu() const { return mtu_; }
 

@@ -24,6 +24,18 @@ void PortMonitor::set_enabled(bool is_enabled) {
   change_to(next);
 }
 
+Time PortMonitor::follow(const Link* network, Time now) {
+  const std::optional<bool> carrier = network ? network->carrier() : std::nullopt;
+  if (!carrier) return never;
+  std::scoped_lock lock{mutex_};
+  if (*carrier != port_->has_carrier()) {
+    const auto next = std::make_shared<Port>(*port_);
+    next->set_carrier(*carrier);
+    change_to(next);
+  }
+  return now + 100ms;
+}
+
 void PortMonitor::raise_device_fatal() {
   std::scoped_lock lock{mutex_};
   raise(IBV_EVENT_DEVICE_FATAL, 0);

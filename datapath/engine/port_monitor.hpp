@@ -8,6 +8,7 @@
 #include "base/sync.hpp"
 #include "engine/host.hpp"
 #include "engine/port.hpp"
+#include "link/link.hpp"
 #include "objects/event.hpp"
 
 namespace verbena {
@@ -26,6 +27,8 @@ class PortMonitor {
   // Calls `on_change` with the port as it stands, for whatever was made after the monitor.
   void announce();
   void set_enabled(bool is_enabled);
+  // Asks the link for its carrier, and says when to ask next.
+  Time follow(const Link* network, Time now);
   void raise_device_fatal();
 
   // Port and device events go to every context, for as long as it lives.

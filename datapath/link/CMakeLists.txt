@@ -1,5 +1,7 @@
 verbena_module(link
-  SOURCES dpdk/claim.cpp dpdk/loader.cpp fault/faulty_link.cpp fault/gauntlet.cpp
+  SOURCES dpdk/claim.cpp dpdk/loader.cpp
+          ether/ether_link.cpp ether/identity.cpp ether/neighbourhood.cpp ether/outbox.cpp
+          fault/faulty_link.cpp fault/gauntlet.cpp
           shm/inbound.cpp shm/notice_board.cpp shm/outbound.cpp shm/port_table.cpp shm/registry.cpp
           shm/registry_file.cpp shm/rendezvous.cpp shm/ring.cpp shm/shm_link.cpp
           udp/gsi_socket.cpp udp/seat.cpp udp/sockets.cpp udp/steering.cpp udp/udp_link.cpp
@@ -12,7 +14,8 @@ endif()
 if(VERBENA_DPDK)
   pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
   verbena_plugin(verbena-dpdk EXPORTS dpdk/exports.map
-    SOURCES dpdk/dpdk_link.cpp dpdk/eal.cpp dpdk/ethdev.cpp dpdk/interrupt_gate.cpp
+    SOURCES dpdk/driver.cpp dpdk/eal.cpp dpdk/ethdev.cpp dpdk/hugepages.cpp dpdk/interrupt_gate.cpp
+            dpdk/module.cpp
     USES verbena::link PkgConfig::dpdk)
   target_compile_definitions(verbena-dpdk PRIVATE ALLOW_EXPERIMENTAL_API)
 endif()

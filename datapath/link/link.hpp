@@ -56,6 +56,8 @@ class Link {
   virtual std::string_view name() const = 0;
   // The largest path MTU that it carries, if the interface allows.
   virtual std::uint32_t mtu() const { return wire::max_mtu; }
+  // Whether its cable is in. Empty if the kernel reports that, or nothing does. It needs no lock.
+  virtual std::optional<bool> carrier() const { return {}; }
   // Throws an Error if `open_path` could never take this route. It needs no lock.
   virtual void check_route(const wire::Route& /*route*/) const {}
   // The address of ours from which `destination` is reached, if any. It needs no lock either.

@@ -40,4 +40,11 @@ Sync::Thread start_thread(const char* name, std::function<void()> body) {
   }
 }
 
+void move_this_thread_to(unsigned core) {
+  cpu_set_t cores{};
+  CPU_SET(core, &cores);
+  if (pthread_setaffinity_np(pthread_self(), sizeof cores, &cores) != 0)
+    throw Error{EINVAL, "core {} does not exist, or this process may not use it", core};
+}
+
 }  // namespace verbena::os

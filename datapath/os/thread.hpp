@@ -12,6 +12,9 @@ namespace verbena::os {
 // Starts a thread that blocks all signals, so that the program's handlers never run on it.
 Sync::Thread start_thread(const char* name, std::function<void()> body);
 
+// Only for threads of ours. Throws an Error if the process may not use that core.
+void move_this_thread_to(unsigned core);
+
 // While it lives, pthread_cancel waits. Posting and polling are no cancellation points.
 class Uncancellable {
  public:

@@ -74,6 +74,7 @@ std::string Gid::to_string() const {
 
 Mac mac_of_group(const Gid& group) {
   const Bytes ip = group.ip();
+  if (!group.is_ipv4()) return {std::byte{0x33}, std::byte{0x33}, ip[12], ip[13], ip[14], ip[15]};
   return {std::byte{1}, std::byte{0}, std::byte{0x5e}, ip[1] & std::byte{0x7f}, ip[2], ip[3]};
 }
 

@@ -41,7 +41,7 @@ struct Gid {
   std::array<std::byte, 16> bytes{};
 };
 
-// The Ethernet address of an IPv4 multicast group.
+// The Ethernet address of a multicast group.
 Mac mac_of_group(const Gid& group);
 
 // An address, with the length of its network's prefix.

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "wire/cursor.hpp"
-#include "wire/frame.hpp"
+#include "wire/ethernet.hpp"
 
 namespace verbena::wire {
 namespace {

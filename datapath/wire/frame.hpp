@@ -4,27 +4,16 @@
 #include <optional>
 
 #include "base/bytes.hpp"
-#include "wire/address.hpp"
+#include "wire/ethernet.hpp"
+#include "wire/ip.hpp"
 
 namespace verbena::wire {
 
 // What RoCEv2 wraps around a packet:  Ethernet | IP | UDP | packet | ICRC
 
 inline constexpr std::uint16_t roce_port = 4791;
-inline constexpr std::uint32_t ethernet_size = 14;
-inline constexpr std::uint32_t ipv4_size = 20;
-inline constexpr std::uint32_t ipv6_size = 40;
 inline constexpr std::uint32_t udp_size = 8;
 inline constexpr std::uint32_t icrc_size = 4;
-inline constexpr std::uint16_t dont_fragment = 0x4000;
-
-enum class EtherType : std::uint16_t { ipv4 = 0x0800, arp = 0x0806, ipv6 = 0x86dd };
-
-struct Ethernet {
-  Mac destination{};
-  Mac source{};
-  EtherType type{};
-};
 
 // The IP and UDP headers.
 struct Envelope {
@@ -41,15 +30,13 @@ struct Datagram {
   Bytes payload;  // The packet and its ICRC.
 };
 
-std::optional<Ethernet> parse_ethernet(Bytes frame);
-void build_ethernet(const Ethernet& ethernet, std::byte* out);
-
 // Reads from the IP header on. Empty unless it is a sound, whole UDP datagram to the RoCEv2 port.
-std::optional<Datagram> parse_datagram(Bytes bytes);
+std::optional<Datagram> parse_datagram(Bytes bytes, Checksum checksum = Checksum::ours);
 
 // Writes `envelope.size()` bytes, for a payload that includes the ICRC. The UDP checksum is zero,
 // as the ICRC does its job.
-void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out);
+void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out,
+                    Checksum checksum = Checksum::ours);
 
 // The same bytes as the ICRC sees them: with all ones in the fields that routers may change.
 void build_invariant_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out);
@@ -60,6 +47,8 @@ Grh grh_of(const Route& route, std::size_t packet_size);
 // Empty unless `grh_of` could have made it.
 std::optional<Route> parse_grh(Grh grh);
 
+// The size of the largest IP packet that a path of this MTU needs.
+std::uint32_t link_mtu_for(std::uint32_t path_mtu);
 // The largest path MTU whose packets fit an IP packet of `link_mtu` bytes, or 0 if none does.
 std::uint32_t path_mtu_within(std::uint32_t link_mtu);
 

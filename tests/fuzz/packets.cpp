@@ -4,6 +4,8 @@
 
 #include "fuzz/fuzz.hpp"
 #include "wire/arp.hpp"
+#include "wire/cursor.hpp"
+#include "wire/icmp.hpp"
 #include "wire/icrc.hpp"
 #include "wire/mad.hpp"
 
@@ -41,6 +43,30 @@ void parse_udp(const Envelope& envelope, Bytes payload) {
   if (wire::can_hold_packet(payload)) parse_packet(payload.first(payload.size() - wire::icrc_size));
 }
 
+// Two bytes of the body are spent on making the checksum right, or nothing behind it were reached.
+void parse_as_icmp(Bytes body) {
+  wire::parse_icmp(body);
+  if (body.size() < 8) return;
+  const wire::Ip ip{
+      {.hop_limit = 255}, wire::Protocol::icmpv6, static_cast<std::uint16_t>(body.size())};
+  std::vector<std::byte> packet(ip.size() + body.size());
+  build_ip(ip, packet.data());
+  std::ranges::copy(body, &packet[ip.size()]);
+  const std::uint16_t rest = wire::InternetSum{}
+                                 .add(ip.payload_size)
+                                 .add(58)
+                                 .add(body.first(2))
+                                 .add(body.subspan(4))
+                                 .checksum();
+  wire::Writer{&packet[ip.size() + 2]}.put(rest);
+
+  const auto message = wire::parse_icmp(packet);
+  if (!message) return;
+  const std::vector<std::byte> built = build_icmp(*message);
+  const auto again = wire::parse_icmp(built);
+  expect(again && build_icmp(*again) == built, "an ICMP message survives a round trip");
+}
+
 }  // namespace
 
 void packets(Input& input) {
@@ -55,6 +81,7 @@ void packets(Input& input) {
   parse_packet(mad);
   wire::parse_ethernet(bytes);
   wire::parse_arp(bytes);
+  parse_as_icmp(bytes);
   if (Grh grh{}; bytes.size() >= grh.size()) {
     std::copy_n(bytes.begin(), grh.size(), grh.begin());
     wire::parse_grh(grh);

@@ -26,17 +26,19 @@ class Side:
     host: Host
     name: str
     flags: Sequence[str] = ()
+    is_admin: bool = False  # As DPDK's drivers for the kernel's interfaces need.
 
     @property
     def _counters_file(self) -> Path:
         return self.host.sandbox.folder / f"{self.name}.jsonl"
 
     def start(self, *command: Word, env: Mapping[str, str] | None = None) -> Job:
-        return self.host.start(*self.host.sandbox.launcher, "run", *self.flags,
-                               "--counters", self._counters_file, "--", *command, env=env)
+        launch = self.host.start_as_admin if self.is_admin else self.host.start
+        return launch(*self.host.sandbox.launcher, "run", *self.flags,
+                      "--counters", self._counters_file, "--", *command, env=env)
 
     def with_flags(self, *flags: str) -> "Side":
-        return Side(self.host, self.name, [*self.flags, *flags])
+        return Side(self.host, self.name, [*self.flags, *flags], self.is_admin)
 
     def counters(self) -> Any:
         """Those of the last command that has ended."""

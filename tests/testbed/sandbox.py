@@ -78,7 +78,8 @@ class Sandbox(ExitStack):
         self._environment = {
             "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(self.folder),
-            "XDG_RUNTIME_DIR": str(self.folder),  # DPDK's runtime files.
+            "XDG_RUNTIME_DIR": str(self.folder),  # DPDK's runtime files,
+            "RUNTIME_DIRECTORY": str(self.folder),  # and those of root's.
         }
 
     def start(self, argv: Sequence[str], env: Mapping[str, str]) -> Job:

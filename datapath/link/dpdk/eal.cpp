@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "link/dpdk/hugepages.hpp"
 #include "os/thread.hpp"
 
 namespace verbena::dpdk {
@@ -41,7 +42,8 @@ void initialise(const std::vector<std::string>& arguments) {
   // Ours go first, so that the user's win. DPDK may keep pointers into these.
   static auto* const words =
       new std::vector<std::string>{"verbena", "--log-level=*:error", "--no-telemetry"};
-  words->insert(words->end(), arguments.begin(), arguments.end());
+  std::ranges::copy(memory_arguments(arguments), std::back_inserter(*words));
+  std::ranges::copy(arguments, std::back_inserter(*words));
   std::vector<char*> argv;
   for (std::string& word : *words) argv.push_back(word.data());
   const int argc = static_cast<int>(argv.size());
@@ -59,12 +61,6 @@ void initialise(const std::vector<std::string>& arguments) {
   if (used < 0) throw Error{ENODEV, "--dpdk: {}", take_complaint(rte_strerror(code))};
   if (used + 1 < argc)
     throw Error{EINVAL, "--dpdk: {:?} is not an EAL option; remove it", argv[used + 1]};
-}
-
-// memif makes its socket file as soon as it is found, and only closing removes it.
-void close_ports() {
-  for (std::uint16_t port = 0; port < RTE_MAX_ETHPORTS; ++port)
-    if (rte_eth_dev_is_valid_port(port)) rte_eth_dev_close(port);
 }
 
 }  // namespace
@@ -86,9 +82,14 @@ std::uint16_t start_eal(const std::vector<std::string>& arguments) {
   return static_cast<std::uint16_t>(rte_eth_find_next(0));
 }
 
-void probe(const std::vector<std::string>& arguments) {
-  start_eal(arguments);
-  close_ports();
+void close_ports() {
+  for (std::uint16_t port = 0; port < RTE_MAX_ETHPORTS; ++port)
+    if (rte_eth_dev_is_valid_port(port)) rte_eth_dev_close(port);
+}
+
+void check(int result, std::string_view step) {
+  if (result < 0)
+    throw Error{ENODEV, "--dpdk: cannot {}: {}", step, take_complaint(rte_strerror(-result))};
 }
 
 std::string take_complaint(const std::string& otherwise) {

@@ -1,55 +1,62 @@
 #include "link/dpdk/ethdev.hpp"
 
-#include <rte_devargs.h>
+#include <net/if.h>
 #include <rte_errno.h>
-#include <rte_ethdev.h>
-#include <rte_kvargs.h>
+#include <sys/ioctl.h>
 
-#include <algorithm>
+#include <array>
 #include <cstring>
-#include <memory>
-#include <string_view>
 
-#include "base/error.hpp"
 #include "link/dpdk/eal.hpp"
 #include "link/dpdk/interrupt_gate.hpp"
+#include "os/fd.hpp"
 #include "os/wait_set.hpp"
-#include "wire/frame.hpp"
-#include "wire/packet.hpp"
 
 namespace verbena::dpdk {
 namespace {
 
+using ether::Frame, wire::Checksum;
+using Burst = std::array<rte_mbuf*, ether::Nic::max_burst>;
+
 constexpr std::uint16_t ring_size = 1024;
-constexpr unsigned mempool_size = 4 * ring_size - 1;
-constexpr std::uint16_t mbuf_size = RTE_PKTMBUF_HEADROOM + wire::max_mtu + 256;
 constexpr Duration wait_for_memif_server = 5s;
 
-void check(int result, std::string_view step) {
-  if (result < 0)
-    throw Error{ENODEV, "--dpdk: cannot {}: {}", step, take_complaint(rte_strerror(-result))};
+// The drivers that sit on an interface of the kernel's do not pass on its state.
+bool is_running(unsigned interface_index) {
+  const os::Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "ask about an interface"};
+  ifreq request{};
+  request.ifr_ifindex = static_cast<int>(interface_index);
+  return ioctl(socket.get(), SIOCGIFNAME, &request) == 0 &&
+         ioctl(socket.get(), SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING) != 0;
 }
 
-std::string driver_option(const rte_eth_dev_info& info, const char* name, const char* otherwise) {
-  const rte_devargs* devargs = rte_dev_devargs(info.device);
-  const std::unique_ptr<rte_kvargs, decltype(&rte_kvargs_free)> options{
-      rte_kvargs_parse(devargs ? devargs->args : "", nullptr), rte_kvargs_free};
-  const char* value = rte_kvargs_get(options.get(), name);
-  return value ? value : otherwise;
+Frame frame_of(rte_mbuf* mbuf) {
+  const bool is_checked =
+      (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+  return {mbuf, rte_pktmbuf_mtod(mbuf, std::byte*), mbuf->data_len,
+          is_checked ? Checksum::offloaded : Checksum::ours, 0};
 }
 
-// memif always claims an MTU of 1500, but carries whatever fits its buffers.
-std::uint32_t memif_mtu(const rte_eth_dev_info& info) {
-  const auto size = static_cast<std::uint32_t>(
-      std::strtoul(driver_option(info, "bsize", "2048").c_str(), nullptr, 10));
-  return std::max(size, wire::ethernet_size) - wire::ethernet_size;
+rte_mbuf* mbuf_of(const Frame& frame) { return static_cast<rte_mbuf*>(frame.buffer); }
+
+rte_mbuf* ready_to_send(const Frame& frame) {
+  rte_mbuf* mbuf = mbuf_of(frame);
+  mbuf->pkt_len = mbuf->data_len = frame.size;
+  if (frame.checksum == Checksum::offloaded) {
+    mbuf->ol_flags = RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+    mbuf->tx_offload = rte_mbuf_tx_offload(frame.ip_offset, wire::ipv4_size, 0, 0, 0, 0, 0);
+  }
+  return mbuf;
 }
 
 }  // namespace
 
 // The interrupt thread may use the gate until the process ends, so it is never freed.
-Ethdev::Ethdev(std::uint16_t port) : port_{port}, gate_{*new os::PoliteMutex} {
+Ethdev::Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu)
+    : port_{port}, driver_{port}, gate_{*new os::PoliteMutex} {
   try {
+    traits_.mtu = driver_.choose_mtu(wanted_mtu);
+    make_mempool();
     configure();
     start();
   } catch (...) {
@@ -58,40 +65,54 @@ Ethdev::Ethdev(std::uint16_t port) : port_{port}, gate_{*new os::PoliteMutex} {
   }
 }
 
+// Our threads are not DPDK's and so have no mempool cache. A stack reuses warm buffers anyway.
+void Ethdev::make_mempool() {
+  // AF_XDP keeps more buffers in its rings than it is asked to, and wants no gaps between them.
+  const unsigned count = (driver_.is_af_xdp() ? 8 : 4) * ring_size - 1;
+  const unsigned flags = driver_.is_af_xdp() ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
+  mempool_ = rte_mempool_create_empty(
+      "verbena", count, sizeof(rte_mbuf) + driver_.data_room(traits_.mtu), 0,
+      sizeof(rte_pktmbuf_pool_private), rte_eth_dev_socket_id(port_), flags);
+  const auto step = "create a mempool (give the EAL more memory, as in -m 128)";
+  check(mempool_ ? rte_mempool_set_ops_byname(mempool_, "stack", nullptr) : -rte_errno, step);
+  rte_pktmbuf_pool_init(mempool_, nullptr);
+  check(rte_mempool_populate_default(mempool_), step);
+  rte_mempool_obj_iter(mempool_, rte_pktmbuf_init, nullptr);
+}
+
+// RoCEv2 leaves the UDP checksum out, and no ordinary NIC knows the ICRC. That leaves IPv4's.
 void Ethdev::configure() {
-  rte_eth_dev_info info{};
-  check(rte_eth_dev_info_get(port_, &info), "query the port");
-  is_memif_ = std::string_view{info.driver_name} == "net_memif";
-  const std::string role = is_memif_ ? driver_option(info, "role", "client") : "";
-  is_memif_client_ = role == "client" || role == "slave";
-  mtu_ = is_memif_ ? memif_mtu(info) : RTE_ETHER_MTU;
-  if (wire::path_mtu_within(mtu_) == 0)
-    throw Error{EINVAL, "--dpdk: memif's bsize is too small for RoCEv2; use 2048 or more"};
+  rte_eth_conf config{};
+  config.rxmode.mtu = driver_.mtu_to_configure(traits_.mtu);
+  config.rxmode.offloads = driver_.info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
+  config.txmode.offloads = driver_.info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
+  if (config.txmode.offloads != 0) traits_.checksum = Checksum::offloaded;
 
-  // Our threads are not DPDK's and so have no mempool cache. A stack reuses warm buffers anyway.
   const int socket = rte_eth_dev_socket_id(port_);
-  mempool_ =
-      rte_pktmbuf_pool_create_by_ops("verbena", mempool_size, 0, 0, mbuf_size, socket, "stack");
-  check(mempool_ ? 0 : -rte_errno, "create a mempool (give the EAL more memory, as in -m 128)");
-
-  const rte_eth_conf defaults{};
   std::uint16_t rx_size = ring_size;
   std::uint16_t tx_size = ring_size;
-  check(rte_eth_dev_configure(port_, 1, 1, &defaults), "configure the port");
+  check(rte_eth_dev_configure(port_, 1, 1, &config), "configure the port");
   check(rte_eth_dev_adjust_nb_rx_tx_desc(port_, &rx_size, &tx_size), "size the port's rings");
   check(rte_eth_rx_queue_setup(port_, 0, rx_size, socket, nullptr, mempool_), "set up receiving");
   check(rte_eth_tx_queue_setup(port_, 0, tx_size, socket, nullptr), "set up sending");
+  traits_.ring_size = rx_size;
 
   rte_ether_addr address{};
   check(rte_eth_macaddr_get(port_, &address), "read the port's MAC address");
-  std::memcpy(mac_.data(), address.addr_bytes, mac_.size());
+  std::memcpy(traits_.mac.data(), address.addr_bytes, traits_.mac.size());
 }
 
 void Ethdev::start() {
-  if (is_memif_) InterruptGate::install(gate_, port_);
-  if (is_memif_client_) return connect_to_memif_server();
+  if (driver_.is_memif()) InterruptGate::install(gate_, port_);
+  if (driver_.is_memif_client()) return connect_to_memif_server();
   std::scoped_lock lock{gate_};
   check(rte_eth_dev_start(port_), "start the port");
+  // Neighbour discovery needs it. A port that has no filter has no switch for it either.
+  if (const int result = rte_eth_allmulticast_enable(port_); result != -ENOTSUP)
+    check(result, "receive multicast");
+  // A NIC takes seconds to negotiate, and programs give up at once on a port that is down.
+  rte_eth_link link{};
+  if (!driver_.is_memif()) rte_eth_link_get(port_, &link);
 }
 
 // The two are often launched together. Until the server has started its port, its socket is either
@@ -110,27 +131,44 @@ void Ethdev::connect_to_memif_server() {
   }
 }
 
-bool Ethdev::allocate(std::span<rte_mbuf*> mbufs) {
-  return rte_pktmbuf_alloc_bulk(mempool_, mbufs.data(), static_cast<unsigned>(mbufs.size())) == 0;
+// A memif server's link is down until its client comes, and its program must not give up on that.
+std::optional<bool> Ethdev::carrier() {
+  if (driver_.is_memif()) return std::nullopt;
+  if (driver_.info().if_index != 0) return is_running(driver_.info().if_index);
+  std::scoped_lock lock{gate_};
+  return is_open_ && is_link_up(port_);
 }
 
-std::size_t Ethdev::receive(std::span<rte_mbuf*> mbufs) {
+bool Ethdev::allocate(std::span<Frame> frames) {
+  Burst mbufs;  // NOLINT(*-member-init): each that is read has been set.
+  if (rte_pktmbuf_alloc_bulk(mempool_, mbufs.data(), static_cast<unsigned>(frames.size())) != 0)
+    return false;
+  std::ranges::transform(std::span{mbufs}.first(frames.size()), frames.begin(), frame_of);
+  return true;
+}
+
+std::size_t Ethdev::receive(std::span<Frame> frames) {
   const std::unique_lock lock{gate_, std::try_to_lock};
   if (!lock || !is_open_) return 0;
-  return rte_eth_rx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(mbufs.size()));
+  Burst mbufs;  // NOLINT(*-member-init)
+  const std::size_t count =
+      rte_eth_rx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(frames.size()));
+  std::ranges::transform(std::span{mbufs}.first(count), frames.begin(), frame_of);
+  return count;
 }
 
-std::size_t Ethdev::transmit(std::span<rte_mbuf*> mbufs) {
+std::size_t Ethdev::transmit(std::span<const Frame> frames) {
+  Burst mbufs;  // NOLINT(*-member-init)
+  std::ranges::transform(frames, mbufs.begin(), ready_to_send);
   std::scoped_lock lock{gate_};
   if (!is_open_) return 0;
-  return rte_eth_tx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(mbufs.size()));
+  return rte_eth_tx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(frames.size()));
 }
 
-void Ethdev::hear_multicast() {
-  std::scoped_lock lock{gate_};
-  // A port that has no filter, such as memif, has no switch for it either.
-  if (const int result = rte_eth_allmulticast_enable(port_); result != -ENOTSUP)
-    check(result, "receive multicast");
+void Ethdev::release(std::span<const Frame> frames) {
+  Burst mbufs;  // NOLINT(*-member-init)
+  std::ranges::transform(frames, mbufs.begin(), mbuf_of);
+  rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(frames.size()));
 }
 
 // Also removes memif's socket file, which would keep the next server from starting.

@@ -5,42 +5,35 @@
 #include <cstdint>
 #include <span>
 
+#include "link/dpdk/driver.hpp"
+#include "link/ether/nic.hpp"
 #include "os/thread.hpp"
-#include "wire/address.hpp"
 
 namespace verbena::dpdk {
 
 // A started DPDK port with one queue each way, and the mempool that serves both.
-class Ethdev {
+class Ethdev final : public ether::Nic {
  public:
-  explicit Ethdev(std::uint16_t port);
-  Ethdev(const Ethdev&) = delete;
-  ~Ethdev() { close(); }
+  Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu);
+  ~Ethdev() override { close(); }
 
-  const wire::Mac& mac() const { return mac_; }
-  // The largest IP packet that the port carries.
-  std::uint32_t mtu() const { return mtu_; }
-
-  // All of them, or none.
-  [[nodiscard]] bool allocate(std::span<rte_mbuf*> mbufs);
-  // Each says how many leading mbufs changed hands.
-  std::size_t receive(std::span<rte_mbuf*> mbufs);
-  std::size_t transmit(std::span<rte_mbuf*> mbufs);
-
-  // Lets every multicast frame through.
-  void hear_multicast();
-  void close();
+  const Traits& traits() const override { return traits_; }
+  std::optional<bool> carrier() override;
+  bool allocate(std::span<ether::Frame> frames) override;
+  std::size_t transmit(std::span<const ether::Frame> frames) override;
+  std::size_t receive(std::span<ether::Frame> frames) override;
+  void release(std::span<const ether::Frame> frames) override;
+  void close() override;
 
  private:
+  void make_mempool();
   void configure();
   void start();
   void connect_to_memif_server();
 
   const std::uint16_t port_;
-  bool is_memif_ = false;
-  bool is_memif_client_ = false;
-  std::uint32_t mtu_ = 0;
-  wire::Mac mac_{};
+  const Driver driver_;
+  Traits traits_{.link_name = "dpdk"};
   rte_mempool* mempool_ = nullptr;
   os::PoliteMutex& gate_;  // Held around every use of the started port. See InterruptGate.
   bool is_open_ = true;

@@ -2,18 +2,20 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "link/link.hpp"
+#include "link/ether/identity.hpp"
+#include "link/ether/nic.hpp"
 #include "os/fd.hpp"
-#include "wire/address.hpp"
 
 namespace verbena::dpdk {
 
-struct Settings {
+struct Settings : ether::Identity {
   std::vector<std::string> eal_arguments;
-  wire::Subnet address;
+  std::optional<std::uint32_t> mtu;
+  std::optional<unsigned> polling_core;
 };
 
 // What libverbena-dpdk.so exports. DPDK is large, so only a process that asks for it loads it.
@@ -21,7 +23,7 @@ struct Settings {
 struct Module {
   // Starts DPDK and finds the port, but does not start that.
   void (*probe)(const Settings& settings);
-  std::unique_ptr<Link> (*open)(const Settings& settings);
+  std::unique_ptr<ether::Nic> (*open)(const Settings& settings);
 };
 
 const Module& load_module(const std::filesystem::path& directory);

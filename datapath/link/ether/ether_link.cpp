@@ -1,0 +1,123 @@
+#include "link/ether/ether_link.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "wire/icrc.hpp"
+
+namespace verbena::ether {
+
+class EtherLink::EtherPath final : public LinkPath {
+ public:
+  EtherPath(EtherLink& link, const wire::Envelope& envelope, const wire::Gid& next_hop)
+      : link_{link},
+        neighbour_{link.neighbourhood_.name(next_hop)},
+        ethernet_{.source = link.nic_->traits().mac,
+                  .type = ether_type_of(next_hop),
+                  .tag = link.identity_.tag(envelope.route.traffic_class)},
+        envelope_{envelope} {}
+
+  std::size_t lend(std::span<wire::Buffer> buffers) override {
+    link_.neighbourhood_.look_for(neighbour_, link_.now_);
+    if (!neighbour_.mac) return 0;
+    ethernet_.destination = *neighbour_.mac;
+    const std::size_t lent = link_.outbox_.lend(ethernet_, envelope_, buffers);
+    for (const wire::Buffer& buffer : buffers.first(lent))
+      link_.counters().sent_bytes += buffer.size;
+    link_.counters().sent_pkts += lent;
+    return lent;
+  }
+
+  bool can_corrupt() const override { return true; }
+  void corrupt_last() override { link_.outbox_.corrupt_last(); }
+
+  // A quarter of the peer's receive ring, if that is like ours.
+  std::uint32_t window(std::uint32_t /*mtu*/) const override {
+    return std::max(link_.nic_->traits().ring_size / 4, 4U);
+  }
+
+ private:
+  EtherLink& link_;
+  Neighbourhood::Neighbour& neighbour_;
+  wire::Ethernet ethernet_;
+  const wire::Envelope envelope_;
+};
+
+EtherLink::EtherLink(Identity identity, std::unique_ptr<Nic> nic)
+    : identity_{std::move(identity)}, nic_{std::move(nic)} {
+  arrivals_.reserve(Nic::max_burst);
+}
+
+void EtherLink::check_route(const wire::Route& route) const {
+  if (identity_.next_hop(route.destination)) return;
+  throw Error{ENETUNREACH,
+              "{} is on none of the DPDK port's networks; choose a peer on one of them, or pass "
+              "--gateway",
+              route.destination.to_string()};
+}
+
+std::unique_ptr<LinkPath> EtherLink::open_path(const wire::Route& route, wire::Qpn peer) {
+  check_route(route);
+  // Fixed for the connection, so that switches keep its packets on one path, and in order.
+  const auto source_port = static_cast<std::uint16_t>(0xc000 | static_cast<std::uint32_t>(peer));
+  return std::make_unique<EtherPath>(*this, wire::Envelope{route, source_port},
+                                     identity_.next_hop(route.destination).value());
+}
+
+Hold EtherLink::join(const wire::Gid& group) {
+  groups_.insert(group);
+  return hold_until([this, group] { groups_.erase(group); });
+}
+
+bool EtherLink::flush(Time now) {
+  now_ = now;
+  if (outbox_.empty()) return true;
+  if (outbox_.flush() != 0) last_traffic_ = now;
+  return outbox_.empty();
+}
+
+std::span<const Arrival> EtherLink::receive() {
+  arrivals_.clear();
+  received_count_ = nic_->receive(received_);
+  for (const Frame& frame : std::span{received_}.first(received_count_)) on_frame(frame);
+  if (arrivals_.empty()) release();
+  return arrivals_;
+}
+
+void EtherLink::release() {
+  if (received_count_ == 0) return;
+  last_traffic_ = now_;
+  nic_->release(std::span{received_}.first(std::exchange(received_count_, 0)));
+}
+
+// Frames of other protocols, and for other hosts, are ignored.
+void EtherLink::on_frame(const Frame& frame) {
+  const auto ethernet = wire::parse_ethernet(frame.bytes());
+  if (!ethernet || ethernet->tag.value_or(wire::VlanTag{}).id != identity_.vlan) return;
+  const Bytes payload = frame.bytes().subspan(ethernet->size());
+  const auto datagram = wire::parse_datagram(payload, frame.checksum);
+  if (datagram && ethernet->type == ether_type_of(datagram->envelope.route.source))
+    on_datagram(*datagram);
+  else
+    neighbourhood_.on_frame(*ethernet, payload);
+}
+
+void EtherLink::on_datagram(const wire::Datagram& datagram) {
+  const auto& [envelope, payload] = datagram;
+  const wire::Gid& to = envelope.route.destination;
+  if (!neighbourhood_.is_ours(to) && !groups_.contains(to)) return;
+  if (!wire::can_hold_packet(payload))
+    ++counters().malformed_pkts;
+  else if (!icrc_matches(envelope, payload))
+    ++counters().icrc_err;
+  else
+    arrivals_.push_back({payload.first(payload.size() - wire::icrc_size), envelope.route});
+}
+
+// A NIC has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.
+bool EtherLink::prepare_to_sleep(os::WaitSet& waits, Time now) {
+  waits.add(now + std::clamp<Duration>((now - last_traffic_) / 8, 20us, 30ms));
+  return true;
+}
+
+}  // namespace verbena::ether

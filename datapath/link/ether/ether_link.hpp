@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "link/ether/identity.hpp"
+#include "link/ether/neighbourhood.hpp"
+#include "link/ether/nic.hpp"
+#include "link/ether/outbox.hpp"
+#include "link/link.hpp"
+
+namespace verbena::ether {
+
+// RoCEv2 through a NIC that is ours alone. There is no kernel below us here, so we are the host.
+class EtherLink final : public Link {
+ public:
+  EtherLink(Identity identity, std::unique_ptr<Nic> nic);
+
+  std::string_view name() const override { return nic_->traits().link_name; }
+  std::uint32_t mtu() const override { return wire::path_mtu_within(nic_->traits().mtu); }
+  std::optional<bool> carrier() const override { return nic_->carrier(); }
+  void check_route(const wire::Route& route) const override;
+  std::optional<wire::Gid> source_for(const wire::Gid& destination) const override {
+    return identity_.source_for(destination);
+  }
+  std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
+  Hold join(const wire::Gid& group) override;
+  std::span<const Arrival> receive() override;
+  void release() override;
+  bool flush(Time now) override;
+  bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
+  void on_exit() override { nic_->close(); }
+
+ private:
+  class EtherPath;
+
+  void on_frame(const Frame& frame);
+  void on_datagram(const wire::Datagram& datagram);
+
+  const Identity identity_;
+  const std::unique_ptr<Nic> nic_;
+  Outbox outbox_{*nic_};
+  Neighbourhood neighbourhood_{identity_, nic_->traits().mac, outbox_};
+  std::set<wire::Gid> groups_;
+  std::array<Frame, Nic::max_burst> received_{};
+  std::size_t received_count_ = 0;
+  std::vector<Arrival> arrivals_;
+  Time now_{};
+  Time last_traffic_{};
+};
+
+}  // namespace verbena::ether

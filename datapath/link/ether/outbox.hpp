@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "link/ether/nic.hpp"
+#include "wire/frame.hpp"
+#include "wire/path.hpp"
+
+namespace verbena::ether {
+
+// The frames on their way into a NIC. What it does not take stays here, and while it has no buffer
+// nothing is lent. So neither loses a packet: both hold the sender up.
+class Outbox {
+ public:
+  explicit Outbox(Nic& nic);
+
+  // As a path's, with these headers in front of each packet and its ICRC behind.
+  std::size_t lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
+                   std::span<wire::Buffer> buffers);
+  void corrupt_last() { unsealed_.back().is_corrupt = true; }
+  // For other protocols than RoCEv2. They ask again, so their frame is dropped if there is no room.
+  void send(const wire::Ethernet& ethernet, Bytes payload);
+
+  bool empty() const { return queue_.empty(); }
+  // Says how many frames the NIC has taken.
+  std::size_t flush();
+
+ private:
+  // A queued frame whose packet is being filled, and so has no ICRC yet.
+  struct Unsealed {
+    wire::Envelope envelope;
+    MutableBytes payload;
+    bool is_corrupt = false;
+  };
+
+  std::span<Frame> append(std::size_t count);
+
+  Nic& nic_;
+  const Nic::Traits traits_;
+  std::vector<Frame> queue_;
+  std::vector<Unsealed> unsealed_;
+};
+
+}  // namespace verbena::ether

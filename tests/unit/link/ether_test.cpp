@@ -1,0 +1,184 @@
+#include <deque>
+#include <list>
+
+#include "link/ether/ether_link.hpp"
+#include "support/matchers.hpp"
+
+namespace verbena::ether {
+namespace {
+
+using test::fails_with, testing::ElementsAre, testing::IsEmpty, testing::SizeIs;
+using wire::Gid;
+using RawFrame = std::vector<std::byte>;
+
+Gid address(const char* text) { return Gid::parse(text).value(); }
+
+// What it sends waits in `sent` until a test carries it across.
+struct FakeNic final : Nic {
+  explicit FakeNic(int number) : own{"fake", {std::byte{2}, std::byte(number)}, 1500} {}
+
+  const Traits& traits() const override { return own; }
+  std::optional<bool> carrier() override { return true; }
+  void close() override {}
+
+  bool allocate(std::span<Frame> frames) override {
+    if (buffers.size() + frames.size() > pool_size) return false;
+    for (Frame& frame : frames) frame = hold(RawFrame(2048));
+    return true;
+  }
+
+  std::size_t transmit(std::span<const Frame> frames) override {
+    frames = frames.first(std::min(frames.size(), ring_size - sent.size()));
+    for (const Frame& frame : frames) sent.emplace_back(frame.data, frame.data + frame.size);
+    release(frames);
+    return frames.size();
+  }
+
+  std::size_t receive(std::span<Frame> frames) override {
+    std::size_t count = 0;
+    for (; count < frames.size() && !arrived.empty(); arrived.pop_front())
+      frames[count++] = hold(arrived.front());
+    return count;
+  }
+
+  void release(std::span<const Frame> frames) override {
+    for (const Frame& frame : frames)
+      buffers.remove_if([&](const RawFrame& one) { return &one == frame.buffer; });
+  }
+
+  Frame hold(RawFrame bytes) {
+    RawFrame& kept = buffers.emplace_back(std::move(bytes));
+    return {&kept, kept.data(), static_cast<std::uint16_t>(kept.size()), wire::Checksum::ours, 0};
+  }
+
+  Traits own;
+  std::size_t pool_size = 1000;
+  std::size_t ring_size = 1000;
+  std::list<RawFrame> buffers;
+  std::deque<RawFrame> sent;
+  std::deque<RawFrame> arrived;
+};
+
+struct Station {
+  Station(int number, const Identity& identity)
+      : nic{new FakeNic{number}}, link{identity, std::unique_ptr<Nic>{nic}} {}
+
+  std::unique_ptr<LinkPath> path_to(const char* peer, std::uint8_t traffic_class = 0) {
+    const Gid to = address(peer);
+    return link.open_path({link.source_for(to).value(), to, 0, traffic_class, 64}, {});
+  }
+
+  // Says with which byte each packet begins that `other` has sent since the last time.
+  std::vector<int> hear(Station& other) {
+    other.link.flush({});
+    nic->arrived = std::exchange(other.nic->sent, {});
+    std::vector<int> marks;
+    while (!nic->arrived.empty()) {
+      for (const Arrival& one : link.receive()) marks.push_back(static_cast<int>(one.packet[0]));
+      link.release();
+    }
+    return marks;
+  }
+
+  FakeNic* nic;
+  EtherLink link;
+};
+
+bool send_marked(LinkPath& path, int mark) {
+  wire::Buffer buffer{.size = 16};
+  if (path.lend({&buffer, 1}) == 0) return false;
+  std::fill_n(buffer.data, buffer.size, std::byte(mark));
+  return true;
+}
+
+Identity identity_of(int number, std::uint16_t vlan = 0) {
+  return {.address = {address(fmt::format("198.18.0.{}", number).c_str()), 24},
+          .more_addresses = {{address(fmt::format("2001:2::{}", number).c_str()), 64}},
+          .vlan = vlan};
+}
+
+void let_them_meet(Station& one, LinkPath& path, Station& other) {
+  EXPECT_FALSE(send_marked(path, 0));
+  other.hear(one);
+  one.hear(other);
+}
+
+TEST(EtherLink, FindsItsNeighbourAndThenSendsInEitherIpVersion) {
+  for (const char* peer : {"198.18.0.2", "2001:2::2", "fe80::c6ff:fe12:2"}) {
+    Station one{1, identity_of(1)};
+    Station other{2, identity_of(2)};
+    const auto path = one.path_to(peer);
+    let_them_meet(one, *path, other);
+    ASSERT_TRUE(send_marked(*path, 7)) << peer;
+    EXPECT_THAT(other.hear(one), ElementsAre(7));
+  }
+}
+
+TEST(EtherLink, TagsItsFramesAndHearsOnlyItsOwnVlan) {
+  Station one{1, identity_of(1, 5)};
+  Station other{2, identity_of(2, 5)};
+  const auto path = one.path_to("198.18.0.2", 3 << 5);
+  let_them_meet(one, *path, other);
+
+  ASSERT_TRUE(send_marked(*path, 7));
+  one.link.flush({});
+  const std::deque<RawFrame> frames = one.nic->sent;
+  EXPECT_THAT(Bytes{frames.at(0)}.subspan(12, 4),
+              ElementsAre(std::byte{0x81}, std::byte{0}, std::byte{0x60}, std::byte{5}));
+  for (const int vlan : {0, 5, 6}) {
+    one.nic->sent = frames;
+    EXPECT_THAT(Station(2, identity_of(2, static_cast<std::uint16_t>(vlan))).hear(one),
+                SizeIs(vlan == 5 ? 1 : 0));
+  }
+}
+
+TEST(EtherLink, AnEmptyPoolOrAFullRingHoldsTheSenderUpAndLosesNothing) {
+  for (const auto& [pool_size, ring_size] : {std::pair{3, 1000}, {1000, 2}, {3, 2}}) {
+    Station one{1, identity_of(1)};
+    Station other{2, identity_of(2)};
+    const auto path = one.path_to("198.18.0.2");
+    let_them_meet(one, *path, other);
+    one.nic->pool_size = pool_size;
+    one.nic->ring_size = ring_size;
+
+    constexpr int count = 250;
+    std::vector<int> sent;
+    std::vector<int> heard;
+    int refusals = 0;
+    for (int round = 0; round < count; ++round) {
+      while (sent.size() < count && send_marked(*path, static_cast<int>(sent.size())))
+        sent.push_back(static_cast<int>(sent.size()));
+      refusals += sent.size() < count ? 1 : 0;
+      std::ranges::copy(other.hear(one), std::back_inserter(heard));
+    }
+    EXPECT_GT(refusals, 0);
+    EXPECT_THAT(sent, SizeIs(count));
+    EXPECT_EQ(heard, sent);
+    EXPECT_THAT(one.nic->buffers, IsEmpty());
+  }
+}
+
+TEST(EtherLink, LeavesTheChecksumToANicThatOffersIt) {
+  auto nic = std::make_unique<FakeNic>(1);
+  nic->own.checksum = wire::Checksum::offloaded;
+  const FakeNic& seen = *nic;
+  EtherLink link{identity_of(1), std::move(nic)};
+  ASSERT_TRUE(send_marked(*link.open_path({address("198.18.0.1"), address("239.1.1.1")}, {}), 1));
+  link.flush({});
+  const Bytes packet = Bytes{seen.sent.at(0)}.subspan(wire::ethernet_size);
+  EXPECT_FALSE(wire::parse_datagram(packet));
+  EXPECT_TRUE(wire::parse_datagram(packet, wire::Checksum::offloaded));
+}
+
+TEST(EtherLink, RefusesAFarPeerUnlessItHasAGatewayOfThatIpVersion) {
+  Identity identity = identity_of(1);
+  identity.gateways = {address("fe80::99")};
+  const Station one{1, identity};
+  EXPECT_THAT([&] { one.link.check_route({.destination = address("198.19.0.1")}); },
+              fails_with(ENETUNREACH, "--gateway"));
+  EXPECT_EQ(identity.next_hop(address("2001:2:1::1")), address("fe80::99"));
+  EXPECT_EQ(identity.source_for(address("2001:2:1::1")), address("2001:2::1"));
+}
+
+}  // namespace
+}  // namespace verbena::ether
