@@ -3,6 +3,7 @@ project(verbena VERSION 0.1.0 LANGUAGES CXX)
 
 option(VERBENA_DPDK "Build the DPDK link" ON)
 option(VERBENA_TESTS "Build the tests and benchmarks" ON)
+option(VERBENA_LTO "Optimise the provider across modules, with GCC" ON)
 set(VERBENA_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -31,6 +32,16 @@ if(VERBENA_SANITIZE)
                     OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
     add_link_options(-shared-libsan LINKER:-rpath,${runtime})
   endif()
+endif()
+
+# A packet passes through five modules in dozens of small functions, which should cost no calls.
+# Only the provider is linked so, since that takes time.
+if(VERBENA_LTO AND NOT VERBENA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(lto_options -flto=auto -ffat-lto-objects)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)  # "rep stos" is slow to start on small structs.
+    list(APPEND lto_options -mstringop-strategy=libcall)
+  endif()
+  add_link_options($<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,verbena-rdmav34>,-flto=auto,-fno-lto>)
 endif()
 
 find_package(Boost 1.74 REQUIRED)

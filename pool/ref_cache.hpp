@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 #include "ref.hpp"
 
@@ -19,7 +18,7 @@ class RefCache {
   T* find(std::uint32_t name, Lookup&& lookup) {
     Entry& entry = entry_for(name);
     if (entry.name != name || !entry.ref) [[unlikely]]
-      entry = {name, std::forward<Lookup>(lookup)()};
+      fill(entry, name, lookup);
     return entry.ref.get();
   }
 
@@ -37,6 +36,11 @@ class RefCache {
     std::uint32_t name = 0;
     Ref<T, Sync> ref;
   };
+
+  template <class Lookup>
+  [[gnu::noinline]] static void fill(Entry& entry, std::uint32_t name, Lookup& lookup) {
+    entry = {name, lookup()};
+  }
 
   Entry& entry_for(std::uint32_t name) { return entries_[(name ^ name >> 8) % size]; }
 

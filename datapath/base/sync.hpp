@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/light_mutex.hpp"
 #include "pool/sync.hpp"
 
 // The one place that chooses how the engine's threads meet. The lab compiles the same sources with
@@ -13,6 +14,7 @@
 namespace verbena {
 
 struct Sync : pool::StdSync {
+  using LightMutex = verbena::LightMutex;
   using Thread = std::thread;
 };
 

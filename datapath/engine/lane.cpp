@@ -13,6 +13,12 @@ namespace {
 constexpr Duration soonest_retry = 20us;
 constexpr Duration latest_retry = 2ms;
 
+// A program with this many requests under way on a QP is streaming, and waits for no single one.
+// Its posts gather, and share one trip through the link. They leave at the latest when the lane is
+// next run, so only the posts of a program that polls gather.
+constexpr std::uint32_t stream_depth = 8;
+constexpr std::uint32_t most_gathered = 16;
+
 }  // namespace
 
 Lane::Lane(Objects& objects, shm::Registry& registry, Wiring wiring,
@@ -68,6 +74,7 @@ void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, c
   std::scoped_lock lock{mutex_};
   World& world = scheduler_.world();
   world.now = os::now();
+  send_gathered();
   const ibv_qp_attr attr = modified(qp->type(), world.objects.limits, qp->attr(), wanted, mask);
   if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network() &&
       !std::exchange(has_datagram_qps_, true))
@@ -118,6 +125,7 @@ bool Lane::fail(Qp& qp, Fault fault) {
 // In RESET it has no completions, and gets none from whoever still holds a reference.
 void Lane::evict(Qp& qp) {
   std::scoped_lock lock{mutex_};
+  send_gathered();
   scheduler_.remove(qp);
   qp.apply({});
   flush_links();
@@ -170,12 +178,24 @@ void Lane::detach(const wire::Gid& group, wire::Qpn qpn) {
 
 int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
   std::scoped_lock lock{mutex_};
+  const std::uint32_t ahead = qp.sq().size();
   const int error = qp.post(list, refused, posting);
-  scheduler_.world().now = os::now();
+  if (ahead >= stream_depth && polled_.load(std::memory_order_relaxed)) {
+    scheduler_.defer_post_send(qp);
+    if (gathered_++ == 0) hand_over();
+    if (gathered_ < most_gathered) return error;
+  }
+  // The clock is dear. Behind other requests no timer starts, and only a lossy link times packets.
+  if (ahead == 0 || !links_.are_lossless()) scheduler_.world().now = os::now();
   scheduler_.on_post_send(qp);
+  send_gathered();
   flush_links();
   hand_over();
   return error;
+}
+
+void Lane::send_gathered() {
+  if (std::exchange(gathered_, 0) != 0) scheduler_.give_turns();
 }
 
 int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
@@ -201,6 +221,7 @@ void Lane::add_counters(CounterReport& report) {
 
 void Lane::on_exit() {
   std::scoped_lock lock{mutex_};
+  send_gathered();
   scheduler_.settle();
   for (const auto& link : links_.all()) link->on_exit(os::now());
 }
@@ -239,6 +260,7 @@ bool Lane::run() {
   for (unsigned index = 0; index < links_.all().size(); ++index)
     progress = receive(index) || progress;
   scheduler_.run();
+  gathered_ = 0;
   flush_links();
 
   progress = progress || world.packets_sent != sent_before;

@@ -108,6 +108,7 @@ class Lane {
   void detach(const wire::Gid& group, wire::Qpn qpn);
   std::shared_ptr<const shm::Registry::Block> lease();
   void on_links_used();
+  void send_gathered();
   bool run();
   bool receive(unsigned link_index);
   Delivery deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
@@ -134,6 +135,7 @@ class Lane {
   bool follows_addresses_ = false;  // It listens at each that the port gains.
   std::shared_ptr<const shm::Registry::Block> numbers_;
   std::uint32_t numbers_used_ = 0;
+  std::uint32_t gathered_ = 0;  // Posts whose packets have yet to be built.
   bool link_backlog_ = false;
   Time link_deadline_ = never;
   Time last_progress_{};

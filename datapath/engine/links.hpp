@@ -23,7 +23,9 @@ class Links {
   };
 
   Links(shm::Registry& registry, Wiring wiring)
-      : shm_{registry, wiring.endpoint, !wiring.faults.any()}, network_{std::move(wiring.network)} {
+      : shm_{registry, wiring.endpoint, !wiring.faults.any()},
+        network_{std::move(wiring.network)},
+        are_lossless_{!network_ && !wiring.faults.any()} {
     all_.push_back(std::make_unique<fault::FaultyLink>(shm_, wiring.faults, wiring.seed));
     if (network_)
       all_.push_back(std::make_unique<fault::FaultyLink>(*network_, wiring.faults, wiring.seed));
@@ -33,6 +35,7 @@ class Links {
   int control_fd() const { return shm_.control_fd(); }
   // Null if the device serves this host only.
   Link* network() const { return network_.get(); }
+  bool are_lossless() const { return are_lossless_; }
   std::span<const std::unique_ptr<fault::FaultyLink>> all() const { return all_; }
 
   std::unique_ptr<wire::Path> open_local_path(const wire::Route& route, wire::Qpn peer) {
@@ -49,6 +52,7 @@ class Links {
  private:
   shm::ShmLink shm_;
   const std::unique_ptr<Link> network_;
+  const bool are_lossless_;
   std::vector<std::unique_ptr<fault::FaultyLink>> all_;
 };
 

@@ -38,23 +38,27 @@ void Cq::resize(std::uint32_t entries) {
   std::swap(entries_, aside);
 }
 
-bool Cq::push(const ibv_wc& completion, bool solicited) {
-  std::scoped_lock lock{mutex_};
+bool Cq::make_room() {
   if (ignores_overrun_ && entries_.full()) entries_.pop();
   if (overrun_.load() || entries_.full()) [[unlikely]] {
     fail();
     return false;
   }
-  entries_.push({completion, clock_ ? clock_() : Time{}});
+  return true;
+}
+
+void Cq::add_next(bool solicited) {
+  Completion& completion = entries_.next();
+  completion.timestamp = clock_ ? clock_() : Time{};
+  entries_.push_next();
   size_.store(entries_.size(), std::memory_order_relaxed);
 
   // An error counts as solicited.
-  const bool urgent = solicited || completion.status != IBV_WC_SUCCESS;
+  const bool urgent = solicited || completion.wc.status != IBV_WC_SUCCESS;
   if (armed_ == Armed::for_any || (armed_ == Armed::for_solicited && urgent)) {
     set_armed(Armed::no);
     channel_.raise();
   }
-  return true;
 }
 
 int Cq::poll(std::span<ibv_wc> out) { return take(out, &Completion::wc); }

@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 
 #include "base/time.hpp"
@@ -44,8 +45,16 @@ class Cq {
   // A hint, read without the lock.
   std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
 
-  // False once the CQ has overrun, after which it takes nothing more.
-  [[nodiscard]] bool push(const ibv_wc& completion, bool solicited);
+  // `fill(ibv_wc&)` writes the completion over zeros. False once the CQ has overrun, after which it
+  // takes nothing more.
+  template <class Fill>
+  [[nodiscard]] bool push(Fill fill, bool solicited) {
+    std::scoped_lock lock{mutex_};
+    if (!make_room()) return false;
+    fill(entries_.next().wc = {});
+    add_next(solicited);
+    return true;
+  }
   // How many it wrote, or -EOVERFLOW when an overrun CQ has none left.
   int poll(std::span<ibv_wc> out);
   int poll(std::span<Completion> out);
@@ -66,6 +75,8 @@ class Cq {
   enum class Armed : std::uint8_t { no, for_solicited, for_any };
 
   Ring<Completion> make_ring(std::uint32_t entries) const;
+  bool make_room();
+  void add_next(bool solicited);
   template <class Out, class Part>
   int take(std::span<Out> out, Part part);
   void set_armed(Armed armed);
@@ -82,7 +93,7 @@ class Cq {
   Sync::Atomic<std::uint32_t> size_{0};
   Sync::Atomic<bool> overrun_{false};
 
-  Sync::Mutex mutex_;
+  Sync::LightMutex mutex_;
   Ring<Completion> entries_;
   Armed armed_ = Armed::no;
 };

@@ -2,10 +2,9 @@
 
 namespace verbena {
 
-std::optional<Memory> KeyCache::translate(const Accessor& accessor, wire::Key rkey, Range range,
-                                          unsigned access, Mw::Lock& window_lock) {
-  if (!mws_.contains(stem_of(rkey)))
-    if (const auto memory = translate(accessor.protection, rkey, range, access)) return memory;
+std::optional<Memory> KeyCache::translate_window(const Accessor& accessor, wire::Key rkey,
+                                                 Range range, unsigned access,
+                                                 Mw::Lock& window_lock) {
   Mw* window = find(mws_, objects_.mws, rkey);
   if (window) return window->translate(accessor, rkey, range, access, window_lock);
   if (const auto tell = objects_.on_refused_rkey.load()) tell(rkey);

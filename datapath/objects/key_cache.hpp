@@ -16,12 +16,18 @@ class KeyCache {
   std::optional<Memory> translate(Protection protection, wire::Key lkey, Range range,
                                   unsigned access) {
     const Mr* mr = find(mrs_, objects_.mrs, lkey);
-    return mr && mr->key() == lkey ? mr->translate(protection, range, access) : std::nullopt;
+    if (!mr || mr->key() != lkey) return std::nullopt;
+    return mr->translate(protection, range, access);
   }
 
   // An R_Key may name a window too, which it leaves locked in `window_lock`.
   std::optional<Memory> translate(const Accessor& accessor, wire::Key rkey, Range range,
-                                  unsigned access, Mw::Lock& window_lock);
+                                  unsigned access, Mw::Lock& window_lock) {
+    const Mr* mr = mws_.contains(stem_of(rkey)) ? nullptr : find(mrs_, objects_.mrs, rkey);
+    if (!mr || mr->key() != rkey || !mr->grants(accessor.protection, range, access))
+      return translate_window(accessor, rkey, range, access, window_lock);
+    return mr->memory_at(range);
+  }
 
   [[nodiscard]] bool bind(const Accessor& accessor, const Mw::Bind& request);
   [[nodiscard]] bool invalidate(const Accessor& accessor, wire::Key key);
@@ -30,6 +36,10 @@ class KeyCache {
   void evict(const Mw& mw) { mws_.evict(stem_of(mw.first_key())); }
 
  private:
+  [[gnu::noinline]] std::optional<Memory> translate_window(const Accessor& accessor, wire::Key rkey,
+                                                           Range range, unsigned access,
+                                                           Mw::Lock& window_lock);
+
   template <class T>
   T* find(RefCache<T>& cache, Pool<T>& pool, wire::Key key) {
     return cache.find(stem_of(key), [&] { return pool.find(handle_of<T>(objects_.keys, key)); });

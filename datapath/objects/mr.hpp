@@ -67,15 +67,21 @@ class Mr {
   const Attributes& attributes() const { return attributes_; }
   bool is_device_memory() const { return static_cast<bool>(dm_); }
 
-  // The memory under `range`, if a QP of `protection` has the rights `access` to all of it.
+  // Whether a QP of `protection` has the rights `access` to all of `range`.
+  bool grants(Protection protection, Range range, unsigned access) const {
+    return protection == protection_ && (attributes_.access & access) == access &&
+           attributes_.range().contains(range);
+  }
+  // For a range that it grants.
+  Memory memory_at(Range range) const {
+    const std::uintptr_t address =
+        attributes_.memory.start + (range.start - attributes_.range().start);
+    return {{reinterpret_cast<std::byte*>(address), range.length},
+            attributes_.is_on_demand() || attributes_.is_guarded};
+  }
   std::optional<Memory> translate(Protection protection, Range range, unsigned access) const {
-    const Range whole = attributes_.range();
-    if (protection != protection_ || (attributes_.access & access) != access ||
-        !whole.contains(range))
-      return std::nullopt;
-    const std::uintptr_t address = attributes_.memory.start + (range.start - whole.start);
-    return Memory{{reinterpret_cast<std::byte*>(address), range.length},
-                  attributes_.is_on_demand() || attributes_.is_guarded};
+    if (!grants(protection, range, access)) return std::nullopt;
+    return memory_at(range);
   }
 
   // Only from Pool::modify. With an empty `pd` it stays in its own.

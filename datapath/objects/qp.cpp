@@ -87,21 +87,22 @@ void Qp::select_xrc_srq(Ref<Srq> srq) {
 void Qp::complete_send(ibv_wc_status status) {
   const SendWqe& wqe = sq_.front();
   const bool is_reported = wqe.signaled || signal_all_ || status != IBV_WC_SUCCESS;
-  if (is_reported && !send_cq_->push({.wr_id = wqe.wr_id,
-                                      .status = status,
-                                      .opcode = wqe.completes_as,
-                                      .byte_len = wqe.length,
-                                      .qp_num = static_cast<std::uint32_t>(number())},
-                                     false))
-    on_cq_overrun();
+  const auto fill = [&](ibv_wc& completion) {
+    completion.wr_id = wqe.wr_id;
+    completion.status = status;
+    completion.opcode = wqe.completes_as;
+    completion.byte_len = wqe.length;
+    completion.qp_num = static_cast<std::uint32_t>(number());
+  };
+  if (is_reported && !send_cq_->push(fill, false)) on_cq_overrun();
   sq_.pop();
 }
 
-void Qp::complete_receive(ibv_wc completion, bool solicited) {
-  completion.wr_id = rq_.front().wr_id;
-  completion.qp_num = static_cast<std::uint32_t>(number());
-  rq_.pop();
-  if (receive_cq()->push(completion, solicited)) return;
+void Qp::complete_receive(ibv_wc_status status) {
+  complete_receive([&](ibv_wc& completion) { completion.status = status; }, false);
+}
+
+void Qp::on_receive_cq_overrun() {
   if (xrc_srq_) xrc_srq_->fail();
   on_cq_overrun();
 }
@@ -116,7 +117,7 @@ void Qp::fail_receive(Fault fault, bool uses_a_receive) {
   const Reaction& row = reaction(service_, fault);
   enter(row);
   if (row.status && uses_a_receive && !rq_.empty())
-    complete_receive({.status = *row.status, .opcode = IBV_WC_RECV});
+    complete_receive(*row.status);
   else if (row.event)
     raise(*row.event);
 }
@@ -134,7 +135,7 @@ void Qp::enter(const Reaction& reaction) {
 void Qp::flush() {
   while (state() >= IBV_QPS_SQE && !sq_.empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
   if (state() != IBV_QPS_ERR) return;
-  while (!rq_.empty()) complete_receive({.status = IBV_WC_WR_FLUSH_ERR, .opcode = IBV_WC_RECV});
+  while (!rq_.empty()) complete_receive(IBV_WC_WR_FLUSH_ERR);
   if (srq_ && !std::exchange(last_wqe_reached_, true)) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 

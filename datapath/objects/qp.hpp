@@ -90,7 +90,19 @@ class Qp {
 
   // Each retires the oldest request of its queue.
   void complete_send(ibv_wc_status status = IBV_WC_SUCCESS);
-  void complete_receive(ibv_wc completion, bool solicited = false);
+  void complete_receive(ibv_wc_status status);
+  // `describe(ibv_wc&)` adds what has arrived.
+  template <class Describe>
+  void complete_receive(Describe describe, bool solicited) {
+    const auto fill = [&, id = rq_.front().wr_id](ibv_wc& completion) {
+      completion.wr_id = id;
+      completion.opcode = IBV_WC_RECV;
+      completion.qp_num = static_cast<std::uint32_t>(number());
+      describe(completion);
+    };
+    rq_.pop();
+    if (!receive_cq()->push(fill, solicited)) on_receive_cq_overrun();
+  }
 
   // The only ways in which the transport changes a QP's state. Each does what the fault table says.
   void fail_send(Fault fault);
@@ -108,7 +120,8 @@ class Qp {
  private:
   Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }
   void enter(const Reaction& reaction);
-  void on_cq_overrun();
+  [[gnu::noinline]] void on_cq_overrun();
+  void on_receive_cq_overrun();
 
   const Number number_;
   const ibv_qp_type type_;

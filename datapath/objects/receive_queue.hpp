@@ -29,8 +29,10 @@ class ReceiveQueue : public WorkQueue<ReceiveWqe> {
 
  private:
   void append(std::uint64_t wr_id, std::span<const ibv_sge> list) {
-    std::ranges::copy(list, room(tail()).begin());
-    push({wr_id, static_cast<std::uint8_t>(list.size())});
+    set_list(tail(), list);
+    next().wr_id = wr_id;
+    next().num_sge = static_cast<std::uint8_t>(list.size());
+    push_next();
   }
 };
 

@@ -58,6 +58,10 @@ class Ring {
   const T& front() const { return entries_[slot(head_)]; }
 
   void push(const T& entry) { (*this)[tail_++] = entry; }
+  // For an entry that has been written in its place. The data path does that, since to copy a value
+  // whose fields were only just stored, a processor has to wait for all its earlier stores.
+  T& next() { return (*this)[tail_]; }
+  void push_next() { ++tail_; }
   void pop() {
     if (++head_ == tail_) clear();
   }

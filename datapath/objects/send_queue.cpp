@@ -40,11 +40,13 @@ constexpr auto request_kinds = [] {
   return kinds;
 }();
 
-wire::AtomicEth remote_target(Operation operation, const ibv_send_wr& request) {
+void set_remote(wire::AtomicEth& remote, Operation operation, const ibv_send_wr& request) {
   const auto& [address, compare_add, swap, rkey] = request.wr.atomic;
-  if (operation == Operation::compare_swap) return {address, wire::Key{rkey}, swap, compare_add};
-  if (operation == Operation::fetch_add) return {address, wire::Key{rkey}, compare_add};
-  return {request.wr.rdma.remote_addr, wire::Key{request.wr.rdma.rkey}};
+  const bool swaps = operation == Operation::compare_swap;
+  remote.address = address;  // Both kinds of request begin with it.
+  remote.rkey = wire::Key{is_atomic(operation) ? rkey : request.wr.rdma.rkey};
+  remote.swap_or_add = swaps ? swap : compare_add;
+  remote.compare = swaps ? compare_add : 0;
 }
 
 // Keys stand for the window and the region, which may both be gone by the time that it runs.
@@ -78,18 +80,18 @@ SendQueue::SendQueue(wire::Service service, const QueueSize& wanted, const Limit
 int SendQueue::post(const ibv_send_wr& request, Posting posting) {
   if (static_cast<std::size_t>(request.opcode) >= request_kinds.size()) return EINVAL;
   const RequestKind& kind = request_kinds[request.opcode];
-  SendWqe wqe{
-      .wr_id = request.wr_id,
-      .completes_as = kind.completes_as,
-      .operation = kind.operation,
-      .extra = kind.extra,
-      .is_inline = (request.send_flags & IBV_SEND_INLINE) != 0,
-      .signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0,
-      .solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0,
-      .fenced = (request.send_flags & IBV_SEND_FENCE) != 0,
-      .extra_value = request.imm_data,
-      .srq = wire::Srqn{request.qp_type.xrc.remote_srqn & wire::max_qpn},
-  };
+  // A request that is wrong is told so, even if the queue is full.
+  SendWqe& wqe = *new (full() ? &refused_ : &next()) SendWqe;
+  wqe.wr_id = request.wr_id;
+  wqe.completes_as = kind.completes_as;
+  wqe.operation = kind.operation;
+  wqe.extra = kind.extra;
+  wqe.is_inline = (request.send_flags & IBV_SEND_INLINE) != 0;
+  wqe.signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0;
+  wqe.solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0;
+  wqe.fenced = (request.send_flags & IBV_SEND_FENCE) != 0;
+  wqe.extra_value = request.imm_data;
+  wqe.srq = wire::Srqn{request.qp_type.xrc.remote_srqn & wire::max_qpn};
   if (!includes(kind.services, service_) || !set_target(wqe, request, posting)) return EINVAL;
   if (!wqe.is_local()) {
     if (!has_valid_list(request)) return EINVAL;
@@ -104,9 +106,9 @@ int SendQueue::post(const ibv_send_wr& request, Posting posting) {
     for (const ibv_sge& sge : list)
       out = std::copy_n(reinterpret_cast<const std::byte*>(sge.addr), sge.length, out);
   } else {
-    std::ranges::copy(list, room(tail()).begin());
+    set_list(tail(), list);
   }
-  push(wqe);
+  push_next();
   return 0;
 }
 
@@ -122,7 +124,7 @@ bool SendQueue::set_target(SendWqe& wqe, const ibv_send_wr& request, Posting pos
       return false;
     wqe.target = bind_target(request);
   } else {
-    wqe.target = remote_target(wqe.operation, request);
+    set_remote(*std::get_if<wire::AtomicEth>(&wqe.target), wqe.operation, request);
   }
   return true;
 }

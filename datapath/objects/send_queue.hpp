@@ -77,6 +77,7 @@ class SendQueue : public WorkQueue<SendWqe> {
   wire::Service service_;
   Protection protection_;
   std::uint32_t max_message_size_;
+  SendWqe refused_;
 };
 
 }  // namespace verbena

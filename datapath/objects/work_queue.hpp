@@ -43,6 +43,12 @@ class WorkQueue : public Ring<Wqe> {
     return {&lists_[std::size_t{stride_} * this->slot(index)], stride_};
   }
 
+  // Field by field, as the program has just stored them.
+  void set_list(Index index, std::span<const ibv_sge> list) {
+    ibv_sge* out = room(index).data();
+    for (const ibv_sge& sge : list) *out++ = {sge.addr, sge.length, sge.lkey};
+  }
+
   template <class Request>
   bool has_valid_list(const Request& request) const {
     return static_cast<std::uint32_t>(request.num_sge) <= max_sge_ &&

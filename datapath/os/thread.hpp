@@ -42,7 +42,7 @@ class PoliteMutex {
   void unlock() { mutex_.unlock(); }
 
  private:
-  Sync::Mutex mutex_;
+  Sync::LightMutex mutex_;
   Sync::Atomic<int> sleepers_{0};
 };
 

@@ -1,44 +1,61 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
 #include "base/time.hpp"
 
 namespace verbena {
 
 // Decides when an owed ACK leaves. Nearly always that is at the end of the burst that asked for it.
 //
-// The exception is two programs that WRITE to each other in turn and spin on plain memory. The
-// only time they run our code is while they poll for their own WRITE's completion. If its ACK
-// travels behind the reply, each is still polling when that reply comes, and no thread need be
-// woken to place it. So once a program has been seen to answer a WRITE, the next ACK waits briefly.
+// The exception is two programs that answer each other in turn. There the ACK waits briefly, and
+// travels behind the reply. For a SEND that spares a trip through the link. For a WRITE it does
+// more: such programs spin on plain memory, and run our code only while they poll for their own
+// WRITE's completion. So each is still polling when the reply comes, and no thread need be woken.
 class AckTiming {
  public:
   static constexpr Duration longest_wait = 200us;
+  static constexpr Duration wait_for_send = 10us;
+  static constexpr std::uint32_t more_answers_for_send = 8;  // It has less to gain.
 
   bool is_owed() const { return due_ != never; }
   Time due() const { return due_; }
 
   void owe_now() { due_ = Time::min(); }
-
-  void owe_for_write(Time now) {
-    due_ = answers_writes_ && !is_owed() ? now + longest_wait : Time::min();
-    answer_expected_until_ = now + longest_wait;
-  }
+  void owe_for_write(Time now) { owe(now, longest_wait, answers_needed_); }
+  void owe_for_send(Time now) { owe(now, wait_for_send, answers_needed_ + more_answers_for_send); }
 
   // A program with requests of its own under way may be waiting too, so no ACK is held back.
   void on_requests_under_way(Time now, bool just_posted) {
-    if (just_posted) answers_writes_ = now < answer_expected_until_;
+    if (just_posted) answers_ = now < answer_expected_until_ ? std::min(answers_ + 1, most) : 0;
+    if (just_posted && is_held() && answers_needed_ > 1) --answers_needed_;
     if (is_owed()) owe_now();
   }
 
+  // If it has waited in vain, the peer may have been waiting for it, and may do so again.
   void on_sent() {
-    if (due_ != Time::min()) answers_writes_ = false;  // It waited in vain.
+    if (is_held()) {
+      answers_ = 0;
+      answers_needed_ = std::min(4 * answers_needed_, most / 2);
+    }
     due_ = never;
   }
 
  private:
+  static constexpr std::uint32_t most = 2048;
+
+  bool is_held() const { return is_owed() && due_ != Time::min(); }
+
+  void owe(Time now, Duration wait, std::uint32_t answers_needed) {
+    due_ = answers_ >= answers_needed && !is_owed() ? now + wait : Time::min();
+    answer_expected_until_ = now + longest_wait;
+  }
+
   Time due_ = never;
   Time answer_expected_until_ = Time::min();
-  bool answers_writes_ = false;
+  std::uint32_t answers_ = 0;  // Posts in a row that have come soon after a message.
+  std::uint32_t answers_needed_ = 1;
 };
 
 }  // namespace verbena

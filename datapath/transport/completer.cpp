@@ -91,7 +91,7 @@ void Completer::run() {
 }
 
 // True if the window now starts at `psn`.
-bool Completer::acknowledge_before(wire::Psn psn) {
+[[gnu::flatten]] bool Completer::acknowledge_before(wire::Psn psn) {
   Qp& qp = connection_.qp;
   while (requester_.oldest_psn() != psn && qp.state() != IBV_QPS_ERR) {
     const SendWqe& wqe = qp.sq().front();

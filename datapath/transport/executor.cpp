@@ -1,7 +1,5 @@
 #include "transport/executor.hpp"
 
-#include <array>
-
 #include "wire/frame.hpp"
 
 namespace verbena {
@@ -21,17 +19,15 @@ std::uint8_t packet_type(const wire::Route& route) { return route.source.is_ipv4
 }  // namespace
 
 Fault Executor::check(Request& request) {
-  static constexpr std::array checks{&Executor::check_opcode_sequence, &Executor::check_target,
-                                     &Executor::check_resources, &Executor::check_length,
-                                     &Executor::check_memory};
-  for (const auto step : checks)
-    if (const Fault fault = (this->*step)(request); fault != Fault::none) return fault;
-  return Fault::none;
+  Fault fault = check_opcode_sequence(request);
+  if (fault == Fault::none) fault = check_target(request);
+  if (fault == Fault::none) fault = check_resources(request);
+  if (fault == Fault::none) fault = check_length(request);
+  if (fault == Fault::none) fault = check_memory(request);
+  return fault;
 }
 
-// NOLINTBEGIN(readability-make-member-function-const): the checks share one type.
-
-Fault Executor::check_opcode_sequence(Request& request) {
+Fault Executor::check_opcode_sequence(const Request& request) const {
   const wire::OpcodeInfo& info = request.packet.info;
   const Operation under_way = info.is_first() ? Operation::none : info.operation;
   const bool changes_srq =
@@ -39,7 +35,7 @@ Fault Executor::check_opcode_sequence(Request& request) {
   return inbound_.operation == under_way && !changes_srq ? Fault::none : Fault::opcode_sequence;
 }
 
-Fault Executor::check_target(Request& request) {
+Fault Executor::check_target(const Request& request) {
   const wire::Packet& packet = request.packet;
   if (packet.info.has(wire::part::deth) && packet.deth.qkey != wire::Qkey{qp_.attr().qkey})
     return Fault::bad_qkey;
@@ -48,12 +44,12 @@ Fault Executor::check_target(Request& request) {
   return (qp_.attr().qp_access_flags & needed) == needed ? Fault::none : Fault::operation_disabled;
 }
 
-Fault Executor::check_resources(Request& request) {
+Fault Executor::check_resources(const Request& request) {
   if (!request.has_reply_room) return Fault::too_many_reads;
   return !uses_a_receive(request.packet) || qp_.claim_receive() ? Fault::none : Fault::no_receive;
 }
 
-Fault Executor::check_length(Request& request) {
+Fault Executor::check_length(const Request& request) const {
   const wire::Packet& packet = request.packet;
   const wire::OpcodeInfo& info = packet.info;
   const std::uint64_t size = packet.payload.size();
@@ -87,8 +83,9 @@ Fault Executor::check_memory(Request& request) {
                                                                   : Fault::receive_too_short;
   }
 
-  wire::Reth target = packet.info.is_first() ? packet.reth : inbound_.reth;
-  if (is_atomic(operation)) target = {packet.atomic.address, packet.atomic.rkey, atomic_size};
+  const wire::Reth word{packet.atomic.address, packet.atomic.rkey, atomic_size};
+  const wire::Reth& range = packet.info.is_first() ? packet.reth : inbound_.reth;
+  const wire::Reth& target = is_atomic(operation) ? word : range;
   const bool needs_word = is_atomic(operation) || operation == Operation::atomic_write;
   if (needs_word && target.address % atomic_size != 0) return Fault::misaligned_atomic;
   if (!request.memory.add_remote(qp_.accessor(), target, remote_access(operation)))
@@ -96,8 +93,6 @@ Fault Executor::check_memory(Request& request) {
   // A zero-based key can start anywhere, so an aligned address need not be an aligned word.
   return !needs_word || request.memory.is_aligned_word() ? Fault::none : Fault::misaligned_atomic;
 }
-
-// NOLINTEND(readability-make-member-function-const)
 
 bool Executor::select_xrc_srq(wire::Srqn number) {
   if (qp_.srq() && qp_.srq()->number() == number) return true;
@@ -113,7 +108,12 @@ Fault Executor::place(const Request& request) {
   const wire::OpcodeInfo& info = packet.info;
   const Fault hole =
       info.operation == Operation::send ? Fault::bad_receive_buffer : Fault::bad_rkey;
-  if (info.is_first()) inbound_ = {info.operation, 0, packet.reth, packet.srq};
+  if (info.is_first()) {
+    inbound_.operation = info.operation;
+    inbound_.received = 0;
+    inbound_.srq = packet.srq;
+    if (!info.is_last()) inbound_.reth = packet.reth;
+  }
 
   if (request.route) {
     const auto size =
@@ -128,17 +128,17 @@ Fault Executor::place(const Request& request) {
   if (info.has(wire::part::ieth) &&
       !connection_.world.keys.invalidate(qp_.accessor(), packet.invalidate))
     return Fault::bad_invalidate;
-  if (uses_a_receive(packet)) complete_receive(request);
+  if (uses_a_receive(packet))
+    qp_.complete_receive([&](ibv_wc& wc) { describe(request, wc); }, packet.bth.solicited);
   inbound_ = {};
   return Fault::none;
 }
 
-void Executor::complete_receive(const Request& request) {
+void Executor::describe(const Request& request, ibv_wc& completion) const {
   const wire::Packet& packet = request.packet;
-  const bool is_send = packet.info.operation == Operation::send;
-  ibv_wc completion{.opcode = is_send ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM,
-                    .byte_len = inbound_.received,
-                    .src_qp = qp_.attr().dest_qp_num};
+  if (packet.info.operation != Operation::send) completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+  completion.byte_len = inbound_.received;
+  completion.src_qp = qp_.attr().dest_qp_num;
   if (packet.info.has(wire::part::immdt)) {
     completion.imm_data = static_cast<std::uint32_t>(packet.immediate);
     completion.wc_flags = IBV_WC_WITH_IMM;
@@ -151,7 +151,6 @@ void Executor::complete_receive(const Request& request) {
     completion.wc_flags |= IBV_WC_GRH;
     completion.sl = packet_type(*request.route);
   }
-  qp_.complete_receive(completion, packet.bth.solicited);
 }
 
 }  // namespace verbena

@@ -48,14 +48,14 @@ class Executor {
     wire::Srqn srq{};
   };
 
-  Fault check_opcode_sequence(Request& request);
-  Fault check_target(Request& request);
-  Fault check_resources(Request& request);
-  Fault check_length(Request& request);
+  Fault check_opcode_sequence(const Request& request) const;
+  Fault check_target(const Request& request);
+  Fault check_resources(const Request& request);
+  Fault check_length(const Request& request) const;
   Fault check_memory(Request& request);
 
   bool select_xrc_srq(wire::Srqn number);
-  void complete_receive(const Request& request);
+  void describe(const Request& request, ibv_wc& completion) const;
 
   Connection& connection_;
   Qp& qp_;

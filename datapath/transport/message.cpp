@@ -7,7 +7,7 @@
 
 namespace verbena {
 
-Progress send_burst(Connection& connection, wire::Path& path, const Message& message,
+Progress send_burst(Connection& connection, wire::Path& path, Message& message,
                     const ScatterList& data, std::uint32_t index, std::uint32_t count) {
   const std::uint32_t mtu = connection.mtu();
   const std::uint32_t last = packet_count(message.length, mtu) - 1;
@@ -35,16 +35,18 @@ Progress send_burst(Connection& connection, wire::Path& path, const Message& mes
     buffers[i] = {nullptr, packet_size(opcode(index + i), payload_size(index + i))};
   count = static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count)));
 
-  const wire::Bth& whole = message.headers.bth;
-  wire::Headers headers = message.headers;
+  wire::Headers& headers = message.headers;
+  const wire::Psn first_psn = headers.bth.psn;
+  const bool is_solicited = headers.bth.solicited;
+  const bool wants_ack = headers.bth.ack_request;
   for (std::uint32_t i = 0; i < count; ++i) {
     const std::uint32_t n = index + i;
     const bool ack_due = message.ack_interval != 0 &&
                          (((n + 1) & (message.ack_interval - 1)) == 0 || i + 1 == count);
     headers.bth.opcode = opcode(n);
-    headers.bth.psn = whole.psn + n;
-    headers.bth.solicited = n == last && whole.solicited;
-    headers.bth.ack_request = n == last ? whole.ack_request : ack_due;
+    headers.bth.psn = first_psn + n;
+    headers.bth.solicited = n == last && is_solicited;
+    headers.bth.ack_request = n == last ? wants_ack : ack_due;
     const MutableBytes payload = build(headers, payload_size(n), buffers[i].data);
     if (data.is_on_demand())
       staged.gather(i * mtu, payload);

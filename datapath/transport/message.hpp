@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "transport/connection.hpp"
@@ -8,9 +9,9 @@
 
 namespace verbena {
 
-// Even an empty message takes a packet.
+// Even an empty message takes a packet. An MTU is a power of two, which spares a division.
 constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
-  return length == 0 ? 1 : (length - 1) / mtu + 1;
+  return length == 0 ? 1 : ((length - 1) >> std::countr_zero(mtu)) + 1;
 }
 
 // A SEND, WRITE or READ response, to be cut into packets. Any packet follows from its index alone,
@@ -33,8 +34,8 @@ struct Progress {
 };
 
 // Sends up to `count` packets from packet `index` on, in one burst. If `data` has a hole there, it
-// sends nothing and finds a bad send buffer.
-Progress send_burst(Connection& connection, wire::Path& path, const Message& message,
+// sends nothing and finds a bad send buffer. It uses up the message's BTH.
+Progress send_burst(Connection& connection, wire::Path& path, Message& message,
                     const ScatterList& data, std::uint32_t index, std::uint32_t count);
 
 // Sends a packet that has no payload. False if the link is full.

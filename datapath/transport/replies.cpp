@@ -86,7 +86,7 @@ Progress Replies::send_some(Connection& connection, const Resource& resource) {
   ScatterList data{connection.world};
   if (!data.add_remote(resource.accessor, resource.reth, IBV_ACCESS_REMOTE_READ))
     return {.fault = Fault::bad_rkey};
-  const Message message{.operation = answer, .length = resource.reth.length, .headers = headers};
+  Message message{.operation = answer, .length = resource.reth.length, .headers = headers};
   return send_burst(connection, *connection.path, message, data, resource.sent, resource.owed);
 }
 

@@ -19,7 +19,7 @@ Requester::Requester(Connection& connection)
       next_psn_{oldest_psn_},
       fresh_psn_{oldest_psn_} {}
 
-Pause Requester::run() {
+[[gnu::flatten]] Pause Requester::run() {
   waits_its_turn_ = false;
   if (is_resting() && connection_.world.now < resume_at_) return Pause::idle;
   resume_at_ = never;

@@ -54,7 +54,7 @@ class Requester {
  private:
   bool may_start(const SendWqe& wqe) const;
   void start(SendWqe& wqe);
-  void run_local_request(const SendWqe& wqe);
+  [[gnu::noinline]] void run_local_request(const SendWqe& wqe);
   bool may_issue(const SendWqe& wqe) const;
   bool resend(SendQueue::Index index, wire::Psn psn);
   bool must_let_others_send() const;

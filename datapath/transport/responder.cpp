@@ -35,7 +35,7 @@ void Responder::catch_up() {
   if (expected_psn_ != gap_end && !early_.empty()) report_gap();
 }
 
-void Responder::on_expected(const wire::Packet& packet) {
+[[gnu::flatten]] void Responder::on_expected(const wire::Packet& packet) {
   // Earlier READs see memory as it was before this request, unless the link is too full for them.
   // The specification allows that case, and has the fence for it.
   if (replies_.are_owed() && (packet.info.operation != Operation::read || !replies_.has_room()))
@@ -77,10 +77,13 @@ Fault Responder::execute_placement(const Executor::Request& request) {
   const Fault fault = executor_.place(request);
   if (fault != Fault::none || needs_reply(packet.info.operation)) return fault;
 
-  if (packet.info.is_last() && !Executor::uses_a_receive(packet))
+  if (!packet.info.is_last()) {
+    if (packet.bth.ack_request) ack_.owe_now();
+  } else if (Executor::uses_a_receive(packet)) {
+    ack_.owe_for_send(connection_.world.now);
+  } else {
     ack_.owe_for_write(connection_.world.now);
-  else if (packet.info.is_last() || packet.bth.ack_request)
-    ack_.owe_now();
+  }
   return Fault::none;
 }
 

@@ -44,7 +44,7 @@ class Responder {
   void report_gap();
   void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 
-  Pause send_replies(std::uint32_t most);
+  [[gnu::noinline]] Pause send_replies(std::uint32_t most);
   bool send_acknowledge(wire::Psn psn, wire::Syndrome syndrome);
   bool has_failed() const { return nak_ && nak_->fault != Fault::none; }
 

@@ -7,19 +7,6 @@
 namespace verbena {
 namespace {
 
-// A link's buffer was last read on another core. Long copies take its cache lines back sooner if
-// they start on the boundary of one.
-void copy_to_link(std::byte* to, Bytes from) {
-  constexpr std::size_t cache_line = 64;
-  constexpr std::size_t long_copy = 2048;
-  if (from.size() >= long_copy) {
-    const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
-    to = std::copy_n(from.data(), head, to);
-    from = from.subspan(head);
-  }
-  std::memcpy(to, from.data(), from.size());
-}
-
 template <class Word>
 bool try_copy_ending_in(MutableBytes to, const std::byte* from) {
   if (to.size() < sizeof(Word)) return false;
@@ -56,13 +43,14 @@ std::uint64_t apply_to(std::uint64_t& target, wire::Operation operation,
 }  // namespace
 
 bool ScatterList::add_local(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
-  return std::ranges::all_of(sges, [&](const ibv_sge& sge) {
-    if (sge.length == 0) return true;  // No access, so the specification asks for no valid key.
+  for (const ibv_sge& sge : sges) {  // NOLINT(readability-use-anyofallof): that is not inlined.
+    if (sge.length == 0) continue;   // No access, so the specification asks for no valid key.
     const auto memory =
         world_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
-    if (memory) add(*memory);
-    return memory.has_value();
-  });
+    if (!memory) return false;
+    add(*memory);
+  }
+  return true;
 }
 
 bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target, unsigned access) {
@@ -74,7 +62,7 @@ bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target,
 }
 
 void ScatterList::add(const Memory& checked) {
-  parts_.push_back(checked.bytes);
+  parts_.emplace_back(checked.bytes.data(), checked.bytes.size());
   size_ += checked.bytes.size();
   on_demand_ = on_demand_ || checked.on_demand;
 }
@@ -104,7 +92,7 @@ bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit
 bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
   return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
     if (on_demand_) return world_.guarded_copy(&out[done], piece);
-    copy_to_link(&out[done], piece);
+    std::memcpy(&out[done], piece.data(), piece.size());
     return true;
   });
 }

@@ -29,6 +29,7 @@ void Scheduler::remove(const Qp& qp) {
   if (!entry) return;
   entry->tasks.settle();
   set_awaiting(*entry, false);
+  last_found_ = nullptr;
   entries_.erase(qp.number());
 }
 
@@ -87,6 +88,10 @@ void Scheduler::on_post_send(Qp& qp) {
   if (!entry.RunHook::is_linked() && give_turn(entry) != Pause::idle) schedule(entry);
 }
 
+void Scheduler::defer_post_send(Qp& qp) {
+  if (qp.state() == IBV_QPS_RTS) schedule(*find(qp.number()));
+}
+
 void Scheduler::fail(Qp& qp, Fault fault) {
   qp.fail_receive(fault, false);
   qp.flush();
@@ -100,9 +105,11 @@ void Scheduler::run() {
     entry.wake_at = never;
     schedule(entry);
   }
-  if (run_queue_.empty()) return;
+  if (has_runnable()) give_turns();
+}
 
-  // A QP that could send nothing keeps its place, or a full link would always serve the same one.
+// A QP that could send nothing keeps its place, or a full link would always serve the same one.
+void Scheduler::give_turns() {
   RunQueue served;
   for (auto next = run_queue_.begin(); next != run_queue_.end();) {
     Entry& entry = *next++;
@@ -120,8 +127,9 @@ void Scheduler::settle() {
 }
 
 Scheduler::Entry* Scheduler::find(wire::Qpn qpn) {
+  if (last_found_ && last_found_->tasks.qp().number() == qpn) return last_found_;
   const auto found = entries_.find(qpn);
-  return found == entries_.end() ? nullptr : &found->second;
+  return last_found_ = found == entries_.end() ? nullptr : &found->second;
 }
 
 void Scheduler::schedule(Entry& entry) {

@@ -53,6 +53,8 @@ class Scheduler {
 
   // Sends new requests at once, unless the QP is already waiting for its turn.
   void on_post_send(Qp& qp);
+  // Leaves them for its next turn.
+  void defer_post_send(Qp& qp);
   // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
   // If it `may_wait`, a packet that no retry would replace can be declined for now.
   Delivery deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
@@ -61,6 +63,8 @@ class Scheduler {
 
   // Gives one turn to each QP that has work or a timer due.
   void run();
+  // The same, without looking at timers.
+  void give_turns();
   // Sends every ACK that is being held back.
   void settle();
 
@@ -100,6 +104,7 @@ class Scheduler {
   RunQueue run_queue_;
   boost::intrusive::multiset<Entry, NoSize> timers_;
   std::unordered_map<wire::Qpn, Entry> entries_;
+  Entry* last_found_ = nullptr;
   std::set<std::pair<wire::Gid, wire::Qpn>> members_;
 };
 

@@ -49,8 +49,8 @@ Progress UnreliableRequester::send_to(wire::Path& path, const SendWqe& wqe) {
   Qp& qp = connection_.qp;
   ScatterList data{connection_.world};
   if (!find_data(qp, qp.sq().head(), data)) return {.fault = Fault::bad_send_buffer};
-  return send_burst(connection_, path, message_of(connection_, wqe), data, sent_,
-                    wqe.packets - sent_);
+  Message message = message_of(connection_, wqe);
+  return send_burst(connection_, path, message, data, sent_, wqe.packets - sent_);
 }
 
 Progress UnreliableRequester::send_datagram(const SendWqe& wqe, const DatagramTarget& target) {

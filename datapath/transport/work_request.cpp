@@ -18,14 +18,16 @@ bool find_data(Qp& qp, SendQueue::Index index, ScatterList& data) {
 }
 
 Message message_of(const Connection& connection, const SendWqe& wqe) {
-  Message message{.operation = wqe.operation,
-                  .extra = wqe.extra,
-                  .length = wqe.length,
-                  .headers = {.bth = connection.bth(wqe.operation, wqe.first_psn),
-                              .srq = wqe.srq,
-                              .immediate = wire::Immediate{wqe.extra_value},
-                              .invalidate = wire::Key{wqe.extra_value}}};
+  Message message;  // With braces, GCC would first clear all of it.
+  message.operation = wqe.operation;
+  message.extra = wqe.extra;
+  message.length = wqe.length;
   wire::Headers& headers = message.headers;
+  headers.bth.destination = wire::Qpn{connection.qp.attr().dest_qp_num};
+  headers.bth.psn = wqe.first_psn;
+  headers.srq = wqe.srq;
+  headers.immediate = wire::Immediate{wqe.extra_value};
+  headers.invalidate = wire::Key{wqe.extra_value};
   const bool uses_a_receive =
       wqe.operation == wire::Operation::send || wqe.extra == wire::Extra::immediate;
   headers.bth.solicited = wqe.solicited && uses_a_receive;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 
@@ -37,6 +38,9 @@ struct Gid {
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
   friend auto operator<=>(const Gid&, const Gid&) = default;
+  friend bool operator==(const Gid& left, const Gid& right) {  // The default goes byte by byte.
+    return std::memcmp(&left.bytes, &right.bytes, sizeof bytes) == 0;
+  }
 
   std::array<std::byte, 16> bytes{};
 };

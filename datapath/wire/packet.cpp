@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "wire/cursor.hpp"
@@ -24,6 +25,9 @@ constexpr uint32_t ack_request_bit = 1U << 31;
 constexpr unsigned kind_shift = 29;
 constexpr unsigned value_shift = 24;
 constexpr uint32_t msn_mask = (1U << 24) - 1;
+
+// Keeps the compiler from fetching a field a second time, when a peer may have changed it.
+void finish_reading() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
 void read_extensions(Reader& in, Packet& packet) {
   if (packet.info.has(part::xrceth)) packet.srq = Srqn{in.get<uint32_t>() & max_qpn};
@@ -87,13 +91,7 @@ bool has_valid_syndrome(const Packet& packet) {
 
 bool parse(Bytes bytes, Packet& packet) {
   if (bytes.size() < bth_size || bytes.size() % 4 != 0) return false;
-  std::array<std::byte, max_header_size> copy{};
-  if (bytes.size() >= copy.size())
-    std::memcpy(copy.data(), bytes.data(), copy.size());  // A fixed size is copied inline.
-  else
-    std::memcpy(copy.data(), bytes.data(), bytes.size());
-
-  Reader in{copy.data()};
+  Reader in{bytes.data()};
   Bth& bth = packet.bth;
   bth.opcode = Opcode{in.get<uint8_t>()};
   const unsigned flags = in.get<uint8_t>();
@@ -104,6 +102,7 @@ bool parse(Bytes bytes, Packet& packet) {
   const auto sequence = in.get<uint32_t>();
   bth.ack_request = (sequence & ack_request_bit) != 0;
   bth.psn = Psn{sequence};
+  finish_reading();
 
   packet.info = info(bth.opcode);
   const std::size_t pad = flags >> pad_shift & 3;
@@ -115,6 +114,7 @@ bool parse(Bytes bytes, Packet& packet) {
   packet.payload = padded.first(padded.size() - pad);
 
   read_extensions(in, packet);
+  finish_reading();
   return !packet.info.has(part::aeth) || has_valid_syndrome(packet);
 }
 

@@ -25,8 +25,8 @@ struct Packet : Headers {
   Bytes payload;  // Without its padding. Points into the link's buffer.
 };
 
-// Checks all that can be checked without a QP, and is false if the packet is malformed. The headers
-// are copied before they are checked, so a peer that shares the buffer cannot change them after.
+// Checks all that can be checked without a QP, and is false if the packet is malformed. Each field
+// is read once, before it is checked, so a peer that shares the buffer cannot change it after.
 [[nodiscard]] bool parse(Bytes bytes, Packet& packet);
 
 constexpr std::uint32_t pad_count(std::uint32_t payload_size) { return -payload_size % 4; }

@@ -102,6 +102,7 @@ class Thread {
 
 struct Sync {
   using Mutex = explorer::Mutex;
+  using LightMutex = explorer::Mutex;
   using Condition = explorer::Condition;
   template <class T>
   using Atomic = explorer::Atomic<T>;

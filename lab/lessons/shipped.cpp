@@ -277,7 +277,7 @@ void failing_resize() {
   ibv_wc oldest{};
   for (std::uint64_t id = 0; id < 6; ++id) {
     if (id >= 3) end.cq->poll({&oldest, 1});
-    expect(end.cq->push({.wr_id = id}, false), "the CQ is full");
+    expect(end.cq->push([&](ibv_wc& wc) { wc.wr_id = id; }, false), "the CQ is full");
   }
   with_each_step_failing([&] { end.cq->resize(16); });
   const std::vector<ibv_wc> left = device.poll(end);

@@ -7,3 +7,4 @@ verbena_plugin(verbena-rdmav34 EXPORTS exports.map
           shim_hooks.cpp srq_ops.cpp wr_batch.cpp
   USES verbena::verbs verbena::abi verbena::check verbena::rdma_cm verbena::sysfs)
 target_compile_definitions(verbena-rdmav34 PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
+target_compile_options(verbena-rdmav34 PRIVATE ${lto_options})

@@ -51,6 +51,29 @@ TEST_F(Post, ASendWaitsForTheReceive) {
   EXPECT_THAT(client.completion(), completed(0));
 }
 
+// Posts gather while a program that polls is streaming.
+struct Stream : Post {
+  static constexpr std::uint64_t length = 13;
+
+  void SetUp() override {
+    ASSERT_EQ(ibv_req_notify_cq(server.cq.get(), 0), 0);
+    ASSERT_EQ(server.post_receive(8, 5), 0);
+    ASSERT_THAT(client.run(small_write(0)), completed(0));
+    for (std::uint64_t id = 1; id < length; ++id) ASSERT_EQ(client.post(small_write(id)), 0);
+    ASSERT_EQ(client.post(send(client.memory.sge(0, 8)).id(length)), 0);
+  }
+};
+
+TEST_F(Stream, ItsEndLeavesThoughTheProgramNeverCallsAgain) {
+  ASSERT_TRUE(becomes_readable(server.channel->fd));
+  for (std::uint64_t id = 1; id <= length; ++id) EXPECT_THAT(client.completion(), completed(id));
+}
+
+TEST_F(Stream, ItsEndLeavesBeforeTheQpIsDestroyed) {
+  client.qp.reset();
+  EXPECT_THAT(server.completion(), completed(5));
+}
+
 TEST_F(Post, AnExtendedBatchIsPostedWholeOrNotAtAll) {
   Request good = small_write(1);
   Request bad = fetch_add(client.memory.sge(0, 4), server.remote(), 1);

@@ -40,7 +40,7 @@ class Outbound : public boost::intrusive::list_base_hook<
   Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters);
 
   void publish();
-  void wake_peer();
+  [[gnu::noinline]] void wake_peer();
 
   const Endpoint peer_;
   LinkCounters& counters_;

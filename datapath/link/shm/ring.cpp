@@ -15,6 +15,7 @@ constexpr std::uint32_t wrap_marker = ~0U;  // In place of a size: go on at the 
 // Only packets as small as an ACK may use the last of the room, so that data cannot keep one out.
 constexpr std::uint32_t ack_size = wire::packet_size(wire::Opcode::rc_acknowledge, 0);
 constexpr std::uint64_t kept_for_acks = 4096;
+constexpr std::uint64_t lookahead = 16 * cache_line;
 
 constexpr std::uint64_t make_word(std::uint64_t position, std::uint32_t size_field) {
   return position / cache_line << 32 | size_field;
@@ -29,6 +30,9 @@ constexpr std::uint32_t size_field_of(std::uint64_t word, std::uint64_t position
 constexpr std::uint64_t record_length(std::uint32_t size) {
   return (word_size + size + cache_line - 1) / cache_line * cache_line;
 }
+
+// A packet ends where its record does, so a full payload starts on a cache line.
+constexpr std::uint64_t packet_offset(std::uint32_t size) { return record_length(size) - size; }
 
 constexpr std::uint64_t rest_of_lap(std::uint64_t position) {
   return ring_capacity - position % ring_capacity;
@@ -54,17 +58,25 @@ std::byte* RingWriter::claim(std::uint32_t size) {
     const std::uint64_t skipped = wraps ? rest_of_lap(head_) : 0;
     if (has_room_up_to(head_ + skipped + wanted)) {
       if (wraps) append(wrap_marker, skipped);
-      std::byte* packet = record(head_) + word_size;
-      // Headers and the end of a payload are written by plain stores, which would wait in turn for
-      // their lines to come back from the reader. Asked for now, a burst's lines travel together.
-      __builtin_prefetch(packet, 1);
-      __builtin_prefetch(packet + size - 1, 1);
+      std::byte* packet = record(head_) + packet_offset(size);
+      __builtin_prefetch(record(head_), 1);
+      const bool is_stream = unpublished() >= 2 * length && length <= 2 * cache_line;
+      if (is_stream && size > ack_size && head_ >= taken_back_) take_lines_back();
       append(size, length);
       return packet;
     }
     if (extent_ == ring_capacity || !populate(2 * extent_)) return nullptr;
     extent_ *= 2;
   }
+}
+
+// Small packets would each wait in turn for a line to come back from the reader. Stored to in a
+// row, the lines travel together. Not every processor does that for prefetches.
+void RingWriter::take_lines_back() {
+  static_assert(lookahead <= kept_for_acks, "the reader must have left these lines");
+  taken_back_ = head_ + std::min(lookahead, extent_ - head_ % ring_capacity);
+  for (std::uint64_t line = head_; line < taken_back_; line += cache_line)
+    ready_word(line).store(0, std::memory_order_relaxed);
 }
 
 bool RingWriter::publish() {
@@ -100,6 +112,7 @@ void RingWriter::append(std::uint32_t size_field, std::uint64_t length) {
 }
 
 Bytes RingReader::next() {
+  __builtin_prefetch(record(position_ + cache_line));  // A reply often has an ACK behind it.
   while (!broken_) {
     const std::uint32_t size =
         size_field_of(ready_word(position_).load(std::memory_order_acquire), position_);
@@ -107,7 +120,7 @@ Bytes RingReader::next() {
     if (size == wrap_marker && position_ % ring_capacity != 0) {
       position_ += rest_of_lap(position_);
     } else if (size <= max_record_size && record_length(size) <= rest_of_lap(position_)) {
-      const Bytes packet{record(position_) + word_size, size};
+      const Bytes packet{record(position_) + packet_offset(size), size};
       position_ += record_length(size);
       return packet;
     } else {

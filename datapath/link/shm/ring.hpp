@@ -72,11 +72,13 @@ class RingWriter : RingView {
  private:
   bool populate(std::size_t extent) const;
   bool has_room_up_to(std::uint64_t end);
+  void take_lines_back();
   void append(std::uint32_t size_field, std::uint64_t length);
 
   std::uint64_t head_ = 0;
   std::uint64_t published_ = 0;
   std::uint64_t consumed_ = 0;
+  std::uint64_t taken_back_ = 0;
   std::uint64_t first_word_ = 0;  // The ready word at `published_`, held back.
   // The writer wraps here. It doubles when the ring fills, so a quiet ring touches few pages.
   std::size_t extent_ = std::size_t{32} << 10;

@@ -19,13 +19,17 @@ constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
 // There is no connection whose end would close a relay's ring.
 constexpr Duration relay_lifetime = 10s;
 
+bool is_bare_packet(std::byte opcode) {
+  return opcode != relay_mark[0] &&
+         service_of(static_cast<wire::Opcode>(opcode)) != wire::Service::ud;
+}
+
 }  // namespace
 
 Arrival arrival_of(Bytes record, std::uint32_t ring) {
   const std::byte opcode = record[0];
+  if (is_bare_packet(opcode)) return {record};
   const std::size_t start = opcode == relay_mark[0] ? relay_mark.size() : 0;
-  if (start == 0 && service_of(static_cast<wire::Opcode>(opcode)) != wire::Service::ud)
-    return {record};
 
   wire::Grh grh;  // NOLINT(*-member-init): set before it is read.
   if (record.size() < start + grh.size()) return {};
@@ -46,7 +50,7 @@ class ShmLink::ShmPath final : public LinkPath {
   ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, std::optional<wire::Grh> grh = {})
       : link_{link}, ring_{std::move(ring)}, grh_{grh} {}
 
-  std::size_t lend(std::span<wire::Buffer> buffers) override {
+  [[gnu::flatten]] std::size_t lend(std::span<wire::Buffer> buffers) override {
     if (!ring_->is_linked()) link_.unread_.push_back(*ring_);
     const std::size_t lent = ring_->lend(buffers, grh_ ? Bytes{*grh_} : Bytes{});
     waits_for_ = ring_->position();
@@ -156,7 +160,10 @@ std::span<const Arrival> ShmLink::receive() {
     while (ring && arrivals_.size() < receive_burst) {
       const Bytes packet = ring->next();
       if (packet.empty()) break;
-      arrivals_.push_back(arrival_of(packet, inbound.serial()));
+      if (is_bare_packet(packet[0])) [[likely]]
+        arrivals_.emplace_back().packet = packet;
+      else
+        arrivals_.push_back(arrival_of(packet, inbound.serial()));
     }
   }
   if (!arrivals_.empty()) after_reading_at(endpoint_);

@@ -64,6 +64,7 @@ std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn
   if (peer == wire::gsi_qpn && !socket.gsi)
     socket.gsi.emplace(interface_, route.source, counters());
   UdpSender& sender = peer == wire::gsi_qpn ? socket.gsi->sender() : socket.sender;
+  sender.expect(route);
   return std::make_unique<UdpPath>(sender, socket.seat.socket(),
                                    UdpSender::Target{route, shm::Registry::Block::index_of(peer)});
 }

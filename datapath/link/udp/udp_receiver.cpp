@@ -44,11 +44,20 @@ UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& cou
 }
 
 void UdpReceiver::receive(std::vector<Arrival>& arrivals) {
-  const int count = recvmmsg(socket_, messages_.data(), batches_per_call, 0, nullptr);
+  const int count = was_empty_ ? receive_one()
+                               : recvmmsg(socket_, messages_.data(), batches_per_call, 0, nullptr);
+  was_empty_ = count <= 0;
   for (int index = 0; index < count; ++index) {
     split(index, arrivals);
     reset(index);
   }
+}
+
+// recvmmsg would try for a second batch, and delay the first by as long as that takes.
+int UdpReceiver::receive_one() {
+  const ssize_t size = recvmsg(socket_, &messages_[0].msg_hdr, 0);
+  messages_[0].msg_len = static_cast<unsigned>(size);
+  return size < 0 ? 0 : 1;
 }
 
 void UdpReceiver::reset(std::size_t index) {

@@ -31,6 +31,7 @@ class UdpReceiver {
     alignas(cmsghdr) std::array<std::byte, 3 * CMSG_SPACE(sizeof(int))> control{};
   };
 
+  int receive_one();
   void reset(std::size_t index);
   void split(std::size_t index, std::vector<Arrival>& arrivals);
 
@@ -41,6 +42,7 @@ class UdpReceiver {
   std::unique_ptr<std::byte[]> memory_;
   std::array<Slot, batches_per_call> slots_;
   std::array<mmsghdr, batches_per_call> messages_{};
+  bool was_empty_ = false;
 };
 
 }  // namespace verbena::udp

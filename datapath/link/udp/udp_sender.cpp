@@ -44,6 +44,16 @@ UdpSender::UdpSender(int socket, LinkCounters& counters)
   messages_.reserve(max_batches);
 }
 
+// Batches that are sealed count on the socket's settings, so those never change again.
+void UdpSender::expect(const wire::Route& route) {
+  const auto set = [&](int option, int value) {
+    return setsockopt(socket_, SOL_IP, option, &value, sizeof value) == 0 ? value : unset;
+  };
+  if (!route.source.is_ipv4() || route.destination.is_multicast()) return;
+  if (usual_tos_ == unset) usual_tos_ = set(IP_TOS, route.traffic_class);
+  if (usual_ttl_ == unset) usual_ttl_ = set(IP_TTL, route.hop_limit);
+}
+
 std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffers) {
   // Only here, since nothing can be sent that the caller has yet to fill.
   std::size_t wanted = 0;
@@ -66,6 +76,7 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
 }
 
 bool UdpSender::flush() {
+  if (batches_.empty()) return true;
   while (messages_.size() < batches_.size()) messages_.push_back(seal(batches_[messages_.size()]));
 
   while (sent_ < messages_.size()) {
@@ -108,8 +119,10 @@ mmsghdr UdpSender::seal(Batch& batch) const {
   if (batch.segments > 1)
     add_option(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(batch.segment_size));
   if (route.source.is_ipv4()) {
-    add_option<int>(message, SOL_IP, IP_TOS, route.traffic_class);
-    add_option<int>(message, SOL_IP, IP_TTL, route.hop_limit);
+    if (route.traffic_class != usual_tos_)
+      add_option<int>(message, SOL_IP, IP_TOS, route.traffic_class);
+    if (route.hop_limit != usual_ttl_ || route.destination.is_multicast())
+      add_option<int>(message, SOL_IP, IP_TTL, route.hop_limit);
   } else {
     add_option<int>(message, SOL_IPV6, IPV6_TCLASS, route.traffic_class);
     add_option<int>(message, SOL_IPV6, IPV6_HOPLIMIT, route.hop_limit);

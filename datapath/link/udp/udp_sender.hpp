@@ -27,6 +27,8 @@ class UdpSender {
 
   UdpSender(int socket, LinkCounters& counters);
 
+  // The first route's TOS and TTL become the socket's, which spares each send two options.
+  void expect(const wire::Route& route);
   std::size_t lend(const Target& target, std::span<wire::Buffer> buffers);
   void corrupt_last() {
     batches_.back().corrupt |= std::uint64_t{1} << (batches_.back().segments - 1);
@@ -36,6 +38,8 @@ class UdpSender {
   bool flush();
 
  private:
+  static constexpr int unset = -1;
+
   // Datagrams of one size, back to back. Only the last may be shorter.
   struct Batch {
     bool can_take(const Target& to, std::size_t size, std::size_t max_segments) const;
@@ -62,6 +66,8 @@ class UdpSender {
   std::vector<Batch> batches_;
   std::vector<mmsghdr> messages_;  // One for each batch that is sealed.
   std::size_t sent_ = 0;
+  int usual_tos_ = unset;
+  int usual_ttl_ = unset;
   std::size_t max_segments_ = 64;  // The kernel's limit.
 };
 

@@ -44,6 +44,20 @@ TEST_F(ShmRing, WhenFullOfDataStillTakesAnAck) {
   EXPECT_TRUE(put(16, 2));
 }
 
+TEST_F(ShmRing, AStreamOfSmallPacketsOverwritesNoneThatIsUnread) {
+  unsigned written = 0;
+  for (unsigned read = 0; read < 3 * ring_capacity / cache_line;) {
+    while (put(20, written)) ++written;
+    publish();
+    for (const unsigned end = read + 1001; read < end; ++read) {
+      const Bytes packet = reader.next();
+      ASSERT_EQ(packet.size(), 20);
+      ASSERT_EQ(packet[0], static_cast<std::byte>(read));
+    }
+    reader.release();
+  }
+}
+
 TEST_F(ShmRing, ReusesRoomOnlyOnceTheReaderHasReleasedIt) {
   while (put(4096, 1)) publish();
   for (int i = 0; i < 4; ++i) reader.next();

@@ -160,5 +160,49 @@ TEST(Responder, LetsTheAckOfAWriteTravelBehindTheProgramsReply) {
   EXPECT_THAT(server.take_packet(), ack(103));
 }
 
+struct SendPingPong : testing::Test {
+  // True if the server holds its ACK back.
+  bool ping() {
+    server.post_receive({server.sge(0, 8)});
+    client.post(send(client.sge(0, 8)));
+    server.receive(client.take_packets());
+    const auto answers = server.take_packets();
+    client.receive(answers);
+    return answers.empty();
+  }
+
+  void pong() {
+    server.post(write(server.sge(0, 8), client.remote()));
+    exchange(client, server);
+    client.take_completions();
+    server.take_completions();
+  }
+
+  Node client;
+  Node server;
+};
+
+TEST_F(SendPingPong, AnAckWaitsOnlyForAProgramThatKeepsReplyingAndOnlyBriefly) {
+  for (std::uint32_t round = 0; round <= AckTiming::more_answers_for_send; ++round) {
+    ASSERT_FALSE(ping());
+    pong();
+  }
+  ASSERT_TRUE(ping());
+  server.advance(AckTiming::wait_for_send);
+  EXPECT_THAT(server.take_packets(), SizeIs(1));
+}
+
+TEST_F(SendPingPong, AProgramThatRepliesToEverySecondMessageIsSeldomWaitedFor) {
+  int waits_in_vain = 0;
+  for (int round = 0; round < 1000; ++round) {
+    waits_in_vain += ping() ? 1 : 0;
+    server.advance(AckTiming::wait_for_send);
+    exchange(client, server);
+    ping();
+    pong();
+  }
+  EXPECT_THAT(waits_in_vain, AllOf(testing::Gt(0), testing::Lt(8)));
+}
+
 }  // namespace
 }  // namespace verbena::test
