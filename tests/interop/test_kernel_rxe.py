@@ -65,7 +65,6 @@ def test_pingpong(roles, service):
                                 "-n", 50, "-s", 1024 if service == "ud" else 4096, "-c")
 
 
-@pytest.mark.parametrize("link", ["udp"])
 @pytest.mark.parametrize("service", ["rc", "ud"])
 def test_pingpong_over_ipv6(roles, service):
     assert "50 iters in" in run(roles, f"ibv_{service}_pingpong", "-p", "{port}", "-g", 0,
@@ -126,3 +125,14 @@ def test_in_the_guest_netdev_says_that_the_kernel_has_the_port(guest):
     job = guest.start("bin/verbena", "run", "--netdev", "eth0", "--", "rping", "-s", "-a", guest.IP)
     assert job.wait() != 0
     assert "the kernel's rdma_rxe" in job.stdout
+
+
+def test_the_dpdk_link_meets_the_kernel_in_a_vlan(guest, host):
+    guest.start("sh", "-ec", f"""
+        {" ".join(guest.modprobe)} 8021q
+        ip link add link eth0 name eth0.5 up type vlan id 5; ip addr add 198.18.5.2/24 dev eth0.5
+        """).finish()
+    ours = Ours(guest, host, "dpdk")
+    ours.flags = [*ours.flags, "--addr", "198.18.5.3/24", "--vlan", "5"]
+    ours.start("ibv_asyncwatch").wait_for_output("async event FD")
+    assert " 1 received" in guest.start("ping", "-c", 1, "-w", 60, "198.18.5.3").finish().stdout

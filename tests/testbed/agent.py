@@ -14,19 +14,19 @@ PORT = 7000
 
 
 class Runner(socketserver.StreamRequestHandler):
-    def handle(self):
+    def handle(self) -> None:
         argv = json.loads(self.rfile.readline())
         with subprocess.Popen(["timeout", "170", *argv], stdout=subprocess.PIPE, text=True,
                               stderr=subprocess.STDOUT, errors="replace") as child:
-            for line in child.stdout:
+            for line in child.stdout or ():
                 self.reply(line)
         self.reply(child.returncode)
 
-    def reply(self, value):
+    def reply(self, value: int | str) -> None:
         self.wfile.write(f"{json.dumps(value)}\n".encode())
 
 
-def call(address, *argv):
+def call(address: str, *argv: str) -> int | str:
     with socket.create_connection((address, PORT)) as connection:
         connection.sendall(f"{json.dumps(argv)}\n".encode())
         for value in map(json.loads, connection.makefile()):
