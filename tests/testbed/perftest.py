@@ -1,5 +1,6 @@
 """Runs the stock perftest tools, and reads their results."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -12,12 +13,20 @@ class Result:
     size: int
     iterations: int
     value: float  # Average Gbit/s, or the median latency in microseconds.
+    messages: float  # Millions a second, of a bandwidth test.
+    p99: float  # Microseconds, of a latency test.
 
 
 def perftest(pair: Pair, tool: str, *arguments: Word) -> Result:
     """The result for the last size."""
     is_bandwidth = tool.endswith("_bw")
     units = ["--report_gbits"] if is_bandwidth else []
-    lines = pair.run(tool, "-F", "-p", "{port}", *units, *arguments).splitlines()
-    row = [line.split() for line in lines if re.match(r" *\d+ +\d+ ", line)][-1]
-    return Result(int(row[0]), int(row[1]), float(row[3 if is_bandwidth else 4]))
+    return read_result(pair.run(tool, "-F", "-p", "{port}", *units, *arguments), is_bandwidth)
+
+
+def read_result(output: str, is_bandwidth: bool) -> Result:
+    row = [line.split() for line in output.splitlines() if re.match(r" *\d+ +\d+ ", line)][-1]
+    size, iterations = int(row[0]), int(row[1])
+    if is_bandwidth:
+        return Result(size, iterations, float(row[3]), float(row[4]), math.nan)
+    return Result(size, iterations, float(row[4]), math.nan, float(row[7]))
