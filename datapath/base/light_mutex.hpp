@@ -1,9 +1,5 @@
 #pragma once
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdint>
 
@@ -20,20 +16,19 @@ class LightMutex {
 
   void lock() {
     if (!try_lock()) [[unlikely]]
-      while (state_.exchange(State::wanted, std::memory_order_acquire) != State::free)
-        futex(FUTEX_WAIT_PRIVATE, static_cast<int>(State::wanted));
+      wait();
   }
 
   void unlock() {
     if (state_.exchange(State::free, std::memory_order_release) == State::wanted) [[unlikely]]
-      futex(FUTEX_WAKE_PRIVATE, 1);
+      wake();
   }
 
  private:
   enum class State : std::uint32_t { free, held, wanted };
 
-  // std::atomic::wait would first yield, and so give a whole time slice to any busy process.
-  void futex(int operation, int value) { syscall(SYS_futex, &state_, operation, value, nullptr); }
+  void wait();
+  void wake();
 
   std::atomic<State> state_{State::free};
 };
