@@ -21,12 +21,12 @@ function(verbena_module name)
   target_link_libraries(verbena_${name} ${scope} ${module_USES})
 endfunction()
 
-# verbena_plugin(NAME EXPORTS map SOURCES file... [USES target...])
+# verbena_plugin(NAME EXPORTS map SOURCES file... [USES target...] COMPONENT package)
 #
 # A library that is loaded into users' processes. It exports only what its version script lists, and
 # is never unloaded, since threads and hooks point into it.
 function(verbena_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 plugin "" "EXPORTS" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 plugin "" "EXPORTS;COMPONENT" "SOURCES;USES")
   set(exports "${CMAKE_CURRENT_SOURCE_DIR}/${plugin_EXPORTS}")
   add_library(${name} MODULE ${plugin_SOURCES})
   target_link_libraries(${name} PRIVATE ${plugin_USES})
@@ -34,4 +34,5 @@ function(verbena_plugin name)
                       LINKER:--as-needed,--no-undefined,-z,nodelete)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS "${exports}"
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/verbena")
+  install(TARGETS ${name} DESTINATION lib/verbena COMPONENT ${plugin_COMPONENT})
 endfunction()

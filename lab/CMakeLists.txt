@@ -13,3 +13,4 @@ target_link_libraries(verbena-lab PRIVATE verbena::lessons CLI11::CLI11)
 target_compile_options(verbena-lab PRIVATE -O0)
 set_target_properties(verbena-lab PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/verbena")
+install(TARGETS verbena-lab DESTINATION lib/verbena COMPONENT verbena)

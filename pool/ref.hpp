@@ -37,6 +37,10 @@ class Ref {
   T* operator->() const { return slot_->object.get(); }
   explicit operator bool() const { return slot_ != nullptr; }
 
+  // For reports only, since both may change at once. The first includes this Ref and the second.
+  std::uint32_t references() const { return slot_ ? slot_->references.load() : 0; }
+  std::uint32_t dependents() const { return slot_ ? slot_->dependents.load() : 0; }
+
  private:
   friend Pool<T, Sync>;
   friend Dependency<T, Sync>;
@@ -62,6 +66,7 @@ class Dependency {
     if (ref_) ref_.slot_->dependents.fetch_sub(1);
   }
 
+  Handle<T> handle() const { return ref_.handle(); }
   T* get() const { return ref_.get(); }
   T& operator*() const { return *ref_; }
   T* operator->() const { return &*ref_; }

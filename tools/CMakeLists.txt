@@ -1,6 +1,19 @@
 verbena_module(tools)
 
-add_executable(verbena environment.cpp inject.cpp main.cpp preflight.cpp)
-target_link_libraries(verbena PRIVATE verbena::tools verbena::engine CLI11::CLI11)
+add_executable(verbena doctor.cpp environment.cpp inject.cpp ls.cpp main.cpp preflight.cpp
+                       processes.cpp run.cpp stat.cpp subcommand.cpp)
+target_link_libraries(verbena PRIVATE verbena::tools verbena::abi verbena::engine CLI11::CLI11)
 target_compile_definitions(verbena PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
+target_compile_options(verbena PRIVATE -Og)  # It is mostly two large libraries of headers.
 set_target_properties(verbena PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+add_executable(verbena-transfer transfer.cpp)
+target_link_libraries(verbena-transfer PRIVATE PkgConfig::ibverbs)
+set_target_properties(verbena-transfer PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/verbena")
+
+install(TARGETS verbena DESTINATION bin COMPONENT verbena)
+install(TARGETS verbena-transfer DESTINATION lib/verbena COMPONENT verbena)
+install(FILES verbena.1 DESTINATION share/man/man1 COMPONENT verbena)
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME verbena
+        COMPONENT verbena)

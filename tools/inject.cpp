@@ -1,15 +1,14 @@
-#include "tools/inject.hpp"
-
 #include <fmt/format.h>
 
 #include "engine/control.hpp"
 #include "engine/incidents.hpp"
 #include "engine/option_text.hpp"
+#include "tools/processes.hpp"
 #include "tools/subcommand.hpp"
 
 namespace verbena::tools {
 
-int inject(std::span<char*> arguments) {
+int inject(Arguments arguments) {
   CLI::App app{"Makes the device of a running process fail, as an adapter would.",
                "verbena inject"};
   std::string pid;
@@ -21,11 +20,7 @@ int inject(std::span<char*> arguments) {
       app.add_option("--qp", qp, "Strike only this QP, or its CQs, and not all")->type_name("N");
   if (!parse_or_help(app, arguments)) return 0;
 
-  const std::uint64_t process = parse_whole_number(pid).value_or(0);
-  if (process == 0 || process > std::numeric_limits<pid_t>::max())
-    throw Error{EINVAL, "inject: {:?} is no PID; write it as in `verbena inject 1234 qp-fatal`",
-                pid};
-
+  const pid_t process = parse_pid(pid, "inject", "verbena inject 1234 qp-fatal");
   Incident incident{static_cast<Incident::Kind>(choose("inject", "event", event, Incident::names))};
   if (*qp_flag) {
     const std::uint64_t number = parse_whole_number(qp).value_or(~0ULL);
@@ -35,7 +30,7 @@ int inject(std::span<char*> arguments) {
       throw Error{EINVAL, "inject: --qp is only for qp-fatal and cq-error"};
     incident.qp = wire::Qpn{static_cast<std::uint32_t>(number)};
   }
-  fmt::print("{}\n", Control::ask(static_cast<pid_t>(process), incident.to_string()));
+  fmt::print("{}\n", Control::ask(process, incident.to_string()));
   return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "engine/counter_report.hpp"
 #include "engine/port.hpp"
+#include "link/capture/capture_file.hpp"
 #include "os/fd.hpp"
 #include "os/thread.hpp"
 
@@ -69,6 +70,7 @@ void preflight(const Config& config, const std::filesystem::path& libraries) {
   const Port port{config, host_interfaces()};
   if (config.dpdk) check_dpdk(*config.dpdk, libraries);
   if (!config.counters.empty()) CounterReport::open(config.counters);
+  if (!config.pcap.empty()) const capture::CaptureFile file{config.pcap};
 }
 
 }  // namespace verbena::tools

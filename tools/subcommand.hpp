@@ -2,23 +2,25 @@
 
 #include <CLI/CLI.hpp>
 
-#include <span>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "base/error.hpp"
+#include "engine/config.hpp"
+#include "tools/commands.hpp"
 
 namespace verbena::tools {
 
-// `arguments` starts with the name of the subcommand. False if it has printed its help instead.
-inline bool parse_or_help(CLI::App& app, std::span<char*> arguments) {
-  try {
-    app.parse(static_cast<int>(arguments.size()), arguments.data());
-    return true;
-  } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", app.help());
-    return false;
-  } catch (const CLI::ParseError& error) {
-    throw Error{EINVAL, "{}; see `{} --help`", error.what(), app.get_name()};
-  }
-}
+// False if it has printed its help instead. Throws an Error for a flag that it does not know.
+bool parse_or_help(CLI::App& app, Arguments arguments);
+
+// The device's settings, and the words that follow them.
+struct Request {
+  Options options = Options::from_environment();
+  std::vector<std::string> command;
+};
+
+// Empty if it has printed its help instead.
+std::optional<Request> parse_request(Arguments arguments, const char* description);
 
 }  // namespace verbena::tools

@@ -7,7 +7,7 @@
 namespace verbena {
 
 // Each counter is written under its lane's lock, so none is atomic. Where kernel rxe or an adapter
-// has the same counter, ours has its name. docs/usage.md says what each one counts.
+// has the same counter, ours has its name. docs/inspection.md says what each one counts.
 
 template <class Counters>
 struct CounterName {
@@ -67,6 +67,9 @@ struct TransportCounters {
   std::uint64_t retry_rnr_exceeded_err = 0;
   std::uint64_t local_ack_timeout_err = 0;
   std::uint64_t probes_sent = 0;
+  std::uint64_t retransmitted_pkts = 0;
+  std::uint64_t sent_fatal_naks = 0;
+  std::uint64_t rcvd_fatal_naks = 0;
   std::uint64_t recovered_pkts = 0;
   std::uint64_t replayed_requests = 0;
   std::uint64_t np_ecn_marked_roce_packets = 0;
@@ -92,6 +95,9 @@ struct TransportCounters {
         {"retry_rnr_exceeded_err", &TransportCounters::retry_rnr_exceeded_err},
         {"local_ack_timeout_err", &TransportCounters::local_ack_timeout_err},
         {"probes_sent", &TransportCounters::probes_sent},
+        {"retransmitted_pkts", &TransportCounters::retransmitted_pkts},
+        {"sent_fatal_naks", &TransportCounters::sent_fatal_naks},
+        {"rcvd_fatal_naks", &TransportCounters::rcvd_fatal_naks},
         {"recovered_pkts", &TransportCounters::recovered_pkts},
         {"replayed_requests", &TransportCounters::replayed_requests},
         {"np_ecn_marked_roce_packets", &TransportCounters::np_ecn_marked_roce_packets},
@@ -99,6 +105,28 @@ struct TransportCounters {
         {"rp_cnp_handled", &TransportCounters::rp_cnp_handled},
     });
   }
+};
+
+// Those of one QP.
+struct TrafficCounters {
+  std::uint64_t sent_pkts = 0;
+  std::uint64_t sent_payload_bytes = 0;
+  std::uint64_t rcvd_pkts = 0;
+  std::uint64_t rcvd_payload_bytes = 0;
+
+  static constexpr auto names() {
+    return std::to_array<CounterName<TrafficCounters>>({
+        {"sent_pkts", &TrafficCounters::sent_pkts},
+        {"sent_payload_bytes", &TrafficCounters::sent_payload_bytes},
+        {"rcvd_pkts", &TrafficCounters::rcvd_pkts},
+        {"rcvd_payload_bytes", &TrafficCounters::rcvd_payload_bytes},
+    });
+  }
+};
+
+struct QpCounters {
+  TrafficCounters traffic;
+  TransportCounters transport;
 };
 
 template <class Counters>

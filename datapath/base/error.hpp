@@ -23,7 +23,7 @@ class Error : public std::runtime_error {
 };
 
 // A refusal that the verb's man page describes. Programs provoke these on purpose, to probe limits,
-// so they get the errno and nothing is printed.
+// so they get the errno, and the message is only for --log.
 class Refusal : public Error {
  public:
   using Error::Error;

@@ -34,6 +34,15 @@ Checking parse_checking(const std::string& text) {
   throw Error{EINVAL, "--check={:?}: say on, off or fatal", text};
 }
 
+os::LogLevel parse_log_level(const std::string& text) {
+  using enum os::LogLevel;
+  constexpr auto names =
+      std::to_array<std::string_view>({"error", "warn", "warning", "info", "debug"});
+  constexpr std::array levels{error, warn, warn, info, info};
+  const std::string word = boost::trim_copy(text);
+  return word.empty() ? error : levels.at(choose("--log", "level", word, names));
+}
+
 std::string parse_fabric(const std::string& text) {
   std::string name = boost::trim_copy(text);
   if (name.size() > shm::Registry::max_fabric_length)
@@ -58,8 +67,10 @@ Config Config::parse(const Options& options) {
                 .fabric = parse_fabric(options.fabric),
                 .devices = parse_devices(options.devices),
                 .checking = parse_checking(options.check),
-                .faults = parse_faults(options.fault)};
+                .faults = parse_faults(options.fault),
+                .log_level = parse_log_level(options.log)};
   if (!options.counters.empty()) config.counters = std::filesystem::absolute(options.counters);
+  if (!options.pcap.empty()) config.pcap = std::filesystem::absolute(options.pcap);
   return config;
 }
 

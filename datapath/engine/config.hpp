@@ -8,6 +8,7 @@
 #include "engine/fault_option.hpp"
 #include "link/dpdk/module.hpp"
 #include "objects/limits.hpp"
+#include "os/log.hpp"
 
 namespace verbena {
 
@@ -28,6 +29,8 @@ struct Options {
   std::string devices;
   std::string check;
   std::string fault;
+  std::string pcap;
+  std::string log;
 };
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
@@ -76,6 +79,10 @@ inline constexpr std::array option_table{
     OptionInfo{&Options::fault, "--fault", "VERBENA_FAULT", "NAME=VALUE,...",
                "Strike packets or verbs, as in loss=2%,delay=50us or verb=reg_mr:nth=3", nullptr,
                true},
+    OptionInfo{&Options::pcap, "--pcap", "VERBENA_PCAP", "FILE",
+               "Add every packet to this capture file, for Wireshark"},
+    OptionInfo{&Options::log, "--log", "VERBENA_LOG", "LEVEL",
+               "With warn, say why verbs and requests fail; with info, also what QPs do"},
 };
 
 enum class Checking : std::uint8_t { off, report, fatal };
@@ -95,6 +102,8 @@ struct Config {
   unsigned devices = 1;
   Checking checking = Checking::off;
   Faults faults;
+  std::filesystem::path pcap;
+  os::LogLevel log_level = os::LogLevel::error;
   std::optional<std::uint32_t> seed;  // Of the keys. It is random unless a test sets it.
 };
 

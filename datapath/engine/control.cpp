@@ -87,6 +87,13 @@ void Control::serve() const {
   }
 }
 
+bool Control::is_offered_by(pid_t pid) try {
+  find_control(pid);
+  return true;
+} catch (const std::runtime_error&) {  // It may also have ended while we looked.
+  return false;
+}
+
 std::string Control::ask(pid_t pid, const std::string& request) {
   const auto [mailbox_path, doorbell_path] = find_control(pid);
   const std::string step = fmt::format("reach process {}", pid);

@@ -24,7 +24,9 @@ class Control {
   int fd() const { return doorbell_.get(); }
   void serve() const;
 
-  // The command's side. Throws an Error if the process refuses, or cannot be asked.
+  // The command's side.
+  static bool is_offered_by(pid_t pid);
+  // Throws an Error if the process refuses, or cannot be asked.
   static std::string ask(pid_t pid, const std::string& request);
 
  private:

@@ -23,13 +23,25 @@ os::Fd CounterReport::open(const std::filesystem::path& file) {
   return {::open(file.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666), step};
 }
 
-void CounterReport::append_to(const os::Fd& file) const {
+std::string CounterReport::to_json() const {
   nlohmann::json report{{"pid", getpid()},
                         {"transport", to_object(transport)},
                         {"injected_verb_failures", failed_verbs}};
   for (const auto& [name, counters] : links)
     report["links"][std::string{name}] = to_object(counters);
-  const std::string line = report.dump() + '\n';
+  if (!qps) return report.dump();
+
+  nlohmann::json& list = report["qps"] = nlohmann::json::array();
+  for (const auto& [qpn, counters] : *qps) {
+    list.push_back(to_object(counters.traffic));
+    list.back().update(to_object(counters.transport));
+    list.back()["qpn"] = qpn;
+  }
+  return report.dump();
+}
+
+void CounterReport::append_to(const os::Fd& file) const {
+  const std::string line = to_json() + '\n';
   os::check(write(file.get(), line.data(), line.size()), "write the --counters file");
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <random>
 
+#include "engine/inventory.hpp"
 #include "link/ether/ether_link.hpp"
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"
@@ -13,10 +14,13 @@ namespace {
 
 constexpr std::size_t host_only_lanes = 4;
 
-// They are optional, so the device opens without them.
-os::Fd open_counters(const Config& config) {
+// The device opens without a file that it was to write.
+template <class Open>
+std::invoke_result_t<Open, std::filesystem::path> open_if_named(const std::filesystem::path& file,
+                                                                Open open) {
   try {
-    return config.counters.empty() ? os::Fd{} : CounterReport::open(config.counters);
+    if (file.empty()) return {};
+    return open(file);
   } catch (const Error& error) {
     os::log(fmt::format("{}; going on without it", error.what()));
     return {};
@@ -30,9 +34,12 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules)
             [this](const Port& port) {
               for (const auto& lane : lanes_) lane->follow(port);
             }},
-      counters_file_{open_counters(config)},
+      counters_file_{open_if_named(config.counters, CounterReport::open)},
       registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
       objects_{config.limits, config.seed},
+      capture_{open_if_named(
+          config.pcap,
+          [](const auto& file) { return std::make_unique<capture::CaptureFile>(file); })},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{make_lanes(config, modules)},
       background_{lanes_,
@@ -64,6 +71,8 @@ Lanes Engine::make_lanes(const Config& config, const std::filesystem::path& modu
     Lane::Wiring wiring = std::exchange(first, {});
     wiring.links.faults = config.faults.packets;
     wiring.links.seed = seed++;
+    wiring.links.capture = capture_.get();
+    if (os::is_logged(os::LogLevel::warn)) wiring.witness = &explainer_;
     lane = std::make_unique<Lane>(objects_, registry_, std::move(wiring), background_alarm_);
   }
   return lanes;
@@ -84,6 +93,18 @@ CounterReport Engine::counters() const {
   CounterReport report{.failed_verbs = failed_verbs_};
   for (const auto& lane : lanes_) lane->add_counters(report);
   return report;
+}
+
+std::string Engine::answer(const std::string& request) {
+  if (request == "ls") return take_inventory(objects_, lanes_);
+  if (request != "stat") return incidents_.bring_about(Incident::parse(request));
+
+  CounterReport report = counters();
+  auto& qps = report.qps.emplace();
+  for (const Handle<Qp> handle : objects_.qps.handles())
+    if (const Ref<Qp> qp = objects_.qps.find(handle); qp && qps.size() < most_listed)
+      qps[qp->number()] = lane_of(*qp).inspect([&](Scheduler&) { return qp->counters(); });
+  return report.to_json();
 }
 
 Ref<Ah> Engine::create_ah(Handle<Pd> pd, const ibv_ah_attr& address) {

@@ -8,6 +8,7 @@
 
 #include "engine/background.hpp"
 #include "engine/config.hpp"
+#include "engine/explainer.hpp"
 #include "engine/incidents.hpp"
 #include "engine/lane.hpp"
 #include "engine/multicast.hpp"
@@ -70,12 +71,16 @@ class Engine {
  private:
   Lanes make_lanes(const Config& config, const std::filesystem::path& modules);
   void run_lanes_of(const Cq& cq);
+  // For the `verbena` command.
+  std::string answer(const std::string& request);
 
   // Each comes after what it depends on, and so goes before it.
   PortMonitor port_;
   os::Fd counters_file_;
   shm::Registry registry_;
   Objects objects_;
+  Explainer explainer_{objects_};
+  std::unique_ptr<capture::CaptureFile> capture_;
   os::EventFd background_alarm_;
   std::vector<os::Fd> dpdk_claims_;
   GsiInbox gsi_inbox_;
@@ -86,9 +91,7 @@ class Engine {
   XrcNames xrc_{objects_, lanes_, registry_};
   ConnectionManager cm_{*lanes_.front(), registry_, port_, gsi_inbox_};
   Incidents incidents_{objects_, lanes_, port_, cm_};
-  const Control control_{[this](const std::string& request) {
-    return incidents_.bring_about(Incident::parse(request));
-  }};
+  const Control control_{[this](const std::string& request) { return answer(request); }};
   std::atomic<std::uint64_t> failed_verbs_{0};
   Background background_;
 };

@@ -2,10 +2,7 @@
 
 #include <boost/algorithm/string.hpp>
 
-#include <charconv>
-#include <cmath>
 #include <cstring>
-#include <map>
 
 #include "base/error.hpp"
 #include "engine/option_text.hpp"
@@ -19,37 +16,17 @@ Error bad_value(const Setting& setting, std::string_view wanted) {
   return {EINVAL, "--fault: {} takes {}, not {:?}", setting.name, wanted, setting.value};
 }
 
-// A number that is not negative, times its unit.
-std::optional<double> parse_quantity(const std::string& text,
-                                     const std::map<std::string, double>& units) {
-  const char* end = text.data() + text.size();
-  double number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || !(number >= 0)) return std::nullopt;
-  if (number == 0 && stop == end) return 0;
-  const auto unit = units.find(boost::to_lower_copy(boost::trim_copy(std::string{stop, end})));
-  return unit != units.end() ? std::optional{number * unit->second} : std::nullopt;
-}
-
 double parse_rate(const Setting& setting) {
-  const auto rate = parse_quantity(setting.value, {{"", 1}, {"%", 0.01}});
+  const auto rate = parse_fraction(setting.value);
   if (!rate || *rate > 1) throw bad_value(setting, "a rate up to 100%, as in 2% or 0.02");
   return *rate;
 }
 
 Duration parse_delay(const Setting& setting) {
-  const auto nanoseconds = parse_quantity(setting.value, {{"ns", 1},
-                                                          {"us", 1e3},
-                                                          {"µs", 1e3},
-                                                          {"μs", 1e3},
-                                                          {"usec", 1e3},
-                                                          {"ms", 1e6},
-                                                          {"msec", 1e6},
-                                                          {"s", 1e9},
-                                                          {"sec", 1e9}});
-  if (!nanoseconds || *nanoseconds > static_cast<double>(longest_delay.count()))
+  const auto delay = parse_duration(setting.value);
+  if (!delay || *delay > longest_delay)
     throw bad_value(setting, "a time up to 10s with its unit, as in 50us or 1.5ms");
-  return Duration{std::llround(*nanoseconds)};
+  return *delay;
 }
 
 std::uint64_t parse_count(const Setting& setting, std::uint64_t least) {

@@ -84,6 +84,7 @@ bool Gsi::try_send(const Letter& letter) {
     wire::Buffer buffer{.size = sizeof letter.packet};
     if (letter.path->lend({&buffer, 1}) == 0) return false;
     std::ranges::copy(letter.packet, buffer.data);
+    letter.path->show(letter.packet);
     return true;
   });
 }

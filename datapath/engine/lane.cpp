@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "engine/explainer.hpp"
 #include "os/log.hpp"
 #include "os/mapping.hpp"
 
@@ -28,7 +29,10 @@ Lane::Lane(Objects& objects, shm::Registry& registry, Wiring wiring,
       links_{registry, std::move(wiring.links)},
       router_{registry, links_},
       scheduler_{objects, router_, os::guarded_copy},
-      switchboard_{registry, links_.shm(), links_.network(), wiring.inbox} {}
+      switchboard_{registry, links_.shm(), links_.network(), wiring.inbox} {
+  scheduler_.world().is_captured = links_.tap() != nullptr;
+  scheduler_.world().witness = wiring.witness;
+}
 
 // No number of a block is given twice. The block returns to the registry with its last QP.
 Qp::Number Lane::allocate_number() {
@@ -79,7 +83,9 @@ void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, c
   if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && network() &&
       !std::exchange(has_datagram_qps_, true))
     listen(port);
+  const ibv_qp_state before = qp->state();
   scheduler_.modify(qp, attr, mask & IBV_QP_AV ? connect(*qp, attr, port) : Scheduler::Peer{});
+  explain_transition(*qp, before);
   flush_links();
   hand_over();
 }
@@ -87,6 +93,7 @@ void Lane::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, c
 Scheduler::Peer Lane::connect(const Qp& qp, const ibv_qp_attr& attr, const Port& port) {
   auto [route, is_local] = port.resolve(attr.ah_attr, qp.service());
   const wire::Qpn peer{attr.dest_qp_num};
+  if (links_.tap()) links_.tap()->on_connect(qp.number(), route);
   if (is_local) return {links_.open_local_path(route, peer), {Links::shm_index}};
 
   if (bytes_of(attr.path_mtu) > mtu_of(port))
@@ -128,6 +135,7 @@ void Lane::evict(Qp& qp) {
   send_gathered();
   scheduler_.remove(qp);
   qp.apply({});
+  if (links_.tap()) links_.tap()->on_destroy(qp.number());
   flush_links();
   hand_over();
 }
@@ -180,6 +188,8 @@ int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting po
   std::scoped_lock lock{mutex_};
   const std::uint32_t ahead = qp.sq().size();
   const int error = qp.post(list, refused, posting);
+  if (error != 0) [[unlikely]]
+    explain_refusal(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
   if (ahead >= stream_depth && polled_.load(std::memory_order_relaxed)) {
     scheduler_.defer_post_send(qp);
     if (gathered_++ == 0) hand_over();
@@ -200,7 +210,10 @@ void Lane::send_gathered() {
 
 int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
   std::scoped_lock lock{mutex_};
-  return qp.post(list, refused);
+  const int error = qp.post(list, refused);
+  if (error != 0) [[unlikely]]
+    explain_refusal(qp, "post_recv", refused->wr_id, qp.rq().last_refusal());
+  return error;
 }
 
 Lane::Poll Lane::poll() {
@@ -273,6 +286,8 @@ bool Lane::receive(unsigned link_index) {
   const bool resumes = link_index == Links::shm_index && !held_.empty();
   const auto arrivals = resumes ? std::exchange(held_, {}) : link.receive(scheduler_.world().now);
   if (arrivals.empty()) return false;
+  if (links_.tap() && !resumes) [[unlikely]]
+    links_.tap()->on_arrivals(arrivals);
 
   LinkCounters& counters = link.link().counters();
   wire::Packet packet;

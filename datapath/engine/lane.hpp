@@ -26,6 +26,7 @@ class Lane {
   struct Wiring {
     Links::Wiring links;
     GsiInbox* inbox = nullptr;
+    Witness* witness = nullptr;
   };
 
   // The lane sets `background_alarm` when it needs the background thread.
@@ -81,6 +82,12 @@ class Lane {
   std::shared_ptr<const shm::Registry::Block> lease_block();
   void listen_at_new_addresses();
 
+  // For reports. Calls `look(scheduler)` under the lock.
+  template <class Look>
+  auto inspect(Look look) {
+    std::scoped_lock lock{mutex_};
+    return look(scheduler_);
+  }
   void add_counters(CounterReport& report);
   void on_exit();
 

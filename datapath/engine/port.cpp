@@ -119,8 +119,9 @@ Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) con
   const ibv_global_route& grh = address.grh;
   const auto to = std::bit_cast<Gid>(grh.dgid);
   const bool is_datagram = service == wire::Service::ud;
-  require(address.is_global, "RoCE needs a GRH: set is_global and a destination GID");
-  require(address.port_num == only_port, "no such port in the address");
+  require(address.is_global,
+          "RoCE needs a GRH; set is_global, grh.dgid and grh.sgid_index (in most tools, -g 1)");
+  require(address.port_num == only_port, "no such port in the address; set ah_attr.port_num to 1");
   require(to.is_unicast() || (is_datagram && to.is_multicast()),
           "the destination GID is not a host's address");
 
@@ -145,7 +146,8 @@ Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) con
 
 // Programs give a group whichever GID they have, so one of the group's IP version stands in.
 Gid Port::source_for(const Gid& destination, std::size_t index) const {
-  require(index < gids_.size() && !gids_[index].is_empty(), "no GID at sgid_index");
+  require(index < gids_.size() && !gids_[index].is_empty(),
+          "no GID at sgid_index; `ibv_devinfo -v` lists them");
   const Gid& chosen = gids_[index].gid;
   const bool needs_other = destination.is_multicast() && chosen.is_ipv4() != destination.is_ipv4();
   return needs_other ? first_gid(destination.is_ipv4()).value_or(chosen) : chosen;

@@ -1,5 +1,5 @@
 verbena_module(link
-  SOURCES dpdk/claim.cpp dpdk/loader.cpp
+  SOURCES capture/capture_file.cpp capture/tap.cpp dpdk/claim.cpp dpdk/loader.cpp
           ether/ether_link.cpp ether/identity.cpp ether/neighbourhood.cpp ether/outbox.cpp
           fault/faulty_link.cpp fault/gauntlet.cpp
           shm/inbound.cpp shm/notice_board.cpp shm/outbound.cpp shm/port_table.cpp shm/registry.cpp
@@ -13,7 +13,7 @@ endif()
 
 if(VERBENA_DPDK)
   pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
-  verbena_plugin(verbena-dpdk EXPORTS dpdk/exports.map
+  verbena_plugin(verbena-dpdk EXPORTS dpdk/exports.map COMPONENT dpdk
     SOURCES dpdk/driver.cpp dpdk/eal.cpp dpdk/ethdev.cpp dpdk/hugepages.cpp dpdk/interrupt_gate.cpp
             dpdk/module.cpp
     USES verbena::link PkgConfig::dpdk)

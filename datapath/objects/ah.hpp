@@ -15,6 +15,8 @@ struct Destination {
 
 // An address handle. A send copies the destination, so the handle may go once the post returns.
 struct Ah {
+  void for_each_dependency(auto visit) const { visit(pd); }
+
   Dependency<Pd> pd;
   Destination destination;
 };

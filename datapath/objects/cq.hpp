@@ -64,6 +64,7 @@ class Cq {
   bool fail();
   bool has_failed() const { return overrun_.load(); }
   void purge(wire::Qpn qpn);
+  void for_each_dependency(auto visit) const { visit(parent_domain_); }
 
   // The lane that QPs join when this is their send CQ.
   unsigned home_lane() const { return home_lane_; }

@@ -18,6 +18,7 @@ class Dm {
   Dm(const Dm&) = delete;
   ~Dm();
 
+  std::size_t size() const { return memory_.size(); }
   // Each throws a Refusal unless the range lies within. A copy moves whole 32-bit words.
   MutableBytes bytes(Range range);
   MutableBytes bytes_to_copy(Range range);

@@ -32,6 +32,8 @@ class KeyCache {
   [[nodiscard]] bool bind(const Accessor& accessor, const Mw::Bind& request);
   [[nodiscard]] bool invalidate(const Accessor& accessor, wire::Key key);
 
+  bool holds(const Mr& mr) { return mrs_.contains(stem_of(mr.key())); }
+  bool holds(const Mw& mw) { return mws_.contains(stem_of(mw.first_key())); }
   void evict(const Mr& mr) { mrs_.evict(stem_of(mr.key())); }
   void evict(const Mw& mw) { mws_.evict(stem_of(mw.first_key())); }
 

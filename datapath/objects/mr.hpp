@@ -66,6 +66,10 @@ class Mr {
   Protection protection() const { return protection_; }
   const Attributes& attributes() const { return attributes_; }
   bool is_device_memory() const { return static_cast<bool>(dm_); }
+  void for_each_dependency(auto visit) const {
+    visit(pd_);
+    visit(dm_);
+  }
 
   // Whether a QP of `protection` has the rights `access` to all of `range`.
   bool grants(Protection protection, Range range, unsigned access) const {

@@ -34,6 +34,12 @@ class Mw {
   Mw(MemoryKeys::Lease key, Dependency<Pd> pd, ibv_mw_type type);
 
   wire::Key first_key() const { return wire::Key{lease_.key()}; }
+  ibv_mw_type type() const { return type_; }
+  void for_each_dependency(auto visit) {
+    std::scoped_lock lock{mutex_};
+    visit(pd_);
+    visit(binding_.mr);
+  }
 
   // Each is false, and changes nothing, if the request breaks a rule. A bound window is a dependent
   // of its MR. `mr` was attached as it was found, so it cannot have been deregistered since.

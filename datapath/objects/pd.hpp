@@ -35,6 +35,10 @@ class Pd {
   Pd(Protection protection, Parent parent) : protection_{protection}, parent_{std::move(parent)} {}
 
   Protection protection() const { return protection_; }
+  void for_each_dependency(auto visit) const {
+    visit(parent_.base);
+    visit(parent_.td);
+  }
 
   // Where the queues of objects in `pd` lie. It may be null.
   static std::pmr::memory_resource* memory_of(const Pd* pd) {

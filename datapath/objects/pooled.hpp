@@ -55,7 +55,8 @@ Dependency<T> depend_on(Pool<T>& pool, Handle<T> handle) {
 }
 
 inline void require(pool::Outcome outcome) {
-  require(outcome != pool::Outcome::busy, "other objects still use it", EBUSY);
+  require(outcome != pool::Outcome::busy,
+          "other objects still use it; destroy them first (`verbena ls` shows its holders)", EBUSY);
   require(outcome != pool::Outcome::unknown, "no such object");
 }
 

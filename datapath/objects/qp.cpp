@@ -64,7 +64,8 @@ int Qp::post(ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
   const bool takes_them = send_cq_ && state() >= IBV_QPS_RTS;
   const auto start = sq_.tail();
   const int error = post_each(list, refused, [&](const ibv_send_wr& one) {
-    return takes_them ? sq_.post(one, posting) : EINVAL;
+    return takes_them ? sq_.post(one, posting)
+                      : sq_.refuse("the QP cannot send; take it to RTS first");
   });
   if (error != 0 && posting == Posting::batch) sq_.truncate(start);
   if (state() >= IBV_QPS_SQE) flush();
@@ -73,8 +74,11 @@ int Qp::post(ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
 
 int Qp::post(ibv_recv_wr* list, ibv_recv_wr*& refused) {
   const bool takes_them = recv_cq_ && !srq_ && state() != IBV_QPS_RESET;
-  const int error = post_each(
-      list, refused, [&](const ibv_recv_wr& one) { return takes_them ? rq_.post(one) : EINVAL; });
+  const int error = post_each(list, refused, [&](const ibv_recv_wr& one) {
+    return takes_them
+               ? rq_.post(one)
+               : rq_.refuse("the QP takes no receives; take it to INIT first, or post to its SRQ");
+  });
   if (state() == IBV_QPS_ERR) flush();
   return error;
 }

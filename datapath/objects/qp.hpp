@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "base/counters.hpp"
 #include "base/hold.hpp"
 #include "objects/cq.hpp"
 #include "objects/event.hpp"
@@ -117,6 +118,18 @@ class Qp {
   // False, with nothing changed, if that is the last opener.
   bool close(std::uint64_t element);
 
+  QpCounters& counters() { return counters_; }
+  std::size_t openers() const { return openers_.size(); }
+  const Ref<Srq>& cached_srq() const { return xrc_srq_; }
+  // As for every object that has dependencies. It visits empty ones too.
+  void for_each_dependency(auto visit) const {
+    visit(pd_);
+    for (const Opener& opener : openers_) visit(opener.xrcd);
+    visit(send_cq_);
+    visit(recv_cq_);
+    visit(srq_);
+  }
+
  private:
   Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }
   void enter(const Reaction& reaction);
@@ -140,6 +153,7 @@ class Qp {
   bool last_wqe_reached_ = false;
   SendQueue sq_;
   ReceiveQueue rq_;
+  QpCounters counters_;
 };
 
 }  // namespace verbena

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "objects/names.hpp"
 #include "objects/services.hpp"
 #include "wire/headers.hpp"
 
@@ -57,7 +58,9 @@ Transition find_transition(ibv_qp_state from, ibv_qp_state to) {
   if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) return {from, to, 0, 0};
   const auto* found = std::ranges::find_if(
       transitions, [&](const Transition& row) { return row.from == from && row.to == to; });
-  require(found != transitions.end(), "no such state transition");
+  if (found == transitions.end())
+    throw Refusal{EINVAL, "a QP cannot go from {} to {}; the way is RESET, INIT, RTR, RTS",
+                  name_of(from), name_of(to)};
   return *found;
 }
 
@@ -67,9 +70,20 @@ void check_mask(ibv_qp_type type, const Transition& transition, unsigned mask) {
   const unsigned tolerated = attributes_of(is_xrc ? IBV_QPT_RC : type);
   const unsigned required = transition.required & attributes_of(type);
   require(!(mask & path_migration), "path migration is not supported", EOPNOTSUPP);
-  require((mask & required) == required, "the mask lacks an attribute");
-  require((mask & ~IBV_QP_STATE & ~((transition.required | transition.optional) & tolerated)) == 0,
-          "the mask has an attribute that this transition does not take");
+  const auto refuse_any = [&](unsigned attributes, const char* verdict, const char* advice) {
+    if (attributes == 0) return;
+    throw Refusal{EINVAL,
+                  "{} to {} of this {} QP {} {}; {}",
+                  name_of(transition.from),
+                  name_of(transition.to),
+                  name_of(type),
+                  verdict,
+                  name_of_attributes(attributes),
+                  advice};
+  };
+  refuse_any(required & ~mask, "needs", "set that, and add it to the mask");
+  refuse_any(mask & ~IBV_QP_STATE & ~((transition.required | transition.optional) & tolerated),
+             "does not take", "leave that out of the mask");
 }
 
 }  // namespace
@@ -86,7 +100,8 @@ ibv_qp_attr modified(ibv_qp_type type, const Limits& limits, const ibv_qp_attr& 
   const auto take = [&](unsigned bit, auto field, unsigned least, unsigned most) {
     if (!(mask & bit)) return;
     const auto value = static_cast<unsigned>(wanted.*field);
-    require(value >= least && value <= most, "an attribute is out of range");
+    if (value < least || value > most)
+      throw Refusal{EINVAL, "{} is {}; give {} to {}", name_of_attributes(bit), value, least, most};
     next.*field = wanted.*field;
   };
   using Attr = ibv_qp_attr;

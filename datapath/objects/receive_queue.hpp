@@ -15,8 +15,8 @@ class ReceiveQueue : public WorkQueue<ReceiveWqe> {
 
   // Returns 0 or an errno, and changes nothing when it refuses.
   int post(const ibv_recv_wr& request) {
-    if (!has_valid_list(request)) return EINVAL;
-    if (full()) return ENOMEM;
+    if (!has_valid_list(request)) return refuse_list();
+    if (full()) return refuse_for_room();
     append(request.wr_id, {request.sg_list, static_cast<std::size_t>(request.num_sge)});
     return 0;
   }

@@ -78,7 +78,8 @@ SendQueue::SendQueue(wire::Service service, const QueueSize& wanted, const Limit
       max_message_size_{limits.max_msg_sz} {}
 
 int SendQueue::post(const ibv_send_wr& request, Posting posting) {
-  if (static_cast<std::size_t>(request.opcode) >= request_kinds.size()) return EINVAL;
+  if (static_cast<std::size_t>(request.opcode) >= request_kinds.size())
+    return refuse("the opcode is unknown");
   const RequestKind& kind = request_kinds[request.opcode];
   // A request that is wrong is told so, even if the queue is full.
   SendWqe& wqe = *new (full() ? &refused_ : &next()) SendWqe;
@@ -92,14 +93,17 @@ int SendQueue::post(const ibv_send_wr& request, Posting posting) {
   wqe.fenced = (request.send_flags & IBV_SEND_FENCE) != 0;
   wqe.extra_value = request.imm_data;
   wqe.srq = wire::Srqn{request.qp_type.xrc.remote_srqn & wire::max_qpn};
-  if (!includes(kind.services, service_) || !set_target(wqe, request, posting)) return EINVAL;
+  if (!includes(kind.services, service_)) return refuse("this type of QP has no such opcode");
+  if (!set_target(wqe, request, posting))
+    return refuse("its address handle or window is missing, or is of another PD or type");
   if (!wqe.is_local()) {
-    if (!has_valid_list(request)) return EINVAL;
+    if (!has_valid_list(request)) return refuse_list();
     wqe.num_sge = static_cast<std::uint8_t>(request.num_sge);
   }
   const std::span list{request.sg_list, wqe.num_sge};
-  if (!set_length(wqe, list)) return EINVAL;
-  if (full()) return ENOMEM;
+  if (!set_length(wqe, list))
+    return refuse("its length does not fit max_inline_data, max_msg_sz or its opcode");
+  if (full()) return refuse_for_room();
 
   if (wqe.is_inline) {
     std::byte* out = inline_data(tail()).data();

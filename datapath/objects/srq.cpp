@@ -39,13 +39,19 @@ void Srq::modify(const ibv_srq_attr& wanted, unsigned mask) {
 
 int Srq::post(ibv_recv_wr* list, ibv_recv_wr*& refused) {
   std::scoped_lock lock{mutex_};
-  return post_each(list, refused,
-                   [&](const ibv_recv_wr& one) { return has_failed_ ? EINVAL : queue_.post(one); });
+  return post_each(list, refused, [&](const ibv_recv_wr& one) {
+    return has_failed_ ? queue_.refuse("the SRQ has failed") : queue_.post(one);
+  });
 }
 
-bool Srq::has_receives() {
+const char* Srq::last_refusal() {
   std::scoped_lock lock{mutex_};
-  return !queue_.empty();
+  return queue_.last_refusal();
+}
+
+std::uint32_t Srq::size() {
+  std::scoped_lock lock{mutex_};
+  return queue_.size();
 }
 
 bool Srq::lend(ReceiveQueue& to) {

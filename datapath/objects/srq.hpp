@@ -38,13 +38,20 @@ class Srq {
   // Null unless it is an XRC SRQ.
   const XrcDomain* domain() const { return xrcd_ ? xrcd_->domain.get() : nullptr; }
   Cq* cq() const { return cq_.get(); }
+  void for_each_dependency(auto visit) const {
+    visit(pd_);
+    visit(xrcd_);
+    visit(cq_);
+  }
 
   ibv_srq_attr query();
   // Does all that the ibv_srq_attr_mask asks for, or throws a Refusal and does nothing.
   void modify(const ibv_srq_attr& wanted, unsigned mask);
   int post(ibv_recv_wr* list, ibv_recv_wr*& refused);
+  const char* last_refusal();
 
-  bool has_receives();
+  std::uint32_t size();
+  bool has_receives() { return size() != 0; }
   // Hands the oldest receive to the QP that a message has reached. False if there is none.
   bool lend(ReceiveQueue& to);
   // For when its CQ has overrun. It takes no more receives.

@@ -36,9 +36,22 @@ class WorkQueue : public Ring<Wqe> {
   std::uint32_t max_sge() const { return max_sge_; }
   std::uint32_t max_inline() const { return max_inline_; }
 
+  // Why a request was last refused. The data path does not throw, so this is kept for the log.
+  const char* last_refusal() const { return last_refusal_; }
+  int refuse(const char* reason, int error = EINVAL) {
+    last_refusal_ = reason;
+    return error;
+  }
+
   std::span<const ibv_sge> sges(Index index) { return room(index).first((*this)[index].num_sge); }
 
  protected:
+  int refuse_for_room() {
+    return refuse("the queue is full; poll for completions first, or create a longer queue",
+                  ENOMEM);
+  }
+  int refuse_list() { return refuse("num_sge is past the queue's limit, or sg_list is null"); }
+
   std::span<ibv_sge> room(Index index) {
     return {&lists_[std::size_t{stride_} * this->slot(index)], stride_};
   }
@@ -69,6 +82,7 @@ class WorkQueue : public Ring<Wqe> {
   std::uint32_t stride_;
   std::uint32_t max_inline_;
   Storage<ibv_sge> lists_;
+  const char* last_refusal_ = "";
 };
 
 // Calls `post` on each request, which returns 0 or an errno. Stops at the first that it refuses.

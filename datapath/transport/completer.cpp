@@ -69,7 +69,7 @@ void Completer::check_timer() {
   stop_timers();
   // A peer that is only slow, or stopped in a debugger, has lost nothing and costs no retry.
   if (connection_.path->is_waiting_for_peer()) return;
-  ++connection_.world.counters.local_ack_timeout_err;
+  connection_.count(&Count::local_ack_timeout_err);
   if (!count_retry()) return;
   requester_.window().on_timeout();
   requester_.rewind();
@@ -131,18 +131,21 @@ void Completer::on_data(const wire::Packet& packet) {
 }
 
 void Completer::on_nak(wire::NakCode code) {
-  if (code != wire::NakCode::psn_sequence_error) return fail(fault_of(code));
-  ++connection_.world.counters.rcvd_seq_err;
+  if (code != wire::NakCode::psn_sequence_error) {
+    connection_.count(&Count::rcvd_fatal_naks);
+    return fail(fault_of(code));
+  }
+  connection_.count(&Count::rcvd_seq_err);
   on_gap();
 }
 
 void Completer::on_rnr_nak(std::uint8_t timer) {
   World& world = connection_.world;
-  ++world.counters.rcvd_rnr_err;
+  connection_.count(&Count::rcvd_rnr_err);
   if (requester_.is_resting()) return;
   const std::uint8_t limit = connection_.qp.attr().rnr_retry;
   if (limit != retry_for_ever && rnr_retries_++ == limit) {
-    ++world.counters.retry_rnr_exceeded_err;
+    connection_.count(&Count::retry_rnr_exceeded_err);
     return fail(Fault::rnr_retries_exhausted);
   }
   retries_ = 0;  // The peer has answered.
@@ -182,7 +185,7 @@ void Completer::probe() {
   probe_interval_ *= 2;
   probe_at_ = connection_.world.now + probe_interval_;
   if (requester_.in_flight() == 0 || connection_.path->is_waiting_for_peer()) return;
-  ++connection_.world.counters.probes_sent;
+  connection_.count(&Count::probes_sent);
   if (needs_reply(connection_.qp.sq().front().operation)) {
     retrying_ = true;
     requester_.rewind();
@@ -193,13 +196,12 @@ void Completer::probe() {
 
 // False if there was none left.
 bool Completer::count_retry() {
-  TransportCounters& counters = connection_.world.counters;
   if (retries_++ == connection_.qp.attr().retry_cnt) {
-    ++counters.retry_exceeded_err;
+    connection_.count(&Count::retry_exceeded_err);
     fail(Fault::retries_exhausted);
     return false;
   }
-  ++counters.completer_retry_err;
+  connection_.count(&Count::completer_retry_err);
   retrying_ = true;
   stop_timers();
   return true;

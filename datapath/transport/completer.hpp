@@ -44,7 +44,7 @@ class Completer {
   bool count_retry();
   void go_back();
   void stop_timers() { timeout_at_ = probe_at_ = never; }
-  void fail(Fault fault) { connection_.qp.fail_send(fault); }
+  void fail(Fault fault) { connection_.fail_send(fault); }
 
   Connection& connection_;
   Requester& requester_;

@@ -7,16 +7,16 @@ namespace {
 
 using wire::Operation;
 
-unsigned remote_access(Operation operation) {
-  if (operation == Operation::send) return 0;
-  if (operation == Operation::read) return IBV_ACCESS_REMOTE_READ;
-  return is_atomic(operation) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE;
-}
-
 // On RoCE, adapters report the kind of a datagram's header in place of a service level.
 std::uint8_t packet_type(const wire::Route& route) { return route.source.is_ipv4() ? 2 : 1; }
 
 }  // namespace
+
+unsigned Executor::remote_access(Operation operation) {
+  if (operation == Operation::send) return 0;
+  if (operation == Operation::read) return IBV_ACCESS_REMOTE_READ;
+  return is_atomic(operation) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE;
+}
 
 Fault Executor::check(Request& request) {
   Fault fault = check_opcode_sequence(request);

@@ -35,6 +35,8 @@ class Executor {
   bool involves_a_receive(const wire::Packet& packet) const {
     return uses_a_receive(packet) || inbound_.operation == wire::Operation::send;
   }
+  // The right that it needs, of the QP and of its memory.
+  static unsigned remote_access(wire::Operation operation);
   static bool uses_a_receive(const wire::Packet& packet) {
     return packet.info.operation == wire::Operation::send || packet.info.has(wire::part::immdt);
   }

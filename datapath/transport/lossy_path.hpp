@@ -18,6 +18,7 @@ class LossyPath final : public wire::Path {
       : path_{std::move(path)}, world_{world} {}
 
   std::size_t lend(std::span<wire::Buffer> buffers) override;
+  void show(Bytes packet) override { path_->show(packet); }
   std::uint32_t window(std::uint32_t mtu) const override { return path_->window(mtu); }
 
  private:

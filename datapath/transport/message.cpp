@@ -52,8 +52,8 @@ Progress send_burst(Connection& connection, wire::Path& path, Message& message,
       staged.gather(i * mtu, payload);
     else
       data.gather(n * mtu, payload);
+    connection.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
   }
-  connection.world.packets_sent += count;
   return {count};
 }
 
@@ -61,7 +61,7 @@ bool send_headers(Connection& connection, const wire::Headers& headers) {
   wire::Buffer buffer{nullptr, packet_size(headers.bth.opcode, 0)};
   if (connection.path->lend({&buffer, 1}) == 0) return false;
   build(headers, 0, buffer.data);
-  ++connection.world.packets_sent;
+  connection.on_built(*connection.path, {buffer.data, buffer.size}, 0);
   return true;
 }
 

@@ -10,7 +10,7 @@ void ReliableTasks::start_sending() {
 
 void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
   if (packet.bth.opcode == wire::Opcode::cnp) [[unlikely]] {
-    ++connection_.world.counters.rp_cnp_handled;
+    connection_.count(&Count::rp_cnp_handled);
     if (sender_) sender_->completer.on_congestion_notice();
     return;
   }
@@ -27,7 +27,7 @@ void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& rou
 void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
   constexpr Duration cnp_interval = 50us;
   World& world = connection_.world;
-  ++world.counters.np_ecn_marked_roce_packets;
+  connection_.count(&Count::np_ecn_marked_roce_packets);
   // The pace of READ responses is set by our own window.
   if (sender_ && packet.info.operation == wire::Operation::read_response)
     sender_->completer.on_congestion_notice();
@@ -36,7 +36,7 @@ void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
   if (world.now < next_cnp_ ||
       !send_headers(connection_, {.bth = {.opcode = wire::Opcode::cnp, .destination = peer}}))
     return;
-  ++world.counters.np_cnp_sent;
+  connection_.count(&Count::np_cnp_sent);
   next_cnp_ = world.now + cnp_interval;
 }
 

@@ -64,6 +64,11 @@ void Requester::update_share() {
 
 void Requester::advance(std::uint32_t psns) {
   if (next_psn_ == fresh_psn_) round_trip_.on_first_sending(next_psn_, connection_.world.now);
+  if (next_psn_ != fresh_psn_) [[unlikely]] {
+    const bool is_one_packet = needs_reply(connection_.qp.sq()[cursor_].operation);
+    connection_.count(&Count::retransmitted_pkts,
+                      is_one_packet ? 1 : std::min(psns, fresh_psn_.since(next_psn_)));
+  }
   next_psn_ += psns;
   if (in_flight() > fresh_psn_.since(oldest_psn_)) fresh_psn_ = next_psn_;
   update_share();
@@ -94,8 +99,10 @@ bool Requester::resend_newest() {
 
 bool Requester::resend(SendQueue::Index index, wire::Psn psn) {
   round_trip_.on_resending();
-  return !needs_reply(connection_.qp.sq()[index].operation) &&
-         send_data(index, psn, 1, 1).packets != 0;
+  if (needs_reply(connection_.qp.sq()[index].operation) || send_data(index, psn, 1, 1).packets == 0)
+    return false;
+  connection_.count(&Count::retransmitted_pkts);
+  return true;
 }
 
 // A window must not change under the requests before it, which may yet have to be sent again.
@@ -120,7 +127,7 @@ void Requester::run_local_request(const SendWqe& wqe) {
   if (run_local(connection_, wqe))
     connection_.qp.complete_send();
   else
-    connection_.qp.fail_send(Fault::bad_window_request);
+    connection_.fail_send(Fault::bad_window_request);
 }
 
 // A failed WQE stops the queue. The completer reports it once those before it have completed.

@@ -29,7 +29,7 @@ void Responder::on_request(const wire::Packet& packet) {
 void Responder::catch_up() {
   const wire::Psn gap_end = expected_psn_;
   while (const auto kept = early_.take(expected_psn_)) {
-    ++connection_.world.counters.recovered_pkts;
+    connection_.count(&Count::recovered_pkts);
     on_expected(kept->packet);
   }
   if (expected_psn_ != gap_end && !early_.empty()) report_gap();
@@ -46,7 +46,10 @@ void Responder::catch_up() {
   request.has_reply_room = !needs_reply(packet.info.operation) || replies_.has_room();
   Fault fault = executor_.check(request);
   if (fault == Fault::none) fault = execute(request);
-  if (fault != Fault::none) reject(packet.bth.psn, fault, executor_.involves_a_receive(packet));
+  if (fault == Fault::none) return;
+  if (Witness* witness = connection_.world.witness)
+    witness->on_refusal(connection_.qp, packet, fault);
+  reject(packet.bth.psn, fault, executor_.involves_a_receive(packet));
 }
 
 Fault Responder::execute(const Executor::Request& request) {
@@ -89,11 +92,11 @@ Fault Responder::execute_placement(const Executor::Request& request) {
 
 // Our answer was lost. It is repeated, and nothing is executed again except to re-read memory.
 void Responder::on_duplicate(const wire::Packet& packet) {
-  ++connection_.world.counters.duplicate_request;
+  connection_.count(&Count::duplicate_request);
   if (!needs_reply(packet.info.operation))
     ack_.owe_now();
   else if (replies_.replay(packet, connection_.mtu()))
-    ++connection_.world.counters.replayed_requests;
+    connection_.count(&Count::replayed_requests);
 }
 
 void Responder::on_early(const wire::Packet& packet) {
@@ -103,7 +106,7 @@ void Responder::on_early(const wire::Packet& packet) {
 
 void Responder::report_gap() {
   if (std::exchange(awaiting_retry_, true)) return;
-  ++connection_.world.counters.out_of_seq_request;
+  connection_.count(&Count::out_of_seq_request);
   nak_ = {expected_psn_, Syndrome::nak(wire::NakCode::psn_sequence_error)};
 }
 
@@ -112,10 +115,11 @@ void Responder::reject(wire::Psn psn, Fault fault, bool uses_a_receive) {
   const Qp& qp = connection_.qp;
   const Syndrome answer = reaction(qp.service(), fault).answer.value_or(Syndrome{});
   if (answer.kind == wire::AckKind::rnr_nak) {
-    ++connection_.world.counters.send_rnr_err;
+    connection_.count(&Count::send_rnr_err);
     awaiting_retry_ = true;
     nak_ = {psn, Syndrome::rnr_nak(qp.attr().min_rnr_timer)};
   } else {
+    connection_.count(&Count::sent_fatal_naks);
     nak_ = {psn, answer, fault, uses_a_receive};
   }
 }

@@ -24,6 +24,11 @@ ibv_qp_attr Scheduler::query(const Qp& qp) {
   return attr;
 }
 
+std::optional<unsigned> Scheduler::link_of(const Qp& qp) {
+  const Entry* entry = find(qp.number());
+  return entry ? std::optional{entry->origin.link} : std::nullopt;
+}
+
 void Scheduler::remove(const Qp& qp) {
   Entry* entry = find(qp.number());
   if (!entry) return;
@@ -59,6 +64,7 @@ Delivery Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bo
   if (!entry && in_partition) return Delivery::no_such_qp;
   if (!in_partition || !entry->accepts(packet, origin)) {
     ++world_.counters.stray_pkts;
+    if (entry) ++entry->tasks.qp().counters().transport.stray_pkts;
     if (!in_partition) ++world_.counters.bad_pkey_pkts;
     return Delivery::done;
   }

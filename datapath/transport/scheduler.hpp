@@ -68,6 +68,9 @@ class Scheduler {
   // Sends every ACK that is being held back.
   void settle();
 
+  // The link of a connected QP. Empty unless its tasks exist, and so hold a reference to it.
+  std::optional<unsigned> link_of(const Qp& qp);
+
   bool has_runnable() const { return !run_queue_.empty(); }
   bool awaits_an_answer() const { return awaiting_ != 0; }
   Time next_deadline() const { return timers_.empty() ? never : timers_.begin()->wake_at; }

@@ -52,6 +52,9 @@ bool Tasks::would_rather_wait(const wire::Packet& packet) {
 }
 
 void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
+  TrafficCounters& traffic = connection_.qp.counters().traffic;
+  ++traffic.rcvd_pkts;
+  traffic.rcvd_payload_bytes += packet.payload.size();
   if (!is_live()) return;
   if (qp_->state() == IBV_QPS_RTR && connection_.path && packet.info.is_request() &&
       !std::exchange(established_, true))
@@ -74,8 +77,15 @@ Pause Tasks::run() {
     pause = unreliable().requester->run();
 
   if (qp_->state() == IBV_QPS_SQD && !has_request_under_way()) qp_->on_send_queue_drained();
-  if (qp_->state() >= IBV_QPS_SQE) qp_->flush();
+  if (qp_->state() >= IBV_QPS_SQE) flush();
   return is_live() ? pause : Pause::idle;
+}
+
+void Tasks::flush() {
+  qp_->flush();
+  Witness* witness = connection_.world.witness;
+  if (witness && qp_->has_lost_a_cq() && !std::exchange(is_cq_loss_told_, true))
+    witness->on_lost_cq(*qp_);
 }
 
 bool Tasks::has_request_under_way() {

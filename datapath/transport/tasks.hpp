@@ -56,11 +56,13 @@ class Tasks {
   UnreliableTasks& unreliable() { return *std::get_if<UnreliableTasks>(&tasks_); }
   bool is_live() const { return qp_->state() != IBV_QPS_ERR; }
   bool has_request_under_way();
+  void flush();
 
   Ref<Qp> qp_;
   Connection connection_;
   Either tasks_;
   bool established_ = false;
+  bool is_cq_loss_told_ = false;
 };
 
 }  // namespace verbena

@@ -12,7 +12,7 @@ Pause UnreliableRequester::run() {
     const auto [packets, fault] = advance(wqe);
     if (fault != Fault::none) {
       sent_ = 0;
-      qp.fail_send(fault);
+      connection_.fail_send(fault);
       break;
     }
     if (packets == 0 && !wqe.is_local()) return Pause::blocked;
@@ -66,7 +66,7 @@ Progress UnreliableRequester::send_datagram(const SendWqe& wqe, const DatagramTa
   for (wire::Path* path : paths) {
     const Progress copy = send_to(*path, wqe);
     if (copy.fault != Fault::none) return copy;
-    if (copy.packets == 0) ++connection_.world.counters.abandoned_pkts;
+    if (copy.packets == 0) connection_.count(&Count::abandoned_pkts);
   }
   return {1};
 }

@@ -25,18 +25,18 @@ void UnreliableResponder::on_request(const wire::Packet& packet, const wire::Rou
   if (fault == Fault::none) fault = executor_.place(request);
   if (fault == Fault::none) return;
   count(fault);
+  if (Witness* witness = connection_.world.witness) witness->on_refusal(qp, packet, fault);
   qp.fail_receive(fault, executor_.involves_a_receive(packet));
   executor_.abandon();
 }
 
 void UnreliableResponder::count(Fault fault) const {
-  TransportCounters& counters = connection_.world.counters;
   if (fault == Fault::bad_qkey)
-    ++counters.bad_qkey_pkts;
+    connection_.count(&Count::bad_qkey_pkts);
   else if (fault == Fault::no_receive)
-    ++counters.no_receive_pkts;
+    connection_.count(&Count::no_receive_pkts);
   else
-    ++counters.refused_pkts;
+    connection_.count(&Count::refused_pkts);
 }
 
 }  // namespace verbena

@@ -22,6 +22,15 @@ class Router {
   virtual std::span<wire::Path* const> paths_to(const DatagramTarget& target, World& world) = 0;
 };
 
+// Hears of each fault before the QP reacts to it, in order to explain it.
+class Witness {
+ public:
+  virtual ~Witness() = default;
+  virtual void on_failed_send(Qp& qp, Fault fault) noexcept = 0;  // Of its oldest request.
+  virtual void on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept = 0;
+  virtual void on_lost_cq(Qp& qp) noexcept = 0;
+};
+
 // Copies to or from memory that may have holes, and is false if it meets one.
 using GuardedCopy = bool (*)(std::byte* to, Bytes from);
 
@@ -35,6 +44,8 @@ struct World {
   Objects& objects;
   Router& router;
   const GuardedCopy guarded_copy;
+  Witness* witness = nullptr;
+  bool is_captured = false;  // Paths are shown their packets.
   Time now{};
   std::uint32_t port_mtu = wire::max_mtu;
   KeyCache keys{objects};

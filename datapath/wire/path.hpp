@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "base/bytes.hpp"
+
 namespace verbena::wire {
 
 // Room for one packet.
@@ -27,6 +29,9 @@ class Path {
   // None means "full for now". The caller must fill every one before the link is next used, and
   // they count as sent: so check first, borrow second, and there is no state to roll back.
   virtual std::size_t lend(std::span<Buffer> buffers) = 0;
+
+  // For a capture: this lent buffer has been filled.
+  virtual void show(Bytes /*packet*/) {}
 
   // How many packets of this MTU can be under way without overrunning the peer.
   virtual std::uint32_t window(std::uint32_t mtu) const = 0;

@@ -1,3 +1,2 @@
-verbena_module(abi SOURCES ops_table.cpp release.cpp
-               USES verbena::base PkgConfig::ibverbs ${CMAKE_DL_LIBS})
-target_compile_definitions(verbena_abi PRIVATE VERBENA_IBVERBS_VERSION="${ibverbs_VERSION}")
+verbena_module(abi SOURCES driver.cpp ops_table.cpp release.cpp USES verbena::base ${CMAKE_DL_LIBS})
+target_include_directories(verbena_abi SYSTEM PUBLIC ${ibverbs_INCLUDE_DIRS})

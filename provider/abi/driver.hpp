@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdint>
 
-// The private interface between libibverbs and its providers, in version 34. No distribution ships
-// its header, so the few layouts that we need are declared here.
+// The private interface between libibverbs and its providers. No distribution ships its header, so
+// the few layouts that we need are declared here.
 
 namespace verbena::abi {
 
@@ -69,24 +69,23 @@ struct Srq : ibv_srq {
   std::uint32_t number;
 };
 
+// Its private part follows the public struct, whose size depends on the release.
 struct Qp : ibv_qp_ex {
-  static constexpr std::uint32_t is_extended = 1U << 1;
+  // Has libibverbs take it for an ibv_qp_ex. Builders that we do not know become `refuse`.
+  void make_extended(void (*refuse)(ibv_qp_ex*));
 
-  std::uint32_t private_mask;
-  void* xrcd;
+  std::array<void*, 3> room;
 };
-static_assert(sizeof(Qp) == sizeof(ibv_qp_ex) + 16);
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): libibverbs' names.
-extern "C" {
-void verbs_register_driver_34(const Driver* driver);
-// Returns zeroed memory from calloc, with a verbs_context set up at `context_offset`.
-void* _verbs_init_and_alloc_context(ibv_device* device, int command_fd, std::size_t size,
-                                    verbs_context* context_offset, std::uint32_t driver_id);
-void verbs_set_ops(verbs_context* context, const void* ops);
-// Closes the context's two descriptors, and does not free it.
-void verbs_uninit_context(verbs_context* context);
-}
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// Throws an Error if the release is unknown.
+void register_driver(const Driver& driver);
+
+// What a provider makes for ibv_open_device: a verbs_context, and `extra` zeroed bytes behind it.
+// It takes over `command_fd`. Null if there is no memory.
+ibv_context* allocate_context(ibv_device* device, int command_fd, std::size_t extra);
+// The struct grows at its front, so this is where the loaded release takes it to start.
+verbs_context* start_of(ibv_context* context);
+// Closes its two descriptors too.
+void free_context(ibv_context* context);
 
 }  // namespace verbena::abi

@@ -17,7 +17,7 @@ class OpsTable {
     entries_.push_back({name, reinterpret_cast<void*>(function)});
   }
 
-  void install(verbs_context& context) const;
+  void install(ibv_context* context) const;
 
  private:
   struct Entry {

@@ -1,19 +1,16 @@
 #include "abi/release.hpp"
 
 #include <dlfcn.h>
+#include <infiniband/verbs.h>
 
 #include <charconv>
 #include <filesystem>
 #include <string_view>
 
-#include "abi/driver.hpp"
 #include "base/error.hpp"
 
 namespace verbena::abi {
 namespace {
-
-constexpr unsigned oldest_known = 36;
-constexpr unsigned newest_known = 56;
 
 // The last number but one, or 0.
 unsigned release_of(std::string_view version) {
@@ -26,21 +23,49 @@ unsigned release_of(std::string_view version) {
 
 }  // namespace
 
-void check_release(const std::string& file_name) {
-  const unsigned release = release_of(file_name);
-  if (release < oldest_known || release > newest_known)
-    throw Error{ENOSYS, "{:?} is not supported; use rdma-core {} to {}", file_name, oldest_known,
-                newest_known};
-  // The private part of a QP follows a public struct, which has grown over these releases.
-  if (const unsigned built_for = release_of(VERBENA_IBVERBS_VERSION); release != built_for)
-    throw Error{ENOSYS, "this build is for rdma-core {}, but the program uses {}; rebuild verbena",
-                built_for, release};
+unsigned Release::private_abi() const {
+  for (const unsigned changed_in : {65, 64, 59, 57})
+    if (number >= changed_in) return changed_in;
+  return 34;
 }
 
-void check_loaded_release() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&verbs_set_ops), &library);
-  check_release(std::filesystem::canonical(library.dli_fname).filename());
+// Both count from a member that each release has, so they hold whichever headers we are built with.
+
+std::size_t Release::size_of_verbs_context() const {
+  std::size_t size = sizeof(verbs_context) - offsetof(verbs_context, query_port);
+  for (const unsigned added_in : {59, 59, 59, 62, 64, 64})
+    if (number >= added_in) size += sizeof(void*);
+  return size;
+}
+
+std::size_t Release::size_of_qp_ex() const {
+  return offsetof(ibv_qp_ex, wr_atomic_write) + (number >= 45 ? 2 : 1) * sizeof(void*);
+}
+
+Release check_release(const std::string& file_name) {
+  const Release release{release_of(file_name)};
+  if (release.number < Release::oldest || release.number > Release::newest)
+    throw Error{ENOSYS, "{:?} is not supported; use rdma-core {} to {}, or a newer verbena",
+                file_name, Release::oldest, Release::newest};
+  return release;
+}
+
+Release check_loaded_release() {
+  static const Release release = [] {
+    Dl_info library{};
+    dladdr(find_symbol("ibv_open_device"), &library);
+    return check_release(std::filesystem::canonical(library.dli_fname).filename());
+  }();
+  return release;
+}
+
+// The private symbols change their version with the ABI, so no one build could link to them.
+void* find_symbol(const std::string& name) {
+  void* library = dlopen("libibverbs.so.1", RTLD_NOW);
+  if (!library) throw Error{ENOENT, "cannot load libibverbs.so.1; install libibverbs1"};
+  void* symbol = dlsym(library, name.c_str());
+  if (!symbol) throw Error{ENOSYS, "this libibverbs has no {}; use a stock release", name};
+  return symbol;
 }
 
 }  // namespace verbena::abi

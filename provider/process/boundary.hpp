@@ -28,6 +28,8 @@ int or_errno(Body body, const char* verb = __builtin_FUNCTION()) {
     errno = before;
     return 0;
   } catch (const Refusal& refusal) {
+    if (refusal.code() != ENOSYS)  // librdmacm tries commands, to learn what its kernel has.
+      os::log(os::LogLevel::warn, "{}: {}", verb, refusal.what());
     return errno = refusal.code();
   } catch (const Error& error) {
     os::log(error.what());

@@ -35,6 +35,7 @@ Process& Process::get() {
   if (process) return *process;
   std::unique_ptr<Process> made{new Process{
       the_ancestor ? the_ancestor->config_ : Config::parse(Options::from_environment())}};
+  os::set_log_level(made->config_.log_level);
   return the_process.compare_exchange_strong(process, made.get()) ? *made.release() : *process;
 }
 

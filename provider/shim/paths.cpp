@@ -150,6 +150,13 @@ VERBENA_INTERPOSE int lstat(const char* path, struct stat* status) noexcept {
 }
 VERBENA_TWIN(lstat);
 
+// Its name before glibc 2.33, which libraries that are built for older systems call.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+VERBENA_INTERPOSE int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
+  return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
+}
+VERBENA_TWIN(__xstat);
+
 VERBENA_INTERPOSE int fstatat(int folder, const char* path, struct stat* status,
                               int flags) noexcept {
   return status_of(folder, path, status, [&] { return next_fstatat(folder, path, status, flags); });

@@ -1,7 +1,5 @@
 #include "verbs/context.hpp"
 
-#include <cstdlib>
-
 #include "abi/driver.hpp"
 #include "process/boundary.hpp"
 #include "verbs/channel.hpp"
@@ -10,13 +8,7 @@
 namespace verbena::provider {
 namespace {
 
-struct FreeFrame {
-  void operator()(verbs_context* frame) const {
-    abi::verbs_uninit_context(frame);
-    std::free(frame);
-  }
-};
-using OwnedFrame = std::unique_ptr<verbs_context, FreeFrame>;
+using OwnedFrame = std::unique_ptr<ibv_context, void (*)(ibv_context*)>;
 
 void dispose(Shell* shell) {
   std::unique_ptr<Shell> owned{shell};
@@ -46,10 +38,10 @@ Context::Context(Device device)
 }
 
 verbs_context* Context::open(ibv_device* device, int command_fd) {
-  OwnedFrame frame{static_cast<verbs_context*>(
-      abi::_verbs_init_and_alloc_context(device, command_fd, sizeof(Frame), nullptr, 0))};
+  OwnedFrame frame{abi::allocate_context(device, command_fd, sizeof(Frame) - sizeof(ibv_context)),
+                   abi::free_context};
   if (!frame) throw std::bad_alloc{};
-  frame->context.num_comp_vectors = 1;
+  frame->num_comp_vectors = 1;
 
   Process& process = Process::get();
   fail_if_asked("open_device", ENOMEM);
@@ -61,20 +53,19 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
   for (const auto add : {add_device_ops, add_domain_ops, add_mr_ops, add_mw_ops, add_dm_ops,
                          add_cq_ops, add_srq_ops, add_qp_ops, add_datagram_ops})
     add(ops);
-  ops.install(*frame);
+  ops.install(frame.get());
 
   const std::optional<Device> ours = Device::named(device->name, process.config());
   require(ours.has_value(), "the device is the kernel's, and only has our name", ENODEV);
   process.claim(command_fd, shim::Role::device, nullptr);
-  if (check::is_on) check::Checker::get().on_create(check::named("context", &frame->context));
-  start(Frame::of(&frame->context), *ours);
-  return frame.release();
+  if (check::is_on) check::Checker::get().on_create(check::named("context", frame.get()));
+  start(Frame::of(frame.get()), *ours);
+  return abi::start_of(frame.release());
 }
 
 void Context::start(Frame& frame, Device device) {
   auto context = std::make_unique<Context>(device);
-  frame.verbs.context.async_fd =
-      Channel::open(context->async_events_, Channel::Kind::async).release();
+  frame.verbs.async_fd = Channel::open(context->async_events_, Channel::Kind::async).release();
   frame.context = context.release();
   frame.generation.renew();
 }
@@ -86,7 +77,7 @@ void Context::restart(Frame& frame) {
 }
 
 void Context::close(ibv_context* context) {
-  const OwnedFrame frame{&Frame::of(context).verbs};
+  const OwnedFrame frame{context, abi::free_context};
   end(context);
 }
 

@@ -51,15 +51,12 @@ class Context {
   int destroy(Shell& shell);
 
  private:
-  // libibverbs allocates this.
+  // libibverbs allocates this, as the end of its own struct.
   struct Frame {
-    static Frame& of(ibv_context* context) {
-      return *reinterpret_cast<Frame*>(reinterpret_cast<std::byte*>(context) -
-                                       offsetof(verbs_context, context));
-    }
+    static Frame& of(ibv_context* context) { return *reinterpret_cast<Frame*>(context); }
     bool is_inherited() const { return generation.is_inherited(); }
 
-    verbs_context verbs;
+    ibv_context verbs;
     Context* context;
     Generation generation;
   };

@@ -34,9 +34,9 @@ constexpr abi::Driver driver{
 
 [[gnu::constructor]] void on_load() {
   or_errno([] {
-    abi::check_loaded_release();
+    abi::check_loaded_release();  // With an unknown one, the program finds no device of ours.
     Process::attach(shim_hooks);
-    abi::verbs_register_driver_34(&driver);
+    abi::register_driver(driver);
   });
 }
 

@@ -58,7 +58,6 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* init) {
     const ibv_qp& qp = shell->qp_base = describe_qp(context, *init);
     if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
       shell->batch = std::make_unique<WrBatch>();
-      shell->private_mask = abi::Qp::is_extended;
       WrBatch::install(*shell);
     }
     shell->object =

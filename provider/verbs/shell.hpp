@@ -68,7 +68,12 @@ class Shells {
       before = list_.size();
       list_.remove_and_dispose_if(
           [&](const Shell& shell) {
-            return or_errno([&] { const_cast<Shell&>(shell).destroy_object(engine); }) == 0;
+            try {
+              const_cast<Shell&>(shell).destroy_object(engine);
+              return true;
+            } catch (const std::exception&) {  // It has dependents, until a later round.
+              return false;
+            }
           },
           dispose_);
     }

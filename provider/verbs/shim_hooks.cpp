@@ -13,13 +13,21 @@ namespace verbena::provider {
 namespace {
 
 int on_open(int folder, const char* relative_path, int flags) {
-  return or_minus_one([&] {
+  int refusal_code = 0;
+  const int result = or_minus_one([&] {
     const auto path = absolute_path(folder, relative_path);
     if (path == "/dev/infiniband/rdma_cm" && !(flags & O_PATH))
       return rdma_cm::EventChannel::open().release();
-    std::optional<os::Fd> fd = open_in_tree(path, flags);
-    return fd ? fd->release() : shim::not_ours;
+    try {
+      std::optional<os::Fd> fd = open_in_tree(path, flags);
+      return fd ? fd->release() : shim::not_ours;
+    } catch (const Refusal& refusal) {  // Programs try many paths, which is not worth a line.
+      refusal_code = refusal.code();
+      return -1;
+    }
   });
+  if (refusal_code != 0) errno = refusal_code;
+  return result;
 }
 
 ssize_t on_read(int fd, void* event, std::size_t size) {
@@ -35,9 +43,11 @@ ssize_t on_device_write(const void* command, std::size_t size) {
 }
 
 ssize_t on_write(int fd, const void* command, std::size_t size) {
-  return or_minus_one([&]() -> ssize_t {
-    return Process::get().find(fd)->write({static_cast<const std::byte*>(command), size});
-  });
+  return or_minus_one(
+      [&]() -> ssize_t {
+        return Process::get().find(fd)->write({static_cast<const std::byte*>(command), size});
+      },
+      "rdma_cm");
 }
 
 dirent* on_readdir(int fd) {

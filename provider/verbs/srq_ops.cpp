@@ -76,7 +76,12 @@ int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
 
 int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
   return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
-    return SrqShell::of(srq).object->post(list, refused);
+    Srq& object = *SrqShell::of(srq).object;
+    const int error = object.post(list, refused);
+    if (error != 0)
+      os::log(os::LogLevel::warn, "post_srq_recv refused wr_id {}: {}", refused->wr_id,
+              object.last_refusal());
+    return error;
   });
 }
 

@@ -8,7 +8,7 @@ namespace verbena::provider {
 
 using std::uint32_t, std::uint64_t;
 
-void WrBatch::install(ibv_qp_ex& qp) {
+void WrBatch::install(abi::Qp& qp) {
   using Self = ibv_qp_ex*;
   qp.wr_start = [](Self self) { of(self).start(); };
   qp.wr_complete = complete;
@@ -71,8 +71,9 @@ void WrBatch::install(ibv_qp_ex& qp) {
     amend(self, IBV_QPT_XRC_SEND, [&](ibv_send_wr& request) { request.qp_type.xrc = {srqn}; });
   };
 
-  // The program calls it through the pointer unchecked, so it may not be null.
+  // The program calls these through the pointer unchecked, so none may be null.
   qp.wr_send_tso = [](Self self, auto...) { refuse(self); };
+  qp.make_extended([](Self self) { refuse(self); });
 }
 
 WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *QpShell::around(qp).batch; }

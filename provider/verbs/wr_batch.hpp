@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "abi/driver.hpp"
+
 namespace verbena::provider {
 
 // The extended posting API. Between ibv_wr_start and ibv_wr_complete it builds an ordinary list of
@@ -15,7 +17,7 @@ namespace verbena::provider {
 class WrBatch {
  public:
   // Fills in the wr_* functions.
-  static void install(ibv_qp_ex& qp);
+  static void install(abi::Qp& qp);
 
  private:
   // Where a request's data lies. Offsets, since the vectors may move until the batch is complete.

@@ -68,7 +68,7 @@ class Sandbox(ExitStack):
         self.folder.chmod(0o777)
         # The checkout may be closed to the unprivileged user.
         for part in ("bin", "lib"):
-            shutil.copytree(build / part, self.folder / part)
+            shutil.copytree(build / part, self.folder / part, symlinks=True)
         for path in self.folder.rglob("*"):
             path.chmod(0o755)
         self.verbena = self.folder / "bin" / "verbena"

@@ -19,7 +19,7 @@ constexpr RegistryFile::Range membership{RegistryFile::version_at, 8};
 
 bool set_lock(const os::Fd& file, RegistryFile::Range range, short type,
               int command = F_OFD_SETLK) {
-  const flock request{.l_type = type, .l_start = range.start, .l_len = range.length};
+  const struct flock request { .l_type = type, .l_start = range.start, .l_len = range.length };
   return TEMP_FAILURE_RETRY(fcntl(file.get(), command, &request)) == 0;
 }
 
@@ -157,7 +157,9 @@ bool RegistryFile::try_lock(Range range, Lock lock) const {
 void RegistryFile::unlock(Range range) const { set_lock(file_, range, F_UNLCK); }
 
 bool RegistryFile::is_locked_by_another(Range range) const {
-  flock request{.l_type = F_WRLCK, .l_start = range.start, .l_len = range.length};
+  struct flock request {
+    .l_type = F_WRLCK, .l_start = range.start, .l_len = range.length
+  };
   os::check(fcntl(file_.get(), F_OFD_GETLK, &request), "examine the QP registry");
   return request.l_type != F_UNLCK;
 }

@@ -35,11 +35,13 @@ os::Fd keep_other_fabrics_out(const wire::Gid& name, const wire::Gid& address,
   const auto start = static_cast<off_t>(boost::hash_value(name.bytes) >> 24) * range;
   const off_t ours = start + 1 + static_cast<off_t>(secret % (range - 2));
   os::Fd file{open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"};
-  const flock lock{.l_type = F_RDLCK, .l_start = ours, .l_len = 1};
+  const struct flock lock { .l_type = F_RDLCK, .l_start = ours, .l_len = 1 };
   os::check(fcntl(file.get(), F_OFD_SETLK, &lock), "lock the network namespace");
 
   for (const auto& [from, to] : {std::pair{start, ours}, {ours + 1, start + range}}) {
-    flock other{.l_type = F_WRLCK, .l_start = from, .l_len = to - from};
+    struct flock other {
+      .l_type = F_WRLCK, .l_start = from, .l_len = to - from
+    };
     os::check(fcntl(file.get(), F_OFD_GETLK, &other), "examine the network namespace");
     if (other.l_type != F_UNLCK)
       throw Error{EADDRINUSE,

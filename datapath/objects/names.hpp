@@ -1,0 +1,23 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <string>
+#include <string_view>
+
+#include "wire/headers.hpp"
+
+namespace verbena {
+
+// What messages and reports call things.
+
+std::string_view name_of(ibv_qp_state state);
+std::string_view name_of(ibv_qp_type type);
+std::string_view name_of(wire::Operation operation);
+// As in "QP 0x2a0011".
+std::string name_of(wire::Qpn qpn);
+// Each as in "IBV_QP_AV | IBV_QP_PORT".
+std::string name_of_attributes(unsigned mask);
+std::string name_of_rights(unsigned access);
+
+}  // namespace verbena

@@ -1,0 +1,66 @@
+"""verbena doctor, on a sound machine and on broken ones."""
+
+import re
+import shutil
+
+import pytest
+
+from testbed.links import VETH, udp_pair
+from testbed.puppet import Puppet
+
+pytestmark = pytest.mark.uninstrumented
+
+
+def findings(job, status):
+    assert job.wait() == status, job
+    rows = re.findall(r"^(\w+) +(.{15}) (.*)", job.stdout, re.M)
+    return {topic.strip(): f"{verdict} {text}" for verdict, topic, text in rows}
+
+
+def test_a_sound_machine_passes(sandbox):
+    found = findings(sandbox.new_host().start(sandbox.verbena, "doctor"), 0)
+    assert list(found) == ["libibverbs", "shared memory", "ptrace", "socket buffers", "port",
+                           "DPDK", "transfer"]
+    assert re.fullmatch(r"ok rdma-core \d+", found["libibverbs"])
+    assert all(found[topic].startswith("ok") for topic in ("port", "DPDK", "transfer"))
+
+
+def test_a_read_only_dev_shm_fails_with_its_cure(sandbox):
+    host = sandbox.with_own_mounts(sandbox.new_host())
+    host.configure("mount", "-t", "tmpfs", "-o", "ro", "none", "/dev/shm")
+    found = findings(host.start(sandbox.verbena, "doctor"), 1)
+    assert re.match("FAIL .*Read-only.*mount a writable tmpfs", found["shared memory"])
+    assert found["transfer"].startswith("FAIL")
+
+
+def test_a_taken_port_and_a_missing_carrier_are_named(sandbox):
+    pair = udp_pair(sandbox)
+    Puppet(pair.client).connect(Puppet(pair.server))
+    command = [sandbox.verbena, "doctor", "--netdev", VETH]
+    assert "has UDP port 4791" in findings(pair.server.host.start(*command), 0)["port"]
+    pair.client.host.configure("ip", "link", "set", VETH, "down")
+    assert "has no carrier" in findings(pair.server.host.start(*command), 1)["port"]
+
+
+def test_dpdk_is_optional_until_it_is_asked_for(sandbox):
+    (sandbox.folder / "lib/verbena/libverbena-dpdk.so").unlink()
+    found = findings(sandbox.run_verbena("doctor"), 0)
+    assert re.match("note .*install verbena-dpdk", found["DPDK"])
+    job = sandbox.run_verbena("doctor", "--dpdk", "net_null", "--addr", "198.18.0.1/24")
+    assert findings(job, 1)["DPDK"].startswith("FAIL")
+
+
+def test_a_transfer_that_fails_is_reported(sandbox):
+    found = findings(sandbox.run_verbena("doctor", "--fault", "loss=100%"), 1)
+    assert "retry counter exceeded" in found["transfer"]
+
+
+def test_an_unknown_release_is_refused_by_name_and_the_program_lives(sandbox):
+    system = re.search(r"/\S*libibverbs\S*", sandbox.here.configure("ldd", "bin/puppet"))[0]
+    shutil.copy(system, sandbox.folder / "libibverbs.so.1.99.99.0")
+    (sandbox.folder / "libibverbs.so.1").symlink_to("libibverbs.so.1.99.99.0")
+    env = {"LD_LIBRARY_PATH": str(sandbox.folder)}
+    refusal = '"libibverbs.so.1.99.99.0" is not supported'
+    assert refusal in findings(sandbox.run_verbena("doctor", env=env), 1)["libibverbs"]
+    job = sandbox.run_verbena("run", "ibv_devices", env=env)
+    assert job.wait() >= 0 and refusal in job.stderr and "verbena0" not in job.stdout

@@ -1,0 +1,46 @@
+# Bash completion for verbena. The flags come from each subcommand's own help.
+
+_verbena() {
+  local verbena=$1 word=$2 previous=$3 subcommand=${COMP_WORDS[1]} choices='' at
+  if ((COMP_CWORD == 1)); then
+    mapfile -t COMPREPLY < <(compgen -W 'run env ls stat top inject doctor lab --help --version' -- "$word")
+    return
+  fi
+
+  # From the first word that is no flag or value, the line is the command's.
+  if [[ $subcommand == run ]]; then
+    for ((at = 2; at <= COMP_CWORD; ++at)); do
+      [[ ${COMP_WORDS[at - 1]} == -- ]] && break
+      [[ ${COMP_WORDS[at]} == [-=]* ]] && continue
+      [[ ${COMP_WORDS[at - 1]} == [-=]* && ${COMP_WORDS[at - 1]} != --check ]] || break
+    done
+    if ((at == COMP_CWORD)); then
+      mapfile -t COMPREPLY < <(compgen -c -- "$word")
+      return
+    fi
+    ((at < COMP_CWORD)) && return
+  fi
+
+  case $previous in
+    --log) choices='error warn info' ;;
+    --netdev) choices=$(awk -F '[: ]+' 'NR > 2 { sub(/^ +/, ""); print $1 }' /proc/net/dev) ;;
+    *)
+      if [[ $word == -* ]]; then
+        choices=$("$verbena" "$subcommand" --help 2>/dev/null | grep -oP '^ +(-h,)?\K--[a-z-]+')
+      elif [[ $subcommand == inject ]] && ((COMP_CWORD == 3)); then
+        choices='qp-fatal cq-error port-down port-up device-fatal'
+      elif [[ $subcommand =~ ^(ls|stat|top|inject)$ ]]; then
+        choices=$("$verbena" stat 2>/dev/null | grep -oE '^[0-9]+')
+      fi
+      ;;
+  esac
+  # Not through compgen -W, which would expand what an interface's name holds.
+  local choice
+  COMPREPLY=()
+  while read -r choice; do
+    [[ -n $choice && $choice == "$word"* ]] && COMPREPLY+=("$(printf %q "$choice")")
+  done <<<"${choices// /$'\n'}"
+  return 0
+}
+
+complete -o default -F _verbena verbena

@@ -1,0 +1,179 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "abi/release.hpp"
+#include "base/error.hpp"
+#include "engine/port.hpp"
+#include "link/shm/registry.hpp"
+#include "link/shm/ring.hpp"
+#include "os/mapping.hpp"
+#include "tools/environment.hpp"
+#include "tools/preflight.hpp"
+#include "tools/subcommand.hpp"
+#include "wire/frame.hpp"
+
+namespace verbena::tools {
+namespace {
+
+// A check that fails throws an Error that says how to mend it.
+struct Finding {
+  std::string text;
+  bool is_fine = true;  // Otherwise it limits only what the given flags do not ask for, or speed.
+};
+
+struct Patient {
+  Options options;
+  Config config = Config::parse(options);
+};
+
+std::optional<std::uint64_t> read_setting(const char* name) {
+  std::uint64_t value = 0;
+  return std::ifstream{fmt::format("/proc/sys/{}", name)} >> value ? std::optional{value}
+                                                                   : std::nullopt;
+}
+
+Finding check_libibverbs(const Patient& /*patient*/) {
+  return {fmt::format("rdma-core {}", abi::check_loaded_release().number)};
+}
+
+Finding check_shared_memory(const Patient& patient) {
+  const os::Mapping ring{os::create_sealed_memory("verbena-doctor", shm::ring_memory_size),
+                         shm::ring_memory_size};
+  if (!os::populate(ring.bytes(), true))
+    throw Error{ENOSYS, "the kernel cannot populate memory; use Linux 5.14 or later"};
+  try {
+    const shm::Registry registry{shm::Registry::shared_name(patient.config.fabric)};
+  } catch (const Error& error) {
+    throw Error{error.code(), "{}; mount a writable tmpfs with some free room on /dev/shm",
+                error.what()};
+  }
+  return {"rings can be made, and the registry in /dev/shm opens"};
+}
+
+Finding check_ptrace(const Patient& /*patient*/) {
+  std::array<std::byte, 2> bytes{};
+  if (!os::guarded_copy(bytes.data(), Bytes{bytes}.last(1)))
+    return {
+        "process_vm_readv is forbidden, so on-demand MRs and --check fail; allow it in the "
+        "seccomp profile, as with docker's --cap-add SYS_PTRACE",
+        false};
+  if (const auto scope = read_setting("kernel/yama/ptrace_scope").value_or(0); scope != 0)
+    return {
+        fmt::format("verbena needs nothing more, but Yama's scope {} keeps debuggers from "
+                    "attaching; lift it with `sysctl kernel.yama.ptrace_scope=0`",
+                    scope)};
+  return {"a process may copy its own memory through the kernel"};
+}
+
+Finding check_socket_buffers(const Patient& /*patient*/) {
+  constexpr std::uint64_t wanted = 4 << 20;
+  const auto least = std::min(read_setting("net/core/rmem_max"), read_setting("net/core/wmem_max"));
+  if (!least) return {"their limits cannot be read in this network namespace"};
+  if (*least >= wanted) return {"they may have 4 MiB"};
+  return {fmt::format("they may have only {0} KiB, which slows --netdev down; raise that with "
+                      "`sysctl net.core.rmem_max={1} net.core.wmem_max={1}`",
+                      *least >> 10, wanted),
+          false};
+}
+
+// From the kernel's tables, since to bind the port would take packets away from its owner.
+std::vector<uid_t> holders_of_the_port() {
+  std::vector<uid_t> users;
+  for (const char* file : {"/proc/net/udp", "/proc/net/udp6"}) {
+    std::ifstream table{file};
+    for (std::string line; std::getline(table, line);) {
+      std::istringstream row{line};
+      std::array<std::string, 7> fields;
+      uid_t user = 0;
+      for (std::string& field : fields) row >> field;
+      if (row >> user && fields[1].ends_with(fmt::format(":{:04X}", wire::roce_port)))
+        users.push_back(user);
+    }
+  }
+  return users;
+}
+
+Finding check_port(const Patient& patient) {
+  if (!Port{patient.config, host_interfaces()}.is_active())
+    throw Error{ENETDOWN, "{:?} has no carrier; plug it in, or bring its other end up",
+                patient.config.netdev};
+  const std::vector<uid_t> users = holders_of_the_port();
+  if (users.empty()) return {"it is active, and UDP port 4791 is free"};
+  return {fmt::format("a socket of user {} has UDP port 4791; unless it is this fabric's, --netdev "
+                      "needs another address, or that program or the kernel's rdma_rxe gone",
+                      users.front()),
+          false};
+}
+
+Finding check_dpdk(const Patient& patient) {
+  if (patient.config.dpdk) {
+    preflight(patient.config, library_folder());
+    return {"it starts, and finds the port"};
+  }
+  try {
+    dpdk::load_module(library_folder());
+    return {"the link loads; give --dpdk and --addr to try a port"};
+  } catch (const Error& error) {
+    return {error.what(), false};
+  }
+}
+
+Finding check_transfer(const Patient& patient) {
+  const os::Fd output{memfd_create("verbena-doctor", MFD_CLOEXEC), "capture a program's output"};
+  const pid_t child = os::check(fork(), "start a transfer");
+  if (child == 0) {
+    dup2(output.get(), STDERR_FILENO);
+    try {
+      become({library_folder() / "verbena-transfer"}, patient.options);
+    } catch (const std::exception& error) {
+      fmt::print(stderr, "{}\n", error.what());
+    }
+    _exit(1);
+  }
+  int status = 0;
+  os::check(waitpid(child, &status, 0), "wait for the transfer");
+
+  std::string first_line;
+  std::getline(std::ifstream{fmt::format("/proc/self/fd/{}", output.get())}, first_line);
+  if (status == 0) return {"an RDMA WRITE of 1 MiB has arrived whole"};
+  throw Error{EIO, "{}", first_line.empty() ? "it has crashed; please report that" : first_line};
+}
+
+}  // namespace
+
+int doctor(Arguments arguments) {
+  const auto request =
+      parse_request(arguments, "Checks that this machine can run verbena with these flags.");
+  if (!request) return 0;
+  if (!request->command.empty())
+    throw Error{EINVAL, "`verbena doctor` takes only flags, and not {:?}",
+                request->command.front()};
+  const Patient patient{request->options};
+
+  int status = 0;
+  for (const auto& [topic, check] : {std::pair{"libibverbs", &check_libibverbs},
+                                     {"shared memory", check_shared_memory},
+                                     {"ptrace", check_ptrace},
+                                     {"socket buffers", check_socket_buffers},
+                                     {"port", check_port},
+                                     {"DPDK", check_dpdk},
+                                     {"transfer", check_transfer}}) {
+    try {
+      const Finding finding = check(patient);
+      fmt::print("{:<5} {:<15} {}\n", finding.is_fine ? "ok" : "note", topic, finding.text);
+    } catch (const std::exception& error) {
+      fmt::print("{:<5} {:<15} {}\n", "FAIL", topic, error.what());
+      status = 1;
+    }
+    os::check(std::fflush(stdout), "write the findings");  // Before a fork could double them.
+  }
+  return status;
+}
+
+}  // namespace verbena::tools

@@ -1,0 +1,64 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "base/error.hpp"
+#include "os/log.hpp"
+#include "tools/environment.hpp"
+#include "tools/preflight.hpp"
+#include "tools/subcommand.hpp"
+
+namespace verbena::tools {
+namespace {
+
+std::vector<Variable> prepare(Options options) {
+  const Config config = Config::parse(options);
+  const auto libraries = library_folder();
+  preflight(config, libraries);
+  options.counters = config.counters;  // Absolute, since the command may change its folder.
+  options.pcap = config.pcap;
+  return environment_for(options, libraries);
+}
+
+}  // namespace
+
+int become(std::vector<std::string> command, const Options& options) {
+  // As env(1) has them.
+  constexpr int cannot_execute = 126;
+  constexpr int not_found = 127;
+
+  for (const auto& [name, value] : prepare(options))
+    setenv(name.c_str(), value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): one thread.
+  std::vector<char*> argv;
+  argv.reserve(command.size() + 1);
+  for (std::string& word : command) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  execvp(argv[0], argv.data());
+
+  const int error = errno;
+  os::log(fmt::format("cannot run {:?}: {}", argv[0], std::generic_category().message(error)));
+  return error == ENOENT ? not_found : cannot_execute;
+}
+
+int run(Arguments arguments) {
+  const auto request =
+      parse_request(arguments, "Runs the command that follows with the device verbena0.");
+  if (!request) return 0;
+  if (request->command.empty())
+    throw Error{EINVAL, "no command to run; give one, as in `verbena run -- ibv_devices`"};
+  return become(request->command, request->options);
+}
+
+int env(Arguments arguments) {
+  const auto request = parse_request(arguments, "Prints the exports that give programs verbena0.");
+  if (!request) return 0;
+  if (!request->command.empty())
+    throw Error{EINVAL, "`verbena env` takes no command; use `verbena run` for {:?}",
+                request->command.front()};
+  for (const Variable& variable : prepare(request->options))
+    fmt::print("{}\n", export_line(variable));
+  return 0;
+}
+
+}  // namespace verbena::tools
