@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
 
 #include "base/sync.hpp"
 #include "objects/event.hpp"
-#include "os/fd.hpp"
+#include "os/ready_queue.hpp"
 
 namespace verbena {
 
@@ -19,10 +18,10 @@ namespace verbena {
 // program's descriptor only says whether there are any.
 class EventQueue final : public EventSink {
  public:
-  os::Fd share_descriptor() const { return ready_.duplicate(); }
+  os::Fd share_descriptor() const { return waiting_.share_descriptor(); }
 
   void raise(Event event) override;
-  // It must be called after reading the descriptor, which it leaves readable if more are waiting.
+  // It must be called after reading the descriptor.
   std::optional<Event> take();
 
   // Takes back the waiting events of an object that can raise no more. Returns how many it has had
@@ -30,11 +29,8 @@ class EventQueue final : public EventSink {
   std::uint32_t forget(std::uint64_t element);
 
  private:
-  void show_readiness() const { ready_.show(!waiting_.empty()); }
-
-  os::EventFd ready_;
   Sync::Mutex mutex_;
-  std::deque<Event> waiting_;
+  os::ReadyQueue<Event> waiting_;
   std::unordered_map<std::uint64_t, std::uint32_t> delivered_;
 };
 

@@ -39,7 +39,7 @@ Id::Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service 
       starting_psn_{std::random_device{}()},
       uid_{uid},
       device_watch_{engine.cm().watch_device([this] {
-        if (uid_ != 0 && has_device()) events_->raise({*this, EventType::device_removal});
+        if (uid_ != 0 && has_device()) events_->push({*this, EventType::device_removal});
       })} {}
 
 Id::~Id() {
@@ -115,14 +115,14 @@ void Id::resolve_address(const std::optional<Name>& source, Name destination) {
     route_ = resolved.route;
     state_ = State::has_address;
   });
-  events_->raise({*this, error == 0 ? EventType::addr_resolved : EventType::addr_error, -error});
+  events_->push({*this, error == 0 ? EventType::addr_resolved : EventType::addr_error, -error});
 }
 
 void Id::resolve_route() {
   require(state_ == State::has_address, "the address is not resolved");
   route_.traffic_class = traffic_class_.value_or(0);
   state_ = State::has_route;
-  events_->raise({*this, EventType::route_resolved});
+  events_->push({*this, EventType::route_resolved});
 }
 
 rdma_ucm_query_route_resp Id::query_route() const {
@@ -237,7 +237,7 @@ std::uint32_t Id::join(const wire::Gid& group, std::uint64_t uid) {
   event.response.uid = uid;
   event.response.param.ud = {wire::max_qpn, udp_qkey, address_vector(route, *port())};
   const std::uint32_t handle = group_events_.emplace(event.group, 0).first->first;
-  events_->raise(std::move(event));
+  events_->push(std::move(event));
   return handle;
 }
 
@@ -256,7 +256,7 @@ void Id::on_delivery(const Event& event) {
 
 void Id::move_to(EventQueue& events) {
   for (Event& event : events_->take_back([&](const Event& one) { return one.id == this; }))
-    events.raise(std::move(event));
+    events.push(std::move(event));
   events_ = &events;
 }
 
@@ -277,7 +277,7 @@ cm::Client& Id::on_request(cm::Exchange& exchange, const wire::Mad& request) {
     event.response.param.ud = {};
     show(event.response.param.ud, std::get<wire::SidrReq>(request.body).private_data);
   }
-  events_->raise(std::move(event));
+  events_->push(std::move(event));
   ++requests_waiting_;
   born.exchange_ = &exchange;
   return born;
@@ -289,11 +289,11 @@ void Id::on_event(const cm::Event& event) {
   if (uid_ == 0) return;
   switch (event.kind) {
     case Kind::replied:
-    case Kind::rejected: return events_->raise(translate(*event.message));
-    case Kind::established: return events_->raise({*this, EventType::established});
-    case Kind::unreachable: return events_->raise({*this, EventType::unreachable, -event.error});
-    case Kind::disconnected: return events_->raise({*this, EventType::disconnected, -event.error});
-    case Kind::time_wait_over: return events_->raise({*this, EventType::timewait_exit});
+    case Kind::rejected: return events_->push(translate(*event.message));
+    case Kind::established: return events_->push({*this, EventType::established});
+    case Kind::unreachable: return events_->push({*this, EventType::unreachable, -event.error});
+    case Kind::disconnected: return events_->push({*this, EventType::disconnected, -event.error});
+    case Kind::time_wait_over: return events_->push({*this, EventType::timewait_exit});
   }
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "engine/engine.hpp"
-#include "rdma_cm/event_queue.hpp"
+#include "rdma_cm/event.hpp"
 #include "rdma_cm/parameters.hpp"
 
 namespace verbena::provider::rdma_cm {

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <deque>
-#include <functional>
 #include <memory>
-#include <optional>
 
-#include "os/fd.hpp"
+#include "os/ready_queue.hpp"
 #include "rdma_cm/abi.hpp"
 
 namespace verbena::provider::rdma_cm {
@@ -24,19 +21,6 @@ struct Event {
   std::unique_ptr<Id> request;  // The new ID that a listener's event brings.
 };
 
-// The events of one channel. Its descriptor is readable exactly while there are any.
-class EventQueue {
- public:
-  os::Fd share_descriptor() const { return ready_.duplicate(); }
-
-  void raise(Event event);
-  // It must be called after reading the descriptor.
-  std::optional<Event> take();
-  std::deque<Event> take_back(const std::function<bool(const Event&)>& is_meant);
-
- private:
-  os::EventFd ready_;
-  std::deque<Event> waiting_;
-};
+using EventQueue = os::ReadyQueue<Event>;
 
 }  // namespace verbena::provider::rdma_cm
