@@ -79,7 +79,7 @@ int Cq::take(std::span<Out> out, Part part) {
 }
 
 void Cq::arm(bool solicited_only) {
-  if (!channel_.sink) return;
+  if (!has_channel()) return;
   std::scoped_lock lock{mutex_};
   set_armed(std::max(armed_, solicited_only ? Armed::for_solicited : Armed::for_any));
 }

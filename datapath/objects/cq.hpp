@@ -62,6 +62,7 @@ class Cq {
   void arm(bool solicited_only);
   // From now on it is as if it had overrun. False if it was so already.
   bool fail();
+  bool has_channel() const { return channel_.sink != nullptr; }
   bool has_failed() const { return overrun_.load(); }
   void purge(wire::Qpn qpn);
   void for_each_dependency(auto visit) const { visit(parent_domain_); }

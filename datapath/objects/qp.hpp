@@ -58,6 +58,10 @@ class Qp {
   bool has_lost_a_cq() const {
     return (send_cq_ && send_cq_->has_failed()) || (recv_cq_ && recv_cq_->has_failed());
   }
+  // Whether the program can tell if a send or a receive has completed first.
+  bool shows_completion_order() const {
+    return send_cq_.get() == recv_cq_.get() || (send_cq_ && send_cq_->has_channel());
+  }
   bool signals_all() const { return signal_all_; }
   // At least what was asked for.
   ibv_qp_cap cap() const;

@@ -10,7 +10,7 @@ namespace verbena {
 // Decides when an owed ACK leaves. Nearly always that is at the end of the burst that asked for it.
 //
 // The exception is two programs that answer each other in turn. There the ACK waits briefly, and
-// travels behind the reply. For a SEND that spares a trip through the link. For a WRITE it does
+// travels with the reply. For a SEND that spares a trip through the link. For a WRITE it does
 // more: such programs spin on plain memory, and run our code only while they poll for their own
 // WRITE's completion. So each is still polling when the reply comes, and no thread need be woken.
 class AckTiming {
@@ -20,11 +20,15 @@ class AckTiming {
   static constexpr std::uint32_t more_answers_for_send = 8;  // It has less to gain.
 
   bool is_owed() const { return due_ != never; }
+  bool is_owed_for_send() const { return is_for_send_; }
   Time due() const { return due_; }
 
   void owe_now() { due_ = Time::min(); }
   void owe_for_write(Time now) { owe(now, longest_wait, answers_needed_); }
-  void owe_for_send(Time now) { owe(now, wait_for_send, answers_needed_ + more_answers_for_send); }
+  void owe_for_send(Time now) {
+    owe(now, wait_for_send, answers_needed_ + more_answers_for_send);
+    is_for_send_ = true;
+  }
 
   // A program with requests of its own under way may be waiting too, so no ACK is held back.
   void on_requests_under_way(Time now, bool just_posted) {
@@ -40,6 +44,7 @@ class AckTiming {
       answers_needed_ = std::min(4 * answers_needed_, most / 2);
     }
     due_ = never;
+    is_for_send_ = false;
   }
 
  private:
@@ -53,6 +58,7 @@ class AckTiming {
   }
 
   Time due_ = never;
+  bool is_for_send_ = false;
   Time answer_expected_until_ = Time::min();
   std::uint32_t answers_ = 0;  // Posts in a row that have come soon after a message.
   std::uint32_t answers_needed_ = 1;

@@ -40,16 +40,29 @@ void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
   next_cnp_ = world.now + cnp_interval;
 }
 
+// Requests go first, so that whoever sees a WRITE's ACK has also seen the reply that came with it.
 Pause ReliableTasks::run() {
-  // Requests go first, so that whoever sees our ACK has also seen the reply that came with it.
+  if (sender_ && !connection_.qp.sq().empty()) {
+    responder_.ack_timing().on_requests_under_way(connection_.world.now, false);
+    if (must_acknowledge_first()) responder_.run();
+  }
   const Pause sending = run_sender();
   return is_live() ? std::max(sending, responder_.run()) : Pause::idle;
 }
 
+// On an adapter a SEND completes before its reply is received, and programs count on that. But on
+// UDP the ACK costs half a round trip, unless it joins the reply. The receiver then puts it back in
+// front. As a network may part the two, we only do so for a program that could not tell itself.
+bool ReliableTasks::must_acknowledge_first() {
+  if (!responder_.ack_timing().is_owed_for_send()) return false;
+  Qp& qp = connection_.qp;
+  const std::uint32_t length = qp.sq().front().length;
+  const bool is_one_packet = qp.sq().size() == 1 && length != 0 && length <= connection_.mtu();
+  return !is_one_packet || qp.shows_completion_order() || !connection_.path->joins_packets();
+}
+
 Pause ReliableTasks::run_sender() {
-  if (!sender_) return Pause::idle;
-  if (!connection_.qp.sq().empty())
-    responder_.ack_timing().on_requests_under_way(connection_.world.now, false);
+  if (!sender_ || !is_live()) return Pause::idle;
   sender_->completer.check_timer();
   if (!is_live()) return Pause::idle;
   const Pause pause = sender_->requester.run();

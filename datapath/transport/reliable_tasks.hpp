@@ -40,6 +40,7 @@ class ReliableTasks {
 
   bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
   void on_congestion_mark(const wire::Packet& packet);
+  bool must_acknowledge_first();
   Pause run_sender();
 
   Connection& connection_;

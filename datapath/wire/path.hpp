@@ -39,6 +39,9 @@ class Path {
   // False if it is full before its peer is.
   virtual bool can_be_overrun() const { return true; }
 
+  // Whether a packet costs almost nothing if it follows one that is no smaller.
+  virtual bool joins_packets() const { return false; }
+
   // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
   virtual bool is_waiting_for_peer() { return false; }
   // False if a packet is sure to reach a live peer, so that silence calls for no probe.

@@ -32,6 +32,16 @@ std::size_t read_options(mmsghdr& message, wire::Route& route) {
   return segment_size;
 }
 
+// An ACK can only share a batch with a reply by following it, though it was due first.
+void put_ack_first(std::span<Arrival> batch) {
+  const auto info_at = [&](std::size_t index) {
+    return info(static_cast<wire::Opcode>(batch[index].packet.front()));
+  };
+  if (batch.size() == 2 && info_at(0).is_request() &&
+      info_at(1).operation == wire::Operation::acknowledge)
+    std::swap(batch[0], batch[1]);
+}
+
 }  // namespace
 
 UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat)
@@ -48,7 +58,9 @@ void UdpReceiver::receive(std::vector<Arrival>& arrivals) {
                                : recvmmsg(socket_, messages_.data(), batches_per_call, 0, nullptr);
   was_empty_ = count <= 0;
   for (int index = 0; index < count; ++index) {
+    const std::size_t before = arrivals.size();
     split(index, arrivals);
+    put_ack_first(std::span{arrivals}.subspan(before));
     reset(index);
   }
 }

@@ -19,6 +19,7 @@ class Node::Path final : public wire::Path {
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return node_.settings_.window; }
   bool is_waiting_for_peer() override { return node_.peer_is_slow; }
   bool may_lose() const override { return node_.link_may_lose; }
+  bool joins_packets() const override { return node_.link_joins_packets; }
 
  private:
   Node& node_;

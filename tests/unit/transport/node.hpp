@@ -79,6 +79,7 @@ class Node {
   std::size_t link_room = std::numeric_limits<std::size_t>::max();  // In packets.
   bool peer_is_slow = false;
   bool link_may_lose = false;  // It then sends probes.
+  bool link_joins_packets = false;
 
  private:
   class Path;

@@ -192,6 +192,23 @@ TEST_F(SendPingPong, AnAckWaitsOnlyForAProgramThatKeepsReplyingAndOnlyBriefly) {
   EXPECT_THAT(server.take_packets(), SizeIs(1));
 }
 
+// A node has one CQ, so its program could tell.
+TEST_F(SendPingPong, AnAckThatHasWaitedStillGoesBeforeTheReply) {
+  for (const bool joins : {false, true}) {
+    server.link_joins_packets = joins;
+    for (int round = 0; !ping(); ++round) {
+      ASSERT_LT(round, 100);
+      pong();
+    }
+    server.post(write(server.sge(0, 8), client.remote()));
+    const auto answers = server.take_packets();
+    ASSERT_THAT(answers, SizeIs(2));
+    EXPECT_EQ(answers[0].bth.opcode, rc_acknowledge);
+    client.receive(answers);
+    exchange(client, server);
+  }
+}
+
 TEST_F(SendPingPong, AProgramThatRepliesToEverySecondMessageIsSeldomWaitedFor) {
   int waits_in_vain = 0;
   for (int round = 0; round < 1000; ++round) {
