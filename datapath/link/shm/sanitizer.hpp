@@ -2,15 +2,11 @@
 
 #include <array>
 
+#include "base/sanitizer.hpp"
 #include "link/shm/version.hpp"
 
 // A ring between two lanes of one process is mapped twice, so ThreadSanitizer cannot see that it
-// orders what they do, and would report races on the program's own buffers. These tell it.
-
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): its names.
-extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
-extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// orders what they do. These tell it.
 
 namespace verbena::shm {
 
@@ -20,12 +16,8 @@ inline void* token_of(Endpoint endpoint) {
   return &tokens[static_cast<std::uint64_t>(endpoint) % tokens.size()];
 }
 
-inline void before_publishing_to(Endpoint reader) {
-  if (__tsan_release) __tsan_release(token_of(reader));
-}
+inline void before_publishing_to(Endpoint reader) { sanitizer::before_release(token_of(reader)); }
 
-inline void after_reading_at(Endpoint reader) {
-  if (__tsan_acquire) __tsan_acquire(token_of(reader));
-}
+inline void after_reading_at(Endpoint reader) { sanitizer::after_acquire(token_of(reader)); }
 
 }  // namespace verbena::shm

@@ -1,0 +1,59 @@
+#include "base/light_mutex.hpp"
+
+#include <gtest/gtest.h>
+
+#include <future>
+#include <mutex>
+#include <thread>
+
+namespace verbena {
+namespace {
+
+struct Favourite : testing::Test {
+  void win_favour() {
+    for (std::uint32_t i = 0; i < LightMutex::run_for_favour; ++i) std::scoped_lock lock{mutex};
+  }
+  bool another_thread_gets_in() {
+    const auto attempt = [&] { return std::unique_lock{mutex, std::try_to_lock}.owns_lock(); };
+    return std::async(std::launch::async, attempt).get();
+  }
+
+  LightMutex mutex;
+};
+
+TEST_F(Favourite, KeepsOthersOutOnlyWhileItIsInside) {
+  win_favour();
+  mutex.lock();
+  EXPECT_FALSE(another_thread_gets_in());
+  mutex.unlock();
+  EXPECT_TRUE(another_thread_gets_in());
+  win_favour();
+  EXPECT_TRUE(another_thread_gets_in());
+}
+
+TEST_F(Favourite, LosesNoUpdateToAThreadThatKeepsEndingItsFavour) {
+  constexpr std::uint64_t visits = 200;
+  std::uint64_t total = 0;
+  std::atomic<std::uint64_t> own = 0;
+  {
+    const std::jthread favourite{[&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        std::scoped_lock lock{mutex};
+        ++total;
+        own.store(own.load() + 1, std::memory_order_relaxed);
+      }
+    }};
+    for (std::uint64_t visit = 0; visit < visits; ++visit) {
+      const std::uint64_t favoured_at = own + std::uint64_t{2} * LightMutex::run_for_favour;
+      while (own < favoured_at) std::this_thread::yield();
+      std::scoped_lock lock{mutex};
+      const std::uint64_t seen = total;
+      std::this_thread::yield();
+      total = seen + 1;
+    }
+  }
+  EXPECT_EQ(total, own + visits);
+}
+
+}  // namespace
+}  // namespace verbena
