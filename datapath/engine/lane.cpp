@@ -19,6 +19,9 @@ constexpr Duration latest_retry = 2ms;
 // next run, so only the posts of a program that polls gather.
 constexpr std::uint32_t stream_depth = 8;
 constexpr std::uint32_t most_gathered = 16;
+// A program that posts so many without running the lane leaves its ACKs unread, and its peer would
+// wake the background thread for them. So such a post does what a poll does.
+constexpr std::uint32_t most_posts_between_runs = 128;
 
 }  // namespace
 
@@ -190,6 +193,13 @@ int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting po
   const int error = qp.post(list, refused, posting);
   if (error != 0) [[unlikely]]
     explain_refusal(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
+  if (++posts_since_run_ >= most_posts_between_runs && ahead >= stream_depth) {
+    polled_.store(true, std::memory_order_relaxed);
+    scheduler_.defer_post_send(qp);
+    run();
+    hand_over();
+    return error;
+  }
   if (ahead >= stream_depth && polled_.load(std::memory_order_relaxed)) {
     scheduler_.defer_post_send(qp);
     if (gathered_++ == 0) hand_over();
@@ -273,7 +283,7 @@ bool Lane::run() {
   for (unsigned index = 0; index < links_.all().size(); ++index)
     progress = receive(index) || progress;
   scheduler_.run();
-  gathered_ = 0;
+  gathered_ = posts_since_run_ = 0;
   flush_links();
 
   progress = progress || world.packets_sent != sent_before;

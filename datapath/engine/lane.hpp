@@ -143,6 +143,7 @@ class Lane {
   std::shared_ptr<const shm::Registry::Block> numbers_;
   std::uint32_t numbers_used_ = 0;
   std::uint32_t gathered_ = 0;  // Posts whose packets have yet to be built.
+  std::uint32_t posts_since_run_ = 0;
   bool link_backlog_ = false;
   Time link_deadline_ = never;
   Time last_progress_{};
