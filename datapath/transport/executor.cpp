@@ -28,7 +28,7 @@ Fault Executor::check(Request& request) {
 }
 
 Fault Executor::check_opcode_sequence(const Request& request) const {
-  const wire::OpcodeInfo& info = request.packet.info;
+  const wire::OpcodeInfo& info = request.info;
   const Operation under_way = info.is_first() ? Operation::none : info.operation;
   const bool changes_srq =
       info.has(wire::part::xrceth) && !info.is_first() && request.packet.srq != inbound_.srq;
@@ -37,21 +37,21 @@ Fault Executor::check_opcode_sequence(const Request& request) const {
 
 Fault Executor::check_target(const Request& request) {
   const wire::Packet& packet = request.packet;
-  if (packet.info.has(wire::part::deth) && packet.deth.qkey != wire::Qkey{qp_.attr().qkey})
+  if (request.info.has(wire::part::deth) && packet.deth.qkey != wire::Qkey{qp_.attr().qkey})
     return Fault::bad_qkey;
-  if (packet.info.has(wire::part::xrceth) && !select_xrc_srq(packet.srq)) return Fault::bad_srq;
-  const unsigned needed = remote_access(packet.info.operation);
+  if (request.info.has(wire::part::xrceth) && !select_xrc_srq(packet.srq)) return Fault::bad_srq;
+  const unsigned needed = remote_access(request.info.operation);
   return (qp_.attr().qp_access_flags & needed) == needed ? Fault::none : Fault::operation_disabled;
 }
 
 Fault Executor::check_resources(const Request& request) {
   if (!request.has_reply_room) return Fault::too_many_reads;
-  return !uses_a_receive(request.packet) || qp_.claim_receive() ? Fault::none : Fault::no_receive;
+  return !uses_a_receive(request.info) || qp_.claim_receive() ? Fault::none : Fault::no_receive;
 }
 
 Fault Executor::check_length(const Request& request) const {
   const wire::Packet& packet = request.packet;
-  const wire::OpcodeInfo& info = packet.info;
+  const wire::OpcodeInfo& info = request.info;
   const std::uint64_t size = packet.payload.size();
   const std::uint64_t so_far = inbound_.received + size;
   const std::uint32_t mtu = connection_.mtu();
@@ -72,7 +72,7 @@ Fault Executor::check_length(const Request& request) const {
 // Checks the whole message's range at every packet, as its MR may have gone since the last.
 Fault Executor::check_memory(Request& request) {
   const wire::Packet& packet = request.packet;
-  const Operation operation = packet.info.operation;
+  const Operation operation = request.info.operation;
   if (operation == Operation::send) {
     ReceiveQueue& rq = qp_.rq();
     if (!request.memory.add_local(qp_.receive_protection(), rq.sges(rq.head()),
@@ -84,7 +84,7 @@ Fault Executor::check_memory(Request& request) {
   }
 
   const wire::Reth word{packet.atomic.address, packet.atomic.rkey, atomic_size};
-  const wire::Reth& range = packet.info.is_first() ? packet.reth : inbound_.reth;
+  const wire::Reth& range = request.info.is_first() ? packet.reth : inbound_.reth;
   const wire::Reth& target = is_atomic(operation) ? word : range;
   const bool needs_word = is_atomic(operation) || operation == Operation::atomic_write;
   if (needs_word && target.address % atomic_size != 0) return Fault::misaligned_atomic;
@@ -105,7 +105,7 @@ bool Executor::select_xrc_srq(wire::Srqn number) {
 
 Fault Executor::place(const Request& request) {
   const wire::Packet& packet = request.packet;
-  const wire::OpcodeInfo& info = packet.info;
+  const wire::OpcodeInfo& info = request.info;
   const Fault hole =
       info.operation == Operation::send ? Fault::bad_receive_buffer : Fault::bad_rkey;
   if (info.is_first()) {
@@ -128,7 +128,7 @@ Fault Executor::place(const Request& request) {
   if (info.has(wire::part::ieth) &&
       !connection_.world.keys.invalidate(qp_.accessor(), packet.invalidate))
     return Fault::bad_invalidate;
-  if (uses_a_receive(packet))
+  if (uses_a_receive(info))
     qp_.complete_receive([&](ibv_wc& wc) { describe(request, wc); }, packet.bth.solicited);
   inbound_ = {};
   return Fault::none;
@@ -136,13 +136,13 @@ Fault Executor::place(const Request& request) {
 
 void Executor::describe(const Request& request, ibv_wc& completion) const {
   const wire::Packet& packet = request.packet;
-  if (packet.info.operation != Operation::send) completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+  if (request.info.operation != Operation::send) completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
   completion.byte_len = inbound_.received;
   completion.src_qp = qp_.attr().dest_qp_num;
-  if (packet.info.has(wire::part::immdt)) {
+  if (request.info.has(wire::part::immdt)) {
     completion.imm_data = static_cast<std::uint32_t>(packet.immediate);
     completion.wc_flags = IBV_WC_WITH_IMM;
-  } else if (packet.info.has(wire::part::ieth)) {
+  } else if (request.info.has(wire::part::ieth)) {
     completion.invalidated_rkey = static_cast<std::uint32_t>(packet.invalidate);
     completion.wc_flags = IBV_WC_WITH_INV;
   }

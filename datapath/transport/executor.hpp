@@ -13,12 +13,10 @@ namespace verbena {
 class Executor {
  public:
   struct Request {
-    // As an aggregate it would be zeroed whole, which is a tenth of the cost of a small message.
-    Request(const wire::Packet& request, World& world) : packet{request}, memory{world} {}
-
     const wire::Packet& packet;
-    ScatterList memory;                  // Found by the checks, and used afterwards.
-    bool has_reply_room = true;          // For a READ or an atomic.
+    const wire::OpcodeInfo info;  // The packet's. As a copy, it can be a constant to the compiler.
+    ScatterList& memory;          // Found by the checks, and used afterwards.
+    bool has_reply_room = true;   // For a READ or an atomic.
     const wire::Route* route = nullptr;  // For a datagram, whose receive starts with a GRH.
   };
 
@@ -33,12 +31,12 @@ class Executor {
 
   // Whether a fault in this packet strikes a receive.
   bool involves_a_receive(const wire::Packet& packet) const {
-    return uses_a_receive(packet) || inbound_.operation == wire::Operation::send;
+    return uses_a_receive(packet.info) || inbound_.operation == wire::Operation::send;
   }
   // The right that it needs, of the QP and of its memory.
   static unsigned remote_access(wire::Operation operation);
-  static bool uses_a_receive(const wire::Packet& packet) {
-    return packet.info.operation == wire::Operation::send || packet.info.has(wire::part::immdt);
+  static bool uses_a_receive(wire::OpcodeInfo info) {
+    return info.operation == wire::Operation::send || info.has(wire::part::immdt);
   }
 
  private:

@@ -6,11 +6,13 @@
 #include "wire/packet.hpp"
 
 namespace verbena {
+namespace {
 
-Progress send_burst(Connection& connection, wire::Path& path, Message& message,
-                    const ScatterList& data, std::uint32_t index, std::uint32_t count) {
+// `last` is the index of the message's last packet.
+Progress send_packets(Connection& connection, wire::Path& path, Message& message,
+                      const ScatterList& data, std::uint32_t index, std::uint32_t count,
+                      std::uint32_t last) {
   const std::uint32_t mtu = connection.mtu();
-  const std::uint32_t last = packet_count(message.length, mtu) - 1;
   const auto opcode = [&](std::uint32_t n) {
     return opcode_for(connection.qp.service(), message.operation,
                       wire::position_of(n == 0, n == last),
@@ -33,7 +35,7 @@ Progress send_burst(Connection& connection, wire::Path& path, Message& message,
   std::array<wire::Buffer, wire::max_burst> buffers;  // NOLINT(*-member-init): set just below.
   for (std::uint32_t i = 0; i < count; ++i)
     buffers[i] = {nullptr, packet_size(opcode(index + i), payload_size(index + i))};
-  count = static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count)));
+  count = std::min(count, static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count))));
 
   wire::Headers& headers = message.headers;
   const wire::Psn first_psn = headers.bth.psn;
@@ -55,6 +57,17 @@ Progress send_burst(Connection& connection, wire::Path& path, Message& message,
     connection.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
   }
   return {count};
+}
+
+}  // namespace
+
+// Most messages are one packet. Given those constants, the compiler makes a copy without loops.
+[[gnu::flatten]] Progress send_burst(Connection& connection, wire::Path& path, Message& message,
+                                     const ScatterList& data, std::uint32_t index,
+                                     std::uint32_t count) {
+  const std::uint32_t last = packet_count(message.length, connection.mtu()) - 1;
+  if (last == 0) return send_packets(connection, path, message, data, 0, 1, 0);
+  return send_packets(connection, path, message, data, index, count, last);
 }
 
 bool send_headers(Connection& connection, const wire::Headers& headers) {

@@ -35,15 +35,26 @@ void Responder::catch_up() {
   if (expected_psn_ != gap_end && !early_.empty()) report_gap();
 }
 
+// Each case becomes a copy of the same code, less all the branches that its opcode rules out.
 [[gnu::flatten]] void Responder::on_expected(const wire::Packet& packet) {
+  using enum wire::Opcode;
+  switch (packet.bth.opcode) {
+    case rc_send_only: return serve(packet, info(rc_send_only));
+    case rc_write_only: return serve(packet, info(rc_write_only));
+    default: return serve(packet, packet.info);
+  }
+}
+
+void Responder::serve(const wire::Packet& packet, wire::OpcodeInfo info) {
   // Earlier READs see memory as it was before this request, unless the link is too full for them.
   // The specification allows that case, and has the fence for it.
-  if (replies_.are_owed() && (packet.info.operation != Operation::read || !replies_.has_room()))
+  if (replies_.are_owed() && (info.operation != Operation::read || !replies_.has_room()))
     send_replies(std::numeric_limits<std::uint32_t>::max());
   if (has_failed()) return;
 
-  Executor::Request request{packet, connection_.world};
-  request.has_reply_room = !needs_reply(packet.info.operation) || replies_.has_room();
+  ScatterList memory{connection_.world};
+  Executor::Request request{packet, info, memory};
+  request.has_reply_room = !needs_reply(info.operation) || replies_.has_room();
   Fault fault = executor_.check(request);
   if (fault == Fault::none) fault = execute(request);
   if (fault == Fault::none) return;
@@ -54,7 +65,7 @@ void Responder::catch_up() {
 
 Fault Responder::execute(const Executor::Request& request) {
   const wire::Packet& packet = request.packet;
-  const Operation operation = packet.info.operation;
+  const Operation operation = request.info.operation;
   std::uint32_t psns = 1;
   std::optional<std::uint64_t> original = 0;
   if (operation == Operation::read) {
@@ -69,7 +80,7 @@ Fault Responder::execute(const Executor::Request& request) {
   nak_.reset();
   awaiting_retry_ = false;
   expected_psn_ += psns;
-  if (packet.info.is_last()) ++msn_;
+  if (request.info.is_last()) ++msn_;
   if (needs_reply(operation))
     replies_.add(packet, connection_.qp.accessor(), psns, *original, msn_);
   return Fault::none;
@@ -78,11 +89,11 @@ Fault Responder::execute(const Executor::Request& request) {
 Fault Responder::execute_placement(const Executor::Request& request) {
   const wire::Packet& packet = request.packet;
   const Fault fault = executor_.place(request);
-  if (fault != Fault::none || needs_reply(packet.info.operation)) return fault;
+  if (fault != Fault::none || needs_reply(request.info.operation)) return fault;
 
-  if (!packet.info.is_last()) {
+  if (!request.info.is_last()) {
     if (packet.bth.ack_request) ack_.owe_now();
-  } else if (Executor::uses_a_receive(packet)) {
+  } else if (Executor::uses_a_receive(request.info)) {
     ack_.owe_for_send(connection_.world.now);
   } else {
     ack_.owe_for_write(connection_.world.now);

@@ -14,7 +14,7 @@ bool try_copy_ending_in(MutableBytes to, const std::byte* from) {
   if (reinterpret_cast<std::uintptr_t>(&to[body]) % sizeof(Word) != 0) return false;
   Word last = 0;
   std::memcpy(&last, from + body, sizeof last);
-  std::memcpy(to.data(), from, body);
+  if (body != 0) std::memcpy(to.data(), from, body);
   std::atomic_ref{*reinterpret_cast<Word*>(&to[body])}.store(last, std::memory_order_release);
   return true;
 }

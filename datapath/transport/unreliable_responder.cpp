@@ -4,7 +4,7 @@ namespace verbena {
 
 bool UnreliableResponder::would_rather_wait(const wire::Packet& packet) {
   Qp& qp = connection_.qp;
-  if (!Executor::uses_a_receive(packet)) return false;
+  if (!Executor::uses_a_receive(packet.info)) return false;
   if (!qp.rq().empty() || (qp.srq() && qp.srq()->has_receives())) {
     hold_until_ = never;
     return false;
@@ -19,7 +19,8 @@ void UnreliableResponder::on_request(const wire::Packet& packet, const wire::Rou
   if (packet.info.is_first() || packet.bth.psn != expected_psn_) executor_.abandon();
   expected_psn_ = packet.bth.psn + 1;
 
-  Executor::Request request{packet, connection_.world};
+  ScatterList memory{connection_.world};
+  Executor::Request request{packet, packet.info, memory};
   if (qp.service() == wire::Service::ud) request.route = &route;
   Fault fault = executor_.check(request);
   if (fault == Fault::none) fault = executor_.place(request);

@@ -113,6 +113,7 @@ bool parse(Bytes bytes, Packet& packet) {
   if (pad != 0 && !packet.info.is_last()) return false;
   packet.payload = padded.first(padded.size() - pad);
 
+  if (packet.info.header_size == bth_size) return true;
   read_extensions(in, packet);
   finish_reading();
   return !packet.info.has(part::aeth) || has_valid_syndrome(packet);
@@ -128,7 +129,7 @@ MutableBytes build(const Headers& headers, uint32_t payload_size, std::byte* buf
   out.put(bth.pkey);
   out.put(static_cast<uint32_t>(bth.destination) | (bth.opcode == Opcode::cnp ? becn_bit : 0));
   out.put(bth.psn.value() | (bth.ack_request ? ack_request_bit : 0));
-  write_extensions(out, headers);
+  if (info(bth.opcode).header_size != bth_size) write_extensions(out, headers);
 
   // The payload will overwrite the part of this last word that is not padding.
   if (pad != 0) std::memset(out.position() + payload_size + pad - 4, 0, 4);
