@@ -62,14 +62,15 @@ def test_the_data_path_makes_no_system_call_for_each_message(sandbox, make_pair)
 
 @pytest.mark.parametrize("make_pair", [shm_pair, dpdk_pair])
 def test_a_polled_ping_pong_makes_no_system_call_and_no_allocation(sandbox, make_pair):
-    """On a busy machine a thread naps, and rings for a peer that does. So on shared memory one
-    thread plays both ends, and only some blocks of round trips need be undisturbed."""
+    """On a busy machine a thread asks the kernel how busy, naps, and rings for a peer that does. So
+    on shared memory one thread plays both ends, and only some blocks need be undisturbed."""
     pair = make_pair(sandbox)
     command = ["strace", "-e", "trace=!clock_nanosleep", "bin/ping_pong"]
     jobs = [pair.client.start(*command)] if pair.link == "shm" else pair.start(*command, "{port}")
     for job in jobs:
         assert job.finish().stdout == "0 allocations\n"
-        blocks = re.split(r"^getppid.*\n", job.stderr, flags=re.M)[1:-1]
+        calls = re.sub(r"^openat.*/schedstat.*\nread.*\nclose.*\n", "", job.stderr, flags=re.M)
+        blocks = re.split(r"^getppid.*\n", calls, flags=re.M)[1:-1]
         assert len(blocks) == 29 and "" in blocks
     assert pair.client.counters()["links"][pair.link]["rcvd_pkts"] >= 3000
 
