@@ -56,7 +56,7 @@ Grh grh_of(const Route& route, std::size_t packet_size) {
 }
 
 std::optional<Route> parse_grh(Grh grh) {
-  const bool is_ipv6 = grh[0] >> 4 == std::byte{6};
+  const bool is_ipv6 = (grh[0] >> 4) == std::byte{6};
   const auto ip = parse_ip(Bytes{grh}.last(is_ipv6 ? ipv6_size : ipv4_size));
   if (!ip || ip->protocol != Protocol::udp || ip->payload_size == 0) return std::nullopt;
   return ip->route;

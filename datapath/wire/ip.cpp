@@ -71,7 +71,7 @@ void write_ip(const Ip& header, uint32_t variant, Writer out) {
 
 std::optional<Ip> parse_ip(Bytes bytes, Checksum checksum) {
   if (bytes.size() < ipv4_size) return std::nullopt;
-  if (bytes[0] >> 4 != std::byte{6}) return parse_ipv4(bytes.first(ipv4_size), checksum);
+  if ((bytes[0] >> 4) != std::byte{6}) return parse_ipv4(bytes.first(ipv4_size), checksum);
   return bytes.size() < ipv6_size ? std::nullopt : parse_ipv6(bytes);
 }
 
