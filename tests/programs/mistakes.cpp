@@ -47,7 +47,11 @@ void overrun(Loopback& pair) {
     receiver.post_receive();
     sender.post(send(sender.memory.sge(0, 8)));
   }
-  sender.completion();
+  ibv_async_event event{};
+  while (event.event_type != IBV_EVENT_QP_FATAL) {
+    check(ibv_get_async_event(pair.context.get(), &event), "ibv_get_async_event");
+    ibv_ack_async_event(&event);
+  }
 }
 
 void flood(Loopback& pair) {
