@@ -27,6 +27,9 @@ if(VERBENA_SANITIZE)
   add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1)
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
+  if(VERBENA_SANITIZE MATCHES fuzzer)  # Coverage only slows the code that no fuzzer runs.
+    set(unfuzzed_options -fno-sanitize=fuzzer-no-link)
+  endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # The plugins need a runtime that can be preloaded.
     execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
                     OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)

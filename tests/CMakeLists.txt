@@ -4,6 +4,9 @@ include(GoogleTest)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 pkg_check_modules(rdmacm REQUIRED IMPORTED_TARGET librdmacm)
 
+add_subdirectory(fuzz)
+add_compile_options(${unfuzzed_options})
+
 add_library(test_support STATIC support/cm.cpp support/verbs.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgConfig::rdmacm)
@@ -36,7 +39,6 @@ endif()
 if(NOT VERBENA_SANITIZE STREQUAL thread)  # It has one thread.
   add_subdirectory(simulation)
 endif()
-add_subdirectory(fuzz)
 
 # Open MPI is large, so only `./dev test` and `./dev lint` install it.
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
