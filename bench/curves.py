@@ -12,7 +12,8 @@ import peers
 from figure import Measure, take
 from testbed.links import PAIRS, udp_pair
 
-SIZES = [8, 512, 4 << 10, 32 << 10, 256 << 10, 1 << 20]
+SIZES = {8: "8 B", 512: "512 B", 4 << 10: "4 KiB", 32 << 10: "32 KiB", 256 << 10: "256 KiB",
+         1 << 20: "1 MiB"}
 LARGEST_DATAGRAM = 65507
 
 Curves = dict[str, dict[int, float]]
@@ -53,7 +54,7 @@ def draw(curves: Curves, title: str, file: Path) -> None:
     for name, points in curves.items():
         axes.loglog(list(points), list(points.values()), "o-" if "verbena" in name else ".--",
                     label=name, color=colours[name.split()[-1]])
-    axes.set_xticks(SIZES, [f"{size >> 10} KiB" if size >> 10 else f"{size} B" for size in SIZES])
+    axes.set_xticks(list(SIZES), list(SIZES.values()))
     axes.minorticks_off()
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set_title(title)
