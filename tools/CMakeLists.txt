@@ -4,9 +4,10 @@ add_executable(verbena doctor.cpp environment.cpp inject.cpp ls.cpp main.cpp pre
                        processes.cpp run.cpp stat.cpp subcommand.cpp)
 target_link_libraries(verbena PRIVATE verbena::tools verbena::abi verbena::engine CLI11::CLI11)
 target_compile_definitions(verbena PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
-# It is mostly two large libraries of headers, which are slow to optimise.
-target_compile_options(verbena PRIVATE $<IF:$<BOOL:${VERBENA_SANITIZE}>,-O0,-Og>
-                       ${unfuzzed_options})
+target_compile_options(verbena PRIVATE -Og)  # It is mostly two large libraries of headers.
+if(VERBENA_SANITIZE)
+  target_compile_options(verbena PRIVATE -O0 ${unfuzzed_options})
+endif()
 set_target_properties(verbena PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 add_executable(verbena-transfer transfer.cpp)
