@@ -5,6 +5,9 @@ import pytest
 from testbed.guest import Guest
 from testbed.sandbox import Host, Sandbox
 
+# Unless told to, QEMU's virtio passes the IOMMU by, and so misreads the addresses that DPDK gives.
+VIRTIO = "virtio-net-pci,host_mtu=9000,disable-legacy=on,iommu_platform=on"
+
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default="build", help="the build folder to test")
@@ -15,7 +18,7 @@ def pytest_addoption(parser):
 def guest(request):
     with Sandbox(request.config.getoption("--build").resolve()) as sandbox:
         yield Guest(sandbox, request.config.getoption("--kernel").resolve(),
-                    more_nics=["e1000", "virtio-net-pci,host_mtu=9000"])
+                    more_nics=["e1000", VIRTIO])
 
 
 @pytest.fixture

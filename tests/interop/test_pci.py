@@ -14,10 +14,9 @@ NICS = {"e1000": 1, "virtio": 2}
 
 @pytest.fixture(scope="module", autouse=True)
 def prepared(guest):
-    """The steps that the manual gives for a real NIC, on a machine without an IOMMU."""
+    """The steps that the manual gives for a real NIC."""
     guest.start("sh", "-ec", f"""
-        {shlex.join(guest.modprobe)} vfio-pci
-        echo 1 >/sys/module/vfio/parameters/enable_unsafe_noiommu_mode
+        {shlex.join(guest.modprobe)} vfio-pci vfio_iommu_type1
         echo 128 >/proc/sys/vm/nr_hugepages
         mkdir /dev/hugepages; mount -t hugetlbfs none /dev/hugepages; mount -t tmpfs none /run
         for slot in 11 12; do
@@ -53,7 +52,7 @@ def free_hugepages(guest):
 @pytest.mark.parametrize("nic", NICS)
 def test_it_takes_hugepages_answers_ping_and_follows_its_cable(guest, host, nic):
     number, before = NICS[nic], free_hugepages(guest)
-    watcher = on_nic(guest, number, "--", "sh", "-c", "echo $$; exec ibv_asyncwatch")
+    watcher = on_nic(guest, number, "--", "sh", "-c", "echo $$; exec ibv_asyncwatch -d verbena0")
     watcher.wait_for_output("async event FD")
     try:
         assert free_hugepages(guest) < before

@@ -43,9 +43,11 @@ class Guest:
             exec /usr/bin/python3 {shlex.quote(str(HERE / "agent.py"))} serve"""
         self._qemu = self.host.start_as_admin(
             "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-m", "2G",
+            "-machine", "q35", "-device", "intel-iommu",  # For VFIO.
             "-accel", "tcg", "-cpu", "max", "-smp", 2, "-serial", "mon:stdio", "-kernel", image,
             "-initrd", make_initrd(sandbox.folder / "initrd", self.modprobe, main),
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
+            "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
+                       "intel_iommu=on iommu=pt",
             "-virtfs",
             "local,mount_tag=root,path=/,security_model=none,multidevs=remap,readonly=on", *nics)
         self._qemu.wait_for_output("the agent is ready")
