@@ -4,7 +4,7 @@
 #include <isa-l/crc.h>
 
 #include <array>
-#include <cstring>
+#include <utility>
 
 #include "wire/packet.hpp"
 
@@ -12,31 +12,6 @@ namespace verbena::wire {
 namespace {
 
 using std::uint32_t;
-
-// Stands in for InfiniBand's local route header, as all ones.
-constexpr std::size_t lrh_size = 8;
-constexpr std::size_t bth_variant_byte = 4;
-
-uint32_t crc32(uint32_t start, Bytes bytes) {
-  return crc32_gzip_refl(start, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-}
-
-uint32_t compute(const Envelope& envelope, Bytes payload) {
-  std::array<std::byte, lrh_size + ipv6_size + udp_size + bth_size> masked{};
-  std::memset(masked.data(), 0xff, lrh_size);
-  build_invariant_envelope(envelope, payload.size(), &masked[lrh_size]);
-  const std::size_t bth = lrh_size + envelope.size();
-  std::memcpy(&masked[bth], payload.data(), bth_size);
-  masked[bth + bth_variant_byte] = std::byte{0xff};
-
-  return crc32(crc32(0, Bytes{masked}.first(bth + bth_size)),
-               payload.first(payload.size() - icrc_size).subspan(bth_size));
-}
-
-uint32_t difference(const Envelope& envelope, Bytes payload) {
-  const auto* stored = reinterpret_cast<const unsigned char*>(payload.last(icrc_size).data());
-  return compute(envelope, payload) ^ boost::endian::load_little_u32(stored);
-}
 
 // Arithmetic on polynomials modulo CRC-32's. As in the CRC's register, bit 31 is the constant term.
 constexpr uint32_t polynomial = 0xedb88320;
@@ -53,17 +28,71 @@ constexpr uint32_t multiply(uint32_t left, uint32_t right) {
   return product;
 }
 
+// Runs the register over so many zero bytes, or backwards over them.
+constexpr uint32_t wind(uint32_t value, int bytes) {
+  for (int bit = 0; bit < 8 * bytes; ++bit) value = times_x(value);
+  for (int bit = 0; bit > 8 * bytes; --bit) value = over_x(value);
+  return value;
+}
+
+// A CRC is linear: each byte adds a term to the register that depends only on its value and place.
+using Terms = std::array<uint32_t, 256>;
+
+// Row n is for a byte of the envelope that has n more behind it.
+constexpr auto envelope_terms = [] {
+  std::array<Terms, ipv6_size + udp_size> rows{};
+  for (uint32_t byte = 0; byte < rows[0].size(); ++byte)
+    for (uint32_t term = byte; Terms & row : rows) row[byte] = term = wind(term, 1);
+  return rows;
+}();
+
+// This byte of the BTH counts as all ones. Its term, added before the BTH, makes it so.
+constexpr int bth_variant_byte = 4;
+constexpr auto masking_terms = [] {
+  Terms terms{};
+  for (uint32_t byte = 0; byte < terms.size(); ++byte)
+    terms[byte] = wind(byte ^ 0xff, -bth_variant_byte);
+  return terms;
+}();
+
+// The register behind an envelope of this size. In front of that stand eight bytes of ones for
+// InfiniBand's local route header, of which four cancel the register's first value.
+template <std::size_t size>
+[[gnu::flatten]] uint32_t register_after(const Envelope& envelope, std::size_t payload_size) {
+  std::array<std::byte, ipv6_size + udp_size> masked;  // NOLINT(*-member-init): set just below.
+  build_invariant_envelope(envelope, payload_size, masked.data());
+  constexpr uint32_t after_lrh = wind(~0U, 4 + size);
+  uint32_t sum = after_lrh;
+#pragma GCC unroll 48
+  for (std::size_t at = 0; at < size; ++at)
+    sum ^= envelope_terms[size - 1 - at][std::to_integer<std::size_t>(masked[at])];
+  return sum;
+}
+
+// So the library is called once, on the packet as it lies. A second call would double the cost of
+// a small packet.
+uint32_t compute(const Envelope& envelope, Bytes payload) {
+  uint32_t start = envelope.route.source.is_ipv4()
+                       ? register_after<ipv4_size + udp_size>(envelope, payload.size())
+                       : register_after<ipv6_size + udp_size>(envelope, payload.size());
+  start ^= masking_terms[std::to_integer<std::size_t>(payload[bth_variant_byte])];
+  return crc32_gzip_refl(~start, reinterpret_cast<const unsigned char*>(payload.data()),
+                         payload.size() - icrc_size);
+}
+
+uint32_t difference(const Envelope& envelope, Bytes payload) {
+  const auto* stored = reinterpret_cast<const unsigned char*>(payload.last(icrc_size).data());
+  return compute(envelope, payload) ^ boost::endian::load_little_u32(stored);
+}
+
 // What the CRC covers from the IPv4 ID to the end of the envelope.
 constexpr std::size_t id_to_payload = ipv4_size - 4 + udp_size;
 
 // Entry n undoes the passage of n words through the CRC's register.
 constexpr auto rewind_words = [] {
   std::array<uint32_t, (id_to_payload + max_packet_size) / 4 + 1> table{};
-  uint32_t factor = one;
-  for (uint32_t& entry : table) {
-    entry = factor;
-    for (int bit = 0; bit < 32; ++bit) factor = over_x(factor);
-  }
+  for (uint32_t factor = one; uint32_t & entry : table)
+    entry = std::exchange(factor, wind(factor, -4));
   return table;
 }();
 
@@ -88,8 +117,8 @@ bool icrc_matches_some_id(const Envelope& envelope, Bytes payload) {
   const uint32_t error = difference(envelope, payload);
   if (error == 0 || !envelope.route.source.is_ipv4()) return error == 0;
 
-  // A CRC is linear. So running the error backwards to the word that holds the ID gives the change
-  // to that word that would explain it. The change must lie in the ID's half.
+  // Running the error backwards to the word that holds the ID gives the change to that word that
+  // would explain it. The change must lie in the ID's half.
   const std::size_t words = (id_to_payload + payload.size() - icrc_size) / 4;
   return multiply(error, rewind_words[words]) >> 16 == 0;
 }
