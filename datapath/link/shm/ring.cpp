@@ -122,12 +122,20 @@ Bytes RingReader::next() {
     } else if (size <= max_record_size && record_length(size) <= rest_of_lap(position_)) {
       const Bytes packet{record(position_) + packet_offset(size), size};
       position_ += record_length(size);
+      if (size > 4 * cache_line) prefetch_ready_words(record_length(size));
       return packet;
     } else {
       broken_ = true;
     }
   }
   return {};
+}
+
+// Each ready word says where the next one is, so they would come from the writer one by one. But
+// a long record is mostly followed by more of its length.
+void RingReader::prefetch_ready_words(std::uint64_t length) const {
+  for (std::uint64_t ahead = 0; ahead < 8; ++ahead)
+    __builtin_prefetch(record(position_ + ahead * length));
 }
 
 void RingReader::release() {

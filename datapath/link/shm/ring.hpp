@@ -102,6 +102,8 @@ class RingReader : RingView {
   bool is_broken() const { return broken_; }
 
  private:
+  void prefetch_ready_words(std::uint64_t length) const;
+
   std::uint64_t position_ = 0;
   std::uint64_t released_ = 0;
   bool broken_ = false;
