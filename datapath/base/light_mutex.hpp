@@ -25,7 +25,8 @@ class LightMutex {
   }
 
   void unlock() {
-    if (is_held_by_futex()) return unlock_futex();
+    if (is_held_by_futex()) [[unlikely]]
+      return unlock_futex();
     leave_favour();
   }
 
@@ -42,7 +43,8 @@ class LightMutex {
   bool is_favoured() const { return favoured_.load(std::memory_order_relaxed) == this_thread(); }
 
   bool enter_by_favour() {
-    if (!is_favoured() || is_inside_.load(std::memory_order_relaxed) != 0) return false;
+    if (!is_favoured() || is_inside_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+      return false;
     is_inside_.store(1, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);  // See `end_favour`.
     if (is_favoured()) [[likely]]

@@ -35,16 +35,16 @@ class Completer {
  private:
   bool acknowledge_before(wire::Psn psn);
   void on_data(const wire::Packet& packet);
-  void on_nak(wire::NakCode code);
-  void on_rnr_nak(std::uint8_t timer);
+  [[gnu::cold, gnu::noinline]] void on_nak(wire::NakCode code);
+  [[gnu::cold, gnu::noinline]] void on_rnr_nak(std::uint8_t timer);
 
   void advance_to(wire::Psn psn);
-  void on_gap();
-  void probe();
-  bool count_retry();
-  void go_back();
+  [[gnu::cold, gnu::noinline]] void on_gap();
+  [[gnu::cold, gnu::noinline]] void probe();
+  [[gnu::cold, gnu::noinline]] bool count_retry();
+  [[gnu::cold, gnu::noinline]] void go_back();
   void stop_timers() { timeout_at_ = probe_at_ = never; }
-  void fail(Fault fault) { connection_.fail_send(fault); }
+  [[gnu::cold, gnu::noinline]] void fail(Fault fault) { connection_.fail_send(fault); }
 
   Connection& connection_;
   Requester& requester_;

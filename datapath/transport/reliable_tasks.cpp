@@ -62,7 +62,7 @@ bool ReliableTasks::must_acknowledge_first() {
 }
 
 Pause ReliableTasks::run_sender() {
-  if (!sender_ || !is_live()) return Pause::idle;
+  if (!sender_ || !is_live() || sender_->requester.is_idle()) return Pause::idle;
   sender_->completer.check_timer();
   if (!is_live()) return Pause::idle;
   const Pause pause = sender_->requester.run();

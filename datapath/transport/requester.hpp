@@ -34,6 +34,7 @@ class Requester {
   // It has sent nothing that is unanswered, and other QPs are using up the shared window.
   bool waits_its_turn() const { return waits_its_turn_; }
   bool is_resting() const { return resume_at_ != never; }
+  bool is_idle() const { return connection_.qp.sq().empty() && !is_resting(); }
   Time deadline() const { return resume_at_; }
 
   // The completer steers the requester with these.

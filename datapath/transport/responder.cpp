@@ -142,7 +142,8 @@ Time Responder::deadline() const {
 
 Pause Responder::run() {
   if (early_.deadline() <= connection_.world.now) early_.clear();
-  if (const Pause pause = send_replies(turn_length); pause != Pause::idle) return pause;
+  if (replies_.are_owed())
+    if (const Pause pause = send_replies(turn_length); pause != Pause::idle) return pause;
 
   if (nak_) {
     if (!send_acknowledge(nak_->psn, nak_->syndrome)) return Pause::blocked;
@@ -155,14 +156,13 @@ Pause Responder::run() {
 }
 
 Pause Responder::send_replies(std::uint32_t most) {
-  if (!replies_.are_owed()) return Pause::idle;
   const auto [pause, lost_access_at] = replies_.send(connection_, most);
   if (lost_access_at) reject(*lost_access_at, Fault::bad_rkey, false);
   return pause;
 }
 
 // A NAK also acknowledges all before it, so either kind settles the ACK that is owed.
-bool Responder::send_acknowledge(wire::Psn psn, Syndrome syndrome) {
+[[gnu::flatten]] bool Responder::send_acknowledge(wire::Psn psn, Syndrome syndrome) {
   if (!send_headers(connection_, {.bth = connection_.bth(Operation::acknowledge, psn),
                                   .aeth = {syndrome, msn_}}))
     return false;

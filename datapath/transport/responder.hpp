@@ -37,13 +37,13 @@ class Responder {
 
   void on_expected(const wire::Packet& packet);
   void serve(const wire::Packet& packet, wire::OpcodeInfo info);
-  void catch_up();
+  [[gnu::cold]] void catch_up();
   Fault execute(const Executor::Request& request);
   Fault execute_placement(const Executor::Request& request);
-  void on_duplicate(const wire::Packet& packet);
-  void on_early(const wire::Packet& packet);
+  [[gnu::cold]] void on_duplicate(const wire::Packet& packet);
+  [[gnu::cold]] void on_early(const wire::Packet& packet);
   void report_gap();
-  [[gnu::noinline]] void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
+  [[gnu::cold, gnu::noinline]] void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 
   [[gnu::noinline]] Pause send_replies(std::uint32_t most);
   bool send_acknowledge(wire::Psn psn, wire::Syndrome syndrome);

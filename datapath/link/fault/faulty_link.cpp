@@ -27,13 +27,13 @@ class FaultyLink::FaultyPath final : public wire::Path {
   bool may_lose() const override { return link_.incoming_ || path_->may_lose(); }
 
  private:
-  std::size_t discard(std::span<wire::Buffer> buffers) {
+  [[gnu::noinline]] std::size_t discard(std::span<wire::Buffer> buffers) {
     for (wire::Buffer& buffer : buffers) buffer.data = link_.waste_.data();
     link_.link_.counters().port_down_pkts += buffers.size();
     return buffers.size();
   }
 
-  std::size_t hold(std::span<wire::Buffer> buffers) {
+  [[gnu::noinline]] std::size_t hold(std::span<wire::Buffer> buffers) {
     if (outlet_->is_blocked || outlet_->packets.is_full()) return 0;
     if (outlet_->packets.empty()) link_.outlets_.push_back(outlet_);
     for (wire::Buffer& buffer : buffers)
