@@ -23,6 +23,15 @@ constexpr std::uint32_t most_gathered = 16;
 // wake the background thread for them. So such a post does what a poll does.
 constexpr std::uint32_t most_posts_between_runs = 128;
 
+// The start of a long packet can be on its way from another core while its headers are checked.
+// GCC drops a call to a function that only prefetches.
+[[gnu::always_inline]] inline void prefetch_payload(Bytes packet) {
+  constexpr std::size_t lead = 12 * shm::cache_line;
+  if (packet.size() <= lead) return;
+  for (std::size_t at = shm::cache_line; at <= lead; at += shm::cache_line)
+    __builtin_prefetch(&packet[at]);
+}
+
 }  // namespace
 
 Lane::Lane(Objects& objects, shm::Registry& registry, Wiring wiring,
@@ -302,6 +311,7 @@ bool Lane::receive(unsigned link_index) {
   LinkCounters& counters = link.link().counters();
   wire::Packet packet;
   for (const Arrival& arrival : arrivals) {
+    prefetch_payload(arrival.packet);
     if (!parse(arrival.packet, packet)) {
       ++counters.malformed_pkts;
       continue;

@@ -41,6 +41,8 @@ void Responder::catch_up() {
   switch (packet.bth.opcode) {
     case rc_send_only: return serve(packet, info(rc_send_only));
     case rc_write_only: return serve(packet, info(rc_write_only));
+    case rc_send_middle: return serve(packet, info(rc_send_middle));
+    case rc_write_middle: return serve(packet, info(rc_write_middle));
     default: return serve(packet, packet.info);
   }
 }

@@ -40,7 +40,7 @@ void scribble(Input& input, MutableBytes ring, std::uint64_t head) {
   const std::uint32_t size = input.one_of({~0U, input.up_to(5000), input.any<std::uint32_t>()});
   const std::uint64_t word = input.mostly(position / shm::cache_line << 32 | size);
   const auto at =
-      input.one_of<std::size_t>({shm::ring_control_size + position % shm::ring_capacity, 0,
+      input.one_of<std::size_t>({shm::ring_control_size + position % shm::ring_length, 0,
                                  2 * shm::cache_line, input.up_to(ring.size() - sizeof word)});
   std::memcpy(&ring[at], &word, sizeof word);
 }

@@ -35,7 +35,7 @@ constexpr std::uint64_t record_length(std::uint32_t size) {
 constexpr std::uint64_t packet_offset(std::uint32_t size) { return record_length(size) - size; }
 
 constexpr std::uint64_t rest_of_lap(std::uint64_t position) {
-  return ring_capacity - position % ring_capacity;
+  return ring_length - position % ring_length;
 }
 
 }  // namespace
@@ -46,35 +46,43 @@ RingWriter::RingWriter(MutableBytes memory) : RingView{memory} {
 
 // Touching a page that the kernel cannot supply would be a SIGBUS. The word past the end is polled.
 bool RingWriter::populate(std::size_t extent) const {
-  const std::size_t used = ring_control_size + std::min(extent + word_size, ring_capacity);
+  const std::size_t used = ring_control_size + std::min(extent + word_size, ring_length);
   return os::populate({record(0) - ring_control_size, used}, true);
 }
 
 std::byte* RingWriter::claim(std::uint32_t size) {
   const std::uint64_t length = record_length(size);
   const std::uint64_t wanted = length + (size > ack_size ? kept_for_acks : 0);
-  for (;;) {
-    const bool wraps = head_ % ring_capacity + length > extent_;
-    const std::uint64_t skipped = wraps ? rest_of_lap(head_) : 0;
-    if (has_room_up_to(head_ + skipped + wanted)) {
-      if (wraps) append(wrap_marker, skipped);
-      std::byte* packet = record(head_) + packet_offset(size);
-      __builtin_prefetch(record(head_), 1);
-      const bool is_stream = unpublished() >= 2 * length && length <= 2 * cache_line;
-      if (is_stream && size > ack_size && head_ >= taken_back_) take_lines_back();
-      append(size, length);
-      return packet;
-    }
-    if (extent_ == ring_capacity || !populate(2 * extent_)) return nullptr;
-    extent_ *= 2;
+  if (head_ % ring_length + wanted > extent_ && !grow_or_wrap(wanted)) return nullptr;
+  if (!has_room_up_to(head_ + wanted)) {
+    was_full_ = true;
+    return nullptr;
   }
+  std::byte* packet = record(head_) + packet_offset(size);
+  __builtin_prefetch(record(head_), 1);
+  const bool is_stream = unpublished() >= 2 * length && length <= 2 * cache_line;
+  if (is_stream && size > ack_size && head_ >= taken_back_) take_lines_back();
+  append(size, length);
+  return packet;
+}
+
+// At the end of the extent. False if it can do neither.
+bool RingWriter::grow_or_wrap(std::uint64_t wanted) {
+  const bool can_wrap = has_room_up_to(head_ + rest_of_lap(head_) + wanted);
+  if ((was_full_ || !can_wrap) && extent_ != ring_length && populate(2 * extent_)) {
+    extent_ *= 2;
+    was_full_ = false;
+    return true;
+  }
+  if (can_wrap) append(wrap_marker, rest_of_lap(head_));
+  return can_wrap;
 }
 
 // Small packets would each wait in turn for a line to come back from the reader. Stored to in a
 // row, the lines travel together. Not every processor does that for prefetches.
 void RingWriter::take_lines_back() {
   static_assert(lookahead <= kept_for_acks, "the reader must have left these lines");
-  taken_back_ = head_ + std::min(lookahead, extent_ - head_ % ring_capacity);
+  taken_back_ = head_ + lookahead;
   for (std::uint64_t line = head_; line < taken_back_; line += cache_line)
     ready_word(line).store(0, std::memory_order_relaxed);
 }
@@ -97,8 +105,10 @@ std::uint64_t RingWriter::consumed() {
   return consumed_;
 }
 
+// Until the ring is fully grown, its extent is the limit, and positions include the part skipped.
 bool RingWriter::has_room_up_to(std::uint64_t end) {
-  return end - consumed_ <= ring_capacity || end - consumed() <= ring_capacity;
+  const std::uint64_t most = extent_ == ring_length ? ring_capacity : ring_length;
+  return end - consumed_ <= most || end - consumed() <= most;
 }
 
 // The reader cannot pass the first unpublished record, so only that one's word need wait.
@@ -117,25 +127,20 @@ Bytes RingReader::next() {
     const std::uint32_t size =
         size_field_of(ready_word(position_).load(std::memory_order_acquire), position_);
     if (size == 0) break;
-    if (size == wrap_marker && position_ % ring_capacity != 0) {
+    if (size == wrap_marker && position_ % ring_length != 0) {
       position_ += rest_of_lap(position_);
     } else if (size <= max_record_size && record_length(size) <= rest_of_lap(position_)) {
       const Bytes packet{record(position_) + packet_offset(size), size};
       position_ += record_length(size);
-      if (size > 4 * cache_line) prefetch_ready_words(record_length(size));
+      // Each ready word says where the next one is, so they would come from the writer one by one.
+      // But a long record is mostly followed by more of its length.
+      if (size > 4 * cache_line) __builtin_prefetch(record(position_ + 8 * record_length(size)));
       return packet;
     } else {
       broken_ = true;
     }
   }
   return {};
-}
-
-// Each ready word says where the next one is, so they would come from the writer one by one. But
-// a long record is mostly followed by more of its length.
-void RingReader::prefetch_ready_words(std::uint64_t length) const {
-  for (std::uint64_t ahead = 0; ahead < 8; ++ahead)
-    __builtin_prefetch(record(position_ + ahead * length));
 }
 
 void RingReader::release() {

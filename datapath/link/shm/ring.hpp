@@ -18,7 +18,10 @@ namespace verbena::shm {
 // Neither side trusts the other: a broken peer can garble packets, but not lead us out of bounds.
 
 inline constexpr std::size_t cache_line = 64;
-inline constexpr std::size_t ring_capacity = std::size_t{1} << 20;
+inline constexpr std::size_t ring_length = std::size_t{4} << 20;
+// The most that may lie unread. So in a stream each line has left one core's own caches before the
+// other core wants it, and comes from the cache that they share, which is faster.
+inline constexpr std::size_t ring_capacity = ring_length / 2;
 
 // A datagram is followed by its GRH. So is a relayed packet, which has a mark in front too.
 inline constexpr std::size_t relay_mark_size = 4;
@@ -33,7 +36,7 @@ struct RingControl {
 };
 
 inline constexpr std::size_t ring_control_size = 4096;
-inline constexpr std::size_t ring_memory_size = ring_control_size + ring_capacity;
+inline constexpr std::size_t ring_memory_size = ring_control_size + ring_length;
 
 // What both ends know of the layout.
 class RingView {
@@ -43,7 +46,7 @@ class RingView {
 
   RingControl& control() const { return *reinterpret_cast<RingControl*>(memory_); }
   std::byte* record(std::uint64_t position) const {
-    return memory_ + ring_control_size + position % ring_capacity;
+    return memory_ + ring_control_size + position % ring_length;
   }
   std::atomic_ref<std::uint64_t> ready_word(std::uint64_t position) const {
     return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(record(position))};
@@ -71,6 +74,7 @@ class RingWriter : RingView {
 
  private:
   bool populate(std::size_t extent) const;
+  [[gnu::noinline]] bool grow_or_wrap(std::uint64_t wanted);
   bool has_room_up_to(std::uint64_t end);
   void take_lines_back();
   void append(std::uint32_t size_field, std::uint64_t length);
@@ -80,8 +84,9 @@ class RingWriter : RingView {
   std::uint64_t consumed_ = 0;
   std::uint64_t taken_back_ = 0;
   std::uint64_t first_word_ = 0;  // The ready word at `published_`, held back.
-  // The writer wraps here. It doubles when the ring fills, so a quiet ring touches few pages.
+  // The writer wraps here. It doubles for each lap that fills, so a quiet ring touches few pages.
   std::size_t extent_ = std::size_t{32} << 10;
+  bool was_full_ = false;
 };
 
 class RingReader : RingView {
@@ -102,8 +107,6 @@ class RingReader : RingView {
   bool is_broken() const { return broken_; }
 
  private:
-  void prefetch_ready_words(std::uint64_t length) const;
-
   std::uint64_t position_ = 0;
   std::uint64_t released_ = 0;
   bool broken_ = false;

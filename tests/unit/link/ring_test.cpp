@@ -66,6 +66,33 @@ TEST_F(ShmRing, ReusesRoomOnlyOnceTheReaderHasReleasedIt) {
   EXPECT_TRUE(put(4096, 1));
 }
 
+TEST_F(ShmRing, AStreamFillsHalfOfItAndPassesThroughAll) {
+  const std::byte* farthest = memory->data();
+  for (std::size_t read = 0; read < 3 * ring_length; reader.release()) {
+    while (put(4096, 1)) publish();
+    ASSERT_LE(writer.position() - writer.consumed(), ring_capacity);
+    for (int count = 0; count < 32; ++count, read += 4096)
+      farthest = std::max(farthest, reader.next().data());
+  }
+  EXPECT_GT(farthest - memory->data(), ring_length * 99 / 100);
+}
+
+TEST_F(ShmRing, GrowsOneStepForALapThatFills) {
+  const auto pass = [&](int packets) {
+    const std::byte* farthest = memory->data();
+    for (; packets > 0; --packets, reader.release()) {
+      put(1000, 1);
+      publish();
+      farthest = std::max(farthest, reader.next().data());
+    }
+    return static_cast<double>(farthest - &(*memory)[ring_control_size]);
+  };
+  const double at_first = pass(100);
+  while (put(1000, 1)) publish();
+  while (!reader.next().empty()) reader.release();
+  EXPECT_NEAR(pass(5000) / at_first, 2, 0.3);
+}
+
 TEST_F(ShmRing, AsksForOneWakeUpOfASleepingReader) {
   ASSERT_TRUE(reader.prepare_to_sleep());
   put(12, 1);
