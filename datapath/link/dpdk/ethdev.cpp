@@ -96,6 +96,7 @@ void Ethdev::configure() {
   check(rte_eth_rx_queue_setup(port_, 0, rx_size, socket, nullptr, mempool_), "set up receiving");
   check(rte_eth_tx_queue_setup(port_, 0, tx_size, socket, nullptr), "set up sending");
   traits_.ring_size = rx_size;
+  traits_.has_one_peer = driver_.is_memif();
 
   rte_ether_addr address{};
   check(rte_eth_macaddr_get(port_, &address), "read the port's MAC address");

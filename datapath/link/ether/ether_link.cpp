@@ -31,9 +31,11 @@ class EtherLink::EtherPath final : public LinkPath {
   bool can_corrupt() const override { return true; }
   void corrupt_last() override { link_.outbox_.corrupt_last(); }
 
-  // A quarter of the peer's receive ring, if that is like ours.
+  // Supposes that the peer's receive ring is like ours. A sole sender may fill half of it, which is
+  // the fastest way to use a ring in shared memory.
   std::uint32_t window(std::uint32_t /*mtu*/) const override {
-    return std::max(link_.nic_->traits().ring_size / 4, 4U);
+    const Nic::Traits& traits = link_.nic_->traits();
+    return std::max(traits.ring_size / (traits.has_one_peer ? 2 : 4), 4U);
   }
 
  private:

@@ -34,6 +34,7 @@ class Nic {
     std::uint32_t mtu = 0;  // The largest IP packet.
     wire::Checksum checksum = wire::Checksum::ours;
     std::uint32_t ring_size = 0;
+    bool has_one_peer = false;
   };
 
   Nic() = default;
