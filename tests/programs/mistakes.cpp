@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "support/events.hpp"
 #include "support/loopback.hpp"
 
 namespace {
@@ -47,11 +48,7 @@ void overrun(Loopback& pair) {
     receiver.post_receive();
     sender.post(send(sender.memory.sge(0, 8)));
   }
-  ibv_async_event event{};
-  while (event.event_type != IBV_EVENT_QP_FATAL) {
-    check(ibv_get_async_event(pair.context.get(), &event), "ibv_get_async_event");
-    ibv_ack_async_event(&event);
-  }
+  while (next_async_event(pair.context.get()).event_type != IBV_EVENT_QP_FATAL) continue;
 }
 
 void flood(Loopback& pair) {

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <fcntl.h>
-#include <poll.h>
 
-#include <optional>
-
+#include "support/events.hpp"
 #include "support/loopback.hpp"
 #include "support/matchers.hpp"
 
@@ -22,11 +20,6 @@ int errno_of(T* object) {
   return Owned<T>{object} ? 0 : error;
 }
 
-inline bool is_readable(int fd, int milliseconds = 0) {
-  pollfd one{fd, POLLIN};
-  return poll(&one, 1, milliseconds) == 1;
-}
-
 inline bool becomes_readable(int fd) { return is_readable(fd, 60'000); }
 
 inline void set_nonblocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK); }
@@ -40,22 +33,6 @@ inline int post_receive(ibv_srq* srq, ibv_sge sge, std::uint64_t id = 0) {
 inline Owned<ibv_srq> create_srq(ibv_pd* pd, std::uint32_t max_wr) {
   ibv_srq_init_attr request{.attr = {max_wr, 1}};
   return own(ibv_create_srq(pd, &request), "ibv_create_srq");
-}
-
-// Takes one and acknowledges it. The host's addresses may change under any test, so that is
-// skipped.
-inline std::optional<ibv_async_event> take_async_event(ibv_context* context, int milliseconds = 0) {
-  for (ibv_async_event event{}; is_readable(context->async_fd, milliseconds);) {
-    if (ibv_get_async_event(context, &event) != 0) fail(errno, "ibv_get_async_event");
-    ibv_ack_async_event(&event);
-    if (event.event_type != IBV_EVENT_GID_CHANGE) return event;
-  }
-  return std::nullopt;
-}
-
-inline ibv_async_event next_async_event(ibv_context* context) {
-  if (const auto event = take_async_event(context, 60'000)) return *event;
-  fail(ETIMEDOUT, "ibv_get_async_event");
 }
 
 }  // namespace verbena::test
