@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/counters.hpp"
@@ -11,6 +12,7 @@
 #include "base/time.hpp"
 #include "os/wait_set.hpp"
 #include "wire/address.hpp"
+#include "wire/frame.hpp"
 #include "wire/packet.hpp"
 #include "wire/path.hpp"
 
@@ -33,6 +35,14 @@ struct Arrival {
   Kind kind = Kind::direct;
   std::uint32_t ring = 0;  // On shared memory, the serial number of the ring that brought it.
 };
+
+// For a packet from the network, whose ICRC it cuts off. It is written in place, since a copy would
+// wait for the stores that made the original.
+inline void add_arrival(std::vector<Arrival>& arrivals, Bytes datagram, const wire::Route& route) {
+  Arrival& arrival = arrivals.emplace_back();
+  arrival.packet = datagram.first(datagram.size() - wire::icrc_size);
+  arrival.route = route;
+}
 
 // A path, with what only fault injection needs to know of it.
 class LinkPath : public wire::Path {

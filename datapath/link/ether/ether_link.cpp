@@ -113,7 +113,7 @@ void EtherLink::on_datagram(const wire::Datagram& datagram) {
   else if (!icrc_matches(envelope, payload))
     ++counters().icrc_err;
   else
-    arrivals_.push_back({payload.first(payload.size() - wire::icrc_size), envelope.route});
+    add_arrival(arrivals_, payload, envelope.route);
 }
 
 // A NIC has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.

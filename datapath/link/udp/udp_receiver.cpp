@@ -98,7 +98,7 @@ void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
     else if (!icrc_matches_some_id(envelope, datagram))
       ++counters_.icrc_err;
     else
-      arrivals.push_back({datagram.first(datagram.size() - wire::icrc_size), envelope.route});
+      add_arrival(arrivals, datagram, envelope.route);
     ++envelope.ipv4_id;
   } while (!rest.empty());
 }
