@@ -39,7 +39,7 @@ class ReliableTasks {
   };
 
   bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
-  [[gnu::cold]] void on_congestion_mark(const wire::Packet& packet);
+  void on_congestion_mark(const wire::Packet& packet);
   bool must_acknowledge_first();
   Pause run_sender();
 

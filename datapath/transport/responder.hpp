@@ -37,11 +37,11 @@ class Responder {
 
   void on_expected(const wire::Packet& packet);
   void serve(const wire::Packet& packet, wire::OpcodeInfo info);
-  [[gnu::cold]] void catch_up();
+  void catch_up();
   Fault execute(const Executor::Request& request);
   Fault execute_placement(const Executor::Request& request);
   [[gnu::cold]] void on_duplicate(const wire::Packet& packet);
-  [[gnu::cold]] void on_early(const wire::Packet& packet);
+  void on_early(const wire::Packet& packet);
   void report_gap();
   [[gnu::cold, gnu::noinline]] void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 

@@ -97,7 +97,7 @@ class Scheduler {
   using RunQueue = boost::intrusive::list<Entry, NoSize>;
 
   Entry* find(wire::Qpn qpn);
-  [[gnu::cold]] void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
+  void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
   void schedule(Entry& entry);
   void set_awaiting(Entry& entry, bool is_awaiting);
   Pause give_turn(Entry& entry);

@@ -56,7 +56,7 @@ class Tasks {
   UnreliableTasks& unreliable() { return *std::get_if<UnreliableTasks>(&tasks_); }
   bool is_live() const { return qp_->state() != IBV_QPS_ERR; }
   bool has_request_under_way();
-  [[gnu::cold]] void flush();
+  void flush();
 
   Ref<Qp> qp_;
   Connection connection_;
