@@ -17,8 +17,8 @@ void EarlyRequests::keep(const wire::Packet& packet, wire::Psn expected) {
   auto* copy = new (std::nothrow) Kept;
   if (!copy) return;
   copy->packet = packet;
-  copy->packet.payload = {copy->payload.begin(),
-                          std::ranges::copy(packet.payload, copy->payload.begin()).out};
+  copy->packet.payload = Bytes{copy->payload}.first(packet.payload.size());
+  std::copy_n(packet.payload.data(), packet.payload.size(), copy->payload.data());
   if (empty()) forget_at_ = world_.now + lifetime;
   kept_.insert(before.base(), *copy);
   --world_.room_for_early_requests;

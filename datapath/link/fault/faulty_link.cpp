@@ -69,7 +69,7 @@ std::span<const Arrival> FaultyLink::receive_with_faults(Time now) {
         continue;
       }
       Gauntlet::Packet& copy = incoming_->enter(arrival.packet.size());
-      std::ranges::copy(arrival.packet, copy.bytes.begin());
+      std::copy_n(arrival.packet.data(), arrival.packet.size(), copy.bytes.data());
       copy.arrival = arrival;
     }
     link_.release();
@@ -95,7 +95,7 @@ bool FaultyLink::send_due(Time now, Time due) {
       wire::Buffer buffer{.size = static_cast<std::uint32_t>(packet->bytes.size())};
       is_blocked = path->lend({&buffer, 1}) == 0;
       if (is_blocked) break;
-      std::ranges::copy(packet->bytes, buffer.data);
+      std::copy_n(packet->bytes.data(), buffer.size, buffer.data);
       if (packet->is_corrupt) path->corrupt_last();
     }
     if (!is_blocked) next_sending_ = std::min(next_sending_, packets.deadline());
