@@ -30,8 +30,6 @@ Qp::Qp(Number number, Attributes attributes, const Limits& limits)
       protection_{pd_ ? pd_->protection() : Protection{}},
       domain_{attributes.creator.xrcd ? attributes.creator.xrcd->domain.get() : nullptr},
       signal_all_{attributes.signal_all},
-      accessor_{protection_,
-                service_ == wire::Service::xrc ? std::nullopt : std::optional{this->number()}},
       sq_{service_, send_queue_size(type_, attributes.cap), limits, pd_.get()},
       rq_{make_receive_queue(srq_ || !recv_cq_, attributes.cap, limits, pd_.get())} {
   require(!srq_ || !srq_->domain(), "an XRC SRQ is not attached to QPs");
@@ -88,7 +86,6 @@ int Qp::post(ibv_recv_wr* list, ibv_recv_wr*& refused) {
 void Qp::select_xrc_srq(Ref<Srq> srq) {
   rq_.clear();
   xrc_srq_ = std::move(srq);
-  if (service_ == wire::Service::xrc) accessor_.protection = receive_protection();
 }
 
 void Qp::complete_send(ibv_wc_status status) {

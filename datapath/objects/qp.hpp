@@ -87,7 +87,10 @@ class Qp {
   void select_xrc_srq(Ref<Srq> srq);
 
   // Whose keys may be used by requests from either end, and by receives.
-  const Accessor& accessor() const { return accessor_; }
+  Accessor accessor() const {
+    if (service_ == wire::Service::xrc) return {receive_protection()};
+    return {protection_, number()};
+  }
   Protection receive_protection() const { return srq() ? srq()->protection() : protection_; }
 
   // Each retires the oldest request of its queue.
@@ -150,7 +153,6 @@ class Qp {
   const bool signal_all_;
   boost::container::small_vector<Opener, 1> openers_;
   Ref<Srq> xrc_srq_;  // A cached reference, which destroying the SRQ evicts.
-  Accessor accessor_;
   ibv_qp_attr attr_{};
   bool last_wqe_reached_ = false;
   SendQueue sq_;

@@ -42,7 +42,7 @@ Message message_of(const Connection& connection, const SendWqe& wqe) {
 
 bool run_local(Connection& connection, const SendWqe& wqe) {
   KeyCache& keys = connection.world.keys;
-  const Accessor& accessor = connection.qp.accessor();
+  const Accessor accessor = connection.qp.accessor();
   const auto* bind = std::get_if<Mw::Bind>(&wqe.target);
   return bind ? keys.bind(accessor, *bind) : keys.invalidate(accessor, wire::Key{wqe.extra_value});
 }
