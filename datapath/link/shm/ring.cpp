@@ -1,6 +1,8 @@
 #include "link/shm/ring.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "base/error.hpp"
 #include "os/mapping.hpp"
@@ -53,17 +55,29 @@ bool RingWriter::populate(std::size_t extent) const {
 std::byte* RingWriter::claim(std::uint32_t size) {
   const std::uint64_t length = record_length(size);
   const std::uint64_t wanted = length + (size > ack_size ? kept_for_acks : 0);
-  if (head_ % ring_length + wanted > extent_ && !grow_or_wrap(wanted)) return nullptr;
+  if (head_ + wanted > clear_until_ && !make_room(wanted)) [[unlikely]]
+    return nullptr;
+  std::byte* start = record(head_);
+  if (unpublished() + length <= draft_.size()) {
+    start = &draft_[unpublished()];
+    draft_length_ = unpublished() + length;
+  } else if (length > 2 * cache_line) {
+    __builtin_prefetch(start, 1);
+  } else if (head_ >= taken_back_ && size > ack_size && unpublished() >= 2 * length) [[unlikely]] {
+    take_lines_back();
+  }
+  append(start, size, length);
+  return start + packet_offset(size);
+}
+
+bool RingWriter::make_room(std::uint64_t wanted) {
+  if (head_ % ring_length + wanted > extent_ && !grow_or_wrap(wanted)) return false;
   if (!has_room_up_to(head_ + wanted)) {
     was_full_ = true;
-    return nullptr;
+    return false;
   }
-  std::byte* packet = record(head_) + packet_offset(size);
-  __builtin_prefetch(record(head_), 1);
-  const bool is_stream = unpublished() >= 2 * length && length <= 2 * cache_line;
-  if (is_stream && size > ack_size && head_ >= taken_back_) take_lines_back();
-  append(size, length);
-  return packet;
+  clear_until_ = std::min(end_of_room(), head_ - head_ % ring_length + extent_);
+  return true;
 }
 
 // At the end of the extent. False if it can do neither.
@@ -72,9 +86,10 @@ bool RingWriter::grow_or_wrap(std::uint64_t wanted) {
   if ((was_full_ || !can_wrap) && extent_ != ring_length && populate(2 * extent_)) {
     extent_ *= 2;
     was_full_ = false;
+    clear_until_ = 0;
     return true;
   }
-  if (can_wrap) append(wrap_marker, rest_of_lap(head_));
+  if (can_wrap) append(record(head_), wrap_marker, rest_of_lap(head_));
   return can_wrap;
 }
 
@@ -94,10 +109,19 @@ bool RingWriter::publish() {
   if (size_field_of(next.load(std::memory_order_relaxed), head_) != 0)
     next.store(0, std::memory_order_relaxed);
 
+  copy_draft();
   // Sequentially consistent, as in prepare_to_sleep: it sees this record, or we see it asleep.
   ready_word(published_).store(first_word_);
   published_ = head_;
   return control().reader_asleep.load() != 0 && control().reader_asleep.exchange(0) != 0;
+}
+
+// All but the first word. The first line comes last, as that is where the reader waits.
+void RingWriter::copy_draft() {
+  if (draft_length_ > cache_line)
+    std::memcpy(record(published_ + cache_line), &draft_[cache_line], cache_line);
+  if (std::exchange(draft_length_, 0) != 0)
+    std::memcpy(record(published_) + word_size, &draft_[word_size], cache_line - word_size);
 }
 
 std::uint64_t RingWriter::consumed() {
@@ -106,18 +130,22 @@ std::uint64_t RingWriter::consumed() {
 }
 
 // Until the ring is fully grown, its extent is the limit, and positions include the part skipped.
+std::uint64_t RingWriter::end_of_room() const {
+  return consumed_ + (extent_ == ring_length ? ring_capacity : ring_length);
+}
+
 bool RingWriter::has_room_up_to(std::uint64_t end) {
-  const std::uint64_t most = extent_ == ring_length ? ring_capacity : ring_length;
-  return end - consumed_ <= most || end - consumed() <= most;
+  if (end > end_of_room()) consumed();
+  return end <= end_of_room();
 }
 
 // The reader cannot pass the first unpublished record, so only that one's word need wait.
-void RingWriter::append(std::uint32_t size_field, std::uint64_t length) {
+void RingWriter::append(std::byte* start, std::uint32_t size_field, std::uint64_t length) {
   const std::uint64_t word = make_word(head_, size_field);
   if (head_ == published_)
     first_word_ = word;
   else
-    ready_word(head_).store(word, std::memory_order_relaxed);
+    word_at(start).store(word, std::memory_order_relaxed);
   head_ += length;
 }
 

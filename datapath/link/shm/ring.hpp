@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -48,8 +49,11 @@ class RingView {
   std::byte* record(std::uint64_t position) const {
     return memory_ + ring_control_size + position % ring_length;
   }
+  static std::atomic_ref<std::uint64_t> word_at(std::byte* start) {
+    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(start)};
+  }
   std::atomic_ref<std::uint64_t> ready_word(std::uint64_t position) const {
-    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(record(position))};
+    return word_at(record(position));
   }
 
  private:
@@ -74,19 +78,27 @@ class RingWriter : RingView {
 
  private:
   bool populate(std::size_t extent) const;
-  [[gnu::noinline]] bool grow_or_wrap(std::uint64_t wanted);
+  [[gnu::noinline]] bool make_room(std::uint64_t wanted);
+  bool grow_or_wrap(std::uint64_t wanted);
+  std::uint64_t end_of_room() const;
   bool has_room_up_to(std::uint64_t end);
-  void take_lines_back();
-  void append(std::uint32_t size_field, std::uint64_t length);
+  [[gnu::noinline]] void take_lines_back();
+  void copy_draft();
+  void append(std::byte* start, std::uint32_t size_field, std::uint64_t length);
 
   std::uint64_t head_ = 0;
   std::uint64_t published_ = 0;
   std::uint64_t consumed_ = 0;
+  std::uint64_t clear_until_ = 0;  // Known to be within both the room and the extent.
   std::uint64_t taken_back_ = 0;
   std::uint64_t first_word_ = 0;  // The ready word at `published_`, held back.
   // The writer wraps here. It doubles for each lap that fills, so a quiet ring touches few pages.
   std::size_t extent_ = std::size_t{32} << 10;
   bool was_full_ = false;
+  // The reader polls the first lines behind `published_`, and would take them away between our
+  // stores. So records that fit them are built here, and `publish` copies them in one go.
+  std::uint64_t draft_length_ = 0;
+  alignas(cache_line) std::array<std::byte, 2 * cache_line> draft_{};
 };
 
 class RingReader : RingView {
