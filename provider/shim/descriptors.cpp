@@ -24,6 +24,7 @@ constinit Next<void(int)> next_closefrom{"closefrom"};
 
 // As many as Linux allows by default. Only the pages that are used take memory.
 constinit std::array<std::atomic<Role>, 1 << 20> roles{};
+constinit std::array<std::atomic<std::uint8_t>, roles.size()> closings{};  // They wrap.
 constinit std::atomic<int> highest_claimed{-1};
 constinit std::atomic<pid_t> owner{0};
 
@@ -59,12 +60,25 @@ int fstat_of(int fd, struct stat* status) {
 }
 
 // The real read does the waiting, so O_NONBLOCK, signals and cancellation all behave as usual.
+//
+// A system call holds on to its file. So if another thread closes the descriptor meanwhile, the
+// call does not fail, nor turn to the next file with that number: it waits for an event that never
+// comes.
 template <class Attempt>
 ssize_t until_there_is_an_event(int fd, Attempt attempt) {
-  for (;;) {
-    if (const ssize_t result = attempt()) return result;
-    if (eventfd_t ready = 0; next_read(fd, &ready, sizeof ready) < 0) return -1;
+  const std::uint8_t closings_before = closings[fd];
+  const auto is_open = [&] { return closings[fd] == closings_before; };
+  const int flags = fcntl(fd, F_GETFL);
+  ssize_t result = 0;
+  while (result == 0 && is_open()) {
+    result = attempt();
+    eventfd_t ready = 0;
+    if (result == 0 && is_open() && next_read(fd, &ready, sizeof ready) < 0) result = -1;
   }
+  if (result > 0 || (result < 0 && (errno != EBADF || is_open()))) return result;
+  if (flags >= 0 && (flags & O_NONBLOCK) == 0) return pause();
+  errno = flags < 0 ? EBADF : EAGAIN;
+  return -1;
 }
 
 // Signal handlers call these, and must not be the first to look them up.
@@ -83,6 +97,7 @@ Role role_of(int fd) {
 void disown(int fd) {
   if (role_of(fd) == Role::none || getpid() != owner) return;
   roles[fd] = Role::none;
+  ++closings[fd];
   call(&Hooks::close, fd);
 }
 

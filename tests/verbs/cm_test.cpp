@@ -2,6 +2,13 @@
 
 #include "support/cm.hpp"
 
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+#include <fstream>
+#include <future>
+
 #include "verbs/fixtures.hpp"
 
 namespace verbena::test {
@@ -249,6 +256,39 @@ TEST_F(RdmaCm, AThreadThatWaitsForAnEventCanBeCancelled) {
   pthread_join(thread, &result);
   EXPECT_EQ(result, PTHREAD_CANCELED);
   resolve();
+}
+
+bool sleeps_in_read(pid_t thread) {
+  long call = -1;
+  return std::ifstream{"/proc/self/task/" + std::to_string(thread) + "/syscall"} >> call &&
+         call == SYS_read;
+}
+
+// rping closes its channel under such a thread, which ends the process if its call fails.
+TEST(RdmaCmChannel, AThreadGoesOnWaitingIfItIsClosedAfterAnEventWasTakenBack) {
+  std::optional<CmChannel> channel{std::in_place};
+  std::atomic<pid_t> waiter = 0;
+  auto error = std::async(std::launch::async, [&, copy = *channel->get()]() mutable {
+    waiter = gettid();
+    wait_for_an_event(&copy);
+    return errno;
+  });
+  while (!sleeps_in_read(waiter)) std::this_thread::yield();
+
+  const int file = dup(channel->get()->fd);
+  channel.reset();
+  eventfd_write(file, 1);  // The wake-up for that event.
+  while (is_readable(file)) std::this_thread::yield();
+  close(file);
+
+  struct sigaction ignore {};
+  struct sigaction before {};
+  ignore.sa_handler = [](int) {};
+  sigaction(SIGUSR1, &ignore, &before);
+  while (error.wait_for(std::chrono::milliseconds{1}) != std::future_status::ready)
+    tgkill(getpid(), waiter, SIGUSR1);
+  EXPECT_EQ(error.get(), EINTR);
+  sigaction(SIGUSR1, &before, nullptr);
 }
 
 struct RdmaCmUdp : RdmaCm {
