@@ -15,31 +15,36 @@ inline void log_lack_of_memory(const char* verb) {
   os::log(line.data());
 }
 
+// Tells the user as much of it as they have asked to hear, and returns its errno.
+[[gnu::cold, gnu::noinline]] inline int report(const std::exception& failure, const char* verb) {
+  if (const auto* refusal = dynamic_cast<const Refusal*>(&failure)) {
+    if (refusal->code() != ENOSYS)  // librdmacm tries commands, to learn what its kernel has.
+      os::log(os::LogLevel::warn, "{}: {}", verb, refusal->what());
+    return refusal->code();
+  }
+  if (dynamic_cast<const std::bad_alloc*>(&failure)) {
+    log_lack_of_memory(verb);
+    return ENOMEM;
+  }
+  os::log(failure.what());
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  return error ? error->code() : EIO;
+}
+
 // No exception crosses into the C library. Each entry point that can throw runs inside one of
 // these, named for how its caller expects to hear of a failure.
 
 // Returns 0, or the error, which is in errno too. Success leaves errno alone, since librdmacm
 // cleans up with verbs after a failure, and then reports the errno that it had.
 template <class Body>
-int or_errno(Body body, const char* verb = __builtin_FUNCTION()) {
+[[gnu::always_inline]] inline int or_errno(Body body, const char* verb = __builtin_FUNCTION()) {
   try {
     const int before = errno;
     body();
     errno = before;
     return 0;
-  } catch (const Refusal& refusal) {
-    if (refusal.code() != ENOSYS)  // librdmacm tries commands, to learn what its kernel has.
-      os::log(os::LogLevel::warn, "{}: {}", verb, refusal.what());
-    return errno = refusal.code();
-  } catch (const Error& error) {
-    os::log(error.what());
-    return errno = error.code();
-  } catch (const std::bad_alloc&) {
-    log_lack_of_memory(verb);
-    return errno = ENOMEM;
-  } catch (const std::exception& error) {
-    os::log(error.what());
-    return errno = EIO;
+  } catch (const std::exception& failure) {
+    return errno = report(failure, verb);
   }
 }
 
@@ -68,7 +73,8 @@ auto or_null(Body body, const char* verb = __builtin_FUNCTION()) {
 }
 
 template <class Body>
-auto or_minus_one(Body body, const char* verb = __builtin_FUNCTION()) {
+[[gnu::always_inline]] inline auto or_minus_one(Body body,
+                                                const char* verb = __builtin_FUNCTION()) {
   std::invoke_result_t<Body> result = -1;
   or_errno([&] { result = body(); }, verb);
   return result;
