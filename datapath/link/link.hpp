@@ -85,6 +85,8 @@ class Link {
   // The packets stay where they are until `release`.
   virtual std::span<const Arrival> receive() = 0;
   virtual void release() {}
+  // Whether that was only part of a burst, which is to be answered as a whole.
+  virtual bool has_more() const { return false; }
 
   // Sends what its paths have lent. False if some of it has to wait for another try.
   virtual bool flush(Time now) = 0;

@@ -71,18 +71,16 @@ template <std::size_t size>
 
 // So the library is called once, on the packet as it lies. A second call would double the cost of
 // a small packet.
-uint32_t compute(const Envelope& envelope, Bytes payload) {
-  uint32_t start = envelope.route.source.is_ipv4()
-                       ? register_after<ipv4_size + udp_size>(envelope, payload.size())
-                       : register_after<ipv6_size + udp_size>(envelope, payload.size());
-  start ^= masking_terms[std::to_integer<std::size_t>(payload[bth_variant_byte])];
+uint32_t compute(IcrcSeed seed, Bytes payload) {
+  const uint32_t start = static_cast<uint32_t>(seed) ^
+                         masking_terms[std::to_integer<std::size_t>(payload[bth_variant_byte])];
   return crc32_gzip_refl(~start, reinterpret_cast<const unsigned char*>(payload.data()),
                          payload.size() - icrc_size);
 }
 
-uint32_t difference(const Envelope& envelope, Bytes payload) {
+uint32_t difference(IcrcSeed seed, Bytes payload) {
   const auto* stored = reinterpret_cast<const unsigned char*>(payload.last(icrc_size).data());
-  return compute(envelope, payload) ^ boost::endian::load_little_u32(stored);
+  return compute(seed, payload) ^ boost::endian::load_little_u32(stored);
 }
 
 // What the CRC covers from the IPv4 ID to the end of the envelope.
@@ -103,18 +101,32 @@ bool can_hold_packet(Bytes payload) {
          payload.size() % 4 == 0;
 }
 
-void write_icrc(const Envelope& envelope, MutableBytes payload) {
+IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size) {
+  return IcrcSeed{envelope.route.source.is_ipv4()
+                      ? register_after<ipv4_size + udp_size>(envelope, payload_size)
+                      : register_after<ipv6_size + udp_size>(envelope, payload_size)};
+}
+
+void write_icrc(IcrcSeed seed, MutableBytes payload) {
   auto* stored = reinterpret_cast<unsigned char*>(payload.last(icrc_size).data());
-  boost::endian::store_little_u32(stored, compute(envelope, payload));
+  boost::endian::store_little_u32(stored, compute(seed, payload));
+}
+
+void write_icrc(const Envelope& envelope, MutableBytes payload) {
+  write_icrc(icrc_seed(envelope, payload.size()), payload);
+}
+
+bool icrc_matches(IcrcSeed seed, Bytes payload) {
+  return can_hold_packet(payload) && difference(seed, payload) == 0;
 }
 
 bool icrc_matches(const Envelope& envelope, Bytes payload) {
-  return can_hold_packet(payload) && difference(envelope, payload) == 0;
+  return icrc_matches(icrc_seed(envelope, payload.size()), payload);
 }
 
 bool icrc_matches_some_id(const Envelope& envelope, Bytes payload) {
   if (!can_hold_packet(payload)) return false;
-  const uint32_t error = difference(envelope, payload);
+  const uint32_t error = difference(icrc_seed(envelope, payload.size()), payload);
   if (error == 0 || !envelope.route.source.is_ipv4()) return error == 0;
 
   // Running the error backwards to the word that holds the ID gives the change to that word that

@@ -15,6 +15,12 @@ void write_icrc(const Envelope& envelope, MutableBytes payload);
 
 bool icrc_matches(const Envelope& envelope, Bytes payload);
 
+// All that an envelope adds to the ICRC, for packets that share both it and their size.
+enum class IcrcSeed : std::uint32_t {};
+IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size);
+void write_icrc(IcrcSeed seed, MutableBytes payload);
+bool icrc_matches(IcrcSeed seed, Bytes payload);
+
 // For sockets, which do not show the IPv4 ID that the ICRC covers: true if some ID explains the
 // checksum. That leaves 16 of its 32 bits to protect the packet. IPv6 has no ID, and keeps all 32.
 bool icrc_matches_some_id(const Envelope& envelope, Bytes payload);

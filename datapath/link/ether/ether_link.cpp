@@ -1,11 +1,17 @@
 #include "link/ether/ether_link.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.hpp"
-#include "wire/icrc.hpp"
 
 namespace verbena::ether {
+namespace {
+
+// In bytes. What the ICRC has brought into the first-level cache is still there when it is placed.
+constexpr std::size_t helping = 8 << 10;
+
+}  // namespace
 
 class EtherLink::EtherPath final : public LinkPath {
  public:
@@ -80,40 +86,64 @@ bool EtherLink::flush(Time now) {
 
 std::span<const Arrival> EtherLink::receive() {
   arrivals_.clear();
-  received_count_ = nic_->receive(received_);
-  for (const Frame& frame : std::span{received_}.first(received_count_)) on_frame(frame);
+  if (!has_more()) {
+    received_count_ = nic_->receive(received_);
+    checked_count_ = 0;
+  }
+  for (std::size_t size = 0; has_more() && (size < helping || arrivals_.empty());) {
+    const Frame& frame = received_[checked_count_++];
+    on_frame(frame);
+    size += frame.size;
+  }
   if (arrivals_.empty()) release();
   return arrivals_;
 }
 
 void EtherLink::release() {
-  if (received_count_ == 0) return;
+  if (received_count_ == 0 || has_more()) return;
   last_traffic_ = now_;
-  nic_->release(std::span{received_}.first(std::exchange(received_count_, 0)));
+  nic_->release(std::span{received_}.first(received_count_));
+  received_count_ = checked_count_ = 0;
+}
+
+bool EtherLink::Heading::fits(const Frame& frame) const {
+  return frame.size == frame_size && size != 0 && std::memcmp(frame.data, bytes.data(), size) == 0;
 }
 
 // Frames of other protocols, and for other hosts, are ignored.
 void EtherLink::on_frame(const Frame& frame) {
-  const auto ethernet = wire::parse_ethernet(frame.bytes());
-  if (!ethernet || ethernet->tag.value_or(wire::VlanTag{}).id != identity_.vlan) return;
-  const Bytes payload = frame.bytes().subspan(ethernet->size());
-  const auto datagram = wire::parse_datagram(payload, frame.checksum);
-  if (datagram && ethernet->type == ether_type_of(datagram->envelope.route.source))
-    on_datagram(*datagram);
-  else
-    neighbourhood_.on_frame(*ethernet, payload);
-}
+  Heading& heading = headings_[frame.size / 4 % headings_.size()];
+  if (!heading.fits(frame) && !read_headers(frame, heading)) return;
 
-void EtherLink::on_datagram(const wire::Datagram& datagram) {
-  const auto& [envelope, payload] = datagram;
-  const wire::Gid& to = envelope.route.destination;
+  const wire::Gid& to = heading.route.destination;
   if (!neighbourhood_.is_ours(to) && !groups_.contains(to)) return;
+  const Bytes payload = frame.bytes().subspan(heading.size, heading.payload_size);
   if (!wire::can_hold_packet(payload))
     ++counters().malformed_pkts;
-  else if (!icrc_matches(envelope, payload))
+  else if (!icrc_matches(heading.seed, payload))
     ++counters().icrc_err;
   else
-    add_arrival(arrivals_, payload, envelope.route);
+    add_arrival(arrivals_, payload, heading.route);
+}
+
+// False unless it is a RoCEv2 datagram on our VLAN.
+bool EtherLink::read_headers(const Frame& frame, Heading& heading) {
+  const auto ethernet = wire::parse_ethernet(frame.bytes());
+  if (!ethernet || ethernet->tag.value_or(wire::VlanTag{}).id != identity_.vlan) return false;
+  const Bytes ip = frame.bytes().subspan(ethernet->size());
+  const auto datagram = wire::parse_datagram(ip, frame.checksum);
+  if (!datagram || ethernet->type != ether_type_of(datagram->envelope.route.source)) {
+    neighbourhood_.on_frame(*ethernet, ip);
+    return false;
+  }
+  const auto& [envelope, payload] = *datagram;
+  heading.frame_size = frame.size;
+  heading.size = static_cast<std::uint16_t>(payload.data() - frame.data);
+  heading.payload_size = static_cast<std::uint16_t>(payload.size());
+  heading.seed = icrc_seed(envelope, payload.size());
+  heading.route = envelope.route;
+  std::memcpy(heading.bytes.data(), frame.data, heading.size);
+  return true;
 }
 
 // A NIC has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.

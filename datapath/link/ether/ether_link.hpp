@@ -10,6 +10,7 @@
 #include "link/ether/nic.hpp"
 #include "link/ether/outbox.hpp"
 #include "link/link.hpp"
+#include "wire/icrc.hpp"
 
 namespace verbena::ether {
 
@@ -29,6 +30,7 @@ class EtherLink final : public Link {
   Hold join(const wire::Gid& group) override;
   std::span<const Arrival> receive() override;
   void release() override;
+  bool has_more() const override { return checked_count_ != received_count_; }
   bool flush(Time now) override;
   bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
   void on_exit() override { nic_->close(); }
@@ -36,8 +38,23 @@ class EtherLink final : public Link {
  private:
   class EtherPath;
 
+  // What a frame's headers have been found to say. That holds for any frame of its size that
+  // starts with the same bytes, as most of a stream's do.
+  struct Heading {
+    bool fits(const Frame& frame) const;
+
+    std::uint16_t frame_size = 0;
+    std::uint16_t size = 0;
+    std::uint16_t payload_size = 0;
+    wire::IcrcSeed seed{};
+    wire::Route route;
+    std::array<std::byte,
+               wire::ethernet_size + wire::vlan_tag_size + wire::ipv6_size + wire::udp_size>
+        bytes{};
+  };
+
   void on_frame(const Frame& frame);
-  void on_datagram(const wire::Datagram& datagram);
+  bool read_headers(const Frame& frame, Heading& heading);
 
   const Identity identity_;
   const std::unique_ptr<Nic> nic_;
@@ -46,6 +63,8 @@ class EtherLink final : public Link {
   std::set<wire::Gid> groups_;
   std::array<Frame, Nic::max_burst> received_{};
   std::size_t received_count_ = 0;
+  std::size_t checked_count_ = 0;
+  std::array<Heading, 8> headings_;  // By the size of the frame.
   std::vector<Arrival> arrivals_;
   Time now_{};
   Time last_traffic_{};

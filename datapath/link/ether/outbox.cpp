@@ -1,8 +1,7 @@
 #include "link/ether/outbox.hpp"
 
 #include <algorithm>
-
-#include "wire/icrc.hpp"
+#include <cstring>
 
 namespace verbena::ether {
 namespace {
@@ -10,6 +9,10 @@ namespace {
 constexpr std::size_t max_queued = 128;
 // So few that they are still in the first-level cache when a software NIC copies them.
 constexpr std::size_t flush_at = 16;
+
+wire::Envelope envelope_of(Bytes own_datagram) {
+  return parse_datagram(own_datagram, wire::Checksum::offloaded).value().envelope;
+}
 
 }  // namespace
 
@@ -35,16 +38,24 @@ std::size_t Outbox::lend(const wire::Ethernet& ethernet, const wire::Envelope& e
 
   const auto checksum = envelope.route.source.is_ipv4() ? traits_.checksum : wire::Checksum::ours;
   const std::uint32_t headers_size = ethernet.size() + envelope.size();
+  const Frame* model = nullptr;  // Frames of one size have the same headers.
+  wire::IcrcSeed seed{};
   for (std::size_t i = 0; i < frames.size(); ++i) {
     Frame& frame = frames[i];
     frame.size = static_cast<std::uint16_t>(headers_size + buffers[i].size + wire::icrc_size);
     frame.checksum = checksum;
     frame.ip_offset = static_cast<std::uint8_t>(ethernet.size());
     const MutableBytes payload = frame.bytes().subspan(headers_size);
-    build_ethernet(ethernet, frame.data);
-    build_envelope(envelope, payload.size(), frame.data + frame.ip_offset, checksum);
+    if (model && model->size == frame.size) {
+      std::memcpy(frame.data, model->data, headers_size);
+    } else {
+      build_ethernet(ethernet, frame.data);
+      build_envelope(envelope, payload.size(), frame.data + frame.ip_offset, checksum);
+      seed = icrc_seed(envelope, payload.size());
+      model = &frame;
+    }
     buffers[i].data = payload.data();
-    unsealed_.push_back({envelope, payload});
+    unsealed_.push_back({seed, frame.data + frame.ip_offset, payload});
   }
   return frames.size();
 }
@@ -59,9 +70,9 @@ void Outbox::send(const wire::Ethernet& ethernet, Bytes payload) {
 }
 
 std::size_t Outbox::flush() {
-  for (const auto& [envelope, payload, is_corrupt] : unsealed_) {
-    write_icrc(envelope, payload);
-    if (is_corrupt) corrupt(envelope, payload);
+  for (const auto& [seed, ip, payload, is_corrupt] : unsealed_) {
+    write_icrc(seed, payload);
+    if (is_corrupt) corrupt(envelope_of({ip, payload.data() + payload.size()}), payload);
   }
   unsealed_.clear();
 

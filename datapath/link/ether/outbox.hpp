@@ -4,6 +4,7 @@
 
 #include "link/ether/nic.hpp"
 #include "wire/frame.hpp"
+#include "wire/icrc.hpp"
 #include "wire/path.hpp"
 
 namespace verbena::ether {
@@ -28,7 +29,8 @@ class Outbox {
  private:
   // A queued frame whose packet is being filled, and so has no ICRC yet.
   struct Unsealed {
-    wire::Envelope envelope;
+    wire::IcrcSeed seed;
+    const std::byte* ip_header;
     MutableBytes payload;
     bool is_corrupt = false;
   };

@@ -158,6 +158,51 @@ TEST(EtherLink, AnEmptyPoolOrAFullRingHoldsTheSenderUpAndLosesNothing) {
   }
 }
 
+TEST(EtherLink, ChecksAFrameThatIsOneBitOffItsPredecessor) {
+  Station one{1, identity_of(1, 5)};
+  Station other{2, identity_of(2, 5)};
+  const auto path = one.path_to("198.18.0.2");
+  let_them_meet(one, *path, other);
+  ASSERT_TRUE(send_marked(*path, 7));
+  one.link.flush({});
+  const RawFrame sound = one.nic->sent.at(0);
+
+  for (std::size_t at = 0; at < sound.size(); ++at) {
+    RawFrame changed = sound;
+    changed[at] ^= std::byte{2};
+    one.nic->sent = {changed};
+    const std::size_t heard_alone = Station(2, identity_of(2, 5)).hear(one).size();
+    one.nic->sent = {sound, changed, sound};
+    EXPECT_THAT(other.hear(one), SizeIs(2 + heard_alone)) << at;
+  }
+}
+
+TEST(EtherLink, HandsOverALongBurstInPartsAndLosesNone) {
+  Station one{1, identity_of(1)};
+  Station other{2, identity_of(2)};
+  const auto path = one.path_to("198.18.0.2");
+  let_them_meet(one, *path, other);
+  std::array<wire::Buffer, wire::max_burst> buffers{};
+  for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].size = i % 5 == 0 ? 1052 : 1036;
+  ASSERT_EQ(path->lend(buffers), buffers.size());
+  for (int mark = 0; const wire::Buffer& buffer : buffers)
+    std::fill_n(buffer.data, buffer.size, std::byte(mark++));
+  one.link.flush({});
+  other.nic->arrived = one.nic->sent;
+
+  std::size_t heard = 0;
+  int parts = 0;
+  do {
+    for (const Arrival& arrival : other.link.receive())
+      EXPECT_THAT(arrival.packet, testing::Each(std::byte(heard++)));
+    other.link.release();
+    ++parts;
+  } while (other.link.has_more());
+  EXPECT_EQ(heard, buffers.size());
+  EXPECT_GT(parts, 1);
+  EXPECT_THAT(other.nic->buffers, IsEmpty());
+}
+
 TEST(EtherLink, LeavesTheChecksumToANicThatOffersIt) {
   auto nic = std::make_unique<FakeNic>(1);
   nic->own.checksum = wire::Checksum::offloaded;
