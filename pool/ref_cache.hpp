@@ -22,6 +22,12 @@ class RefCache {
     return entry.ref.get();
   }
 
+  // Null on a miss.
+  T* peek(std::uint32_t name) {
+    const Entry& entry = entry_for(name);
+    return entry.name == name && entry.ref ? &*entry.ref : nullptr;
+  }
+
   bool contains(std::uint32_t name) {
     const Entry& entry = entry_for(name);
     return entry.name == name && entry.ref;

@@ -18,13 +18,14 @@ class LightMutex {
   // The calling thread never becomes a favourite, which leaves the place to the program's.
   static void stand_aside() { stands_aside() = true; }
 
-  bool try_lock() { return enter_by_favour() || try_lock_by_futex(); }
+  [[gnu::always_inline]] bool try_lock() { return enter_by_favour() || try_lock_by_futex(); }
 
-  void lock() {
-    if (!enter_by_favour()) lock_by_futex();
+  [[gnu::always_inline]] void lock() {
+    if (!enter_by_favour()) [[unlikely]]
+      lock_by_futex();
   }
 
-  void unlock() {
+  [[gnu::always_inline]] void unlock() {
     if (is_held_by_futex()) [[unlikely]]
       return unlock_futex();
     leave_favour();
@@ -39,7 +40,7 @@ class LightMutex {
     return flag;
   }
   // If a later thread gets the same, it takes over the favour, which does no harm.
-  static ThreadId this_thread() { return &stands_aside(); }
+  static ThreadId this_thread() { return __builtin_thread_pointer(); }
   bool is_favoured() const { return favoured_.load(std::memory_order_relaxed) == this_thread(); }
 
   bool enter_by_favour() {

@@ -13,11 +13,13 @@ namespace verbena::sanitizer {
 inline bool is_watching() { return __tsan_release != nullptr; }
 
 inline void before_release(void* address) {
-  if (is_watching()) __tsan_release(address);
+  if (is_watching()) [[unlikely]]
+    __tsan_release(address);
 }
 
 inline void after_acquire(void* address) {
-  if (is_watching()) __tsan_acquire(address);
+  if (is_watching()) [[unlikely]]
+    __tsan_acquire(address);
 }
 
 }  // namespace verbena::sanitizer

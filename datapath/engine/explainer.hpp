@@ -26,8 +26,8 @@ class Explainer final : public Witness {
   Objects& objects_;
 };
 
-void explain_refusal(const Qp& qp, const char* verb, std::uint64_t wr_id,
-                     const char* reason) noexcept;
+[[gnu::cold, gnu::noinline]] void explain_refusal(const Qp& qp, const char* verb,
+                                                  std::uint64_t wr_id, const char* reason) noexcept;
 void explain_transition(const Qp& qp, ibv_qp_state before) noexcept;
 
 }  // namespace verbena

@@ -196,7 +196,8 @@ void Lane::detach(const wire::Gid& group, wire::Qpn qpn) {
   if (!scheduler_.has_members(group) && memberships_.erase(group) != 0) background_alarm_.set();
 }
 
-int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
+[[gnu::flatten]] int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused,
+                                     Posting posting) {
   std::scoped_lock lock{mutex_};
   const std::uint32_t ahead = qp.sq().size();
   const int error = qp.post(list, refused, posting);
@@ -214,7 +215,9 @@ int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting po
     if (gathered_++ == 0) hand_over();
     if (gathered_ < most_gathered) return error;
   }
-  // The clock is dear. Behind other requests no timer starts, and only a lossy link times packets.
+  // The clock is dear, and only a lossy link times packets. So on others a request leaves before
+  // its timer starts, and behind other requests no timer starts at all.
+  if (ahead == 0 && scheduler_.send_untimed(qp)) links_.shm().publish();
   if (ahead == 0 || !links_.are_lossless()) scheduler_.world().now = os::now();
   scheduler_.on_post_send(qp);
   send_gathered();
@@ -227,7 +230,7 @@ void Lane::send_gathered() {
   if (std::exchange(gathered_, 0) != 0) scheduler_.give_turns();
 }
 
-int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
+[[gnu::flatten]] int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
   std::scoped_lock lock{mutex_};
   const int error = qp.post(list, refused);
   if (error != 0) [[unlikely]]
@@ -284,13 +287,17 @@ bool Lane::prepare_to_sleep(os::WaitSet& waits) {
 }
 
 // Receives before it looks at timers, so that an answer which has come is never taken for lost.
-bool Lane::run() {
+[[gnu::flatten]] bool Lane::run() {
   World& world = scheduler_.world();
   world.now = os::now();
   const std::uint64_t sent_before = world.packets_sent;
   bool progress = false;
-  for (unsigned index = 0; index < links_.all().size(); ++index)
-    progress = receive(index) || progress;
+  for (unsigned index = 0; index < links_.all().size(); ++index) {
+    while (receive(index)) {
+      progress = true;
+      if (!links_.all()[index]->link().has_more()) break;
+    }
+  }
   scheduler_.run();
   gathered_ = posts_since_run_ = 0;
   flush_links();
@@ -312,11 +319,11 @@ bool Lane::receive(unsigned link_index) {
   wire::Packet packet;
   for (const Arrival& arrival : arrivals) {
     prefetch_payload(arrival.packet);
-    if (!parse(arrival.packet, packet)) {
+    if (!parse(arrival.packet, packet)) [[unlikely]] {
       ++counters.malformed_pkts;
       continue;
     }
-    if (deliver(arrival, packet, link_index) == Delivery::declined) {
+    if (deliver(arrival, packet, link_index) == Delivery::declined) [[unlikely]] {
       held_ = arrivals.subspan(&arrival - arrivals.data());
       return held_.size() != arrivals.size();
     }

@@ -116,7 +116,7 @@ class Lane {
   std::shared_ptr<const shm::Registry::Block> lease();
   void on_links_used();
   void send_gathered();
-  bool run();
+  [[gnu::noinline]] bool run();
   bool receive(unsigned link_index);
   Delivery deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
   void flush_links();

@@ -44,7 +44,8 @@ class Switchboard {
       : registry_{registry}, shm_{shm}, network_{network}, inbox_{inbox} {}
 
   // `link` is the one that brought it.
-  void take(const Arrival& arrival, const wire::Packet& packet, Link& link, World& world);
+  [[gnu::noinline]] void take(const Arrival& arrival, const wire::Packet& packet, Link& link,
+                              World& world);
   void on_ring_closed(std::uint32_t ring);
 
  private:

@@ -49,6 +49,9 @@ enum class Fault : std::uint8_t {
   device_fatal,
 };
 
+// Left to guess, compilers take the absence of a fault for the rare case.
+constexpr bool is_sound(Fault fault) { return __builtin_expect(fault == Fault::none, true); }
+
 // What a fault leads to. With every part empty, the packet is dropped and nobody is told.
 struct Reaction {
   Fault fault;

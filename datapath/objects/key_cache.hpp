@@ -16,15 +16,16 @@ class KeyCache {
   std::optional<Memory> translate(Protection protection, wire::Key lkey, Range range,
                                   unsigned access) {
     const Mr* mr = find(mrs_, objects_.mrs, lkey);
-    if (!mr || mr->key() != lkey) return std::nullopt;
-    return mr->translate(protection, range, access);
+    if (!mr || mr->key() != lkey || !mr->grants(protection, range, access)) [[unlikely]]
+      return std::nullopt;
+    return mr->memory_at(range);
   }
 
   // An R_Key may name a window too, which it leaves locked in `window_lock`.
   std::optional<Memory> translate(const Accessor& accessor, wire::Key rkey, Range range,
                                   unsigned access, Mw::Lock& window_lock) {
     const Mr* mr = mws_.contains(stem_of(rkey)) ? nullptr : find(mrs_, objects_.mrs, rkey);
-    if (!mr || mr->key() != rkey || !mr->grants(accessor.protection, range, access))
+    if (!mr || mr->key() != rkey || !mr->grants(accessor.protection, range, access)) [[unlikely]]
       return translate_window(accessor, rkey, range, access, window_lock);
     return mr->memory_at(range);
   }
@@ -44,6 +45,13 @@ class KeyCache {
 
   template <class T>
   T* find(RefCache<T>& cache, Pool<T>& pool, wire::Key key) {
+    if (T* cached = cache.peek(stem_of(key))) [[likely]]
+      return cached;
+    return look_up(cache, pool, key);
+  }
+
+  template <class T>
+  [[gnu::noinline]] T* look_up(RefCache<T>& cache, Pool<T>& pool, wire::Key key) {
     return cache.find(stem_of(key), [&] { return pool.find(handle_of<T>(objects_.keys, key)); });
   }
 

@@ -24,6 +24,8 @@ void Mr::change(Dependency<Pd> pd, const Attributes& attributes) {
   if (pd) pd_ = std::move(pd);
   protection_ = pd_->protection();
   attributes_ = attributes;
+  range_ = attributes.range();
+  may_have_holes_ = attributes.may_have_holes();
 }
 
 }  // namespace verbena

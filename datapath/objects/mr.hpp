@@ -45,6 +45,7 @@ class Mr {
     // Throws a Refusal unless an MR can have these.
     void check() const;
     bool is_on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
+    bool may_have_holes() const { return is_on_demand() || is_guarded; }
     // The addresses that requests use.
     Range range() const { return {access & IBV_ACCESS_ZERO_BASED ? 0 : iova, memory.length}; }
 
@@ -59,7 +60,9 @@ class Mr {
         pd_{std::move(pd)},
         dm_{std::move(dm)},
         protection_{pd_->protection()},
-        attributes_{attributes} {}
+        attributes_{attributes},
+        range_{attributes.range()},
+        may_have_holes_{attributes.may_have_holes()} {}
 
   // Both the L_Key and the R_Key.
   wire::Key key() const { return wire::Key{key_.key()}; }
@@ -74,14 +77,12 @@ class Mr {
   // Whether a QP of `protection` has the rights `access` to all of `range`.
   bool grants(Protection protection, Range range, unsigned access) const {
     return protection == protection_ && (attributes_.access & access) == access &&
-           attributes_.range().contains(range);
+           range_.contains(range);
   }
   // For a range that it grants.
   Memory memory_at(Range range) const {
-    const std::uintptr_t address =
-        attributes_.memory.start + (range.start - attributes_.range().start);
-    return {{reinterpret_cast<std::byte*>(address), range.length},
-            attributes_.is_on_demand() || attributes_.is_guarded};
+    const std::uintptr_t address = attributes_.memory.start + (range.start - range_.start);
+    return {{reinterpret_cast<std::byte*>(address), range.length}, may_have_holes_};
   }
   std::optional<Memory> translate(Protection protection, Range range, unsigned access) const {
     if (!grants(protection, range, access)) return std::nullopt;
@@ -97,6 +98,9 @@ class Mr {
   Dependency<Dm> dm_;
   Protection protection_;
   Attributes attributes_;
+  // These follow from the attributes, and every packet needs them.
+  Range range_;
+  bool may_have_holes_;
 };
 
 }  // namespace verbena

@@ -99,25 +99,26 @@ class Qp {
   // `describe(ibv_wc&)` adds what has arrived.
   template <class Describe>
   void complete_receive(Describe describe, bool solicited) {
-    const auto fill = [&, id = rq_.front().wr_id](ibv_wc& completion) {
+    const auto fill = [this, describe, id = rq_.front().wr_id](ibv_wc& completion) {
       completion.wr_id = id;
       completion.opcode = IBV_WC_RECV;
       completion.qp_num = static_cast<std::uint32_t>(number());
       describe(completion);
     };
     rq_.pop();
-    if (!receive_cq()->push(fill, solicited)) on_receive_cq_overrun();
+    if (!receive_cq()->push(fill, solicited)) [[unlikely]]
+      on_receive_cq_overrun();
   }
 
   // The only ways in which the transport changes a QP's state. Each does what the fault table says.
-  void fail_send(Fault fault);
-  void fail_receive(Fault fault, bool uses_a_receive);
+  [[gnu::noinline]] void fail_send(Fault fault);
+  [[gnu::noinline]] void fail_receive(Fault fault, bool uses_a_receive);
   // Completes what the state leaves no hope for: all in ERR, and the sends in SQE.
-  void flush();
+  [[gnu::noinline]] void flush();
   // No request is under way any more.
   void on_send_queue_drained();
 
-  void raise(ibv_event_type event) const;
+  [[gnu::noinline]] void raise(ibv_event_type event) const;
   void open(Opener opener) { openers_.push_back(std::move(opener)); }
   // False, with nothing changed, if that is the last opener.
   bool close(std::uint64_t element);
@@ -138,7 +139,7 @@ class Qp {
   Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }
   void enter(const Reaction& reaction);
   [[gnu::noinline]] void on_cq_overrun();
-  void on_receive_cq_overrun();
+  [[gnu::noinline]] void on_receive_cq_overrun();
 
   const Number number_;
   const ibv_qp_type type_;

@@ -43,6 +43,7 @@ class Ring {
                 std::uint32_t at_most = std::numeric_limits<std::uint32_t>::max(),
                 std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
       : slots_{at_least == 0 ? 0 : std::bit_ceil(at_least)},
+        mask_{slots_ - 1},
         capacity_{std::min(slots_, at_most)},
         entries_{slots_, memory} {}
 
@@ -79,10 +80,11 @@ class Ring {
 
  protected:
   std::uint32_t slots() const { return slots_; }
-  std::uint32_t slot(Index index) const { return (index - first_slot_) & (slots_ - 1); }
+  std::uint32_t slot(Index index) const { return (index - first_slot_) & mask_; }
 
  private:
   std::uint32_t slots_;
+  std::uint32_t mask_;
   std::uint32_t capacity_;
   Index first_slot_ = 0;
   Index head_ = 0;

@@ -32,16 +32,20 @@ class PoliteMutex {
  public:
   bool try_lock() { return sleepers_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }
 
-  void lock() {
-    if (mutex_.try_lock()) return;
+  [[gnu::always_inline]] void lock() {
+    if (!mutex_.try_lock()) [[unlikely]]
+      sleep_for_lock();
+  }
+
+  [[gnu::always_inline]] void unlock() { mutex_.unlock(); }
+
+ private:
+  [[gnu::noinline]] void sleep_for_lock() {
     sleepers_.fetch_add(1, std::memory_order_relaxed);
     mutex_.lock();
     sleepers_.fetch_sub(1, std::memory_order_relaxed);
   }
 
-  void unlock() { mutex_.unlock(); }
-
- private:
   Sync::LightMutex mutex_;
   Sync::Atomic<int> sleepers_{0};
 };

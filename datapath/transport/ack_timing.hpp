@@ -10,9 +10,10 @@ namespace verbena {
 // Decides when an owed ACK leaves. Nearly always that is at the end of the burst that asked for it.
 //
 // The exception is two programs that answer each other in turn. There the ACK waits briefly, and
-// travels with the reply. For a SEND that spares a trip through the link. For a WRITE it does
-// more: such programs spin on plain memory, and run our code only while they poll for their own
-// WRITE's completion. So each is still polling when the reply comes, and no thread need be woken.
+// travels with the reply. For a SEND that spares a trip through the link, which pays unless the
+// path `is_quick`. For a WRITE it does more: such programs spin on plain memory, and run our code
+// only while they poll for their own WRITE's completion. So each is still polling when the reply
+// comes, and no thread need be woken.
 class AckTiming {
  public:
   static constexpr Duration longest_wait = 200us;
@@ -20,6 +21,7 @@ class AckTiming {
   static constexpr std::uint32_t more_answers_for_send = 8;  // It has less to gain.
 
   bool is_owed() const { return due_ != never; }
+  bool is_held() const { return is_owed() && due_ != Time::min(); }
   bool is_owed_for_send() const { return is_for_send_; }
   Time due() const { return due_; }
 
@@ -31,10 +33,16 @@ class AckTiming {
   }
 
   // A program with requests of its own under way may be waiting too, so no ACK is held back.
-  void on_requests_under_way(Time now, bool just_posted) {
-    if (just_posted) answers_ = now < answer_expected_until_ ? std::min(answers_ + 1, most) : 0;
-    if (just_posted && is_held() && answers_needed_ > 1) --answers_needed_;
+  void on_requests_under_way() {
     if (is_owed()) owe_now();
+  }
+  // A post calls for both. The second can wait for the clock.
+  void on_post() {
+    if (is_held() && answers_needed_ > 1) --answers_needed_;
+    on_requests_under_way();
+  }
+  void on_posted_at(Time now) {
+    answers_ = now < answer_expected_until_ ? std::min(answers_ + 1, most) : 0;
   }
 
   // If it has waited in vain, the peer may have been waiting for it, and may do so again.
@@ -49,8 +57,6 @@ class AckTiming {
 
  private:
   static constexpr std::uint32_t most = 2048;
-
-  bool is_held() const { return is_owed() && due_ != Time::min(); }
 
   void owe(Time now, Duration wait, std::uint32_t answers_needed) {
     due_ = answers_ >= answers_needed && !is_owed() ? now + wait : Time::min();

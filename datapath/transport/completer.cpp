@@ -32,7 +32,7 @@ Fault fault_of(wire::NakCode code) {
 Completer::Completer(Connection& connection, Requester& requester)
     : connection_{connection}, requester_{requester} {}
 
-void Completer::on_response(const wire::Packet& packet) {
+[[gnu::flatten]] void Completer::on_response(const wire::Packet& packet) {
   const wire::Psn psn = packet.bth.psn;
   if (!requester_.is_outstanding(psn)) return;  // A duplicate, or a ghost of an older connection.
 
@@ -91,22 +91,31 @@ void Completer::run() {
 }
 
 // True if the window now starts at `psn`.
-[[gnu::flatten]] bool Completer::acknowledge_before(wire::Psn psn) {
+bool Completer::acknowledge_before(wire::Psn psn) {
   Qp& qp = connection_.qp;
-  while (requester_.oldest_psn() != psn && qp.state() != IBV_QPS_ERR) {
+  const wire::Psn oldest = requester_.oldest_psn();
+  wire::Psn reached = oldest;
+  Fault fault = Fault::none;
+  while (reached != psn && qp.state() != IBV_QPS_ERR && is_sound(fault)) {
     const SendWqe& wqe = qp.sq().front();
-    if (needs_reply(wqe.operation)) {
-      on_gap();  // An implied NAK: the responder has moved on, so this one's data was lost.
-      return false;
+    if (needs_reply(wqe.operation)) break;
+    if (wqe.end_psn().since(oldest) > psn.since(oldest)) {
+      reached = psn;
+    } else if (fault = wqe.fault; is_sound(fault)) {
+      reached = wqe.end_psn();
+      qp.complete_send();
     }
-    const wire::Psn oldest = requester_.oldest_psn();
-    advance_to(oldest + std::min(psn.since(oldest), wqe.end_psn().since(oldest)));
   }
-  return qp.state() != IBV_QPS_ERR;
+  if (reached != oldest) move_window(reached);
+  if (!is_sound(fault)) fail(fault);
+  if (qp.state() == IBV_QPS_ERR) return false;
+  // An implied NAK: the responder has moved on, so the data for the oldest request was lost.
+  if (reached != psn) on_gap();
+  return reached == psn;
 }
 
 // The next READ response, or the answer to an atomic.
-void Completer::on_data(const wire::Packet& packet) {
+[[gnu::flatten]] void Completer::on_data(const wire::Packet& packet) {
   Qp& qp = connection_.qp;
   const SendWqe& wqe = qp.sq().front();
   const bool is_result = packet.info.operation == Operation::atomic_acknowledge;
@@ -155,14 +164,18 @@ void Completer::on_rnr_nak(std::uint8_t timer) {
   requester_.rest_until(world.now + rnr_delay(timer));
 }
 
-// Moves the window within the oldest request, or to its end.
+// Moves the window within the oldest request, which needs a reply, or to its end.
 void Completer::advance_to(wire::Psn psn) {
   Qp& qp = connection_.qp;
   if (const SendWqe& wqe = qp.sq().front(); psn == wqe.end_psn()) {
     if (wqe.fault != Fault::none) return fail(wqe.fault);
-    if (needs_reply(wqe.operation)) requester_.count_finished_read();
+    requester_.count_finished_read();
     qp.complete_send();
   }
+  move_window(psn);
+}
+
+void Completer::move_window(wire::Psn psn) {
   requester_.slide_window(psn);
   retries_ = rnr_retries_ = 0;
   retrying_ = false;

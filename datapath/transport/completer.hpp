@@ -23,8 +23,8 @@ class Completer {
   // Made at RTS.
   Completer(Connection& connection, Requester& requester);
 
-  void on_response(const wire::Packet& packet);
-  void on_congestion_notice();
+  [[gnu::noinline]] void on_response(const wire::Packet& packet);
+  [[gnu::noinline]] void on_congestion_notice();
   // Runs before the requester, which then sends whatever a timeout has called for.
   void check_timer();
   // Runs after the requester, to report a request that it could not send, and to set the timer.
@@ -34,11 +34,12 @@ class Completer {
 
  private:
   bool acknowledge_before(wire::Psn psn);
-  void on_data(const wire::Packet& packet);
+  [[gnu::noinline]] void on_data(const wire::Packet& packet);
   [[gnu::cold, gnu::noinline]] void on_nak(wire::NakCode code);
   [[gnu::cold, gnu::noinline]] void on_rnr_nak(std::uint8_t timer);
 
   void advance_to(wire::Psn psn);
+  void move_window(wire::Psn psn);
   [[gnu::cold, gnu::noinline]] void on_gap();
   [[gnu::cold, gnu::noinline]] void probe();
   [[gnu::cold, gnu::noinline]] bool count_retry();

@@ -34,7 +34,7 @@ class EarlyRequests {
   void keep(const wire::Packet& packet, wire::Psn expected);
   // The request that has the `expected` PSN, or null. Those before it are dropped.
   std::unique_ptr<Kept> take(wire::Psn expected);
-  void clear();
+  [[gnu::noinline]] void clear();
 
  private:
   std::unique_ptr<Kept> take_first();

@@ -20,10 +20,10 @@ unsigned Executor::remote_access(Operation operation) {
 
 Fault Executor::check(Request& request) {
   Fault fault = check_opcode_sequence(request);
-  if (fault == Fault::none) fault = check_target(request);
-  if (fault == Fault::none) fault = check_resources(request);
-  if (fault == Fault::none) fault = check_length(request);
-  if (fault == Fault::none) fault = check_memory(request);
+  if (is_sound(fault)) fault = check_target(request);
+  if (is_sound(fault)) fault = check_resources(request);
+  if (is_sound(fault)) fault = check_length(request);
+  if (is_sound(fault)) fault = check_memory(request);
   return fault;
 }
 
@@ -129,7 +129,7 @@ Fault Executor::place(const Request& request) {
       !connection_.world.keys.invalidate(qp_.accessor(), packet.invalidate))
     return Fault::bad_invalidate;
   if (uses_a_receive(info))
-    qp_.complete_receive([&](ibv_wc& wc) { describe(request, wc); }, packet.bth.solicited);
+    qp_.complete_receive([=, this](ibv_wc& wc) { describe(request, wc); }, packet.bth.solicited);
   inbound_ = {};
   return Fault::none;
 }

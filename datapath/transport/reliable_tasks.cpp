@@ -40,10 +40,26 @@ void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
   next_cnp_ = world.now + cnp_interval;
 }
 
+void ReliableTasks::on_post() {
+  responder_.ack_timing().on_post();
+  responder_.ack_timing().on_posted_at(connection_.world.now);
+}
+
+bool ReliableTasks::send_untimed() {
+  if (!sender_ || connection_.qp.sq().empty() || connection_.path->may_lose()) return false;
+  responder_.ack_timing().on_post();
+  if (must_acknowledge_first()) responder_.run();
+  if (is_live()) sender_->requester.run();
+  if (is_live() && responder_.ack_timing().is_owed()) responder_.run();
+  return true;
+}
+
 // Requests go first, so that whoever sees a WRITE's ACK has also seen the reply that came with it.
 Pause ReliableTasks::run() {
+  AckTiming& ack = responder_.ack_timing();
+  if (ack.is_owed_for_send() && ack.is_held() && connection_.path->is_quick()) ack.owe_now();
   if (sender_ && !connection_.qp.sq().empty()) {
-    responder_.ack_timing().on_requests_under_way(connection_.world.now, false);
+    ack.on_requests_under_way();
     if (must_acknowledge_first()) responder_.run();
   }
   const Pause sending = run_sender();

@@ -19,7 +19,9 @@ class ReliableTasks {
   void prepare_for(const ibv_qp_attr& attr) { responder_.replies().grow(attr.max_dest_rd_atomic); }
   void start_sending();
   void on_packet(const wire::Packet& packet, const wire::Route& route);
-  void on_post() { responder_.ack_timing().on_requests_under_way(connection_.world.now, true); }
+  void on_post();
+  // The part of a turn that needs no clock. False, with nothing done, if packets have to be timed.
+  bool send_untimed();
   Pause run();
   // Sends an ACK that was being held back, before the QP stops answering.
   void settle();
@@ -39,7 +41,7 @@ class ReliableTasks {
   };
 
   bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
-  void on_congestion_mark(const wire::Packet& packet);
+  [[gnu::noinline]] void on_congestion_mark(const wire::Packet& packet);
   bool must_acknowledge_first();
   Pause run_sender();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "transport/short_messages.hpp"
 #include "transport/work_request.hpp"
 
 namespace verbena {
@@ -29,7 +30,7 @@ Requester::Requester(Connection& connection)
     SendWqe& wqe = sq[cursor_];
     if (cursor_ == unstarted_) {
       if (!may_start(wqe)) return Pause::idle;
-      start(wqe);
+      wqe.is_local() ? run_local_request(wqe) : start(wqe, next_psn_);
       continue;
     }
     if (in_flight() >= window_.size() || !may_issue(wqe)) return Pause::idle;
@@ -39,6 +40,10 @@ Requester::Requester(Connection& connection)
       return Pause::blocked;
     }
 
+    if (const std::uint32_t sent = send_short_ones(turn_length - turn)) {
+      turn += sent;
+      continue;
+    }
     const auto [used, fault] = send_next(wqe);
     wqe.fault = fault;
     if (used == 0) return fault == Fault::none ? Pause::blocked : Pause::idle;
@@ -110,9 +115,8 @@ bool Requester::may_start(const SendWqe& wqe) const {
   return connection_.qp.state() == IBV_QPS_RTS && !(wqe.is_local() && is_under_way());
 }
 
-void Requester::start(SendWqe& wqe) {
-  if (wqe.is_local()) return run_local_request(wqe);
-  wqe.first_psn = next_psn_;
+void Requester::start(SendWqe& wqe, wire::Psn psn) {
+  wqe.first_psn = psn;
   wqe.packets = packet_count(wqe.length, connection_.mtu());
   wqe.reads_before = reads_started_;
   if (needs_reply(wqe.operation)) {
@@ -137,7 +141,21 @@ bool Requester::may_issue(const SendWqe& wqe) const {
   return !needs_reply(wqe.operation) || reads_ahead < connection_.qp.attr().max_rd_atomic;
 }
 
-Progress Requester::send_next(const SendWqe& wqe) {
+// The request at the cursor has been started, and those that join its burst start as they leave.
+std::uint32_t Requester::send_short_ones(std::uint32_t most) {
+  SendQueue& sq = connection_.qp.sq();
+  if (sq[cursor_].packets != 1 || next_psn_ != fresh_psn_ || connection_.qp.state() != IBV_QPS_RTS)
+    return 0;
+  most = std::min({most, sq.tail() - cursor_, window_.size() - in_flight()});
+  const std::uint32_t sent = send_short_messages(connection_, cursor_, most, next_psn_);
+  if (sent == 0) return 0;
+  for (std::uint32_t i = 1; i < sent; ++i) start(sq[cursor_ + i], next_psn_ + i);
+  advance(sent);
+  cursor_ += sent;
+  return sent;
+}
+
+[[gnu::flatten]] Progress Requester::send_next(const SendWqe& wqe) {
   if (wqe.operation == Operation::read || is_atomic(wqe.operation)) return send_read_or_atomic(wqe);
   // Often enough that the window reopens before it has closed.
   const std::uint32_t ack_interval = std::bit_floor(std::max(window_.size() / 4, 1U));

@@ -20,7 +20,7 @@ class Requester {
   // Made at RTS.
   explicit Requester(Connection& connection);
 
-  Pause run();
+  [[gnu::noinline]] Pause run();
 
   wire::Psn oldest_psn() const { return oldest_psn_; }
   wire::Psn next_psn() const { return next_psn_; }
@@ -54,7 +54,7 @@ class Requester {
 
  private:
   bool may_start(const SendWqe& wqe) const;
-  void start(SendWqe& wqe);
+  void start(SendWqe& wqe, wire::Psn psn);
   [[gnu::noinline]] void run_local_request(const SendWqe& wqe);
   bool may_issue(const SendWqe& wqe) const;
   bool resend(SendQueue::Index index, wire::Psn psn);
@@ -62,7 +62,8 @@ class Requester {
   void update_share();
   void advance(std::uint32_t psns);
   // Each counts the PSNs that it used up.
-  Progress send_next(const SendWqe& wqe);
+  std::uint32_t send_short_ones(std::uint32_t most);
+  [[gnu::noinline]] Progress send_next(const SendWqe& wqe);
   Progress send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
                      std::uint32_t ack_interval);
   Progress send_read_or_atomic(const SendWqe& wqe);

@@ -17,9 +17,10 @@ Responder::Responder(Connection& connection, const ibv_qp_attr& attr)
       early_{connection.world} {}
 
 void Responder::on_request(const wire::Packet& packet) {
-  if (has_failed()) return;
-  if (packet.bth.psn.is_behind(expected_psn_)) return on_duplicate(packet);
-  if (packet.bth.psn != expected_psn_) return on_early(packet);
+  if (has_failed()) [[unlikely]]
+    return;
+  if (packet.bth.psn != expected_psn_) [[unlikely]]
+    return packet.bth.psn.is_behind(expected_psn_) ? on_duplicate(packet) : on_early(packet);
   on_expected(packet);
   if (!early_.empty()) [[unlikely]]
     catch_up();
@@ -36,30 +37,45 @@ void Responder::catch_up() {
 }
 
 // Each case becomes a copy of the same code, less all the branches that its opcode rules out.
-[[gnu::flatten]] void Responder::on_expected(const wire::Packet& packet) {
+void Responder::on_expected(const wire::Packet& packet) {
   using enum wire::Opcode;
   switch (packet.bth.opcode) {
-    case rc_send_only: return serve(packet, info(rc_send_only));
-    case rc_write_only: return serve(packet, info(rc_write_only));
-    case rc_send_middle: return serve(packet, info(rc_send_middle));
-    case rc_write_middle: return serve(packet, info(rc_write_middle));
-    default: return serve(packet, packet.info);
+    case rc_send_only: return serve_known<rc_send_only>(packet);
+    case rc_write_only: return serve_known<rc_write_only>(packet);
+    case rc_send_middle: return serve_known<rc_send_middle>(packet);
+    case rc_write_middle: return serve_known<rc_write_middle>(packet);
+    default: return serve_any(packet);
   }
+}
+
+template <wire::Opcode opcode>
+void Responder::serve_known(const wire::Packet& packet) {
+  constexpr wire::OpcodeInfo known = info(opcode);
+  serve(packet, known);
+}
+
+[[gnu::flatten]] void Responder::serve_any(const wire::Packet& packet) {
+  serve(packet, packet.info);
 }
 
 void Responder::serve(const wire::Packet& packet, wire::OpcodeInfo info) {
   // Earlier READs see memory as it was before this request, unless the link is too full for them.
   // The specification allows that case, and has the fence for it.
   if (replies_.are_owed() && (info.operation != Operation::read || !replies_.has_room()))
+      [[unlikely]]
     send_replies(std::numeric_limits<std::uint32_t>::max());
-  if (has_failed()) return;
+  if (has_failed()) [[unlikely]]
+    return;
 
   ScatterList memory{connection_.world};
   Executor::Request request{packet, info, memory};
   request.has_reply_room = !needs_reply(info.operation) || replies_.has_room();
   Fault fault = executor_.check(request);
-  if (fault == Fault::none) fault = execute(request);
-  if (fault == Fault::none) return;
+  if (is_sound(fault)) fault = execute(request);
+  if (!is_sound(fault)) refuse(packet, fault);
+}
+
+void Responder::refuse(const wire::Packet& packet, Fault fault) {
   if (Witness* witness = connection_.world.witness)
     witness->on_refusal(connection_.qp, packet, fault);
   reject(packet.bth.psn, fault, executor_.involves_a_receive(packet));

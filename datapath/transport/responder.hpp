@@ -36,17 +36,21 @@ class Responder {
   };
 
   void on_expected(const wire::Packet& packet);
+  template <wire::Opcode opcode>
+  [[gnu::flatten, gnu::noinline]] void serve_known(const wire::Packet& packet);
+  [[gnu::noinline]] void serve_any(const wire::Packet& packet);
   void serve(const wire::Packet& packet, wire::OpcodeInfo info);
-  void catch_up();
+  [[gnu::noinline]] void catch_up();
   Fault execute(const Executor::Request& request);
   Fault execute_placement(const Executor::Request& request);
-  [[gnu::cold]] void on_duplicate(const wire::Packet& packet);
-  void on_early(const wire::Packet& packet);
+  [[gnu::cold, gnu::noinline]] void on_duplicate(const wire::Packet& packet);
+  [[gnu::noinline]] void on_early(const wire::Packet& packet);
   void report_gap();
+  [[gnu::cold, gnu::noinline]] void refuse(const wire::Packet& packet, Fault fault);
   [[gnu::cold, gnu::noinline]] void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 
   [[gnu::noinline]] Pause send_replies(std::uint32_t most);
-  bool send_acknowledge(wire::Psn psn, wire::Syndrome syndrome);
+  [[gnu::noinline]] bool send_acknowledge(wire::Psn psn, wire::Syndrome syndrome);
   bool has_failed() const { return nak_ && nak_->fault != Fault::none; }
 
   Connection& connection_;

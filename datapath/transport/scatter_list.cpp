@@ -25,6 +25,13 @@ void copy_in_order(MutableBytes to, const std::byte* from) {
     try_copy_ending_in<std::uint8_t>(to, from);
 }
 
+void land(std::byte* to, Bytes from, bool is_end) {
+  if (is_end)
+    copy_in_order({to, from.size()}, from.data());
+  else
+    std::memcpy(to, from.data(), from.size());
+}
+
 bool guarded_copy_in_order(GuardedCopy copy, std::byte* to, Bytes from, bool is_end) {
   if (!is_end || from.size() <= atomic_size) return copy(to, from);
   const std::size_t body = from.size() - atomic_size;
@@ -43,14 +50,23 @@ std::uint64_t apply_to(std::uint64_t& target, wire::Operation operation,
 }  // namespace
 
 bool ScatterList::add_local(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
-  for (const ibv_sge& sge : sges) {  // NOLINT(readability-use-anyofallof): that is not inlined.
-    if (sge.length == 0) continue;   // No access, so the specification asks for no valid key.
-    const auto memory =
-        world_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
-    if (!memory) return false;
-    add(*memory);
-  }
-  return true;
+  if (sges.size() == 1) [[likely]]
+    return add_local(protection, sges.front(), access);
+  return add_each(protection, sges, access);
+}
+
+bool ScatterList::add_each(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
+  return std::ranges::all_of(
+      sges, [&](const ibv_sge& sge) { return add_local(protection, sge, access); });
+}
+
+bool ScatterList::add_local(Protection protection, const ibv_sge& sge, unsigned access) {
+  if (sge.length == 0) [[unlikely]]
+    return true;  // No access, so the specification asks for no valid key.
+  const auto memory =
+      world_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
+  if (memory) add(*memory);
+  return memory.has_value();
 }
 
 bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target, unsigned access) {
@@ -90,6 +106,13 @@ bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit
 }
 
 bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
+  if (!is_plain()) [[unlikely]]
+    return gather_pieces(offset, out);
+  std::memcpy(out.data(), parts_.front().data() + offset, out.size());
+  return true;
+}
+
+bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
   return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
     if (on_demand_) return world_.guarded_copy(&out[done], piece);
     std::memcpy(&out[done], piece.data(), piece.size());
@@ -98,14 +121,18 @@ bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
 }
 
 bool ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {
+  if (!is_plain()) [[unlikely]]
+    return scatter_pieces(offset, in, ends_message);
+  land(parts_.front().data() + offset, in, ends_message);
+  return true;
+}
+
+bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_message) const {
   return for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
     const bool is_end = ends_message && done + piece.size() == in.size();
     const Bytes from = in.subspan(done, piece.size());
     if (on_demand_) return guarded_copy_in_order(world_.guarded_copy, piece.data(), from, is_end);
-    if (is_end)
-      copy_in_order(piece, from.data());
-    else
-      std::memcpy(piece.data(), from.data(), piece.size());
+    land(piece.data(), from, is_end);
     return true;
   });
 }

@@ -34,10 +34,17 @@ class ScatterList {
   // With `ends_message`, the last bytes land last and whole, for programs that watch them.
   [[nodiscard]] bool scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
   // Applies a compare-and-swap or a fetch-and-add to an aligned word, and returns what it held.
-  std::optional<std::uint64_t> apply_atomic(wire::Operation operation,
-                                            const wire::AtomicEth& operands) const;
+  [[gnu::noinline]] std::optional<std::uint64_t> apply_atomic(
+      wire::Operation operation, const wire::AtomicEth& operands) const;
 
  private:
+  // Nearly every list is one stretch of ordinary memory. The others take the functions below.
+  bool is_plain() const { return parts_.size() == 1 && !on_demand_; }
+  bool add_local(Protection protection, const ibv_sge& sge, unsigned access);
+  [[gnu::noinline]] bool add_each(Protection protection, std::span<const ibv_sge> sges,
+                                  unsigned access);
+  [[gnu::noinline]] bool gather_pieces(std::uint64_t offset, MutableBytes out) const;
+  [[gnu::noinline]] bool scatter_pieces(std::uint64_t offset, Bytes in, bool ends_message) const;
   template <class Visit>
   bool for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const;
 

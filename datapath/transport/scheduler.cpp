@@ -61,8 +61,9 @@ Delivery Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bo
     return Delivery::done;
   }
   Entry* entry = find(packet.bth.destination);
-  if (!entry && in_partition) return Delivery::no_such_qp;
-  if (!in_partition || !entry->accepts(packet, origin)) {
+  if (!entry && in_partition) [[unlikely]]
+    return Delivery::no_such_qp;
+  if (!in_partition || !entry->accepts(packet, origin)) [[unlikely]] {
     ++world_.counters.stray_pkts;
     if (entry) ++entry->tasks.qp().counters().transport.stray_pkts;
     if (!in_partition) ++world_.counters.bad_pkey_pkts;
@@ -87,11 +88,17 @@ void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& 
   if (!was_wanted) ++world_.counters.stray_pkts;
 }
 
-void Scheduler::on_post_send(Qp& qp) {
-  if (qp.state() != IBV_QPS_RTS) return;
+bool Scheduler::send_untimed(const Qp& qp) {
+  if (qp.state() != IBV_QPS_RTS) return false;
   Entry& entry = *find(qp.number());
-  entry.tasks.on_post();
-  if (!entry.RunHook::is_linked() && give_turn(entry) != Pause::idle) schedule(entry);
+  return !entry.RunHook::is_linked() && entry.tasks.send_untimed();
+}
+
+void Scheduler::on_post_send(Qp& qp) {
+  Entry* entry = find(qp.number());
+  if (!entry) return;
+  entry->tasks.on_post();
+  if (!entry->RunHook::is_linked() && give_turn(*entry) != Pause::idle) schedule(*entry);
 }
 
 void Scheduler::defer_post_send(Qp& qp) {
@@ -105,13 +112,18 @@ void Scheduler::fail(Qp& qp, Fault fault) {
 }
 
 void Scheduler::run() {
+  if (next_deadline() <= world_.now) [[unlikely]]
+    schedule_those_due();
+  if (has_runnable()) give_turns();
+}
+
+void Scheduler::schedule_those_due() {
   while (next_deadline() <= world_.now) {
     Entry& entry = *timers_.begin();
     timers_.erase(timers_.begin());
     entry.wake_at = never;
     schedule(entry);
   }
-  if (has_runnable()) give_turns();
 }
 
 // A QP that could send nothing keeps its place, or a full link would always serve the same one.
@@ -133,7 +145,13 @@ void Scheduler::settle() {
 }
 
 Scheduler::Entry* Scheduler::find(wire::Qpn qpn) {
-  if (last_found_ && last_found_->tasks.qp().number() == qpn) return last_found_;
+  if (last_found_ && last_qpn_ == qpn) [[likely]]
+    return last_found_;
+  return look_up(qpn);
+}
+
+Scheduler::Entry* Scheduler::look_up(wire::Qpn qpn) {
+  last_qpn_ = qpn;
   const auto found = entries_.find(qpn);
   return last_found_ = found == entries_.end() ? nullptr : &found->second;
 }
@@ -147,16 +165,19 @@ void Scheduler::set_awaiting(Entry& entry, bool is_awaiting) {
   if (is_awaiting) ++awaiting_;
 }
 
-Pause Scheduler::give_turn(Entry& entry) {
+[[gnu::flatten]] Pause Scheduler::give_turn(Entry& entry) {
   const Pause pause = entry.tasks.run();
   set_awaiting(entry, entry.tasks.awaits_an_answer());
   // Every ACK moves the deadline later. The timer stays, since one early turn is cheaper.
-  if (const Time deadline = entry.tasks.deadline(); deadline < entry.wake_at) {
-    entry.TimerHook::unlink();
-    entry.wake_at = deadline;
-    timers_.insert(entry);
-  }
+  if (const Time deadline = entry.tasks.deadline(); deadline < entry.wake_at) [[unlikely]]
+    set_timer(entry, deadline);
   return pause;
+}
+
+void Scheduler::set_timer(Entry& entry, Time deadline) {
+  entry.TimerHook::unlink();
+  entry.wake_at = deadline;
+  timers_.insert(entry);
 }
 
 }  // namespace verbena

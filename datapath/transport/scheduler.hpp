@@ -51,6 +51,9 @@ class Scheduler {
   void detach(const wire::Gid& group, wire::Qpn qpn) { members_.erase({group, qpn}); }
   bool has_members(const wire::Gid& group) const;
 
+  // A head start for `on_post_send`, which must follow. It sends what needs no fresh time, and is
+  // false if there can be no such thing.
+  bool send_untimed(const Qp& qp);
   // Sends new requests at once, unless the QP is already waiting for its turn.
   void on_post_send(Qp& qp);
   // Leaves them for its next turn.
@@ -64,7 +67,7 @@ class Scheduler {
   // Gives one turn to each QP that has work or a timer due.
   void run();
   // The same, without looking at timers.
-  void give_turns();
+  [[gnu::noinline]] void give_turns();
   // Sends every ACK that is being held back.
   void settle();
 
@@ -97,10 +100,13 @@ class Scheduler {
   using RunQueue = boost::intrusive::list<Entry, NoSize>;
 
   Entry* find(wire::Qpn qpn);
-  void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
+  [[gnu::noinline]] Entry* look_up(wire::Qpn qpn);
+  [[gnu::noinline]] void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
   void schedule(Entry& entry);
   void set_awaiting(Entry& entry, bool is_awaiting);
-  Pause give_turn(Entry& entry);
+  [[gnu::noinline]] void schedule_those_due();
+  [[gnu::noinline]] void set_timer(Entry& entry, Time deadline);
+  [[gnu::noinline]] Pause give_turn(Entry& entry);
 
   World world_;
   std::size_t awaiting_ = 0;
@@ -108,6 +114,7 @@ class Scheduler {
   boost::intrusive::multiset<Entry, NoSize> timers_;
   std::unordered_map<wire::Qpn, Entry> entries_;
   Entry* last_found_ = nullptr;
+  wire::Qpn last_qpn_{};
   std::set<std::pair<wire::Gid, wire::Qpn>> members_;
 };
 

@@ -42,9 +42,9 @@ void Tasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> path) {
 }
 
 bool Tasks::accepts(const wire::Packet& packet) const {
-  if (packet.bth.opcode == wire::Opcode::cnp) return is_reliable(qp_->service());
-  return service_of(packet.bth.opcode) == qp_->service() &&
-         qp_->type() != (packet.info.is_request() ? IBV_QPT_XRC_SEND : IBV_QPT_XRC_RECV);
+  if (packet.bth.opcode == wire::Opcode::cnp) return is_reliable(qp().service());
+  return service_of(packet.bth.opcode) == qp().service() &&
+         qp().type() != (packet.info.is_request() ? IBV_QPT_XRC_SEND : IBV_QPT_XRC_RECV);
 }
 
 bool Tasks::would_rather_wait(const wire::Packet& packet) {
@@ -52,14 +52,14 @@ bool Tasks::would_rather_wait(const wire::Packet& packet) {
 }
 
 void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
-  TrafficCounters& traffic = connection_.qp.counters().traffic;
+  TrafficCounters& traffic = qp().counters().traffic;
   ++traffic.rcvd_pkts;
   traffic.rcvd_payload_bytes += packet.payload.size();
   if (!is_live()) return;
-  if (qp_->state() == IBV_QPS_RTR && connection_.path && packet.info.is_request() &&
-      !std::exchange(established_, true))
-    qp_->raise(IBV_EVENT_COMM_EST);
-  if (reliable())
+  if (qp().state() == IBV_QPS_RTR && connection_.path && packet.info.is_request() &&
+      !std::exchange(established_, true)) [[unlikely]]
+    qp().raise(IBV_EVENT_COMM_EST);
+  if (reliable()) [[likely]]
     reliable()->on_packet(packet, route);
   else
     unreliable().responder.on_request(packet, route);
@@ -76,16 +76,16 @@ Pause Tasks::run() {
   else if (is_live() && unreliable().requester)
     pause = unreliable().requester->run();
 
-  if (qp_->state() == IBV_QPS_SQD && !has_request_under_way()) qp_->on_send_queue_drained();
-  if (qp_->state() >= IBV_QPS_SQE) flush();
+  if (qp().state() == IBV_QPS_SQD && !has_request_under_way()) qp().on_send_queue_drained();
+  if (qp().state() >= IBV_QPS_SQE) flush();
   return is_live() ? pause : Pause::idle;
 }
 
 void Tasks::flush() {
-  qp_->flush();
+  qp().flush();
   Witness* witness = connection_.world.witness;
-  if (witness && qp_->has_lost_a_cq() && !std::exchange(is_cq_loss_told_, true))
-    witness->on_lost_cq(*qp_);
+  if (witness && qp().has_lost_a_cq() && !std::exchange(is_cq_loss_told_, true))
+    witness->on_lost_cq(qp());
 }
 
 bool Tasks::has_request_under_way() {

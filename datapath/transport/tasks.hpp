@@ -19,7 +19,7 @@ class Tasks {
   Tasks(Ref<Qp> qp, const ibv_qp_attr& attr, World& world, std::unique_ptr<wire::Path> path);
   Tasks(const Tasks&) = delete;
 
-  Qp& qp() const { return *qp_; }
+  Qp& qp() const { return connection_.qp; }
 
   // For every later modify. `path` is null unless the QP gets a new one. If this throws, nothing
   // has changed.
@@ -30,6 +30,7 @@ class Tasks {
   bool would_rather_wait(const wire::Packet& packet);
   void on_packet(const wire::Packet& packet, const wire::Route& route);
   void on_post();
+  bool send_untimed() { return reliable() && reliable()->send_untimed(); }
   Pause run();
   // Sends an ACK that was being held back, before the QP stops answering.
   void settle();
@@ -54,9 +55,9 @@ class Tasks {
   std::unique_ptr<wire::Path> adapt(std::unique_ptr<wire::Path> path, World& world) const;
   ReliableTasks* reliable() { return std::get_if<ReliableTasks>(&tasks_); }
   UnreliableTasks& unreliable() { return *std::get_if<UnreliableTasks>(&tasks_); }
-  bool is_live() const { return qp_->state() != IBV_QPS_ERR; }
+  bool is_live() const { return qp().state() != IBV_QPS_ERR; }
   bool has_request_under_way();
-  void flush();
+  [[gnu::noinline]] void flush();
 
   Ref<Qp> qp_;
   Connection connection_;

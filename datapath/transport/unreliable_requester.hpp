@@ -15,7 +15,7 @@ class UnreliableRequester {
   explicit UnreliableRequester(Connection& connection)
       : connection_{connection}, next_psn_{connection.qp.attr().sq_psn} {}
 
-  Pause run();
+  [[gnu::noinline]] Pause run();
 
   wire::Psn next_psn() const { return next_psn_; }
   bool is_under_way() const { return sent_ != 0; }

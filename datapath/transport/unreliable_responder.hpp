@@ -20,8 +20,8 @@ class UnreliableResponder {
       : connection_{connection}, executor_{connection}, expected_psn_{attr.rq_psn} {}
 
   // Whether the packet should be offered again later.
-  bool would_rather_wait(const wire::Packet& packet);
-  void on_request(const wire::Packet& packet, const wire::Route& route);
+  [[gnu::noinline]] bool would_rather_wait(const wire::Packet& packet);
+  [[gnu::noinline]] void on_request(const wire::Packet& packet, const wire::Route& route);
 
   wire::Psn expected_psn() const { return expected_psn_; }
 

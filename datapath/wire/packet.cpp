@@ -29,28 +29,27 @@ constexpr uint32_t msn_mask = (1U << 24) - 1;
 // Keeps the compiler from fetching a field a second time, when a peer may have changed it.
 void finish_reading() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
-void read_extensions(Reader& in, Packet& packet) {
-  if (packet.info.has(part::xrceth)) packet.srq = Srqn{in.get<uint32_t>() & max_qpn};
-  if (packet.info.has(part::deth))
+void read_extensions(Reader& in, OpcodeInfo layout, Packet& packet) {
+  if (layout.has(part::xrceth)) packet.srq = Srqn{in.get<uint32_t>() & max_qpn};
+  if (layout.has(part::deth))
     packet.deth = {Qkey{in.get<uint32_t>()}, Qpn{in.get<uint32_t>() & max_qpn}};
-  if (packet.info.has(part::reth))
+  if (layout.has(part::reth))
     packet.reth = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint32_t>()};
-  if (packet.info.has(part::atomic_eth))
+  if (layout.has(part::atomic_eth))
     packet.atomic = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint64_t>(),
                      in.get<uint64_t>()};
-  if (packet.info.has(part::aeth)) {
+  if (layout.has(part::aeth)) {
     const auto word = in.get<uint32_t>();
     packet.aeth = {{static_cast<AckKind>(word >> kind_shift),
                     static_cast<uint8_t>(word >> value_shift & 0x1f)},
                    word & msn_mask};
   }
-  if (packet.info.has(part::atomic_ack_eth)) packet.original = in.get<uint64_t>();
-  if (packet.info.has(part::immdt)) packet.immediate = in.get_raw<Immediate>();
-  if (packet.info.has(part::ieth)) packet.invalidate = Key{in.get<uint32_t>()};
+  if (layout.has(part::atomic_ack_eth)) packet.original = in.get<uint64_t>();
+  if (layout.has(part::immdt)) packet.immediate = in.get_raw<Immediate>();
+  if (layout.has(part::ieth)) packet.invalidate = Key{in.get<uint32_t>()};
 }
 
-void write_extensions(Writer& out, const Headers& headers) {
-  const OpcodeInfo& layout = info(headers.bth.opcode);
+void write_extensions(Writer& out, OpcodeInfo layout, const Headers& headers) {
   if (layout.has(part::xrceth)) out.put(static_cast<uint32_t>(headers.srq));
   if (layout.has(part::deth)) {
     out.put(static_cast<uint32_t>(headers.deth.qkey));
@@ -78,6 +77,18 @@ void write_extensions(Writer& out, const Headers& headers) {
   if (layout.has(part::cnp_reserved)) out.put_raw(std::array<std::byte, 16>{});
 }
 
+// Calls `use(layout)` if there are extensions. For the commonest, the layout is a constant, so the
+// compiler leaves out the tests for all other headers.
+template <class Use>
+[[gnu::always_inline]] inline void with_extensions(OpcodeInfo layout, Use use) {
+  constexpr OpcodeInfo ack = info(Opcode::rc_acknowledge);
+  constexpr OpcodeInfo write = info(Opcode::rc_write_only);
+  if (layout.header_size == bth_size) return;
+  if (layout.parts == ack.parts) return use(ack);
+  if (layout.parts == write.parts) return use(write);
+  use(layout);
+}
+
 // Reserved syndromes stop here, so that no later code meets an enum outside its list.
 bool has_valid_syndrome(const Packet& packet) {
   const auto [kind, value] = packet.aeth.syndrome;
@@ -89,7 +100,7 @@ bool has_valid_syndrome(const Packet& packet) {
 
 }  // namespace
 
-bool parse(Bytes bytes, Packet& packet) {
+[[gnu::flatten]] bool parse(Bytes bytes, Packet& packet) {
   if (bytes.size() < bth_size || bytes.size() % 4 != 0) return false;
   Reader in{bytes.data()};
   Bth& bth = packet.bth;
@@ -113,13 +124,13 @@ bool parse(Bytes bytes, Packet& packet) {
   if (pad != 0 && !packet.info.is_last()) return false;
   packet.payload = padded.first(padded.size() - pad);
 
-  if (packet.info.header_size == bth_size) return true;
-  read_extensions(in, packet);
+  with_extensions(packet.info, [&](OpcodeInfo layout) { read_extensions(in, layout, packet); });
   finish_reading();
   return !packet.info.has(part::aeth) || has_valid_syndrome(packet);
 }
 
-MutableBytes build(const Headers& headers, uint32_t payload_size, std::byte* buffer) {
+[[gnu::flatten]] MutableBytes build(const Headers& headers, uint32_t payload_size,
+                                    std::byte* buffer) {
   const Bth& bth = headers.bth;
   const uint32_t pad = pad_count(payload_size);
   Writer out{buffer};
@@ -129,7 +140,8 @@ MutableBytes build(const Headers& headers, uint32_t payload_size, std::byte* buf
   out.put(bth.pkey);
   out.put(static_cast<uint32_t>(bth.destination) | (bth.opcode == Opcode::cnp ? becn_bit : 0));
   out.put(bth.psn.value() | (bth.ack_request ? ack_request_bit : 0));
-  if (info(bth.opcode).header_size != bth_size) write_extensions(out, headers);
+  with_extensions(info(bth.opcode),
+                  [&](OpcodeInfo layout) { write_extensions(out, layout, headers); });
 
   // The payload will overwrite the part of this last word that is not padding.
   if (pad != 0) std::memset(out.position() + payload_size + pad - 4, 0, 4);

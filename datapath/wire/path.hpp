@@ -42,6 +42,10 @@ class Path {
   // Whether a packet costs almost nothing if it follows one that is no smaller.
   virtual bool joins_packets() const { return false; }
 
+  // Whether a packet costs its sender less than its receiver. An ACK is then best sent at once, so
+  // that the peer takes it in while the reply is being made.
+  virtual bool is_quick() const { return false; }
+
   // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
   virtual bool is_waiting_for_peer() { return false; }
   // False if a packet is sure to reach a live peer, so that silence calls for no probe.

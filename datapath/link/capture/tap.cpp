@@ -14,6 +14,7 @@ class TappedPath final : public wire::Path {
   std::uint32_t window(std::uint32_t mtu) const override { return path_->window(mtu); }
   bool can_be_overrun() const override { return path_->can_be_overrun(); }
   bool joins_packets() const override { return path_->joins_packets(); }
+  bool is_quick() const override { return path_->is_quick(); }
   bool is_waiting_for_peer() override { return path_->is_waiting_for_peer(); }
   bool may_lose() const override { return path_->may_lose(); }
 

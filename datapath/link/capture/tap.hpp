@@ -15,7 +15,7 @@ class Tap {
   explicit Tap(CaptureFile& file) : file_{file} {}
 
   std::unique_ptr<wire::Path> wrap(std::unique_ptr<wire::Path> path, const wire::Route& route);
-  void on_arrivals(std::span<const Arrival> arrivals);
+  [[gnu::noinline]] void on_arrivals(std::span<const Arrival> arrivals);
 
   // On shared memory, the packets of a connection carry no addresses.
   void on_connect(wire::Qpn qpn, const wire::Route& route) { routes_[qpn] = route; }

@@ -24,6 +24,7 @@ class FaultyLink::FaultyPath final : public wire::Path {
   bool is_waiting_for_peer() override { return !link_.is_down_ && path_->is_waiting_for_peer(); }
   bool can_be_overrun() const override { return path_->can_be_overrun(); }
   bool joins_packets() const override { return path_->joins_packets(); }
+  bool is_quick() const override { return path_->is_quick(); }
   bool may_lose() const override { return link_.incoming_ || path_->may_lose(); }
 
  private:

@@ -49,8 +49,8 @@ class FaultyLink {
     bool is_blocked = false;
   };
 
-  std::span<const Arrival> receive_with_faults(Time now);
-  bool send_due(Time now, Time due);
+  [[gnu::noinline]] std::span<const Arrival> receive_with_faults(Time now);
+  [[gnu::noinline]] bool send_due(Time now, Time due);
 
   Link& link_;
   const PacketFaults faults_;

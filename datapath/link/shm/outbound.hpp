@@ -26,6 +26,7 @@ class Outbound : public boost::intrusive::list_base_hook<
 
   // Puts `trailer` behind each packet.
   std::size_t lend(std::span<wire::Buffer> buffers, Bytes trailer);
+  void publish();
   // Publishes, and sees to it that the peer reads. False once it has read everything.
   bool flush(Time now);
 
@@ -39,7 +40,6 @@ class Outbound : public boost::intrusive::list_base_hook<
  private:
   Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters);
 
-  void publish();
   [[gnu::noinline]] void wake_peer();
 
   const Endpoint peer_;

@@ -113,6 +113,8 @@ bool RingWriter::publish() {
   // Sequentially consistent, as in prepare_to_sleep: it sees this record, or we see it asleep.
   ready_word(published_).store(first_word_);
   published_ = head_;
+  __builtin_prefetch(record(head_ + cache_line));  // One of these is `next` the next time.
+  __builtin_prefetch(record(head_ + 2 * cache_line));
   return control().reader_asleep.load() != 0 && control().reader_asleep.exchange(0) != 0;
 }
 
@@ -151,24 +153,26 @@ void RingWriter::append(std::byte* start, std::uint32_t size_field, std::uint64_
 
 Bytes RingReader::next() {
   __builtin_prefetch(record(position_ + cache_line));  // A reply often has an ACK behind it.
-  while (!broken_) {
-    const std::uint32_t size =
-        size_field_of(ready_word(position_).load(std::memory_order_acquire), position_);
-    if (size == 0) break;
-    if (size == wrap_marker && position_ % ring_length != 0) {
-      position_ += rest_of_lap(position_);
-    } else if (size <= max_record_size && record_length(size) <= rest_of_lap(position_)) {
-      const Bytes packet{record(position_) + packet_offset(size), size};
-      position_ += record_length(size);
-      // Each ready word says where the next one is, so they would come from the writer one by one.
-      // But a long record is mostly followed by more of its length.
-      if (size > 4 * cache_line) __builtin_prefetch(record(position_ + 8 * record_length(size)));
-      return packet;
-    } else {
-      broken_ = true;
-    }
+  std::uint32_t size = next_size();
+  if (size == wrap_marker && position_ % ring_length != 0) [[unlikely]] {
+    position_ += rest_of_lap(position_);
+    size = next_size();
   }
-  return {};
+  if (size == 0 || broken_) return {};
+  if (size > max_record_size || record_length(size) > rest_of_lap(position_)) [[unlikely]] {
+    broken_ = true;
+    return {};
+  }
+  const Bytes packet{record(position_) + packet_offset(size), size};
+  position_ += record_length(size);
+  // Each ready word says where the next one is, so they would come from the writer one by one. But
+  // a long record is mostly followed by more of its length.
+  if (size > 4 * cache_line) __builtin_prefetch(record(position_ + 8 * record_length(size)));
+  return packet;
+}
+
+std::uint32_t RingReader::next_size() const {
+  return size_field_of(ready_word(position_).load(std::memory_order_acquire), position_);
 }
 
 void RingReader::release() {

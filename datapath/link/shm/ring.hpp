@@ -119,6 +119,8 @@ class RingReader : RingView {
   bool is_broken() const { return broken_; }
 
  private:
+  std::uint32_t next_size() const;
+
   std::uint64_t position_ = 0;
   std::uint64_t released_ = 0;
   bool broken_ = false;

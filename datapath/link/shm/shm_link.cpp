@@ -60,6 +60,7 @@ class ShmLink::ShmPath final : public LinkPath {
   // A full ring is the real limit.
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
   bool can_be_overrun() const override { return false; }
+  bool is_quick() const override { return true; }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
   bool may_lose() const override { return !ring_->is_lossless(); }
@@ -174,6 +175,10 @@ void ShmLink::release() {
   arrivals_.clear();
   for (const auto& inbound : inbound_)
     if (RingReader* ring = inbound->ring()) ring->release();
+}
+
+void ShmLink::publish() {
+  for (Outbound& ring : unread_) ring.publish();
 }
 
 bool ShmLink::flush(Time now) {

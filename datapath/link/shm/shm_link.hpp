@@ -37,6 +37,8 @@ class ShmLink final : public Link {
   Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
   std::span<const Arrival> receive() override;
   void release() override;
+  // The part of `flush` that needs no clock.
+  void publish();
   bool flush(Time now) override;
   bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
 

@@ -147,6 +147,17 @@ TEST_F(PoolTest, ACacheDoesNotConfuseNamesThatShareAnEntry) {
   EXPECT_EQ(cache.find(2, [] { return Ref<Counted>{}; }), nullptr);
 }
 
+TEST_F(PoolTest, APeekSeesOnlyWhatTheCacheHolds) {
+  const Handle<Counted> handle = create();
+  RefCache<Counted, StdSync, 1> cache;
+  EXPECT_EQ(cache.peek(0), nullptr);
+  const Counted* found = cache.find(1, [&] { return pool.find(handle); });
+  EXPECT_EQ(cache.peek(1), found);
+  EXPECT_EQ(cache.peek(2), nullptr);
+  cache.evict(1);
+  EXPECT_EQ(cache.peek(1), nullptr);
+}
+
 TEST_F(PoolTest, AKeyNamesItsHandleForAsLongAsItsLeaseLasts) {
   const Handle<Counted> handle = create();
   using Keys = KeyTable<Handle<Counted>>;

@@ -12,6 +12,7 @@ class Node::Path final : public wire::Path {
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     const std::size_t count = std::min(buffers.size(), node_.link_room);
     node_.link_room -= count;
+    node_.bursts += count != 0 ? 1 : 0;
     for (wire::Buffer& buffer : buffers.first(count))
       buffer.data = node_.sent_.emplace_back(buffer.size).data();
     return count;
@@ -20,6 +21,7 @@ class Node::Path final : public wire::Path {
   bool is_waiting_for_peer() override { return node_.peer_is_slow; }
   bool may_lose() const override { return node_.link_may_lose; }
   bool joins_packets() const override { return node_.link_joins_packets; }
+  bool is_quick() const override { return node_.link_is_quick; }
 
  private:
   Node& node_;
@@ -137,6 +139,16 @@ void Node::post(Request request) {
   ASSERT_EQ(qp_->post(request.get(), refused), 0);
   scheduler_.on_post_send(*qp_);
   run();
+}
+
+bool Node::post_untimed(Request request, Duration behind) {
+  ibv_send_wr* refused = nullptr;
+  EXPECT_EQ(qp_->post(request.get(), refused), 0);
+  const bool has_sent = scheduler_.send_untimed(*qp_);
+  scheduler_.world().now += behind;
+  scheduler_.on_post_send(*qp_);
+  run();
+  return has_sent;
 }
 
 void Node::post_receive(std::vector<ibv_sge> sges, std::uint64_t id) {

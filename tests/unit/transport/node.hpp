@@ -57,6 +57,9 @@ class Node {
 
   // A datagram gets the address of any other node.
   void post(Request request);
+  // As a lane posts where it can: it sends first, and then finds that its clock was `behind`.
+  // False if nothing could leave before that.
+  bool post_untimed(Request request, Duration behind);
   void post_receive(std::vector<ibv_sge> sges, std::uint64_t id = 0);
   std::vector<ibv_wc> take_completions();
   std::vector<ibv_event_type> take_events();
@@ -80,6 +83,8 @@ class Node {
   bool peer_is_slow = false;
   bool link_may_lose = false;  // It then sends probes.
   bool link_joins_packets = false;
+  bool link_is_quick = false;
+  std::size_t bursts = 0;  // That the link has lent.
 
  private:
   class Path;

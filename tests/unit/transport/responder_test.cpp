@@ -192,6 +192,14 @@ TEST_F(SendPingPong, AnAckWaitsOnlyForAProgramThatKeepsReplyingAndOnlyBriefly) {
   EXPECT_THAT(server.take_packets(), SizeIs(1));
 }
 
+TEST_F(SendPingPong, NoAckWaitsOnAQuickPath) {
+  server.link_is_quick = true;
+  for (int round = 0; round < 100; ++round) {
+    ASSERT_FALSE(ping());
+    pong();
+  }
+}
+
 // A node has one CQ, so its program could tell.
 TEST_F(SendPingPong, AnAckThatHasWaitedStillGoesBeforeTheReply) {
   for (const bool joins : {false, true}) {
