@@ -19,6 +19,7 @@ class LossyPath final : public wire::Path {
 
   std::size_t lend(std::span<wire::Buffer> buffers) override;
   void show(Bytes packet) override { path_->show(packet); }
+  bool wants_streaming() const override { return path_->wants_streaming(); }
   std::uint32_t window(std::uint32_t mtu) const override { return path_->window(mtu); }
 
  private:

@@ -37,6 +37,7 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
     buffers[i] = {nullptr, packet_size(opcode(index + i), payload_size(index + i))};
   count = std::min(count, static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count))));
 
+  const bool streams = wants_streaming(path, payload_size(index));
   wire::Headers& headers = message.headers;
   const wire::Psn first_psn = headers.bth.psn;
   const bool is_solicited = headers.bth.solicited;
@@ -52,6 +53,8 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
     const MutableBytes payload = build(headers, payload_size(n), buffers[i].data);
     if (data.is_on_demand())
       staged.gather(i * mtu, payload);
+    else if (streams)
+      data.stream(n * mtu, payload);
     else
       data.gather(n * mtu, payload);
     connection.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/streaming.hpp"
 #include "transport/connection.hpp"
 #include "transport/scatter_list.hpp"
 #include "wire/headers.hpp"
@@ -12,6 +13,10 @@ namespace verbena {
 // Even an empty message takes a packet. An MTU is a power of two, which spares a division.
 constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
   return length == 0 ? 1 : ((length - 1) >> std::countr_zero(mtu)) + 1;
+}
+
+inline bool wants_streaming(const wire::Path& path, std::size_t payload_size) {
+  return payload_size >= streaming::least_size && path.wants_streaming();
 }
 
 // A SEND, WRITE or READ response, to be cut into packets. Any packet follows from its index alone,

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "base/streaming.hpp"
+
 namespace verbena {
 namespace {
 
@@ -116,6 +118,13 @@ bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
   return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
     if (on_demand_) return world_.guarded_copy(&out[done], piece);
     std::memcpy(&out[done], piece.data(), piece.size());
+    return true;
+  });
+}
+
+void ScatterList::stream(std::uint64_t offset, MutableBytes out) const {
+  for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
+    streaming::copy(out.subspan(done, piece.size()), piece.data());
     return true;
   });
 }

@@ -31,6 +31,8 @@ class ScatterList {
 
   // The range must lie within `size()`. These fail only at a hole in on-demand memory.
   bool gather(std::uint64_t offset, MutableBytes out) const;
+  // The same with streaming stores, unless it `is_on_demand`.
+  [[gnu::noinline]] void stream(std::uint64_t offset, MutableBytes out) const;
   // With `ends_message`, the last bytes land last and whole, for programs that watch them.
   [[nodiscard]] bool scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
   // Applies a compare-and-swap or a fetch-and-add to an aligned word, and returns what it held.

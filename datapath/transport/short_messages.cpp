@@ -62,7 +62,10 @@ const std::byte* data_if_short(Connection& connection, SendQueue::Index index) {
     headers.bth.psn = psn + i;
     headers.bth.ack_request = true;
     const MutableBytes payload = build(headers, wqe->length, buffers[i].data);
-    std::memcpy(payload.data(), data, payload.size());
+    if (wants_streaming(path, payload.size())) [[unlikely]]
+      streaming::copy(payload, data);
+    else
+      std::memcpy(payload.data(), data, payload.size());
     connection.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
   }
   return count;

@@ -46,6 +46,10 @@ class Path {
   // that the peer takes it in while the reply is being made.
   virtual bool is_quick() const { return false; }
 
+  // Whether long payloads are best put into the buffers just lent with streaming stores. The link
+  // then finishes those.
+  virtual bool wants_streaming() const { return false; }
+
   // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
   virtual bool is_waiting_for_peer() { return false; }
   // False if a packet is sure to reach a live peer, so that silence calls for no probe.

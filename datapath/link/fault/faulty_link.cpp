@@ -25,6 +25,9 @@ class FaultyLink::FaultyPath final : public wire::Path {
   bool can_be_overrun() const override { return path_->can_be_overrun(); }
   bool joins_packets() const override { return path_->joins_packets(); }
   bool is_quick() const override { return path_->is_quick(); }
+  bool wants_streaming() const override {
+    return !outlet_ && !link_.is_down_ && path_->wants_streaming();
+  }
   bool may_lose() const override { return link_.incoming_ || path_->may_lose(); }
 
  private:

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/streaming.hpp"
 #include "link/shm/rendezvous.hpp"
 #include "link/shm/sanitizer.hpp"
+#include "os/wait_set.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -40,6 +42,8 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
   }
 
   if (ring_.unpublished() >= publish_every) publish();
+  if (long_bytes_ >= StorePolicy::lap_length) [[unlikely]]
+    start_lap();
   std::size_t lent = 0;
   for (wire::Buffer& buffer : buffers) {
     buffer.data = ring_.claim(buffer.size + static_cast<std::uint32_t>(trailer.size()));
@@ -49,7 +53,15 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
     counters_.sent_bytes += buffer.size;
   }
   counters_.sent_pkts += lent;
+  if (lent != 0 && buffers.front().size >= streaming::least_size)
+    long_bytes_ += lent * buffers.front().size;
   return lent;
+}
+
+void Outbound::start_lap() {
+  streaming::finish();  // `publish` would not, once the policy has changed.
+  stores_.on_lap(os::now());
+  long_bytes_ -= StorePolicy::lap_length;
 }
 
 bool Outbound::flush(Time now) {
@@ -86,6 +98,9 @@ bool Outbound::is_closed() {
 }
 
 void Outbound::publish() {
+  if (ring_.unpublished() == 0) return;
+  if (stores_.streams()) [[unlikely]]
+    streaming::finish();
   before_publishing_to(peer_);
   if (ring_.publish()) wake_peer();
 }

@@ -8,6 +8,7 @@
 #include "base/counters.hpp"
 #include "base/time.hpp"
 #include "link/shm/ring.hpp"
+#include "link/shm/store_policy.hpp"
 #include "link/shm/version.hpp"
 #include "os/mapping.hpp"
 #include "wire/path.hpp"
@@ -33,6 +34,7 @@ class Outbound : public boost::intrusive::list_base_hook<
   std::uint64_t position() const { return ring_.position(); }
   bool is_unread_by_live_peer(std::uint64_t position);
   bool is_lossless() const { return ring_.is_lossless(); }
+  bool wants_streaming() const { return stores_.streams(); }
   bool ends_in_this_process() const;
   // Whether the peer has hung up, which it also does if it could not take the ring.
   bool is_closed();
@@ -40,13 +42,16 @@ class Outbound : public boost::intrusive::list_base_hook<
  private:
   Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters);
 
+  [[gnu::noinline]] void start_lap();
   [[gnu::noinline]] void wake_peer();
 
   const Endpoint peer_;
   LinkCounters& counters_;
   os::Mapping memory_;
   RingWriter ring_;
-  os::Fd socket_;  // Empty once the peer is known to be gone.
+  StorePolicy stores_;
+  std::uint64_t long_bytes_ = 0;  // Lent in this lap of the policy's.
+  os::Fd socket_;                 // Empty once the peer is known to be gone.
   Time next_check_ = never;
   std::uint64_t consumed_at_last_check_ = 0;
   Duration patience_{};

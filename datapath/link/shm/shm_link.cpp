@@ -61,6 +61,7 @@ class ShmLink::ShmPath final : public LinkPath {
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
   bool can_be_overrun() const override { return false; }
   bool is_quick() const override { return true; }
+  bool wants_streaming() const override { return ring_->wants_streaming(); }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
   bool may_lose() const override { return !ring_->is_lossless(); }

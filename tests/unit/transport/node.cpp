@@ -22,6 +22,7 @@ class Node::Path final : public wire::Path {
   bool may_lose() const override { return node_.link_may_lose; }
   bool joins_packets() const override { return node_.link_joins_packets; }
   bool is_quick() const override { return node_.link_is_quick; }
+  bool wants_streaming() const override { return node_.link_wants_streaming; }
 
  private:
   Node& node_;
@@ -89,7 +90,7 @@ Node::~Node() = default;
 
 void Node::move_to(ibv_qp_state state) {
   const ibv_qp_attr attr{.qp_state = state,
-                         .path_mtu = IBV_MTU_256,
+                         .path_mtu = settings_.path_mtu,
                          .qkey = node_qkey,
                          .rq_psn = settings_.first_psn,
                          .sq_psn = settings_.first_psn,

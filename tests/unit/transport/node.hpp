@@ -36,6 +36,7 @@ struct Settings {
   std::uint8_t min_rnr_timer = 12;  // 0.64 ms
   ibv_qp_state state = IBV_QPS_RTS;
   std::uint32_t room_for_early_requests = 64;
+  ibv_mtu path_mtu = IBV_MTU_256;
 };
 
 // One end of a connection: the shipped objects and tasks, with the test as its link and its clock.
@@ -84,6 +85,7 @@ class Node {
   bool link_may_lose = false;  // It then sends probes.
   bool link_joins_packets = false;
   bool link_is_quick = false;
+  bool link_wants_streaming = false;
   std::size_t bursts = 0;  // That the link has lent.
 
  private:

@@ -33,6 +33,18 @@ TEST(Requester, GathersAListIntoOneStream) {
   EXPECT_THAT(client.take_packet().payload, ElementsAre(5, 6, 1, 2, 3));
 }
 
+TEST(Requester, StreamsTheSameBytesThatItWouldCopy) {
+  Node client{{.path_mtu = IBV_MTU_2048}};
+  Node server{{.path_mtu = IBV_MTU_2048}};
+  client.link_wants_streaming = true;
+  client.fill(0, pattern(7000));
+  client.post(write(client.sge(0, 1501), server.remote()));
+  client.post(
+      {IBV_WR_RDMA_WRITE, {client.sge(1501, 999), client.sge(2500, 4500)}, server.remote(1501)});
+  exchange(client, server);
+  EXPECT_EQ(server.bytes(0, 7000), pattern(7000));
+}
+
 TEST(Requester, SolicitsOnlyOnTheLastPacketOfAMessageThatUsesAReceive) {
   Node client;
   client.post(send(client.sge(0, mtu + 1)).flags(IBV_SEND_SOLICITED));

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "base/bytes.hpp"
+
+// Streaming stores go to memory, past the caches. No order holds for them until `finish`.
+namespace verbena::streaming {
+
+// A shorter copy has too few whole cache lines to gain from them.
+inline constexpr std::size_t least_size = 1024;
+
+#ifdef __SSE2__
+// NOLINTBEGIN(portability-simd-intrinsics): the language has no such stores.
+inline void copy(MutableBytes to, const std::byte* from) {
+  constexpr std::size_t line = 64;
+  const std::size_t head = std::min(-reinterpret_cast<std::uintptr_t>(to.data()) % line, to.size());
+  const std::size_t tail = head + (to.size() - head) / line * line;
+  std::memcpy(to.data(), from, head);
+  for (std::size_t at = head; at < tail; at += sizeof(__m128i))
+    _mm_stream_si128(reinterpret_cast<__m128i*>(&to[at]),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+  std::memcpy(to.data() + tail, from + tail, to.size() - tail);
+}
+inline void finish() { _mm_sfence(); }
+// NOLINTEND(portability-simd-intrinsics)
+#else
+inline void copy(MutableBytes to, const std::byte* from) {
+  std::memcpy(to.data(), from, to.size());
+}
+inline void finish() {}
+#endif
+
+}  // namespace verbena::streaming
