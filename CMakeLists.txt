@@ -38,7 +38,8 @@ if(VERBENA_SANITIZE)
 endif()
 
 # A packet passes through five modules in dozens of small functions, which should cost no calls.
-# Only the provider is linked so, since that takes time.
+# Only the provider is linked so, since that takes time. Its loops mostly run once, so vectorising
+# them only adds code.
 if(VERBENA_LTO AND NOT VERBENA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(lto_options -flto=auto -ffat-lto-objects -fno-tree-vectorize -fno-plt)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)  # "rep stos" is slow to start on small structs.

@@ -8,8 +8,9 @@
 namespace verbena::ether {
 namespace {
 
-// In bytes. What the ICRC has brought into the first-level cache is still there when it is placed.
-constexpr std::size_t helping = 8 << 10;
+// A burst is handed over in parts of about so many bytes. What the ICRC has brought into the
+// first-level cache is then still there when it is placed.
+constexpr std::size_t part_size = 8 << 10;
 
 }  // namespace
 
@@ -90,7 +91,7 @@ std::span<const Arrival> EtherLink::receive() {
     received_count_ = nic_->receive(received_);
     checked_count_ = 0;
   }
-  for (std::size_t size = 0; has_more() && (size < helping || arrivals_.empty());) {
+  for (std::size_t size = 0; has_more() && (size < part_size || arrivals_.empty());) {
     const Frame& frame = received_[checked_count_++];
     on_frame(frame);
     size += frame.size;

@@ -66,7 +66,7 @@ std::unique_ptr<wire::Path> FaultyLink::wrap(std::unique_ptr<LinkPath> path) {
 std::span<const Arrival> FaultyLink::receive_with_faults(Time now) {
   arrived_.clear();
   arrivals_.clear();
-  if (is_down_ || !incoming_->is_full()) {
+  for (bool takes = is_down_ || !incoming_->is_full(); takes; takes = link_.has_more()) {
     for (const Arrival& arrival : link_.receive()) {
       if (is_down_) {
         ++link_.counters().port_down_pkts;
