@@ -1,5 +1,6 @@
 """verbena beside kernel rxe, both inside one emulated machine. The ratios are only indicative."""
 
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -18,11 +19,14 @@ CASES: list[tuple[str, str, list[Word]]] = [
 
 def run(guest: Guest, device: str, tool: str, arguments: list[Word]) -> float:
     launcher = ["bin/verbena", "run", "--"] if device == "verbena0" else []
-    port = free_port()
-    command: list[Word] = [*launcher, tool, "-F", "-d", device, "-x", 1, "-p", port, *arguments]
-    guest.wait_for_listener(server := guest.start(*command), port)
-    output = finish_both(server, guest.start(*command, "127.0.0.1"))
-    return read_result(output, tool.endswith("_bw")).value
+    for _ in range(3):  # Under emulation, perftest now and then reports zero or infinity.
+        port = free_port()
+        command: list[Word] = [*launcher, tool, "-F", "-d", device, "-x", 1, "-p", port, *arguments]
+        guest.wait_for_listener(server := guest.start(*command), port)
+        output = finish_both(server, guest.start(*command, "127.0.0.1"))
+        if 0 < (value := read_result(output, tool.endswith("_bw")).value) < math.inf:
+            return value
+    raise RuntimeError(f"{tool} on {device} gives no figure:\n{output}")
 
 
 def report(build: Path, pairs: int) -> list[dict[str, Any]]:
