@@ -30,7 +30,7 @@ Requester::Requester(Connection& connection)
     SendWqe& wqe = sq[cursor_];
     if (cursor_ == unstarted_) {
       if (!may_start(wqe)) return Pause::idle;
-      wqe.is_local() ? run_local_request(wqe) : start(wqe, next_psn_);
+      start(wqe, next_psn_);
       continue;
     }
     if (in_flight() >= window_.size() || !may_issue(wqe)) return Pause::idle;
@@ -116,6 +116,8 @@ bool Requester::may_start(const SendWqe& wqe) const {
 }
 
 void Requester::start(SendWqe& wqe, wire::Psn psn) {
+  if (wqe.is_local()) [[unlikely]]
+    return run_local_request(wqe);
   wqe.first_psn = psn;
   wqe.packets = packet_count(wqe.length, connection_.mtu());
   wqe.reads_before = reads_started_;

@@ -24,9 +24,11 @@ constinit Next<void(int)> next_closefrom{"closefrom"};
 
 // As many as Linux allows by default. Only the pages that are used take memory.
 constinit std::array<std::atomic<Role>, 1 << 20> roles{};
-constinit std::array<std::atomic<std::uint8_t>, roles.size()> closings{};  // They wrap.
+constinit std::array<std::uint8_t, roles.size()> closings{};  // Counts, which may wrap.
 constinit std::atomic<int> highest_claimed{-1};
 constinit std::atomic<pid_t> owner{0};
+
+std::atomic_ref<std::uint8_t> closings_of(int fd) { return std::atomic_ref{closings[fd]}; }
 
 bool claim(int fd, Role role) {
   if (static_cast<unsigned>(fd) >= roles.size()) return false;
@@ -66,8 +68,8 @@ int fstat_of(int fd, struct stat* status) {
 // comes.
 template <class Attempt>
 ssize_t until_there_is_an_event(int fd, Attempt attempt) {
-  const std::uint8_t closings_before = closings[fd];
-  const auto is_open = [&] { return closings[fd] == closings_before; };
+  const std::uint8_t closings_before = closings_of(fd);
+  const auto is_open = [&] { return closings_of(fd) == closings_before; };
   const int flags = fcntl(fd, F_GETFL);
   ssize_t result = 0;
   while (result == 0 && is_open()) {
@@ -97,7 +99,7 @@ Role role_of(int fd) {
 void disown(int fd) {
   if (role_of(fd) == Role::none || getpid() != owner) return;
   roles[fd] = Role::none;
-  ++closings[fd];
+  ++closings_of(fd);
   call(&Hooks::close, fd);
 }
 

@@ -17,7 +17,7 @@ struct ShortMessages : testing::Test {
     client.advance(0s);
     return client.take_packets();
   }
-  Request byte_at(std::size_t offset) {
+  Request byte_at(std::size_t offset) const {
     return write(client.sge(offset, 1), server.remote(offset)).id(offset);
   }
 
