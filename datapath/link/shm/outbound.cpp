@@ -1,6 +1,8 @@
 #include "link/shm/outbound.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "base/streaming.hpp"
 #include "link/shm/rendezvous.hpp"
@@ -46,8 +48,11 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
     start_lap();
   std::size_t lent = 0;
   for (wire::Buffer& buffer : buffers) {
-    buffer.data = ring_.claim(buffer.size + static_cast<std::uint32_t>(trailer.size()));
+    const std::uint32_t size = buffer.size + static_cast<std::uint32_t>(trailer.size());
+    const bool is_drafted = ring_.unpublished() == 0 && size <= draft_.size();
+    buffer.data = ring_.claim(size);
     if (!buffer.data) break;
+    if (is_drafted) place_of_draft_ = {std::exchange(buffer.data, draft_.data()), size};
     std::ranges::copy(trailer, buffer.data + buffer.size);
     ++lent;
     counters_.sent_bytes += buffer.size;
@@ -101,6 +106,8 @@ void Outbound::publish() {
   if (ring_.unpublished() == 0) return;
   if (stores_.streams()) [[unlikely]]
     streaming::finish();
+  if (const MutableBytes place = std::exchange(place_of_draft_, {}); !place.empty())
+    std::memcpy(place.data(), draft_.data(), place.size());
   before_publishing_to(peer_);
   if (ring_.publish()) wake_peer();
 }

@@ -2,6 +2,7 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include <array>
 #include <memory>
 #include <span>
 
@@ -49,6 +50,10 @@ class Outbound : public boost::intrusive::list_base_hook<
   LinkCounters& counters_;
   os::Mapping memory_;
   RingWriter ring_;
+  // The reader polls the line where a burst starts, and would take it away between our stores. So a
+  // short first packet is built here, and `publish` copies it to its place in one go.
+  std::array<std::byte, 2 * cache_line> draft_{};
+  MutableBytes place_of_draft_;
   StorePolicy stores_;
   std::uint64_t long_bytes_ = 0;  // Lent in this lap of the policy's.
   os::Fd socket_;                 // Empty once the peer is known to be gone.

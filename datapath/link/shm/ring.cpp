@@ -1,8 +1,6 @@
 #include "link/shm/ring.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <utility>
 
 #include "base/error.hpp"
 #include "os/mapping.hpp"
@@ -58,15 +56,12 @@ std::byte* RingWriter::claim(std::uint32_t size) {
   if (head_ + wanted > clear_until_ && !make_room(wanted)) [[unlikely]]
     return nullptr;
   std::byte* start = record(head_);
-  if (unpublished() + length <= draft_.size()) {
-    start = &draft_[unpublished()];
-    draft_length_ = unpublished() + length;
-  } else if (length > 2 * cache_line) {
+  if (length > 2 * cache_line) {
     __builtin_prefetch(start, 1);
   } else if (head_ >= taken_back_ && size > ack_size && unpublished() >= 2 * length) [[unlikely]] {
     take_lines_back();
   }
-  append(start, size, length);
+  append(size, length);
   return start + packet_offset(size);
 }
 
@@ -89,7 +84,7 @@ bool RingWriter::grow_or_wrap(std::uint64_t wanted) {
     clear_until_ = 0;
     return true;
   }
-  if (can_wrap) append(record(head_), wrap_marker, rest_of_lap(head_));
+  if (can_wrap) append(wrap_marker, rest_of_lap(head_));
   return can_wrap;
 }
 
@@ -109,21 +104,12 @@ bool RingWriter::publish() {
   if (size_field_of(next.load(std::memory_order_relaxed), head_) != 0)
     next.store(0, std::memory_order_relaxed);
 
-  copy_draft();
   // Sequentially consistent, as in prepare_to_sleep: it sees this record, or we see it asleep.
   ready_word(published_).store(first_word_);
   published_ = head_;
   __builtin_prefetch(record(head_ + cache_line));  // One of these is `next` the next time.
   __builtin_prefetch(record(head_ + 2 * cache_line));
   return control().reader_asleep.load() != 0 && control().reader_asleep.exchange(0) != 0;
-}
-
-// All but the first word. The first line comes last, as that is where the reader waits.
-void RingWriter::copy_draft() {
-  if (draft_length_ > cache_line)
-    std::memcpy(record(published_ + cache_line), &draft_[cache_line], cache_line);
-  if (std::exchange(draft_length_, 0) != 0)
-    std::memcpy(record(published_) + word_size, &draft_[word_size], cache_line - word_size);
 }
 
 std::uint64_t RingWriter::consumed() {
@@ -142,12 +128,12 @@ bool RingWriter::has_room_up_to(std::uint64_t end) {
 }
 
 // The reader cannot pass the first unpublished record, so only that one's word need wait.
-void RingWriter::append(std::byte* start, std::uint32_t size_field, std::uint64_t length) {
+void RingWriter::append(std::uint32_t size_field, std::uint64_t length) {
   const std::uint64_t word = make_word(head_, size_field);
   if (head_ == published_)
     first_word_ = word;
   else
-    word_at(start).store(word, std::memory_order_relaxed);
+    ready_word(head_).store(word, std::memory_order_relaxed);
   head_ += length;
 }
 

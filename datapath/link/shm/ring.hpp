@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -49,11 +48,8 @@ class RingView {
   std::byte* record(std::uint64_t position) const {
     return memory_ + ring_control_size + position % ring_length;
   }
-  static std::atomic_ref<std::uint64_t> word_at(std::byte* start) {
-    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(start)};
-  }
   std::atomic_ref<std::uint64_t> ready_word(std::uint64_t position) const {
-    return word_at(record(position));
+    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(record(position))};
   }
 
  private:
@@ -83,8 +79,7 @@ class RingWriter : RingView {
   std::uint64_t end_of_room() const;
   bool has_room_up_to(std::uint64_t end);
   [[gnu::noinline]] void take_lines_back();
-  void copy_draft();
-  void append(std::byte* start, std::uint32_t size_field, std::uint64_t length);
+  void append(std::uint32_t size_field, std::uint64_t length);
 
   std::uint64_t head_ = 0;
   std::uint64_t published_ = 0;
@@ -95,10 +90,6 @@ class RingWriter : RingView {
   // The writer wraps here. It doubles for each lap that fills, so a quiet ring touches few pages.
   std::size_t extent_ = std::size_t{32} << 10;
   bool was_full_ = false;
-  // The reader polls the first lines behind `published_`, and would take them away between our
-  // stores. So records that fit them are built here, and `publish` copies them in one go.
-  std::uint64_t draft_length_ = 0;
-  alignas(cache_line) std::array<std::byte, 2 * cache_line> draft_{};
 };
 
 class RingReader : RingView {

@@ -36,16 +36,6 @@ TEST_F(ShmRing, ShowsNothingUntilItIsPublished) {
   EXPECT_TRUE(reader.next().empty());
 }
 
-TEST_F(ShmRing, LeavesThePolledLinesAloneUntilItPublishes) {
-  put(16, 1);
-  put(36, 2);
-  EXPECT_TRUE(std::ranges::all_of(*memory, [](std::byte one) { return one == std::byte{}; }));
-  put(20, 3);
-  publish();
-  for (const auto& [size, mark] : {std::pair{16, 1}, {36, 2}, {20, 3}})
-    EXPECT_EQ(std::ranges::count(reader.next(), static_cast<std::byte>(mark)), size);
-}
-
 TEST_F(ShmRing, WhenFullOfDataStillTakesAnAck) {
   std::size_t held = 0;
   for (const std::uint32_t size : {4096, 20})
