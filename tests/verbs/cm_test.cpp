@@ -258,6 +258,7 @@ TEST_F(RdmaCm, AThreadThatWaitsForAnEventCanBeCancelled) {
   resolve();
 }
 
+#ifndef __SANITIZE_THREAD__  // It reports the close under a read, which is what this is about.
 bool sleeps_in_read(pid_t thread) {
   long call = -1;
   return std::ifstream{"/proc/self/task/" + std::to_string(thread) + "/syscall"} >> call &&
@@ -290,6 +291,7 @@ TEST(RdmaCmChannel, AThreadGoesOnWaitingIfItIsClosedAfterAnEventWasTakenBack) {
   EXPECT_EQ(error.get(), EINTR);
   sigaction(SIGUSR1, &before, nullptr);
 }
+#endif
 
 struct RdmaCmUdp : RdmaCm {
   RdmaCmUdp() : RdmaCm{RDMA_PS_UDP} {}
