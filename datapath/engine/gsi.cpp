@@ -35,7 +35,7 @@ class Gsi::Courier final : public cm::Courier {
     if (path_ && peer == peer_) return;
     path_ = gsi_.open_path([&](Links& links) {
       return links.open_local_datagram_path(
-          route_, peer != shm::Endpoint::none ? peer : links.shm().endpoint());
+          route_, peer != shm::Endpoint::none ? peer : links.shm().endpoint(), wire::gsi_qpn);
     });
     peer_ = peer;
   }

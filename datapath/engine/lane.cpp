@@ -138,6 +138,8 @@ bool Lane::fail(Qp& qp, Fault fault) {
   std::scoped_lock lock{mutex_};
   if (qp.state() == IBV_QPS_RESET || qp.state() == IBV_QPS_ERR) return false;
   scheduler_.fail(qp, fault);
+  flush_links();
+  hand_over();
   return true;
 }
 
@@ -215,8 +217,8 @@ void Lane::detach(const wire::Gid& group, wire::Qpn qpn) {
     if (gathered_++ == 0) hand_over();
     if (gathered_ < most_gathered) return error;
   }
-  // The clock is dear, and only a lossy link times packets. So on others a request leaves before
-  // its timer starts, and behind other requests no timer starts at all.
+  // Reading the clock is slow, and only links that can lose packets need send times. On others a
+  // request leaves before its timer starts, and behind other requests no timer starts at all.
   if (ahead == 0 && scheduler_.send_untimed(qp)) links_.shm().publish();
   if (ahead == 0 || !links_.are_lossless()) scheduler_.world().now = os::now();
   scheduler_.on_post_send(qp);
@@ -257,13 +259,16 @@ void Lane::add_counters(CounterReport& report) {
 void Lane::on_exit() {
   std::scoped_lock lock{mutex_};
   send_gathered();
-  scheduler_.settle();
   for (const auto& link : links_.all()) link->on_exit(os::now());
 }
 
 bool Lane::serve_peers() {
   std::scoped_lock lock{mutex_};
-  for (const std::uint32_t ring : links_.shm().serve_peers()) switchboard_.on_ring_closed(ring);
+  scheduler_.world().now = os::now();
+  for (const auto& [serial, receipts] : links_.shm().serve_peers()) {
+    for (const wire::Receipt& receipt : receipts) scheduler_.deliver(receipt);
+    switchboard_.on_ring_closed(serial);
+  }
   return run();
 }
 
@@ -277,7 +282,7 @@ bool Lane::try_run() {
 bool Lane::prepare_to_sleep(os::WaitSet& waits) {
   std::scoped_lock lock{mutex_};
   const Time now = os::now();
-  for (const auto& link : links_.all().subspan(held_.empty() ? 0 : Links::network_index))
+  for (const auto& link : links_.all())
     if (!link->link().prepare_to_sleep(waits, now)) return false;
 
   sleep_ = {has_work(), next_deadline()};
@@ -309,10 +314,9 @@ bool Lane::prepare_to_sleep(os::WaitSet& waits) {
 
 bool Lane::receive(unsigned link_index) {
   fault::FaultyLink& link = *links_.all()[link_index];
-  const bool resumes = link_index == Links::shm_index && !held_.empty();
-  const auto arrivals = resumes ? std::exchange(held_, {}) : link.receive(scheduler_.world().now);
+  const auto arrivals = link.receive(scheduler_.world().now);
   if (arrivals.empty()) return false;
-  if (links_.tap() && !resumes) [[unlikely]]
+  if (links_.tap()) [[unlikely]]
     links_.tap()->on_arrivals(arrivals);
 
   LinkCounters& counters = link.link().counters();
@@ -323,10 +327,7 @@ bool Lane::receive(unsigned link_index) {
       ++counters.malformed_pkts;
       continue;
     }
-    if (deliver(arrival, packet, link_index) == Delivery::declined) [[unlikely]] {
-      held_ = arrivals.subspan(&arrival - arrivals.data());
-      return held_.size() != arrivals.size();
-    }
+    deliver(arrival, packet, link_index);
     if (arrival.is_bounce()) continue;
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
@@ -335,30 +336,28 @@ bool Lane::receive(unsigned link_index) {
   return true;
 }
 
-// Only on shared memory may a packet wait. There the wait costs the peers of other QPs no retries.
-Delivery Lane::deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index) {
+// Only on shared memory may a packet wait for a receive, since only there can its sender be paused.
+void Lane::deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index) {
   const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : Links::network_index;
   if (origin == links_.all().size()) [[unlikely]] {  // We have not been asked to serve the network.
     ++scheduler_.world().counters.stray_pkts;
-    return Delivery::done;
+    return;
   }
-  const Delivery delivery =
-      arrival.is_bounce()
-          ? Delivery::no_such_qp
-          : scheduler_.deliver(packet, {origin, arrival.route}, origin == Links::shm_index);
-  if (delivery == Delivery::no_such_qp) [[unlikely]]
+  if (arrival.is_bounce() ||
+      !scheduler_.deliver(packet, {origin, arrival.route}, origin == Links::shm_index)) [[unlikely]]
     switchboard_.take(arrival, packet, links_.all()[link_index]->link(), scheduler_.world());
-  return delivery;
 }
 
 void Lane::flush_links() {
-  link_backlog_ = false;
+  backlogged_links_ = 0;
   link_deadline_ = never;
-  for (const auto& link : links_.all()) {
-    link_backlog_ = !link->flush(scheduler_.world().now) || link_backlog_;
-    // Packets that wait behind a held burst wait for the program, and not for a time.
-    if (held_.empty()) link_deadline_ = std::min(link_deadline_, link->deadline());
+  for (unsigned index = 0; index < links_.all().size(); ++index) {
+    fault::FaultyLink& link = *links_.all()[index];
+    if (!link.flush(scheduler_.world().now)) backlogged_links_ |= 1U << index;
+    link_deadline_ = std::min(link_deadline_, link.deadline());
   }
+  links_.shm().pause(scheduler_.world().backlogged_qps);
+  scheduler_.on_links_flushed(backlogged_links_);
 }
 
 // The program may never call again, so the background thread must know of all that is left to do.

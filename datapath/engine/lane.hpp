@@ -118,9 +118,9 @@ class Lane {
   void send_gathered();
   [[gnu::noinline]] bool run();
   bool receive(unsigned link_index);
-  Delivery deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
+  void deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
   void flush_links();
-  bool has_work() const { return scheduler_.has_runnable() || link_backlog_ || !held_.empty(); }
+  bool has_work() const { return scheduler_.has_runnable() || backlogged_links_ != 0; }
   Time next_deadline() const { return std::min(scheduler_.next_deadline(), link_deadline_); }
   void hand_over();
 
@@ -137,14 +137,13 @@ class Lane {
   Switchboard switchboard_;
   std::map<wire::Gid, std::vector<Hold>> memberships_;  // In multicast groups, on each link.
 
-  std::span<const Arrival> held_;  // The rest of a burst, whose first packet waits for a receive.
   bool has_datagram_qps_ = false;
   bool follows_addresses_ = false;  // It listens at each that the port gains.
   std::shared_ptr<const shm::Registry::Block> numbers_;
   std::uint32_t numbers_used_ = 0;
   std::uint32_t gathered_ = 0;  // Posts whose packets have yet to be built.
   std::uint32_t posts_since_run_ = 0;
-  bool link_backlog_ = false;
+  unsigned backlogged_links_ = 0;  // A bit for each.
   Time link_deadline_ = never;
   Time last_progress_{};
   Sleep sleep_;

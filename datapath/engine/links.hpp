@@ -46,9 +46,9 @@ class Links {
   std::unique_ptr<wire::Path> open_local_path(const wire::Route& route, wire::Qpn peer) {
     return wrap(shm_index, shm_.open_path(route, peer), route);
   }
-  std::unique_ptr<wire::Path> open_local_datagram_path(const wire::Route& route,
-                                                       shm::Endpoint peer) {
-    return wrap(shm_index, shm_.open_datagram_path(route, peer), route);
+  std::unique_ptr<wire::Path> open_local_datagram_path(const wire::Route& route, shm::Endpoint peer,
+                                                       wire::Qpn qpn) {
+    return wrap(shm_index, shm_.open_datagram_path(route, peer, qpn), route);
   }
   std::unique_ptr<wire::Path> open_network_path(const wire::Route& route, wire::Qpn peer) {
     return wrap(network_index, network_->open_path(route, peer), route);

@@ -42,7 +42,7 @@ void LaneRouter::add(const Way& way, World& world) {
 std::unique_ptr<wire::Path> LaneRouter::open(const Way& way) const {
   if (!way.is_local) return links_.open_network_path(way.route, way.qpn);
   return links_.open_local_datagram_path(
-      way.route, way.member != shm::Endpoint::none ? way.member : registry_.find(way.qpn));
+      way.route, way.member != shm::Endpoint::none ? way.member : registry_.find(way.qpn), way.qpn);
 }
 
 }  // namespace verbena

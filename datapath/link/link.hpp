@@ -88,7 +88,8 @@ class Link {
   // Whether that was only part of a burst, which is to be answered as a whole.
   virtual bool has_more() const { return false; }
 
-  // Sends what its paths have lent. False if some of it has to wait for another try.
+  // Sends what its paths have lent. False if some of it has to wait for another try. Until that has
+  // succeeded they lend nothing more, since receive completions wait for it.
   virtual bool flush(Time now) = 0;
 
   // Arranges for `waits` to end when a packet arrives. False if one already has.

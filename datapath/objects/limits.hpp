@@ -28,8 +28,9 @@ struct Limits {
 
 inline constexpr Limits highest_limits{};
 
-// As a time code: 4 ms, which covers the lapse of a polling lease.
-inline constexpr std::uint8_t local_ca_ack_delay = 10;
+// The longest that a running process takes to answer, as a time code: 134 ms. That covers the nap
+// of an idle DPDK port, and the wait for a processor on a busy host.
+inline constexpr std::uint8_t local_ca_ack_delay = 15;
 
 // The device has one port, and ports count from 1.
 inline constexpr std::uint8_t only_port = 1;

@@ -88,6 +88,11 @@ void Qp::select_xrc_srq(Ref<Srq> srq) {
   xrc_srq_ = std::move(srq);
 }
 
+void Qp::evict(const Srq& srq) {
+  if (std::ranges::count(held_, &srq, &HeldReceive::xrc_srq) != 0) release_all_receives();
+  if (xrc_srq_.get() == &srq) select_xrc_srq({});
+}
+
 void Qp::complete_send(ibv_wc_status status) {
   const SendWqe& wqe = sq_.front();
   const bool is_reported = wqe.signaled || signal_all_ || status != IBV_WC_SUCCESS;
@@ -103,11 +108,31 @@ void Qp::complete_send(ibv_wc_status status) {
 }
 
 void Qp::complete_receive(ibv_wc_status status) {
-  complete_receive([&](ibv_wc& completion) { completion.status = status; }, false);
+  const auto describe = [&](ibv_wc& completion) { completion.status = status; };
+  push_receive(take_receive(describe), false, xrc_srq_.get());
 }
 
-void Qp::on_receive_cq_overrun() {
-  if (xrc_srq_) xrc_srq_->fail();
+bool Qp::grow_held() try {
+  held_.reserve(std::max<std::size_t>(2 * held_.size(), 4));
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+void Qp::release_acknowledged_receives() {
+  const std::span released = std::span{held_}.first(std::exchange(acknowledged_, 0));
+  for (const HeldReceive& held : released)
+    push_receive([&](ibv_wc& out) { out = held.completion; }, held.solicited, held.xrc_srq);
+  held_.erase(held_.begin(), held_.begin() + std::ssize(released));
+}
+
+void Qp::release_all_receives() {
+  on_receives_acknowledged();
+  release_acknowledged_receives();
+}
+
+void Qp::on_receive_cq_overrun(Srq* xrc_srq) {
+  if (xrc_srq) xrc_srq->fail();
   on_cq_overrun();
 }
 
@@ -138,7 +163,7 @@ void Qp::enter(const Reaction& reaction) {
 
 void Qp::flush() {
   while (state() >= IBV_QPS_SQE && !sq_.empty()) complete_send(IBV_WC_WR_FLUSH_ERR);
-  if (state() != IBV_QPS_ERR) return;
+  if (state() != IBV_QPS_ERR || holds_receives()) return;
   while (!rq_.empty()) complete_receive(IBV_WC_WR_FLUSH_ERR);
   if (srq_ && !std::exchange(last_wqe_reached_, true)) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
 }

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "base/counters.hpp"
 #include "base/hold.hpp"
@@ -58,10 +59,6 @@ class Qp {
   bool has_lost_a_cq() const {
     return (send_cq_ && send_cq_->has_failed()) || (recv_cq_ && recv_cq_->has_failed());
   }
-  // Whether the program can tell if a send or a receive has completed first.
-  bool shows_completion_order() const {
-    return send_cq_.get() == recv_cq_.get() || (send_cq_ && send_cq_->has_channel());
-  }
   bool signals_all() const { return signal_all_; }
   // At least what was asked for.
   ibv_qp_cap cap() const;
@@ -78,13 +75,19 @@ class Qp {
   // With an SRQ, this holds the one receive that the QP has borrowed.
   ReceiveQueue& rq() { return rq_; }
   // False if there is no receive for a message to use.
-  bool claim_receive() { return !rq_.empty() || (srq() && srq()->lend(rq_)); }
+  bool claim_receive() {
+    if (is_reliable(service_) && held_.size() == held_.capacity() && !grow_held()) [[unlikely]]
+      return false;
+    return !rq_.empty() || (srq() && srq()->lend(rq_));
+  }
   std::uint32_t unpolled_completions() const { return receive_cq() ? receive_cq()->size() : 0; }
 
   // The QP's SRQ. For XRC, the one that the latest request named.
   Srq* srq() const { return srq_ ? srq_.get() : xrc_srq_.get(); }
   // Any receive that was borrowed from the previous one is lost.
   void select_xrc_srq(Ref<Srq> srq);
+  // Forgets an XRC SRQ that is being destroyed.
+  void evict(const Srq& srq);
 
   // Whose keys may be used by requests from either end, and by receives.
   Accessor accessor() const {
@@ -96,24 +99,30 @@ class Qp {
   // Each retires the oldest request of its queue.
   void complete_send(ibv_wc_status status = IBV_WC_SUCCESS);
   void complete_receive(ibv_wc_status status);
-  // `describe(ibv_wc&)` adds what has arrived.
+  // For a message that has arrived. `describe(ibv_wc&)` adds what it was. A reliable QP holds the
+  // completion back until it is released.
   template <class Describe>
   void complete_receive(Describe describe, bool solicited) {
-    const auto fill = [this, describe, id = rq_.front().wr_id](ibv_wc& completion) {
-      completion.wr_id = id;
-      completion.opcode = IBV_WC_RECV;
-      completion.qp_num = static_cast<std::uint32_t>(number());
-      describe(completion);
-    };
-    rq_.pop();
-    if (!receive_cq()->push(fill, solicited)) [[unlikely]]
-      on_receive_cq_overrun();
+    if (!is_reliable(service_))
+      return push_receive(take_receive(describe), solicited, xrc_srq_.get());
+    HeldReceive& held = held_.emplace_back();
+    take_receive(describe)(held.completion);
+    held.solicited = solicited;
+    held.xrc_srq = xrc_srq_.get();
   }
+
+  bool holds_receives() const { return !held_.empty(); }
+  // An ACK for all that it holds has been given to the link.
+  void on_receives_acknowledged() { acknowledged_ = held_.size(); }
+  bool has_acknowledged_receives() const { return acknowledged_ != 0; }
+  void release_acknowledged_receives();
+  [[gnu::noinline]] void release_all_receives();
 
   // The only ways in which the transport changes a QP's state. Each does what the fault table says.
   [[gnu::noinline]] void fail_send(Fault fault);
   [[gnu::noinline]] void fail_receive(Fault fault, bool uses_a_receive);
-  // Completes what the state leaves no hope for: all in ERR, and the sends in SQE.
+  // Flushes the queued requests, as the SQE and ERR states require. Receives that are held must be
+  // released first.
   [[gnu::noinline]] void flush();
   // No request is under way any more.
   void on_send_queue_drained();
@@ -136,10 +145,34 @@ class Qp {
   }
 
  private:
+  struct HeldReceive {
+    ibv_wc completion{};
+    bool solicited = false;
+    Srq* xrc_srq = nullptr;  // Destroying it releases this.
+  };
+
+  // Retires the oldest receive, and returns a function that writes its completion.
+  template <class Describe>
+  auto take_receive(Describe describe) {
+    const std::uint64_t id = rq_.front().wr_id;
+    rq_.pop();
+    return [this, describe, id](ibv_wc& completion) {
+      completion.wr_id = id;
+      completion.opcode = IBV_WC_RECV;
+      completion.qp_num = static_cast<std::uint32_t>(number());
+      describe(completion);
+    };
+  }
+  template <class Fill>
+  void push_receive(Fill fill, bool solicited, Srq* xrc_srq) {
+    if (!(xrc_srq ? *xrc_srq->cq() : *recv_cq_).push(fill, solicited)) [[unlikely]]
+      on_receive_cq_overrun(xrc_srq);
+  }
+  [[gnu::noinline]] bool grow_held();
   Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }
   void enter(const Reaction& reaction);
   [[gnu::noinline]] void on_cq_overrun();
-  [[gnu::noinline]] void on_receive_cq_overrun();
+  [[gnu::noinline]] void on_receive_cq_overrun(Srq* xrc_srq);
 
   const Number number_;
   const ibv_qp_type type_;
@@ -158,6 +191,8 @@ class Qp {
   bool last_wqe_reached_ = false;
   SendQueue sq_;
   ReceiveQueue rq_;
+  std::vector<HeldReceive> held_;
+  std::size_t acknowledged_ = 0;  // How many of those.
   QpCounters counters_;
 };
 

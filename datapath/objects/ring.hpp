@@ -71,6 +71,14 @@ class Ring {
   // An empty ring starts over in its first slot, so a large one with a light load stays small.
   void clear() { first_slot_ = head_ = tail_; }
 
+  // Keeps its entries and their indices. If this throws, nothing has changed.
+  void grow(std::uint32_t at_least) {
+    if (at_least <= capacity_) return;
+    Ring aside{at_least};
+    aside.take_over(*this);
+    std::swap(*this, aside);
+  }
+
   // Copies the entries of `other`, with their indices, into this ring, which must be new and large
   // enough. To resize, build a ring aside, fill it so, and swap: a failure then loses nothing.
   void take_over(Ring& other) {

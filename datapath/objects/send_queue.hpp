@@ -48,8 +48,7 @@ struct SendWqe {
 
   // The requester fills these in when it starts the request.
   wire::Psn first_psn;
-  std::uint32_t packets = 0;       // For a READ, those of the response.
-  std::uint32_t reads_before = 0;  // Requests that need a reply, started earlier on this QP.
+  std::uint32_t packets = 0;  // For a READ, those of the response.
 };
 
 // The verb through which requests come.

@@ -4,8 +4,13 @@
 
 namespace verbena {
 
+void ReliableTasks::prepare_for(const ibv_qp_attr& attr) {
+  responder_.replies().grow(attr.max_dest_rd_atomic);
+  awaited_replies_.grow(attr.max_rd_atomic);
+}
+
 void ReliableTasks::start_sending() {
-  if (!sender_) sender_.emplace(connection_);
+  if (!sender_) sender_.emplace(connection_, awaited_replies_);
 }
 
 void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
@@ -17,10 +22,40 @@ void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& rou
   if (route.is_congested()) [[unlikely]]
     on_congestion_mark(packet);
 
-  if (packet.info.is_request())
-    responder_.on_request(packet);
-  else if (sender_)
+  if (!packet.info.is_request()) return on_response(packet);
+  const bool is_write =
+      packet.info.operation == wire::Operation::write && !packet.info.has(wire::part::immdt);
+  if (packet.info.is_last() || !is_write) {
+    delay_.on_request(is_write, connection_.world.now);
+    end_delay();
+  }
+  if (is_live()) responder_.on_request(packet);
+}
+
+void ReliableTasks::on_response(const wire::Packet& packet) {
+  if (!sender_) return;
+  if (!delay_.is_wanted() || !ends_a_lone_write(packet))
     sender_->completer.on_response(packet);
+  else if (!delay_.is_running())
+    delay_.start(packet.bth.psn, connection_.world.now);
+}
+
+bool ReliableTasks::ends_a_lone_write(const wire::Packet& packet) const {
+  Qp& qp = connection_.qp;
+  if (qp.sq().size() != 1 || !sender_->requester.is_outstanding(packet.bth.psn)) return false;
+  const SendWqe& wqe = qp.sq().front();
+  return wqe.operation == wire::Operation::write && wqe.extra == wire::Extra::none &&
+         (wqe.signaled || qp.signals_all()) && packet.bth.psn + 1 == wqe.end_psn() &&
+         packet.info.operation == wire::Operation::acknowledge &&
+         packet.aeth.syndrome.kind == wire::AckKind::ack;
+}
+
+void ReliableTasks::end_delay() {
+  if (delay_.is_running()) sender_->completer.on_acknowledged(delay_.stop());
+}
+
+void ReliableTasks::on_receipt(wire::Psn psn) {
+  if (sender_) sender_->completer.on_acknowledged(psn);
 }
 
 // A CNP that the link has no room for is not kept, since the next mark will call for another.
@@ -41,40 +76,25 @@ void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
 }
 
 void ReliableTasks::on_post() {
-  responder_.ack_timing().on_post();
-  responder_.ack_timing().on_posted_at(connection_.world.now);
+  if (is_live()) end_delay();
+  delay_.on_post(connection_.world.now);
 }
 
 bool ReliableTasks::send_untimed() {
   if (!sender_ || connection_.qp.sq().empty() || connection_.path->may_lose()) return false;
-  responder_.ack_timing().on_post();
-  if (must_acknowledge_first()) responder_.run();
-  if (is_live()) sender_->requester.run();
-  if (is_live() && responder_.ack_timing().is_owed()) responder_.run();
+  sender_->requester.run();
   return true;
 }
 
-// Requests go first, so that whoever sees a WRITE's ACK has also seen the reply that came with it.
+// Answers go first. On an adapter a SEND completes before its reply is received, and programs count
+// on that.
 Pause ReliableTasks::run() {
-  AckTiming& ack = responder_.ack_timing();
-  if (ack.is_owed_for_send() && ack.is_held() && connection_.path->is_quick()) ack.owe_now();
-  if (sender_ && !connection_.qp.sq().empty()) {
-    ack.on_requests_under_way();
-    if (must_acknowledge_first()) responder_.run();
+  const Pause answering = responder_.run();
+  if (delay_.deadline() <= connection_.world.now) [[unlikely]] {
+    delay_.on_deadline();
+    end_delay();
   }
-  const Pause sending = run_sender();
-  return is_live() ? std::max(sending, responder_.run()) : Pause::idle;
-}
-
-// On an adapter a SEND completes before its reply is received, and programs count on that. But on
-// UDP the ACK costs half a round trip, unless it joins the reply. The receiver then puts it back in
-// front. As a network may part the two, we only do so for a program that could not tell itself.
-bool ReliableTasks::must_acknowledge_first() {
-  if (!responder_.ack_timing().is_owed_for_send()) return false;
-  Qp& qp = connection_.qp;
-  const std::uint32_t length = qp.sq().front().length;
-  const bool is_one_packet = qp.sq().size() == 1 && length != 0 && length <= connection_.mtu();
-  return !is_one_packet || qp.shows_completion_order() || !connection_.path->joins_packets();
+  return std::max(answering, run_sender());
 }
 
 Pause ReliableTasks::run_sender() {
@@ -86,16 +106,16 @@ Pause ReliableTasks::run_sender() {
   return pause;
 }
 
-void ReliableTasks::settle() {
-  if (!responder_.ack_timing().is_owed()) return;
-  responder_.ack_timing().owe_now();
-  responder_.run();
+void ReliableTasks::stop() {
+  responder_.stop();
+  if (sender_) sender_->completer.stop();
 }
 
 Time ReliableTasks::deadline() const {
   const Time answering = responder_.deadline();
   if (!sender_) return answering;
-  return std::min({answering, sender_->requester.deadline(), sender_->completer.deadline()});
+  return std::min(
+      {answering, delay_.deadline(), sender_->requester.deadline(), sender_->completer.deadline()});
 }
 
 void ReliableTasks::report_psns(ibv_qp_attr& attr) const {

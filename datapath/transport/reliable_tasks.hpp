@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "transport/completer.hpp"
+#include "transport/completion_delay.hpp"
 #include "transport/connection.hpp"
 #include "transport/requester.hpp"
 #include "transport/responder.hpp"
@@ -16,15 +17,21 @@ class ReliableTasks {
       : connection_{connection}, responder_{connection, attr} {}
 
   // Makes the room that `attr` calls for. It is the last step of a modify that can fail.
-  void prepare_for(const ibv_qp_attr& attr) { responder_.replies().grow(attr.max_dest_rd_atomic); }
+  void prepare_for(const ibv_qp_attr& attr);
   void start_sending();
   void on_packet(const wire::Packet& packet, const wire::Route& route);
+  void on_receipt(wire::Psn psn);
   void on_post();
   // The part of a turn that needs no clock. False, with nothing done, if packets have to be timed.
   bool send_untimed();
   Pause run();
-  // Sends an ACK that was being held back, before the QP stops answering.
-  void settle();
+  // Completes a WRITE whose completion is being delayed.
+  void end_delay();
+  // For a QP that is in ERR or about to go.
+  void stop();
+
+  bool awaits_flush() const { return responder_.awaits_flush(); }
+  void on_flushed() { responder_.on_flushed(); }
 
   bool has_request_under_way() const { return sender_ && sender_->requester.is_under_way(); }
   // When to run even if nothing happens.
@@ -34,20 +41,23 @@ class ReliableTasks {
 
  private:
   struct Sender {
-    explicit Sender(Connection& connection)
-        : requester{connection}, completer{connection, requester} {}
+    Sender(Connection& connection, AwaitedReplies& awaited)
+        : requester{connection, awaited}, completer{connection, requester} {}
     Requester requester;
     Completer completer;
   };
 
   bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
   [[gnu::noinline]] void on_congestion_mark(const wire::Packet& packet);
-  bool must_acknowledge_first();
+  void on_response(const wire::Packet& packet);
+  bool ends_a_lone_write(const wire::Packet& packet) const;
   Pause run_sender();
 
   Connection& connection_;
   Responder responder_;
+  AwaitedReplies awaited_replies_{0};
   std::optional<Sender> sender_;
+  CompletionDelay delay_;
   Time next_cnp_ = Time::min();
 };
 

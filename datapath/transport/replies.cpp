@@ -9,13 +9,6 @@ bool Replies::has_room() const {
   return !resources_.full() || (!resources_.empty() && resources_.front().was_answered);
 }
 
-void Replies::grow(std::uint32_t max_dest_rd_atomic) {
-  if (max_dest_rd_atomic <= resources_.capacity()) return;
-  Ring<Resource> aside{max_dest_rd_atomic};
-  aside.take_over(resources_);
-  std::swap(resources_, aside);
-}
-
 void Replies::add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
                   std::uint64_t original, std::uint32_t msn) {
   if (resources_.full()) {
@@ -43,10 +36,17 @@ bool Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
         !Range{0, resource.packets}.contains(
             {duplicate.bth.psn.since(resource.first_psn), packets}))
       continue;
-    resource.reply_psn = duplicate.bth.psn;
-    resource.reth = duplicate.reth;  // Its key and range are checked at each burst.
-    resource.sent = 0;
-    resource.owed = packets;
+
+    const Range wanted{duplicate.bth.psn.since(resource.first_psn), packets};
+    const Range unsent{(resource.reply_psn + resource.sent).since(resource.first_psn),
+                       resource.owed};
+    if (unsent.contains(wanted)) return true;
+    Resource& answer =
+        resource.owed == 0 || wanted.contains(unsent) ? resource : repair_ = resource;
+    answer.reply_psn = duplicate.bth.psn;
+    answer.reth = duplicate.reth;  // Its key and range are checked at each burst.
+    answer.sent = 0;
+    answer.owed = packets;
     if (index - resources_.head() < owed_from_ - resources_.head()) owed_from_ = index;
     return true;
   }
@@ -54,21 +54,29 @@ bool Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
 }
 
 Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {
-  for (std::uint32_t turn = 0; are_owed(); ++owed_from_) {
-    Resource& resource = resources_[owed_from_];
-    while (resource.owed != 0) {
-      if (turn >= most) return {Pause::yielded};
-      const auto [sent, fault] = send_some(connection, resource);
-      if (fault != Fault::none) {
-        owed_from_ = resources_.tail();
-        return {Pause::idle, resource.reply_psn + resource.sent};
-      }
-      if (sent == 0) return {Pause::blocked};
-      turn += sent;
-      resource.sent += sent;
-      resource.owed -= sent;
-    }
-    resource.was_answered = true;
+  Outcome outcome = send_all_of(connection, repair_, most);
+  while (outcome.pause == Pause::idle && !outcome.lost_access_at && are_owed()) {
+    outcome = send_all_of(connection, resources_[owed_from_], most);
+    if (outcome.pause == Pause::idle) resources_[owed_from_++].was_answered = true;
+  }
+  if (outcome.lost_access_at) {
+    repair_.owed = 0;
+    owed_from_ = resources_.tail();
+  }
+  return outcome;
+}
+
+// It takes what it sends off `room`.
+Replies::Outcome Replies::send_all_of(Connection& connection, Resource& resource,
+                                      std::uint32_t& room) {
+  while (resource.owed != 0) {
+    if (room == 0) return {Pause::yielded};
+    const auto [sent, fault] = send_some(connection, resource);
+    if (fault != Fault::none) return {Pause::idle, resource.reply_psn + resource.sent};
+    if (sent == 0) return {Pause::blocked};
+    room -= std::min(room, sent);
+    resource.sent += sent;
+    resource.owed -= sent;
   }
   return {};
 }

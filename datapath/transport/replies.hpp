@@ -20,7 +20,7 @@ class Replies {
   bool are_owed() const { return owed_from_ != resources_.tail(); }
 
   // Makes room for a higher max_dest_rd_atomic.
-  void grow(std::uint32_t max_dest_rd_atomic);
+  void grow(std::uint32_t max_dest_rd_atomic) { resources_.grow(max_dest_rd_atomic); }
 
   // For a request that has been executed. `original` is the result of an atomic.
   void add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
@@ -53,10 +53,13 @@ class Replies {
     std::uint32_t owed = 0;
   };
 
+  static Outcome send_all_of(Connection& connection, Resource& resource, std::uint32_t& room);
   static Progress send_some(Connection& connection, const Resource& resource);
 
   Ring<Resource> resources_;
   Ring<Resource>::Index owed_from_ = 0;  // Nothing before this is owed.
+  // A lost part of a response that is still being sent. It goes first, and the rest goes on.
+  Resource repair_;
 };
 
 }  // namespace verbena

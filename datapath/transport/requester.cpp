@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "transport/reorder_buffer.hpp"
 #include "transport/short_messages.hpp"
 #include "transport/work_request.hpp"
 
@@ -10,8 +11,9 @@ namespace verbena {
 
 using wire::Operation;
 
-Requester::Requester(Connection& connection)
+Requester::Requester(Connection& connection, AwaitedReplies& awaited)
     : connection_{connection},
+      awaited_{awaited},
       window_{connection.path->window(connection.mtu())},
       share_{connection.shared_window},
       cursor_{connection.qp.sq().head()},
@@ -50,6 +52,8 @@ Requester::Requester(Connection& connection)
 
     // State advances only here, after the link has taken the packets.
     turn += used;
+    if (needs_reply(wqe.operation) && next_psn_ == fresh_psn_)
+      awaited_.push({next_psn_, next_psn_ + used});
     advance(used);
     if (next_psn_ == wqe.end_psn()) ++cursor_;
   }
@@ -62,7 +66,7 @@ bool Requester::must_let_others_send() const {
   return share_.total(connection_.world.now) >= window_.limit() && !begins_a_retry;
 }
 
-// One QP alone never fills the shared window, however long its READ.
+// One QP alone never fills the shared window.
 void Requester::update_share() {
   share_.set(std::min(in_flight(), window_.limit() / 2), connection_.world.now);
 }
@@ -84,6 +88,7 @@ void Requester::slide_window(wire::Psn psn) {
   const bool overtaken = psn.since(oldest_psn_) > in_flight();
   window_.on_acknowledged(psn.since(oldest_psn_));
   round_trip_.on_acknowledged(oldest_psn_, psn, connection_.world.now);
+  if (!awaited_.empty() && awaited_.front().end == psn) awaited_.pop();
   oldest_psn_ = psn;
   overtaken ? rewind() : update_share();
 }
@@ -95,11 +100,32 @@ void Requester::rewind() {
   round_trip_.on_resending();
 }
 
-bool Requester::resend_newest() {
-  if (in_flight() < 2) return false;
-  const bool is_begun =
-      cursor_ != unstarted_ && connection_.qp.sq()[cursor_].first_psn != next_psn_;
-  return resend(is_begun ? cursor_ : cursor_ - 1, next_psn_ - 1);
+std::optional<wire::Psn> Requester::ask_again(wire::Psn limit) {
+  const wire::Psn end =
+      oldest_psn_ + std::min(limit.since(oldest_psn_), awaited_.front().end.since(oldest_psn_));
+  if (in_flight() == 0 || !resend_request_for(oldest_psn_, end)) return std::nullopt;
+  return end;
+}
+
+// Of data, the oldest packet makes up for a lost ACK or NAK, and the newest shows the responder any
+// gap before it. Of a response that has begun, the last packet shows us any gap. One that has not
+// begun is asked for whole, since the peer may never have seen the request.
+void Requester::probe() {
+  SendQueue& sq = connection_.qp.sq();
+  if (needs_reply(sq.front().operation)) {
+    const auto [first, end] = awaited_.front();
+    resend_request_for(first == oldest_psn_ ? first : end - 1, end);
+  } else if (resend_oldest() && in_flight() > 1) {
+    const bool is_begun = cursor_ != unstarted_ && sq[cursor_].first_psn != next_psn_;
+    resend(is_begun ? cursor_ : cursor_ - 1, next_psn_ - 1);
+  }
+}
+
+bool Requester::resend_request_for(wire::Psn from, wire::Psn end) {
+  round_trip_.on_resending();
+  if (request_reply(connection_.qp.sq().head(), from, end.since(from)).packets == 0) return false;
+  connection_.count(&Count::retransmitted_pkts);
+  return true;
 }
 
 bool Requester::resend(SendQueue::Index index, wire::Psn psn) {
@@ -120,11 +146,8 @@ void Requester::start(SendWqe& wqe, wire::Psn psn) {
     return run_local_request(wqe);
   wqe.first_psn = psn;
   wqe.packets = packet_count(wqe.length, connection_.mtu());
-  wqe.reads_before = reads_started_;
-  if (needs_reply(wqe.operation)) {
-    ++reads_started_;
-    if (connection_.qp.attr().max_rd_atomic == 0) wqe.fault = Fault::reads_disabled;
-  }
+  if (needs_reply(wqe.operation) && connection_.qp.attr().max_rd_atomic == 0)
+    wqe.fault = Fault::reads_disabled;
   ++unstarted_;
 }
 
@@ -138,9 +161,37 @@ void Requester::run_local_request(const SendWqe& wqe) {
 
 // A failed WQE stops the queue. The completer reports it once those before it have completed.
 bool Requester::may_issue(const SendWqe& wqe) const {
-  const std::uint32_t reads_ahead = wqe.reads_before - reads_finished_;
-  if (wqe.fault != Fault::none || (wqe.fenced && reads_ahead != 0)) return false;
-  return !needs_reply(wqe.operation) || reads_ahead < connection_.qp.attr().max_rd_atomic;
+  const bool is_fresh = next_psn_ == fresh_psn_;
+  if (wqe.fault != Fault::none) return false;
+  if (wqe.fenced && is_fresh && next_psn_ == wqe.first_psn && !awaited_.empty()) return false;
+  if (!needs_reply(wqe.operation)) return true;
+  if (is_fresh && awaited_.size() >= connection_.qp.attr().max_rd_atomic) return false;
+  return in_flight() == 0 || in_flight() + next_reply_length(wqe) <= read_window() ||
+         !paces_reads();
+}
+
+// Otherwise the link holds the responder up by itself.
+bool Requester::paces_reads() const {
+  return connection_.path->can_be_overrun() || connection_.path->may_lose();
+}
+
+// Responses behind a gap are kept only within the reach of the reorder buffer.
+std::uint32_t Requester::read_window() const {
+  return std::min(window_.size(), ReorderBuffer::reach);
+}
+
+// With up to four requests in a window, the next is under way before the last has been answered.
+std::uint32_t Requester::next_reply_length(const SendWqe& wqe) const {
+  if (wqe.packets == 1) return 1;
+  if (next_psn_ != fresh_psn_) {
+    auto index = awaited_.head();
+    while (awaited_[index].end.since(oldest_psn_) <= in_flight()) ++index;
+    return awaited_[index].end.since(next_psn_);
+  }
+  const std::uint32_t rest = wqe.end_psn().since(next_psn_);
+  if (!paces_reads()) return rest;
+  const auto requests = std::min<std::uint32_t>(connection_.qp.attr().max_rd_atomic, 4);
+  return std::clamp(read_window() / requests, 1U, rest);
 }
 
 // The request at the cursor has been started, and those that join its burst start as they leave.
@@ -158,7 +209,7 @@ std::uint32_t Requester::send_short_ones(std::uint32_t most) {
 }
 
 [[gnu::flatten]] Progress Requester::send_next(const SendWqe& wqe) {
-  if (wqe.operation == Operation::read || is_atomic(wqe.operation)) return send_read_or_atomic(wqe);
+  if (needs_reply(wqe.operation)) return request_reply(cursor_, next_psn_, next_reply_length(wqe));
   // Often enough that the window reopens before it has closed.
   const std::uint32_t ack_interval = std::bit_floor(std::max(window_.size() / 4, 1U));
   return send_data(cursor_, next_psn_, window_.size() - in_flight(), ack_interval);
@@ -176,24 +227,26 @@ Progress Requester::send_data(SendQueue::Index index, wire::Psn from, std::uint3
   return send_burst(connection_, *connection_.path, message, data, from.since(wqe.first_psn), most);
 }
 
-Progress Requester::send_read_or_atomic(const SendWqe& wqe) {
-  // Checked now as well as on arrival, so that an atomic does not act if its result has no place.
+Progress Requester::request_reply(SendQueue::Index index, wire::Psn from, std::uint32_t packets) {
   Qp& qp = connection_.qp;
+  const SendWqe& wqe = qp.sq()[index];
+  if (wqe.operation == Operation::atomic_write) return send_data(index, from, 1, 1);
+
+  // Checked now as well as on arrival, so that an atomic does not act if its result has no place.
   ScatterList result{connection_.world};
-  if (!result.add_local(qp.accessor().protection, qp.sq().sges(cursor_), IBV_ACCESS_LOCAL_WRITE))
+  if (!result.add_local(qp.accessor().protection, qp.sq().sges(index), IBV_ACCESS_LOCAL_WRITE))
     return {.fault = Fault::bad_send_buffer};
 
-  // A READ that is retried asks only for what is still missing.
-  const std::uint32_t received = next_psn_.since(wqe.first_psn);
-  const std::uint32_t offset = received * connection_.mtu();
+  const std::uint32_t offset = from.since(wqe.first_psn) * connection_.mtu();
+  const std::uint32_t length = std::min(packets * connection_.mtu(), wqe.length - offset);
   wire::Headers headers{
-      .bth = connection_.bth(wqe.operation, next_psn_),
+      .bth = connection_.bth(wqe.operation, from),
       .srq = wqe.srq,
-      .reth = {wqe.remote().address + offset, wqe.remote().rkey, wqe.length - offset},
+      .reth = {wqe.remote().address + offset, wqe.remote().rkey, length},
       .atomic = wqe.remote(),
   };
   headers.bth.ack_request = true;
-  return {send_headers(connection_, headers) ? wqe.packets - received : 0};
+  return {send_headers(connection_, headers) ? packets : 0};
 }
 
 }  // namespace verbena

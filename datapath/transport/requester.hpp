@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "objects/ring.hpp"
 #include "transport/congestion_window.hpp"
 #include "transport/connection.hpp"
 #include "transport/message.hpp"
@@ -9,16 +11,27 @@
 
 namespace verbena {
 
+// The PSNs of the response to one READ request or atomic.
+struct AwaitedReply {
+  wire::Psn first;
+  wire::Psn end;
+};
+// Oldest first. Each takes one of the peer's responder resources.
+using AwaitedReplies = Ring<AwaitedReply>;
+
 // Turns the send queue of an RC or XRC QP into request packets.
 //
 //   oldest_psn          next_psn             fresh_psn
 //       | sent, not acked  | to be sent again    | never sent
 //
 // Outside a retry, next_psn equals fresh_psn.
+//
+// A responder sends a response as fast as it can. So a long READ goes out as several requests, and
+// the window paces them. A retry stays within one of them, as it must match what the peer has kept.
 class Requester {
  public:
-  // Made at RTS.
-  explicit Requester(Connection& connection);
+  // Made at RTS. `awaited` has room for max_rd_atomic entries.
+  Requester(Connection& connection, AwaitedReplies& awaited);
 
   [[gnu::noinline]] Pause run();
 
@@ -41,14 +54,17 @@ class Requester {
 
   // All before `psn` has been answered, and the requests that end there have left the queue.
   void slide_window(wire::Psn psn);
-  void count_finished_read() { ++reads_finished_; }
   // Go back N: send everything again, from the oldest PSN.
   void rewind();
   // Sends one packet of a SEND or WRITE again, out of turn. False if it could not.
   bool resend_oldest() {
     return in_flight() != 0 && resend(connection_.qp.sq().head(), oldest_psn_);
   }
-  bool resend_newest();
+  // Asks again, out of turn, for the oldest reply's packets before `limit`. The peer must be known
+  // to have executed the request. Returns the end of what it has asked for, or nothing.
+  std::optional<wire::Psn> ask_again(wire::Psn limit);
+  // Sends as little as will draw an answer that shows what has been lost.
+  void probe();
   CongestionWindow& window() { return window_; }
   void rest_until(Time time) { resume_at_ = time; }
 
@@ -57,7 +73,11 @@ class Requester {
   void start(SendWqe& wqe, wire::Psn psn);
   [[gnu::noinline]] void run_local_request(const SendWqe& wqe);
   bool may_issue(const SendWqe& wqe) const;
+  bool paces_reads() const;
+  std::uint32_t read_window() const;
+  std::uint32_t next_reply_length(const SendWqe& wqe) const;
   bool resend(SendQueue::Index index, wire::Psn psn);
+  bool resend_request_for(wire::Psn from, wire::Psn end);
   bool must_let_others_send() const;
   void update_share();
   void advance(std::uint32_t psns);
@@ -66,9 +86,10 @@ class Requester {
   [[gnu::noinline]] Progress send_next(const SendWqe& wqe);
   Progress send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
                      std::uint32_t ack_interval);
-  Progress send_read_or_atomic(const SendWqe& wqe);
+  Progress request_reply(SendQueue::Index index, wire::Psn from, std::uint32_t packets);
 
   Connection& connection_;
+  AwaitedReplies& awaited_;
   CongestionWindow window_;
   SharedWindow::Share share_;
   bool waits_its_turn_ = false;
@@ -78,8 +99,6 @@ class Requester {
   wire::Psn oldest_psn_;
   wire::Psn next_psn_;
   wire::Psn fresh_psn_;
-  std::uint32_t reads_started_ = 0;  // Both count all that needs a reply.
-  std::uint32_t reads_finished_ = 0;
   Time resume_at_ = never;  // Set while backing off after an RNR NAK.
 };
 

@@ -29,9 +29,11 @@ void Responder::on_request(const wire::Packet& packet) {
 // Only a further gap is reported. The rest of the one that is closing may well be on its way.
 void Responder::catch_up() {
   const wire::Psn gap_end = expected_psn_;
-  while (const auto kept = early_.take(expected_psn_)) {
+  if (deadline() <= connection_.world.now) early_.clear();
+  while (const wire::Packet* next = early_.first_from(expected_psn_)) {
+    if (next->bth.psn != expected_psn_) break;
     connection_.count(&Count::recovered_pkts);
-    on_expected(kept->packet);
+    on_expected(early_.take_first()->packet);
   }
   if (expected_psn_ != gap_end && !early_.empty()) report_gap();
 }
@@ -63,7 +65,7 @@ void Responder::serve(const wire::Packet& packet, wire::OpcodeInfo info) {
   // The specification allows that case, and has the fence for it.
   if (replies_.are_owed() && (info.operation != Operation::read || !replies_.has_room()))
       [[unlikely]]
-    send_replies(std::numeric_limits<std::uint32_t>::max());
+    publish_replies();
   if (has_failed()) [[unlikely]]
     return;
 
@@ -99,8 +101,9 @@ Fault Responder::execute(const Executor::Request& request) {
   awaiting_retry_ = false;
   expected_psn_ += psns;
   if (request.info.is_last()) ++msn_;
-  if (needs_reply(operation))
-    replies_.add(packet, connection_.qp.accessor(), psns, *original, msn_);
+  if (!needs_reply(operation)) return Fault::none;
+  replies_.add(packet, connection_.qp.accessor(), psns, *original, msn_);
+  if (operation != Operation::read) publish_replies();  // The program can already see its effect.
   return Fault::none;
 }
 
@@ -109,13 +112,9 @@ Fault Responder::execute_placement(const Executor::Request& request) {
   const Fault fault = executor_.place(request);
   if (fault != Fault::none || needs_reply(request.info.operation)) return fault;
 
-  if (!request.info.is_last()) {
-    if (packet.bth.ack_request) ack_.owe_now();
-  } else if (Executor::uses_a_receive(request.info)) {
-    ack_.owe_for_send(connection_.world.now);
-  } else {
-    ack_.owe_for_write(connection_.world.now);
-  }
+  if (request.info.is_last())
+    connection_.path->leave_receipt(connection_.qp.number(), packet.bth.psn);
+  owes_ack_ = owes_ack_ || request.info.is_last() || packet.bth.ack_request;
   return Fault::none;
 }
 
@@ -123,12 +122,13 @@ Fault Responder::execute_placement(const Executor::Request& request) {
 void Responder::on_duplicate(const wire::Packet& packet) {
   connection_.count(&Count::duplicate_request);
   if (!needs_reply(packet.info.operation))
-    ack_.owe_now();
+    owes_ack_ = true;
   else if (replies_.replay(packet, connection_.mtu()))
     connection_.count(&Count::replayed_requests);
 }
 
 void Responder::on_early(const wire::Packet& packet) {
+  if (early_.empty()) forget_early_at_ = connection_.world.now + early_lifetime;
   early_.keep(packet, expected_psn_);
   report_gap();
 }
@@ -153,24 +153,36 @@ void Responder::reject(wire::Psn psn, Fault fault, bool uses_a_receive) {
   }
 }
 
-Time Responder::deadline() const {
-  // An ACK that is overdue waits for the link, not for a time.
-  return std::min(ack_.due() > connection_.world.now ? ack_.due() : never, early_.deadline());
-}
-
 Pause Responder::run() {
-  if (early_.deadline() <= connection_.world.now) early_.clear();
+  if (deadline() <= connection_.world.now) early_.clear();
   if (replies_.are_owed())
     if (const Pause pause = send_replies(turn_length); pause != Pause::idle) return pause;
 
-  if (nak_) {
-    if (!send_acknowledge(nak_->psn, nak_->syndrome)) return Pause::blocked;
-    if (has_failed()) connection_.qp.fail_receive(nak_->fault, nak_->uses_a_receive);
-    nak_.reset();
-  } else if (ack_.due() <= connection_.world.now) {
+  if (nak_) [[unlikely]] {
+    if (!nak_->is_sent && !send_acknowledge(nak_->psn, nak_->syndrome)) return Pause::blocked;
+    nak_->is_sent = true;
+    if (!has_failed()) nak_.reset();
+  } else if (owes_ack_) {
     if (!send_acknowledge(expected_psn_ - 1, Syndrome::ack())) return Pause::blocked;
   }
   return Pause::idle;
+}
+
+void Responder::stop() {
+  early_.clear();
+  if (owes_ack_ && !replies_.are_owed() && !has_failed())
+    send_acknowledge(expected_psn_ - 1, Syndrome::ack());
+}
+
+void Responder::on_flushed() {
+  Qp& qp = connection_.qp;
+  if (awaits_flush() && qp.state() != IBV_QPS_ERR)
+    qp.fail_receive(nak_->fault, nak_->uses_a_receive);
+}
+
+void Responder::publish_replies() {
+  send_replies(std::numeric_limits<std::uint32_t>::max());
+  connection_.path->publish();
 }
 
 Pause Responder::send_replies(std::uint32_t most) {
@@ -184,7 +196,8 @@ Pause Responder::send_replies(std::uint32_t most) {
   if (!send_headers(connection_, {.bth = connection_.bth(Operation::acknowledge, psn),
                                   .aeth = {syndrome, msn_}}))
     return false;
-  ack_.on_sent();
+  owes_ack_ = false;
+  connection_.qp.on_receives_acknowledged();
   return true;
 }
 

@@ -3,10 +3,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "transport/ack_timing.hpp"
 #include "transport/connection.hpp"
-#include "transport/early_requests.hpp"
 #include "transport/executor.hpp"
+#include "transport/reorder_buffer.hpp"
 #include "transport/replies.hpp"
 #include "wire/packet.hpp"
 
@@ -15,6 +14,9 @@ namespace verbena {
 // Executes the peer's RC or XRC requests once and in order, and answers them.
 class Responder {
  public:
+  // A request that has come early is forgotten after this. It may be from an older connection.
+  static constexpr Duration early_lifetime = 100ms;
+
   // Made at RTR.
   Responder(Connection& connection, const ibv_qp_attr& attr);
 
@@ -22,9 +24,15 @@ class Responder {
   // Sends what is owed, in PSN order: READ and atomic replies, then one ACK or NAK for the rest.
   Pause run();
 
-  Time deadline() const;
+  // For a QP that stops answering. What it has executed is still acknowledged, if there is room.
+  void stop();
+  // A fault ends the connection only after the link has sent its NAK. Otherwise the program could
+  // hear of the fault and leave, and its peer would not be told the cause.
+  bool awaits_flush() const { return has_failed() && nak_->is_sent; }
+  void on_flushed();
+
+  Time deadline() const { return early_.empty() ? never : forget_early_at_; }
   wire::Psn expected_psn() const { return expected_psn_; }
-  AckTiming& ack_timing() { return ack_; }
   Replies& replies() { return replies_; }
 
  private:
@@ -33,6 +41,7 @@ class Responder {
     wire::Syndrome syndrome;
     Fault fault = Fault::none;  // If set, the connection ends once this NAK has left.
     bool uses_a_receive = false;
+    bool is_sent = false;
   };
 
   void on_expected(const wire::Packet& packet);
@@ -50,6 +59,7 @@ class Responder {
   [[gnu::cold, gnu::noinline]] void reject(wire::Psn psn, Fault fault, bool uses_a_receive);
 
   [[gnu::noinline]] Pause send_replies(std::uint32_t most);
+  [[gnu::noinline]] void publish_replies();
   [[gnu::noinline]] bool send_acknowledge(wire::Psn psn, wire::Syndrome syndrome);
   bool has_failed() const { return nak_ && nak_->fault != Fault::none; }
 
@@ -58,8 +68,9 @@ class Responder {
   wire::Psn expected_psn_;
   std::uint32_t msn_ = 0;
   Replies replies_;
-  EarlyRequests early_;
-  AckTiming ack_;
+  ReorderBuffer early_;
+  Time forget_early_at_ = never;
+  bool owes_ack_ = false;
   std::optional<Nak> nak_;
   bool awaiting_retry_ = false;  // After one NAK, no other is sent until the expected PSN comes.
 };

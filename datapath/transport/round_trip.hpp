@@ -11,7 +11,7 @@ namespace verbena {
 class RoundTrip {
  public:
   static constexpr Duration first_patience = 10ms;
-  static constexpr Duration least_patience = 500us;  // An ACK may be held back for less.
+  static constexpr Duration least_patience = 500us;  // Longer than a CompletionDelay.
 
   Duration mean() const { return mean_; }
   // Silence for longer than this is most likely a loss.

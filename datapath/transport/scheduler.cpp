@@ -32,15 +32,15 @@ std::optional<unsigned> Scheduler::link_of(const Qp& qp) {
 void Scheduler::remove(const Qp& qp) {
   Entry* entry = find(qp.number());
   if (!entry) return;
-  entry->tasks.settle();
+  entry->tasks.stop();
+  entry->tasks.qp().release_all_receives();
   set_awaiting(*entry, false);
   last_found_ = nullptr;
   entries_.erase(qp.number());
 }
 
 void Scheduler::evict(const Srq& srq) {
-  for (auto& [qpn, entry] : entries_)
-    if (Qp& qp = entry.tasks.qp(); qp.srq() == &srq) qp.select_xrc_srq({});
+  for (auto& [qpn, entry] : entries_) entry.tasks.qp().evict(srq);
 }
 
 bool Scheduler::has_members(const wire::Gid& group) const {
@@ -53,26 +53,32 @@ bool Scheduler::Entry::accepts(const wire::Packet& packet, const Origin& from) c
   return tasks.accepts(packet) && (is_from_peer || tasks.qp().service() == wire::Service::ud);
 }
 
-Delivery Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
+bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
   // The top bit of a P_Key is the membership, and we are a full member.
   const bool in_partition = (packet.bth.pkey | 0x8000) == wire::default_pkey;
   if (in_partition && packet.bth.destination == wire::multicast_qpn) [[unlikely]] {
     deliver_to_group(packet, origin.route);
-    return Delivery::done;
+    return true;
   }
   Entry* entry = find(packet.bth.destination);
   if (!entry && in_partition) [[unlikely]]
-    return Delivery::no_such_qp;
+    return false;
   if (!in_partition || !entry->accepts(packet, origin)) [[unlikely]] {
     ++world_.counters.stray_pkts;
     if (entry) ++entry->tasks.qp().counters().transport.stray_pkts;
     if (!in_partition) ++world_.counters.bad_pkey_pkts;
-    return Delivery::done;
+    return true;
   }
-  if (may_wait && entry->tasks.would_rather_wait(packet)) return Delivery::declined;
-  entry->tasks.on_packet(packet, origin.route);
+  entry->tasks.on_packet(packet, origin.route, may_wait);
   schedule(*entry);
-  return Delivery::done;
+  return true;
+}
+
+void Scheduler::deliver(const wire::Receipt& receipt) {
+  Entry* entry = find(receipt.requester);
+  if (!entry || entry->origin.route.source != wire::Gid{}) return;  // Its peer is on a network.
+  entry->tasks.on_receipt(receipt);
+  schedule(*entry);
 }
 
 void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& route) {
@@ -81,7 +87,7 @@ void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& 
        member != members_.end() && member->first == route.destination; ++member) {
     Entry* entry = find(member->second);
     if (!entry || !entry->tasks.accepts(packet)) continue;
-    entry->tasks.on_packet(packet, route);
+    entry->tasks.on_packet(packet, route, false);
     schedule(*entry);
     was_wanted = true;
   }
@@ -140,8 +146,15 @@ void Scheduler::give_turns() {
   run_queue_.splice(run_queue_.end(), served);
 }
 
-void Scheduler::settle() {
-  for (auto& [qpn, entry] : entries_) entry.tasks.settle();
+// A QP in ERR does not wait for its link, since all of its requests must complete.
+[[gnu::flatten]] void Scheduler::release_completions(unsigned backlogged_links) {
+  for (auto next = unflushed_.begin(); next != unflushed_.end();) {
+    Entry& entry = *next++;
+    if ((backlogged_links >> entry.origin.link & 1) != 0 && entry.tasks.is_live()) continue;
+    entry.FlushHook::unlink();
+    entry.tasks.on_flushed();
+    if (!entry.tasks.is_live()) schedule(entry);
+  }
 }
 
 Scheduler::Entry* Scheduler::find(wire::Qpn qpn) {
@@ -168,6 +181,7 @@ void Scheduler::set_awaiting(Entry& entry, bool is_awaiting) {
 [[gnu::flatten]] Pause Scheduler::give_turn(Entry& entry) {
   const Pause pause = entry.tasks.run();
   set_awaiting(entry, entry.tasks.awaits_an_answer());
+  if (entry.tasks.awaits_flush() && !entry.FlushHook::is_linked()) unflushed_.push_back(entry);
   // Every ACK moves the deadline later. The timer stays, since one early turn is cheaper.
   if (const Time deadline = entry.tasks.deadline(); deadline < entry.wake_at) [[unlikely]]
     set_timer(entry, deadline);

@@ -20,12 +20,6 @@ struct Origin {
   wire::Route route;  // On shared memory, only datagrams have one.
 };
 
-enum class Delivery : std::uint8_t {
-  done,
-  declined,    // For now. It should be offered again.
-  no_such_qp,  // None here is ready for packets and has its number.
-};
-
 // Runs the tasks of a set of QPs: packets and the time come in, and packets, completions and the
 // next deadline go out. It has no lock, thread or clock. A lane adds those.
 class Scheduler {
@@ -59,8 +53,10 @@ class Scheduler {
   // Leaves them for its next turn.
   void defer_post_send(Qp& qp);
   // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
-  // If it `may_wait`, a packet that no retry would replace can be declined for now.
-  Delivery deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
+  // If it `may_wait`, a packet that no retry would replace can wait for a receive. False if no QP
+  // here is ready for packets and has its number.
+  bool deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
+  void deliver(const wire::Receipt& receipt);
   // For a fault that no packet has caused.
   void fail(Qp& qp, Fault fault);
 
@@ -68,8 +64,11 @@ class Scheduler {
   void run();
   // The same, without looking at timers.
   [[gnu::noinline]] void give_turns();
-  // Sends every ACK that is being held back.
-  void settle();
+  // Shows programs the receives whose ACKs have left, so that a program may die the moment it sees
+  // one. `backlogged_links` has a bit for each link that has yet to send all that it has lent.
+  void on_links_flushed(unsigned backlogged_links = 0) {
+    if (!unflushed_.empty()) release_completions(backlogged_links);
+  }
 
   // The link of a connected QP. Empty unless its tasks exist, and so hold a reference to it.
   std::optional<unsigned> link_of(const Qp& qp);
@@ -82,10 +81,12 @@ class Scheduler {
   // The hooks unlink themselves, so removing a QP also cancels its turn and its timer.
   using AutoUnlink = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
   using RunHook = boost::intrusive::list_base_hook<AutoUnlink>;
+  using FlushHook =
+      boost::intrusive::list_base_hook<AutoUnlink, boost::intrusive::tag<struct Flush>>;
   using TimerHook = boost::intrusive::set_base_hook<AutoUnlink>;
   using NoSize = boost::intrusive::constant_time_size<false>;
 
-  struct Entry : RunHook, TimerHook {
+  struct Entry : RunHook, FlushHook, TimerHook {
     Entry(Ref<Qp> qp, const ibv_qp_attr& attr, World& world, Peer peer)
         : tasks{std::move(qp), attr, world, std::move(peer.path)}, origin{peer.origin} {}
     bool operator<(const Entry& other) const { return wake_at < other.wake_at; }
@@ -107,10 +108,12 @@ class Scheduler {
   [[gnu::noinline]] void schedule_those_due();
   [[gnu::noinline]] void set_timer(Entry& entry, Time deadline);
   [[gnu::noinline]] Pause give_turn(Entry& entry);
+  [[gnu::noinline]] void release_completions(unsigned backlogged_links);
 
   World world_;
   std::size_t awaiting_ = 0;
   RunQueue run_queue_;
+  boost::intrusive::list<Entry, NoSize, boost::intrusive::base_hook<FlushHook>> unflushed_;
   boost::intrusive::multiset<Entry, NoSize> timers_;
   std::unordered_map<wire::Qpn, Entry> entries_;
   Entry* last_found_ = nullptr;

@@ -1,5 +1,6 @@
 #include "transport/tasks.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -30,7 +31,7 @@ std::unique_ptr<wire::Path> Tasks::adapt(std::unique_ptr<wire::Path> path, World
 void Tasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> path) {
   path = adapt(std::move(path), connection_.world);
   if (reliable()) reliable()->prepare_for(attr);
-  if (attr.qp_state == IBV_QPS_ERR) settle();
+  if (reliable() && is_live() && attr.qp_state != IBV_QPS_RTS) reliable()->end_delay();
 
   if (path) connection_.path = std::move(path);
   qp_->apply(attr);
@@ -47,11 +48,7 @@ bool Tasks::accepts(const wire::Packet& packet) const {
          qp().type() != (packet.info.is_request() ? IBV_QPT_XRC_SEND : IBV_QPT_XRC_RECV);
 }
 
-bool Tasks::would_rather_wait(const wire::Packet& packet) {
-  return !reliable() && is_live() && unreliable().responder.would_rather_wait(packet);
-}
-
-void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
+void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait) {
   TrafficCounters& traffic = qp().counters().traffic;
   ++traffic.rcvd_pkts;
   traffic.rcvd_payload_bytes += packet.payload.size();
@@ -62,7 +59,13 @@ void Tasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
   if (reliable()) [[likely]]
     reliable()->on_packet(packet, route);
   else
-    unreliable().responder.on_request(packet, route);
+    unreliable().responder.on_request(packet, route, may_wait);
+}
+
+// The QP may have been connected to another peer since.
+void Tasks::on_receipt(const wire::Receipt& receipt) {
+  if (reliable() && is_live() && receipt.responder == wire::Qpn{qp().attr().dest_qp_num})
+    reliable()->on_receipt(receipt.psn);
 }
 
 void Tasks::on_post() {
@@ -71,11 +74,14 @@ void Tasks::on_post() {
 
 Pause Tasks::run() {
   Pause pause = Pause::idle;
-  if (is_live() && reliable())
+  if (is_live() && reliable()) {
     pause = reliable()->run();
-  else if (is_live() && unreliable().requester)
-    pause = unreliable().requester->run();
+  } else if (is_live()) {
+    pause = unreliable().responder.run();
+    if (unreliable().requester) pause = std::max(pause, unreliable().requester->run());
+  }
 
+  if (!is_live()) stop();
   if (qp().state() == IBV_QPS_SQD && !has_request_under_way()) qp().on_send_queue_drained();
   if (qp().state() >= IBV_QPS_SQE) flush();
   return is_live() ? pause : Pause::idle;
@@ -94,8 +100,21 @@ bool Tasks::has_request_under_way() {
   return requester && requester->is_under_way();
 }
 
-void Tasks::settle() {
-  if (is_live() && reliable()) reliable()->settle();
+void Tasks::stop() { reliable() ? reliable()->stop() : unreliable().responder.stop(); }
+
+bool Tasks::awaits_flush() {
+  if (!reliable()) return false;
+  return is_live() ? qp().has_acknowledged_receives() || reliable()->awaits_flush()
+                   : qp().holds_receives();
+}
+
+void Tasks::on_flushed() {
+  qp().release_acknowledged_receives();
+  reliable()->on_flushed();
+  if (is_live()) [[likely]]
+    return;
+  qp().release_all_receives();
+  flush();
 }
 
 Time Tasks::deadline() { return is_live() && reliable() ? reliable()->deadline() : never; }

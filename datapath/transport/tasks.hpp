@@ -27,13 +27,18 @@ class Tasks {
 
   // Whether the packet is of the QP's service, and goes in a direction that the QP takes.
   bool accepts(const wire::Packet& packet) const;
-  bool would_rather_wait(const wire::Packet& packet);
-  void on_packet(const wire::Packet& packet, const wire::Route& route);
+  void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait);
+  void on_receipt(const wire::Receipt& receipt);
   void on_post();
   bool send_untimed() { return reliable() && reliable()->send_untimed(); }
   Pause run();
-  // Sends an ACK that was being held back, before the QP stops answering.
-  void settle();
+  // For a QP that is in ERR or about to go.
+  [[gnu::noinline]] void stop();
+
+  // Whether the program is to be shown something once the link has sent what it has lent.
+  bool awaits_flush();
+  void on_flushed();
+  bool is_live() const { return qp().state() != IBV_QPS_ERR; }
 
   bool awaits_an_answer() { return is_live() && has_request_under_way(); }
   // When to run even if nothing happens.
@@ -55,7 +60,6 @@ class Tasks {
   std::unique_ptr<wire::Path> adapt(std::unique_ptr<wire::Path> path, World& world) const;
   ReliableTasks* reliable() { return std::get_if<ReliableTasks>(&tasks_); }
   UnreliableTasks& unreliable() { return *std::get_if<UnreliableTasks>(&tasks_); }
-  bool is_live() const { return qp().state() != IBV_QPS_ERR; }
   bool has_request_under_way();
   [[gnu::noinline]] void flush();
 

@@ -2,7 +2,21 @@
 
 namespace verbena {
 
-bool UnreliableResponder::would_rather_wait(const wire::Packet& packet) {
+void UnreliableResponder::on_request(const wire::Packet& packet, const wire::Route& route,
+                                     bool may_wait) {
+  if (!may_wait || (waiting_.empty() && !should_wait(packet))) return execute(packet, route);
+  if (!waiting_.push(packet, route)) count(Fault::no_receive);
+}
+
+Pause UnreliableResponder::catch_up() {
+  for (; !waiting_.empty() && connection_.qp.state() != IBV_QPS_ERR; waiting_.pop()) {
+    if (should_wait(waiting_.front().packet)) return Pause::blocked;
+    execute(waiting_.front().packet, waiting_.front().route);
+  }
+  return Pause::idle;
+}
+
+bool UnreliableResponder::should_wait(const wire::Packet& packet) {
   Qp& qp = connection_.qp;
   if (!Executor::uses_a_receive(packet.info)) return false;
   if (!qp.rq().empty() || (qp.srq() && qp.srq()->has_receives())) {
@@ -14,7 +28,7 @@ bool UnreliableResponder::would_rather_wait(const wire::Packet& packet) {
   return hold_until_ != never && connection_.world.now < hold_until_;
 }
 
-void UnreliableResponder::on_request(const wire::Packet& packet, const wire::Route& route) {
+void UnreliableResponder::execute(const wire::Packet& packet, const wire::Route& route) {
   Qp& qp = connection_.qp;
   if (packet.info.is_first() || packet.bth.psn != expected_psn_) executor_.abandon();
   expected_psn_ = packet.bth.psn + 1;

@@ -2,6 +2,7 @@
 
 #include "transport/connection.hpp"
 #include "transport/executor.hpp"
+#include "transport/receive_backlog.hpp"
 #include "wire/address.hpp"
 
 namespace verbena {
@@ -17,20 +18,30 @@ class UnreliableResponder {
 
   // Made at RTR.
   UnreliableResponder(Connection& connection, const ibv_qp_attr& attr)
-      : connection_{connection}, executor_{connection}, expected_psn_{attr.rq_psn} {}
+      : connection_{connection},
+        executor_{connection},
+        expected_psn_{attr.rq_psn},
+        waiting_{connection.world, connection.qp.number()} {}
 
-  // Whether the packet should be offered again later.
-  [[gnu::noinline]] bool would_rather_wait(const wire::Packet& packet);
-  [[gnu::noinline]] void on_request(const wire::Packet& packet, const wire::Route& route);
+  // Only a packet whose sender can be paused `may_wait`.
+  [[gnu::noinline]] void on_request(const wire::Packet& packet, const wire::Route& route,
+                                    bool may_wait);
+  // Executes the packets that have waited. It is `blocked` while any are left.
+  Pause run() { return waiting_.empty() ? Pause::idle : catch_up(); }
+  void stop() { waiting_.clear(); }
 
   wire::Psn expected_psn() const { return expected_psn_; }
 
  private:
+  [[gnu::noinline]] Pause catch_up();
+  bool should_wait(const wire::Packet& packet);
+  void execute(const wire::Packet& packet, const wire::Route& route);
   void count(Fault fault) const;
 
   Connection& connection_;
   Executor executor_;
   wire::Psn expected_psn_;
+  ReceiveBacklog waiting_;
   Time hold_until_ = never;  // Set from when the receives run out until there is one again.
 };
 

@@ -52,7 +52,10 @@ struct World {
   TransportCounters counters;
   std::uint64_t packets_sent = 0;
   SharedWindows shared_windows;
-  std::uint32_t room_for_early_requests = 2048;  // In packets, for all QPs together.
+  // Both are for all QPs together.
+  std::uint32_t reorder_room = 2048;     // In packets.
+  std::size_t backlog_room = 16U << 20;  // In bytes.
+  wire::PausedQps backlogged_qps;
   // For a burst of on-demand memory, on its way out.
   Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
   // Where a packet is built that is to be dropped.

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <boost/container/static_vector.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "base/bytes.hpp"
+#include "wire/headers.hpp"
 
 namespace verbena::wire {
 
@@ -15,6 +18,16 @@ struct Buffer {
 };
 
 inline constexpr std::size_t max_burst = 16;
+
+// Says what an ACK would say, to a requester whose peer has died before it could send one.
+struct Receipt {
+  Qpn requester{};
+  Qpn responder{};
+  Psn psn;
+};
+
+// The UC and UD QPs of one lane to which nothing should be sent for now.
+using PausedQps = boost::container::static_vector<Qpn, 15>;
 
 // The way to one peer, and all that the transport knows of a link. The link owns the buffers, so a
 // packet is built once, in the place from which it leaves.
@@ -39,12 +52,13 @@ class Path {
   // False if it is full before its peer is.
   virtual bool can_be_overrun() const { return true; }
 
-  // Whether a packet costs almost nothing if it follows one that is no smaller.
-  virtual bool joins_packets() const { return false; }
+  // A program can see a WRITE or an atomic the moment that it lands, and may die at once. A path
+  // that needs no system call for it then secures the answer, and on others these two do nothing.
 
-  // Whether a packet costs its sender less than its receiver. An ACK is then best sent at once, so
-  // that the peer takes it in while the reply is being made.
-  virtual bool is_quick() const { return false; }
+  // All requests up to `psn` have been executed by `responder`, which is our own QP.
+  virtual void leave_receipt(Qpn /*responder*/, Psn /*psn*/) {}
+  // Shows the peer all that has been lent.
+  virtual void publish() {}
 
   // Whether long payloads are best put into the buffers just lent with streaming stores. The link
   // then finishes those.

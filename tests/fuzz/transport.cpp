@@ -69,6 +69,7 @@ class Victim {
       default: receive();
     }
     if (!input_.rarely()) scheduler_.run();
+    scheduler_.on_links_flushed(input_.rarely() ? 1 : 0);
     judge();
   }
 

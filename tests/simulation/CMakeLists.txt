@@ -1,4 +1,5 @@
-add_executable(simulate end.cpp host.cpp judgement.cpp main.cpp model.cpp network.cpp run.cpp)
+add_executable(simulate bulk.cpp end.cpp host.cpp judgement.cpp main.cpp model.cpp network.cpp
+                        run.cpp)
 target_include_directories(simulate PRIVATE ..)
 target_link_libraries(simulate PRIVATE verbena::cm verbena::transport)
 target_compile_options(simulate PRIVATE -Og)

@@ -17,7 +17,7 @@ Terms::Terms(Chance& chance, std::uint16_t port)
     : service{service_id(wire::PortSpace::tcp, port)},
       mtu{chance.one_of({IBV_MTU_256, IBV_MTU_256, IBV_MTU_1024, IBV_MTU_4096})},
       reads{chance.one_of<std::uint8_t>({1, 2, 16})},
-      timeout{chance.one_of<std::uint8_t>({8, 10, 14})},
+      timeout{chance.one_of<std::uint8_t>({8, 15, 16})},
       retry_count{chance.one_of<std::uint8_t>({0, 2, 7, 7, 7, 7})},
       rnr_retry_count{chance.one_of<std::uint8_t>({0, 3, 7, 7, 7, 7})} {}
 
@@ -56,6 +56,7 @@ End::End(Host& host, Network& network, Chance& chance, const Terms& terms, bool 
   else
     listening_ = host.agent.listen(terms.service, *this);
   if (chance.percent(15)) mishap_at_ = Time{} + chance.up_to(network.storm_length() / 2);
+  if (chance.percent(5)) last_receive_ = 1 + chance.below(10);
 }
 
 void End::meet(End& peer) {
@@ -67,6 +68,12 @@ void End::meet(End& peer) {
 
 void End::run(Time now) {
   poll(now);
+  if (host_.is_dead) {  // Nobody hears of this, but it leaves the pools as they are checked.
+    mishap_at_ = answer_at_ = never;
+    events_.clear();
+    if (qp_) destroy_qp();
+    return abandon(now);
+  }
   if (now >= mishap_at_) cause_mishap(now);
   if (now >= connect_at_) connect(now);
   if (now >= answer_at_) answer(now);
@@ -82,7 +89,8 @@ void End::run(Time now) {
 Time End::next_turn() const {
   const bool will_receive = qp_ && receives_posted_ < awaited_.size();
   const bool will_post = qp_ && was_established_ && posted_ < plan_.size();
-  return std::min({events_.empty() ? never : Time{}, mishap_at_, connect_at_, answer_at_,
+  const bool is_done = events_.empty() && !(host_.is_dead && qp_);
+  return std::min({is_done ? never : Time{}, mishap_at_, connect_at_, answer_at_,
                    will_receive ? next_receive_at_ : never, will_post ? plan_[posted_].at : never});
 }
 
@@ -250,11 +258,14 @@ void End::post_receive() {
 }
 
 void End::poll(Time now) {
-  for (ibv_wc completion{}; cq_ && cq_->poll({&completion, 1}) == 1;) {
+  for (ibv_wc completion{}; cq_ && !host_.is_dead && cq_->poll({&completion, 1}) == 1;) {
     if (completion.wr_id < plan_.size())
       judge_send(completion, now);
     else
       judge_receive(completion);
+    if (last_receive_ == 0 || receives_filled_ != last_receive_) continue;
+    host_.is_dead = has_killed_its_host_ = true;
+    network_.unplug(host_at(host_.address));
   }
 }
 

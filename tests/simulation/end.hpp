@@ -20,7 +20,7 @@ struct Terms {
 };
 
 // The program at one end of an RC connection. It connects through the CM, posts its plan, may pull
-// an object from under the traffic, and judges every completion.
+// an object from under the traffic or kill its host, and judges every completion.
 class End final : cm::Client, cm::Listener {
  public:
   End(Host& host, Network& network, Chance& chance, const Terms& terms, bool is_active);
@@ -29,6 +29,8 @@ class End final : cm::Client, cm::Listener {
   void meet(End& peer);
 
   void run(Time now);
+  // As a thread that only polls may do at any moment.
+  void poll(Time now);
   Time next_turn() const;
 
   // The steps of an orderly end. All is quiet before each.
@@ -41,6 +43,7 @@ class End final : cm::Client, cm::Listener {
 
   bool has_wrapped_psn() const { return has_wrapped_psn_; }
   std::size_t successes() const { return successes_; }
+  bool has_killed_its_host() const { return has_killed_its_host_; }
   bool was_cut_short() const { return first_error_ || (!qp_ && completed_ < posted_); }
 
  private:
@@ -67,7 +70,6 @@ class End final : cm::Client, cm::Listener {
   void post(const Operation& operation);
   void post_receive();
   ibv_sge sge(std::uint32_t at, std::uint32_t length) const;
-  void poll(Time now);
   void judge_send(const ibv_wc& completion, Time now);
   void judge_receive(const ibv_wc& completion);
   bool has_cause_for(ibv_wc_status status, Time now) const;
@@ -102,6 +104,7 @@ class End final : cm::Client, cm::Listener {
   bool has_heard_of_the_end_ = false;
   bool has_stopped_qp_ = false;
   bool has_abandoned_ = false;
+  bool has_killed_its_host_ = false;
   bool has_wrapped_psn_ = false;
 
   std::vector<Operation> plan_;
@@ -117,6 +120,7 @@ class End final : cm::Client, cm::Listener {
   std::size_t receives_posted_ = 0;
   std::size_t receives_completed_ = 0;
   std::size_t receives_filled_ = 0;
+  std::size_t last_receive_ = 0;  // If not 0, its host dies once it has seen so many messages.
 };
 
 }  // namespace verbena::simulation

@@ -14,14 +14,14 @@ class Host::Courier final : public cm::Courier {
   const wire::Route route_;
 };
 
-// With no room for early requests, it answers a gap as kernel rxe does.
+// With no room for early packets, it answers a gap as kernel rxe does.
 Host::Host(unsigned number, Network& network, Chance& chance)
     : address{address_of(number)},
       objects{Limits{}, static_cast<std::uint32_t>(chance.bits())},
       network_{network},
       last_number_{(number + 1) << 8},
-      room_for_early_requests_{chance.one_of({0U, 3U, 2048U, 2048U})} {
-  scheduler.world().room_for_early_requests = room_for_early_requests_;
+      reorder_room_{chance.one_of({0U, 3U, 2048U, 2048U})} {
+  scheduler.world().reorder_room = reorder_room_;
 }
 
 std::unique_ptr<cm::Courier> Host::courier_for(const wire::Route& route) {
@@ -54,8 +54,7 @@ void Host::expect_nothing_left() {
   expect(objects.pds.size() + objects.mrs.size() + objects.cqs.size() + objects.qps.size() == 0,
          "a pool is not empty");
   expect(agent.size() == 0, "the CM still has {} exchanges", agent.size());
-  expect(scheduler.world().room_for_early_requests == room_for_early_requests_,
-         "early requests are still kept");
+  expect(scheduler.world().reorder_room == reorder_room_, "early packets are still kept");
 }
 
 }  // namespace verbena::simulation

@@ -15,6 +15,8 @@ class Host final : cm::Surroundings, Router {
 
   void receive(const Network::Frame& frame);
   void run();
+  void on_network_flushed() { scheduler.on_links_flushed(); }
+  bool keeps_early_packets() const { return reorder_room_ > ReorderBuffer::reach; }
   void set_time(Time now) { scheduler.world().now = now; }
   Time next_turn();
   void expect_nothing_left();
@@ -23,6 +25,7 @@ class Host final : cm::Surroundings, Router {
   wire::Qpn next_qpn() { return wire::Qpn{++last_number_}; }
 
   const wire::Gid address;
+  bool is_dead = false;
   Objects objects;
   Scheduler scheduler{objects, *this, nullptr};
   cm::Agent agent{*this};
@@ -36,7 +39,7 @@ class Host final : cm::Surroundings, Router {
 
   Network& network_;
   std::uint32_t last_number_;
-  const std::uint32_t room_for_early_requests_;
+  const std::uint32_t reorder_room_;
 };
 
 }  // namespace verbena::simulation

@@ -19,6 +19,10 @@ void End::judge_send(const ibv_wc& completion, Time now) {
   if (status != IBV_WC_SUCCESS) {
     expect(has_cause_for(status, now), "request {} fails with status {} for no reason", index,
            static_cast<int>(status));
+    const bool was_consumed =
+        peer_->has_killed_its_host_ && index <= peer_->awaited_[peer_->receives_filled_ - 1];
+    expect(!was_consumed || status != IBV_WC_RETRY_EXC_ERR || network_.has_done_harm(),
+           "request {} times out, although the peer had consumed it before it died", index);
     first_error_ = status;
   }
   for (; successes_ < (first_error_ ? index : completed_); ++successes_)
@@ -29,9 +33,11 @@ void End::judge_send(const ibv_wc& completion, Time now) {
 bool End::has_cause_for(ibv_wc_status status, Time now) const {
   switch (status) {
     case IBV_WC_RETRY_EXC_ERR: {
-      const Time last_loss_shows =
-          network_.calm_at() + cm::duration_of(wire::TimeCode{terms_.timeout}) + 1ms;
-      return !peer_->is_in(IBV_QPS_RTS) || (network_.has_done_harm() && now <= last_loss_shows);
+      const wire::TimeCode timeout{std::max(terms_.timeout, local_ca_ack_delay)};
+      const Time last_loss_shows = network_.calm_at() + cm::duration_of(timeout) + 1ms;
+      const bool cannot_resend = is_gone(source) || is_gone(results);
+      return !peer_->is_in(IBV_QPS_RTS) ||
+             (network_.has_done_harm() && (now <= last_loss_shows || cannot_resend));
     }
     case IBV_WC_RNR_RETRY_EXC_ERR: return terms_.rnr_retry_count != 7 && peer_->receive_lag_ != 0ns;
     case IBV_WC_LOC_PROT_ERR: return is_gone(source) || is_gone(results);
@@ -84,7 +90,8 @@ void End::expect_memory_as_modelled() const {
 
   // Either end's completions show how far the peer's plan has at least come.
   const std::span theirs = std::span{peer_->plan_}.first(peer_->posted_);
-  expect(receives_filled_ == awaited_.size() || awaited_[receives_filled_] >= peer_->successes_,
+  expect(receives_filled_ == awaited_.size() || awaited_[receives_filled_] >= peer_->successes_ ||
+             host_.is_dead,
          "a request has succeeded without its receive");
   const std::size_t least =
       std::max(peer_->successes_, receives_filled_ == 0 ? 0 : awaited_[receives_filled_ - 1] + 1);

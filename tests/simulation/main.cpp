@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "simulation/bulk.hpp"
 #include "simulation/run.hpp"
 
 namespace verbena::simulation {
@@ -18,6 +19,7 @@ namespace {
 std::uint64_t play(std::uint64_t seed, Tally& tally, bool is_traced = false) {
   Run run{seed, is_traced};
   try {
+    if (seed % 8 == 0) play_bulk_transfer(seed, tally);
     return run.play(tally);
   } catch (const std::exception& error) {
     (void)std::fflush(stdout);

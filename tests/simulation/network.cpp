@@ -41,8 +41,8 @@ Network::Network(Chance& chance, const Time& now)
     : chance_{chance},
       now_{now},
       latency_{1us + chance.up_to(40us)},
-      storm_length_{1ms + chance.up_to(30ms)} {
-  if (chance.percent(10)) return;  // Then nothing excuses a timeout.
+      storm_length_{1ms + chance.up_to(chance.percent(80) ? 30ms : 1s)} {
+  if (chance.percent(20)) return;  // Then nothing excuses a timeout.
   const auto share = [&] { return chance.one_of({0U, 0U, 1U, 5U, 20U}); };
   weather_ = {share(), chance.one_of({0U, 70U}),
               share(), share(),
@@ -51,9 +51,16 @@ Network::Network(Chance& chance, const Time& now)
   while (chance.percent(25)) {
     const Time from = Time{} + chance.up_to(storm_length_);
     partitions_.push_back(
-        {chance.below(max_hosts), chance.percent(50), from, from + chance.up_to(20ms)});
+        {chance.below(max_hosts), chance.percent(50), from, from + chance.up_to(storm_length_)});
   }
 }
+
+Network::Network(Chance& chance, const Time& now, unsigned loss)
+    : chance_{chance},
+      now_{now},
+      latency_{1us + chance.up_to(40us)},
+      storm_length_{1h},
+      weather_{.loss = loss} {}
 
 std::unique_ptr<wire::Path> Network::open_path(const wire::Route& route, std::uint32_t window) {
   return std::make_unique<Path>(*this, route, window);
@@ -70,6 +77,8 @@ std::byte* Network::lend(const wire::Route& route, std::size_t size) {
 
 void Network::flush() {
   for (Frame& frame : lent_) {
+    if (unplugged_[host_at(frame.envelope.route.source)]) continue;
+    bytes_sent_ += frame.payload.size();
     write_icrc(frame.envelope, frame.payload);
     if (strikes(weather_.duplication)) launch(frame);
     launch(std::move(frame));
@@ -111,6 +120,7 @@ std::optional<Network::Frame> Network::receive() {
     boost::hash_combine(digest_, now_.time_since_epoch().count());
     boost::hash_combine(
         digest_, wire::Reader{frame.packet().data() + frame.packet().size()}.get<std::uint32_t>());
+    if (unplugged_[host_at(frame.envelope.route.destination)]) continue;
     if (icrc_matches(frame.envelope, frame.payload)) return frame;
     ++corrupt_packets_;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <map>
 #include <memory>
@@ -12,6 +13,8 @@
 
 namespace verbena::simulation {
 
+inline constexpr unsigned max_hosts = 4;
+
 // Carries packets between hosts, with their ICRC. Until the storm is over, it harms some.
 class Network {
  public:
@@ -23,6 +26,8 @@ class Network {
   };
 
   Network(Chance& chance, const Time& now);
+  // Its storm is a steady loss, of so many percent, that outlasts any transfer.
+  Network(Chance& chance, const Time& now, unsigned loss);
 
   Duration storm_length() const { return storm_length_; }
   // From then on, no harmed packet is under way.
@@ -31,11 +36,14 @@ class Network {
   // Of every packet that has arrived, and its time.
   std::uint64_t digest() const { return digest_; }
   std::uint64_t corrupt_packets() const { return corrupt_packets_; }
+  std::uint64_t bytes_sent() const { return bytes_sent_; }
 
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, std::uint32_t window);
   void send(const wire::Route& route, Bytes packet);
   // Puts what has been lent or sent on its way.
   void flush();
+  // The host has been killed. What it has lent since the last flush never leaves.
+  void unplug(unsigned host) { unplugged_.set(host); }
 
   Time next_arrival() const { return under_way_.empty() ? never : under_way_.begin()->first; }
   // The next that is due and has a sound ICRC.
@@ -81,9 +89,10 @@ class Network {
   std::multimap<Time, Frame> under_way_;
   std::uint64_t digest_ = 0;
   std::uint64_t corrupt_packets_ = 0;
+  std::uint64_t bytes_sent_ = 0;
+  std::bitset<max_hosts> unplugged_;
 };
 
-inline constexpr unsigned max_hosts = 4;
 wire::Gid address_of(unsigned host);
 unsigned host_at(const wire::Gid& address);
 

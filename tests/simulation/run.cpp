@@ -71,9 +71,18 @@ void Run::step() {
     if (is_traced_) trace(now_, *frame);
     hosts_.at(host_at(frame->envelope.route.destination)).receive(*frame);
   }
+  for (End& end : ends_) end.poll(now_);
   for (Host& host : hosts_) host.run();
+  flush();
   for (End& end : ends_) end.run(now_);
+  flush();
+}
+
+void Run::flush() {
+  for (End& end : ends_) end.poll(now_);
   network_.flush();
+  for (Host& host : hosts_) host.on_network_flushed();
+  for (End& end : ends_) end.poll(now_);
 }
 
 // Each step comes a little late, so that packets arrive in bursts.
@@ -96,10 +105,12 @@ void Run::count(Tally& tally) {
   tally["timeouts"] += sum.local_ack_timeout_err;
   tally["sequence NAKs"] += sum.rcvd_seq_err;
   tally["probes"] += sum.probes_sent;
-  tally["early requests used"] += sum.recovered_pkts;
+  tally["early packets used"] += sum.recovered_pkts;
   tally["congestion notices"] += sum.rp_cnp_handled;
   tally["corrupt packets"] += network_.corrupt_packets();
   for (const End& end : ends_) {
+    tally["hosts killed on a sound network"] +=
+        end.has_killed_its_host() && !network_.has_done_harm() ? 1 : 0;
     tally["PSN wraps"] += end.has_wrapped_psn() ? 1 : 0;
     tally["requests that succeeded"] += end.successes();
   }

@@ -24,6 +24,7 @@ class Run {
  private:
   Time next_turn();
   void step();
+  void flush();
   void run_until_quiet();
   void count(Tally& tally);
 

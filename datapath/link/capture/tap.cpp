@@ -13,8 +13,10 @@ class TappedPath final : public wire::Path {
   std::size_t lend(std::span<wire::Buffer> buffers) override { return path_->lend(buffers); }
   std::uint32_t window(std::uint32_t mtu) const override { return path_->window(mtu); }
   bool can_be_overrun() const override { return path_->can_be_overrun(); }
-  bool joins_packets() const override { return path_->joins_packets(); }
-  bool is_quick() const override { return path_->is_quick(); }
+  void leave_receipt(wire::Qpn responder, wire::Psn psn) override {
+    path_->leave_receipt(responder, psn);
+  }
+  void publish() override { path_->publish(); }
   bool is_waiting_for_peer() override { return path_->is_waiting_for_peer(); }
   bool may_lose() const override { return path_->may_lose(); }
 

@@ -26,7 +26,7 @@ class EtherLink::EtherPath final : public LinkPath {
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     link_.neighbourhood_.look_for(neighbour_, link_.now_);
-    if (!neighbour_.mac) return 0;
+    if (!neighbour_.mac || link_.is_backlogged_) return 0;
     ethernet_.destination = *neighbour_.mac;
     const std::size_t lent = link_.outbox_.lend(ethernet_, envelope_, buffers);
     for (const wire::Buffer& buffer : buffers.first(lent))
@@ -80,9 +80,9 @@ Hold EtherLink::join(const wire::Gid& group) {
 
 bool EtherLink::flush(Time now) {
   now_ = now;
-  if (outbox_.empty()) return true;
-  if (outbox_.flush() != 0) last_traffic_ = now;
-  return outbox_.empty();
+  if (!outbox_.empty() && outbox_.flush() != 0) last_traffic_ = now;
+  is_backlogged_ = !outbox_.empty();
+  return !is_backlogged_;
 }
 
 std::span<const Arrival> EtherLink::receive() {

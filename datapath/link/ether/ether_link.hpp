@@ -67,6 +67,7 @@ class EtherLink final : public Link {
   std::array<Heading, 8> headings_;  // By the size of the frame.
   std::vector<Arrival> arrivals_;
   Time now_{};
+  bool is_backlogged_ = false;
   Time last_traffic_{};
 };
 

@@ -23,8 +23,10 @@ class FaultyLink::FaultyPath final : public wire::Path {
   std::uint32_t window(std::uint32_t mtu) const override { return path_->window(mtu); }
   bool is_waiting_for_peer() override { return !link_.is_down_ && path_->is_waiting_for_peer(); }
   bool can_be_overrun() const override { return path_->can_be_overrun(); }
-  bool joins_packets() const override { return path_->joins_packets(); }
-  bool is_quick() const override { return path_->is_quick(); }
+  void leave_receipt(wire::Qpn responder, wire::Psn psn) override {
+    path_->leave_receipt(responder, psn);
+  }
+  void publish() override { path_->publish(); }
   bool wants_streaming() const override {
     return !outlet_ && !link_.is_down_ && path_->wants_streaming();
   }

@@ -35,6 +35,9 @@ class Outbound : public boost::intrusive::list_base_hook<
   std::uint64_t position() const { return ring_.position(); }
   bool is_unread_by_live_peer(std::uint64_t position);
   bool is_lossless() const { return ring_.is_lossless(); }
+  bool is_paused(wire::Qpn qpn) const { return ring_.is_paused(qpn) && socket_; }
+  void leave_receipt(const wire::Receipt& receipt) { ring_.leave_receipt(receipt); }
+  void withdraw_receipts(wire::Qpn requester) { ring_.withdraw_receipts(requester); }
   bool wants_streaming() const { return stores_.streams(); }
   bool ends_in_this_process() const;
   // Whether the peer has hung up, which it also does if it could not take the ring.

@@ -38,6 +38,14 @@ constexpr std::uint64_t rest_of_lap(std::uint64_t position) {
   return ring_length - position % ring_length;
 }
 
+constexpr std::uint64_t pair_of(wire::Qpn requester, wire::Qpn responder) {
+  return static_cast<std::uint64_t>(requester) << 32 | static_cast<std::uint32_t>(responder);
+}
+
+constexpr wire::Qpn requester_in(std::uint64_t pair) {
+  return wire::Qpn{static_cast<std::uint32_t>(pair >> 32)};
+}
+
 }  // namespace
 
 RingWriter::RingWriter(MutableBytes memory) : RingView{memory} {
@@ -135,6 +143,48 @@ void RingWriter::append(std::uint32_t size_field, std::uint64_t length) {
   else
     ready_word(head_).store(word, std::memory_order_relaxed);
   head_ += length;
+}
+
+bool RingWriter::is_paused(wire::Qpn qpn) const {
+  for (const auto& entry : control().paused) {
+    const wire::Qpn paused = entry.load(std::memory_order_relaxed);
+    if (paused == wire::Qpn{}) [[likely]]
+      return false;
+    if (paused == qpn) return true;
+  }
+  return false;
+}
+
+// The process may be killed between any two of these stores.
+void RingWriter::leave_receipt(const wire::Receipt& receipt) {
+  auto& receipts = control().receipts;
+  const std::uint64_t qps = pair_of(receipt.requester, receipt.responder);
+  if (receipts[last_receipt_].qps.load(std::memory_order_relaxed) == qps) [[likely]]
+    return receipts[last_receipt_].psn.store(receipt.psn, std::memory_order_release);
+
+  last_receipt_ = (last_receipt_ + 1) % receipts.size();
+  receipts[last_receipt_].qps.store(0, std::memory_order_relaxed);
+  receipts[last_receipt_].psn.store(receipt.psn, std::memory_order_release);
+  receipts[last_receipt_].qps.store(qps, std::memory_order_release);
+}
+
+void RingWriter::withdraw_receipts(wire::Qpn requester) {
+  for (RingControl::Receipt& receipt : control().receipts)
+    if (requester_in(receipt.qps.load(std::memory_order_relaxed)) == requester) receipt.qps = 0;
+}
+
+void RingReader::pause(const wire::PausedQps& qps) {
+  for (std::size_t i = 0; i < control().paused.size(); ++i)
+    control().paused[i].store(i < qps.size() ? qps[i] : wire::Qpn{}, std::memory_order_relaxed);
+}
+
+std::vector<wire::Receipt> RingReader::receipts() const {
+  std::vector<wire::Receipt> found;
+  for (const RingControl::Receipt& receipt : control().receipts)
+    if (const std::uint64_t qps = receipt.qps; qps != 0)
+      found.push_back({requester_in(qps), wire::Qpn{static_cast<std::uint32_t>(qps)},
+                       wire::Psn{receipt.psn.load().value()}});
+  return found;
 }
 
 Bytes RingReader::next() {

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "wire/frame.hpp"
 #include "wire/packet.hpp"
+#include "wire/path.hpp"
 
 namespace verbena::shm {
 
@@ -29,13 +32,23 @@ inline constexpr std::size_t max_record_size =
     relay_mark_size + wire::max_packet_size + sizeof(wire::Grh);
 
 struct RingControl {
+  struct Receipt {
+    std::atomic<std::uint64_t> qps;  // The requester's number and the responder's, or 0 if unused.
+    std::atomic<wire::Psn> psn;
+  };
+
   // Two lines apart, because processors fetch lines in pairs.
   alignas(2 * cache_line) std::atomic<std::uint64_t> consumed;
   alignas(2 * cache_line) std::atomic<std::uint32_t> reader_asleep;
   alignas(2 * cache_line) std::atomic<std::uint32_t> reader_is_lossless;
+  // The reader's QPs that take no packets for now. A 0 ends the list.
+  std::array<std::atomic<wire::Qpn>, wire::PausedQps::static_capacity> paused;
+  // The writer's latest receipts. One is overwritten long after its ACK has gone into the ring.
+  alignas(2 * cache_line) std::array<Receipt, 128> receipts;
 };
 
 inline constexpr std::size_t ring_control_size = 4096;
+static_assert(sizeof(RingControl) <= ring_control_size);
 inline constexpr std::size_t ring_memory_size = ring_control_size + ring_length;
 
 // What both ends know of the layout.
@@ -71,6 +84,11 @@ class RingWriter : RingView {
   // How far the reader has come. This fetches a line that the reader writes, so ask rarely.
   std::uint64_t consumed();
   bool is_lossless() const { return control().reader_is_lossless.load(std::memory_order_relaxed); }
+  bool is_paused(wire::Qpn qpn) const;
+
+  void leave_receipt(const wire::Receipt& receipt);
+  // For a connection that has ended. The same two QPs may use the same PSNs again.
+  void withdraw_receipts(wire::Qpn requester);
 
  private:
   bool populate(std::size_t extent) const;
@@ -90,6 +108,7 @@ class RingWriter : RingView {
   // The writer wraps here. It doubles for each lap that fills, so a quiet ring touches few pages.
   std::size_t extent_ = std::size_t{32} << 10;
   bool was_full_ = false;
+  std::size_t last_receipt_ = 0;
 };
 
 class RingReader : RingView {
@@ -102,6 +121,10 @@ class RingReader : RingView {
 
   // Tells the writer that no packet, nor its answer, will be dropped on purpose.
   void promise_no_loss() { control().reader_is_lossless = 1; }
+
+  void pause(const wire::PausedQps& qps);
+  // Only for a writer that has gone.
+  std::vector<wire::Receipt> receipts() const;
 
   // Asks the writer for a wake-up. False if a packet is already waiting.
   [[nodiscard]] bool prepare_to_sleep();

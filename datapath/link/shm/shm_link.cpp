@@ -47,10 +47,17 @@ Endpoint random_endpoint() {
 
 class ShmLink::ShmPath final : public LinkPath {
  public:
-  ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, std::optional<wire::Grh> grh = {})
-      : link_{link}, ring_{std::move(ring)}, grh_{grh} {}
+  ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, wire::Qpn peer,
+          std::optional<wire::Grh> grh = {})
+      : link_{link}, ring_{std::move(ring)}, peer_{peer}, grh_{grh} {}
+  ShmPath(const ShmPath&) = delete;
+  ~ShmPath() override {
+    if (!grh_) ring_->withdraw_receipts(peer_);
+  }
 
   [[gnu::flatten]] std::size_t lend(std::span<wire::Buffer> buffers) override {
+    if (ring_->is_paused(peer_)) [[unlikely]]
+      return 0;
     if (!ring_->is_linked()) link_.unread_.push_back(*ring_);
     const std::size_t lent = ring_->lend(buffers, grh_ ? Bytes{*grh_} : Bytes{});
     waits_for_ = ring_->position();
@@ -60,7 +67,10 @@ class ShmLink::ShmPath final : public LinkPath {
   // A full ring is the real limit.
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
   bool can_be_overrun() const override { return false; }
-  bool is_quick() const override { return true; }
+  void leave_receipt(wire::Qpn responder, wire::Psn psn) override {
+    ring_->leave_receipt({peer_, responder, psn});
+  }
+  void publish() override { ring_->publish(); }
   bool wants_streaming() const override { return ring_->wants_streaming(); }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
@@ -70,6 +80,7 @@ class ShmLink::ShmPath final : public LinkPath {
  private:
   ShmLink& link_;
   std::shared_ptr<Outbound> ring_;
+  const wire::Qpn peer_;
   const std::optional<wire::Grh> grh_;
   std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
 };
@@ -103,7 +114,7 @@ void ShmLink::accept_peers() try {
   open_door();
 }
 
-std::vector<std::uint32_t> ShmLink::serve_peers() {
+std::vector<ShmLink::ClosedRing> ShmLink::serve_peers() {
   std::array<epoll_event, 32> events{};
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
@@ -112,16 +123,23 @@ std::vector<std::uint32_t> ShmLink::serve_peers() {
     else
       accept_peers();
   }
-  if (!arrivals_.empty()) return {};  // Packets in some ring are still in use.
+  if (!paused_.empty()) announce(paused_);  // There may be a new ring.
+  if (!arrivals_.empty()) return {};        // Packets in some ring are still in use.
   return drop_finished();
 }
 
-std::unique_ptr<LinkPath> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
-  return std::make_unique<ShmPath>(*this, ring_to(registry_.find(peer)));
+void ShmLink::announce(const wire::PausedQps& qps) {
+  for (const auto& inbound : inbound_)
+    if (RingReader* ring = inbound->ring()) ring->pause(qps);
 }
 
-std::unique_ptr<LinkPath> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer) {
-  return std::make_unique<ShmPath>(*this, ring_to(peer), grh_of(route, 0));
+std::unique_ptr<LinkPath> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
+  return std::make_unique<ShmPath>(*this, ring_to(registry_.find(peer)), peer);
+}
+
+std::unique_ptr<LinkPath> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer,
+                                                      wire::Qpn qpn) {
+  return std::make_unique<ShmPath>(*this, ring_to(peer), qpn, grh_of(route, 0));
 }
 
 void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
@@ -133,7 +151,7 @@ void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
   if (!ring) ring = ring_to(owner);
   wire::Buffer buffer{.size =
                           static_cast<std::uint32_t>(relay_mark.size() + arrival.packet.size())};
-  if (ShmPath{*this, ring, grh_of(arrival.route, 0)}.lend({&buffer, 1}) == 0) {
+  if (ShmPath{*this, ring, {}, grh_of(arrival.route, 0)}.lend({&buffer, 1}) == 0) {
     ++counters().send_err;
     return;
   }
@@ -199,14 +217,19 @@ void ShmLink::watch(const os::Fd& socket, Inbound* inbound) const {
   os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a Unix socket");
 }
 
-std::vector<std::uint32_t> ShmLink::drop_finished() {
-  std::vector<std::uint32_t> dropped;
+std::vector<ShmLink::ClosedRing> ShmLink::drop_finished() {
+  std::vector<ClosedRing> dropped;
+  for (const auto& inbound : inbound_) {
+    if (!inbound->is_finished()) continue;
+    RingReader* ring = inbound->ring();
+    dropped.push_back({inbound->serial()});
+    if (ring && !ring->is_broken()) dropped.back().receipts = ring->receipts();
+  }
   std::erase_if(inbound_, [&](const auto& inbound) {
-    if (!inbound->is_finished()) return false;
+    if (std::ranges::count(dropped, inbound->serial(), &ClosedRing::serial) == 0) return false;
     if (inbound->ring() && inbound->ring()->is_broken()) ++counters().malformed_pkts;
     // Closing would not be enough, if a forked child has a copy of the descriptor.
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, inbound->socket().get(), nullptr);
-    dropped.push_back(inbound->serial());
     return true;
   });
   return dropped;

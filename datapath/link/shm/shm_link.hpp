@@ -25,13 +25,23 @@ class ShmLink final : public Link {
 
   // Readable when a peer connects, rings or leaves. `serve_peers` must be called then.
   int control_fd() const { return epoll_.get(); }
-  // Returns the serial numbers of the rings that have been closed, and read to their end.
-  std::vector<std::uint32_t> serve_peers();
+  struct ClosedRing {
+    std::uint32_t serial = 0;
+    std::vector<wire::Receipt> receipts;
+  };
+  // Returns the rings that have been closed, and read to their end.
+  std::vector<ClosedRing> serve_peers();
+  // Asks every peer to send nothing to these QPs, and to go on with all others.
+  void pause(const wire::PausedQps& qps) {
+    if (qps != paused_) [[unlikely]]
+      announce(paused_ = qps);
+  }
 
   std::string_view name() const override { return "shm"; }
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   // Its packets take their route along, as the receiver has to show it.
-  std::unique_ptr<LinkPath> open_datagram_path(const wire::Route& route, Endpoint peer);
+  std::unique_ptr<LinkPath> open_datagram_path(const wire::Route& route, Endpoint peer,
+                                               wire::Qpn qpn);
   // Passes a packet from the network on to the process that it is for. It may be lost.
   void relay(const Arrival& arrival, Endpoint owner, Time now);
   Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
@@ -49,7 +59,8 @@ class ShmLink final : public Link {
   void open_door();
   void accept_peers();
   void watch(const os::Fd& socket, Inbound* inbound) const;
-  std::vector<std::uint32_t> drop_finished();
+  std::vector<ClosedRing> drop_finished();
+  [[gnu::noinline]] void announce(const wire::PausedQps& qps);
 
   Registry& registry_;
   const Endpoint endpoint_;
@@ -62,6 +73,7 @@ class ShmLink final : public Link {
   std::map<Endpoint, std::shared_ptr<Outbound>> relays_, previous_relays_;
   Time renew_relays_at_{};
   std::vector<std::unique_ptr<Inbound>> inbound_;
+  wire::PausedQps paused_;
   std::uint32_t last_serial_ = 0;
   std::size_t next_inbound_ = 0;
   std::vector<Arrival> arrivals_;

@@ -6,7 +6,7 @@ namespace verbena::shm {
 
 // Raise this with any change to the registry, the greeting or the ring. Processes whose versions
 // differ refuse each other.
-inline constexpr std::uint32_t version = 5;
+inline constexpr std::uint32_t version = 6;
 
 // Names the receiving end of one lane of one process. It is random, so it cannot be taken first.
 enum class Endpoint : std::uint64_t { none = 0 };

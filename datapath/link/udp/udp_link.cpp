@@ -23,7 +23,6 @@ class UdpPath final : public LinkPath {
     return sender_.lend(target_, buffers);
   }
 
-  bool joins_packets() const override { return true; }
   bool can_corrupt() const override { return true; }
   void corrupt_last() override { sender_.corrupt_last(); }
 

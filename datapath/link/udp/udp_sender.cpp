@@ -60,7 +60,7 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
   for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
   const bool fits =
       staged_ + wanted <= staging_.size() && batches_.size() + buffers.size() <= max_batches;
-  if ((!fits || !messages_.empty()) && !flush()) return 0;
+  if (!messages_.empty() || (!fits && !flush())) return 0;
 
   for (wire::Buffer& buffer : buffers) {
     const std::size_t size = buffer.size + wire::icrc_size;

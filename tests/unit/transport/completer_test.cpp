@@ -29,14 +29,38 @@ TEST(Completer, IgnoresAnAckForWhatWasNeverSent) {
   EXPECT_THAT(client.take_completions(), IsEmpty());
 }
 
-TEST(Completer, ResendsAtTheTimeoutAndNoSooner) {
+TEST(Completer, ProbesHalfWayAndTimesOutNoSoonerThanTheAdvertisedAckDelay) {
+  for (const std::uint8_t timeout : Image{1, 8, local_ca_ack_delay}) {
+    Node client{{.timeout = timeout, .retry_cnt = 0}};
+    client.post(send(client.sge(0, 8)));
+    client.take_packet();
+    client.advance(ack_timeout / 2 - 1ns);
+    EXPECT_THAT(client.take_packets(), IsEmpty());
+    client.advance(1ns);
+    EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
+    client.advance(ack_timeout / 2 - 1ns);
+    EXPECT_THAT(client.take_completions(), IsEmpty());
+    client.advance(1ns);
+    EXPECT_THAT(client.take_completions(), ElementsAre(completed(0, IBV_WC_RETRY_EXC_ERR)));
+  }
+}
+
+TEST(Completer, APauseOfTheWholeMachineCostsNoRetry) {
+  Node client{{.retry_cnt = 0}};
+  Node server;
+  client.post(write(client.sge(0, 8), server.remote()));
+  client.advance(1h);
+  exchange(client, server);
+  EXPECT_THAT(client.take_completions(), ElementsAre(completed(0)));
+}
+
+TEST(Completer, TakesAReceiptOfItsOwnPeerAsAnAck) {
   Node client;
   client.post(send(client.sge(0, 8)));
-  client.take_packet();
-  client.advance(ack_timeout - 1ns);
-  EXPECT_THAT(client.take_packets(), IsEmpty());
-  client.advance(1ns);
-  EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
+  client.receive(wire::Receipt{wire::Qpn{node_qpn}, wire::Qpn{node_qpn + 1}, wire::Psn{100}});
+  EXPECT_THAT(client.take_completions(), IsEmpty());
+  client.receive(wire::Receipt{wire::Qpn{node_qpn}, wire::Qpn{node_qpn}, wire::Psn{100}});
+  EXPECT_THAT(client.take_completions(), ElementsAre(completed(0)));
 }
 
 TEST(Completer, ResendsLittleAfterATimeoutAndRegainsItsWindow) {
@@ -48,7 +72,7 @@ TEST(Completer, ResendsLittleAfterATimeoutAndRegainsItsWindow) {
     return client.take_packets();
   };
   EXPECT_THAT(burst(), SizeIs(64));
-  client.advance(ack_timeout);
+  client.time_out();
 
   for (const int size : {2, 4, 8, 16, 32, 34, 36}) {
     const auto packets = burst();
@@ -63,7 +87,7 @@ TEST(Completer, GivesUpAfterTheRetryCountEvenIfThatIsSeven) {
     Node client{{.retry_cnt = retries}};
     client.post(send(client.sge(0, 8)).id(1).flags(0));
     client.post(send(client.sge(0, 8)).id(2));
-    for (int i = 0; i < 10; ++i) client.advance(ack_timeout);
+    for (int i = 0; i < 10; ++i) client.time_out();
 
     EXPECT_THAT(client.take_packets(), SizeIs(2 * (1 + retries)));
     EXPECT_THAT(client.take_completions(),
@@ -82,7 +106,7 @@ TEST(Completer, SpendsNoRetryOnAPeerThatHasYetToRead) {
   Node client{{.retry_cnt = 0}};
   client.peer_is_slow = true;
   client.post(send(client.sge(0, 8)));
-  for (int i = 0; i < 10; ++i) client.advance(ack_timeout);
+  for (int i = 0; i < 10; ++i) client.time_out();
   EXPECT_THAT(client.take_packets(), SizeIs(1));
   EXPECT_EQ(client.state(), IBV_QPS_RTS);
 }
@@ -93,7 +117,7 @@ TEST(Completer, StartsTheRetryCountAfreshAfterProgress) {
   for (int id = 0; id < 3; ++id) {
     client.post(write(client.sge(0, 8), server.remote()).id(id));
     client.take_packet();
-    client.advance(ack_timeout);
+    client.time_out();
     exchange(client, server);
     EXPECT_THAT(client.take_completions(), ElementsAre(completed(id)));
   }
@@ -146,7 +170,7 @@ TEST(Completer, AsksOnlyForWhatIsMissingOfARead) {
   const Carried again = client.take_packet();
   EXPECT_THAT(again, packet(rc_read_request, 101));
   EXPECT_EQ(again.reth.address, server.remote(mtu).address);
-  EXPECT_EQ(again.reth.length, 3 * mtu);
+  EXPECT_EQ(again.reth.length, mtu);
 
   server.receive(again);
   exchange(client, server);
@@ -163,8 +187,11 @@ TEST(Completer, TakesAnAckBeyondAReadAsTheLossOfItsData) {
   client.receive(server.take_packets().at(1));
 
   EXPECT_THAT(client.take_completions(), IsEmpty());
-  EXPECT_THAT(client.take_packets(),
-              ElementsAre(packet(rc_read_request, 100), packet(rc_write_only, 101)));
+  const Carried again = client.take_packet();
+  EXPECT_THAT(again, packet(rc_read_request, 100));
+  server.receive(again);
+  client.receive(server.take_packet());
+  EXPECT_THAT(client.take_completions(), SizeIs(2));
 }
 
 TEST(Completer, PlacesNoByteOfAResponseThatIsTooLong) {

@@ -199,7 +199,7 @@ std::vector<FaultCase> faults_at_the_sender() {
   const auto too_long = [](Ends& ends) { return ends.post(send(ends.client.sge(0, mtu + 1))); };
   const auto silence = [](Ends& ends) {
     write_word(ends);
-    ends.client.advance(ack_timeout);
+    ends.client.time_out();
     return Packets{};
   };
   const auto with_response = [](auto change) {

@@ -20,8 +20,9 @@ class Node::Path final : public wire::Path {
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return node_.settings_.window; }
   bool is_waiting_for_peer() override { return node_.peer_is_slow; }
   bool may_lose() const override { return node_.link_may_lose; }
-  bool joins_packets() const override { return node_.link_joins_packets; }
-  bool is_quick() const override { return node_.link_is_quick; }
+  void leave_receipt(wire::Qpn /*responder*/, wire::Psn psn) override {
+    node_.receipts.push_back(psn.value());
+  }
   bool wants_streaming() const override { return node_.link_wants_streaming; }
 
  private:
@@ -80,7 +81,7 @@ Node::Node(const Settings& settings)
   qp_ =
       create(objects_.qps, Qp::Number{wire::Qpn{node_qpn}}, std::move(attributes), objects_.limits);
   scheduler_.world().port_mtu = mtu;
-  scheduler_.world().room_for_early_requests = settings.room_for_early_requests;
+  scheduler_.world().reorder_room = settings.reorder_room;
   scheduler_.world().now = Time{1s};
   for (const ibv_qp_state step : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
     if (step <= settings.state) move_to(step);
@@ -189,17 +190,25 @@ void Node::receive(const std::vector<Carried>& burst, const Origin& origin) {
   run();
 }
 
-bool Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
+void Node::offer(const Carried& packet) {
+  deliver(packet, {}, true);
+  run();
+}
+
+void Node::receive(const wire::Receipt& receipt) {
+  scheduler_.deliver(receipt);
+  run();
+}
+
+void Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
   const auto size = static_cast<std::uint32_t>(packet.payload.size());
   std::vector<std::byte> bytes(packet_size(packet.bth.opcode, size));
   std::ranges::copy(std::as_bytes(std::span{packet.payload}),
                     build(packet, size, bytes.data()).begin());
   wire::Packet parsed;
   if (!parse(bytes, parsed)) throw std::logic_error{"the test made a malformed packet"};
-  const Delivery delivery = scheduler_.deliver(parsed, origin, may_wait);
-  if (delivery == Delivery::no_such_qp)
+  if (!scheduler_.deliver(parsed, origin, may_wait))
     ++scheduler_.world().counters.stray_pkts;  // As a lane does.
-  return delivery != Delivery::declined;
 }
 
 void Node::advance(Duration time) {
@@ -207,9 +216,20 @@ void Node::advance(Duration time) {
   run();
 }
 
+void Node::time_out() {
+  const std::size_t sent_before = sent_.size();
+  advance(ack_timeout / 2);
+  sent_.resize(sent_before);
+  advance(ack_timeout / 2);
+}
+
 void Node::run() {
-  do scheduler_.run();
-  while (scheduler_.has_runnable() && link_room != 0);
+  for (bool goes_on = true; goes_on;) {
+    const std::uint64_t sent_before = scheduler_.world().packets_sent;
+    scheduler_.run();
+    scheduler_.on_links_flushed(link_is_backlogged ? 1 : 0);
+    goes_on = scheduler_.has_runnable() && scheduler_.world().packets_sent != sent_before;
+  }
 }
 
 void exchange(Node& one, Node& other) {

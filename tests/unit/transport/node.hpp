@@ -17,7 +17,7 @@ struct Carried : wire::Headers {
 };
 
 inline constexpr std::uint32_t mtu = 256;
-inline constexpr Duration ack_timeout = 4096ns * (1 << 10);
+inline constexpr Duration ack_timeout = 4096ns * (1 << local_ca_ack_delay);
 
 inline constexpr std::uint32_t node_qpn = 0x4242;
 inline constexpr std::uint32_t node_qkey = 0x11111111;
@@ -30,12 +30,12 @@ struct Settings {
   unsigned access = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
   std::uint8_t max_rd_atomic = 4;
   std::uint8_t max_dest_rd_atomic = 4;
-  std::uint8_t timeout = 10;
+  std::uint8_t timeout = local_ca_ack_delay;
   std::uint8_t retry_cnt = 3;
   std::uint8_t rnr_retry = 2;
   std::uint8_t min_rnr_timer = 12;  // 0.64 ms
   ibv_qp_state state = IBV_QPS_RTS;
-  std::uint32_t room_for_early_requests = 64;
+  std::uint32_t reorder_room = 64;
   ibv_mtu path_mtu = IBV_MTU_256;
 };
 
@@ -74,26 +74,30 @@ class Node {
   Carried take_packet();
   void receive(const std::vector<Carried>& burst, const Origin& origin = {});
   void receive(const Carried& packet) { receive(std::vector{packet}); }
-  // As shared memory delivers it. False if the node asks for it again later.
-  bool offer(const Carried& packet) { return deliver(packet, {}, true); }
+  // As shared memory delivers it, where a packet may wait for a receive.
+  void offer(const Carried& packet);
+  void receive(const wire::Receipt& receipt);
   void advance(Duration time);
+  // Lets a whole timeout pass in silence, and loses the probe that is sent half-way.
+  void time_out();
+  bool pauses_its_senders() { return !scheduler_.world().backlogged_qps.empty(); }
   Time next_deadline() const { return scheduler_.next_deadline(); }
   const TransportCounters& counters() { return scheduler_.world().counters; }
 
   std::size_t link_room = std::numeric_limits<std::size_t>::max();  // In packets.
   bool peer_is_slow = false;
-  bool link_may_lose = false;  // It then sends probes.
-  bool link_joins_packets = false;
-  bool link_is_quick = false;
+  bool link_may_lose = false;       // It then sends probes.
+  bool link_is_backlogged = false;  // It has yet to send what it has lent.
   bool link_wants_streaming = false;
-  std::size_t bursts = 0;  // That the link has lent.
+  std::vector<std::uint32_t> receipts;  // Their PSNs.
+  std::size_t bursts = 0;               // That the link has lent.
 
  private:
   class Path;
   class OneWay;
   struct Events;
 
-  bool deliver(const Carried& packet, const Origin& origin, bool may_wait);
+  void deliver(const Carried& packet, const Origin& origin, bool may_wait);
   void run();
 
   const Settings settings_;

@@ -50,7 +50,7 @@ struct Recovery : testing::Test {
 
 // Its responder drops what comes behind a gap, as kernel rxe's does.
 struct RecoveryBesideRxe : Recovery {
-  RecoveryBesideRxe() : Recovery{{.room_for_early_requests = 0}} {}
+  RecoveryBesideRxe() : Recovery{{.reorder_room = 0}} {}
 };
 
 TEST_F(Recovery, SendsOnlyWhatWasLost) {
@@ -103,15 +103,16 @@ TEST_F(Recovery, ProbesOnceTheMeasuredRoundTripHasPassed) {
 
 TEST_F(Recovery, ProbesLessAndLessOftenAndStillGivesUpInTime) {
   const Duration timeout = 4096ns * (1 << 16);
-  for (Duration waited{}; waited < 4 * timeout + 4ms; waited += 1ms) client.advance(1ms);
-  EXPECT_EQ(client.counters().probes_sent, 4 * 4);  // After 10, 30, 70 and 150 ms of each try.
+  for (Duration waited{}; waited < 4 * timeout + 8ms; waited += 1ms) client.advance(1ms);
+  // After 10, 30, 70 and 150 ms of each try, and half-way.
+  EXPECT_EQ(client.counters().probes_sent, 4 * 5);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(0, IBV_WC_RETRY_EXC_ERR)));
 }
 
 TEST_F(Recovery, ForgetsEarlyRequestsAfterAWhile) {
   server.receive(all_but({100}));
   server.take_packet();
-  server.advance(EarlyRequests::lifetime);
+  server.advance(Responder::early_lifetime);
   server.receive(sent[0]);
   EXPECT_THAT(server.bytes(mtu, 5 * mtu), Each(0));
   EXPECT_EQ(server.next_deadline(), never);

@@ -61,7 +61,7 @@ TEST(Requester, ResendsInlineDataAsItWasAtThePost) {
   client.post(send(client.sge(0, 2)).flags(IBV_SEND_INLINE));
   client.take_packet();
   client.fill(0, {9, 9});
-  client.advance(ack_timeout);
+  client.time_out();
   EXPECT_THAT(client.take_packet().payload, ElementsAre(7, 7));
 }
 
@@ -69,7 +69,7 @@ TEST(Requester, ARequestThatLeavesBeforeTheClockIsReadGetsItsWholeTimeout) {
   Node client;
   ASSERT_TRUE(client.post_untimed(send(client.sge(0, 1)), 1h));
   EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
-  client.advance(ack_timeout - 1ns);
+  client.advance(ack_timeout / 2 - 1ns);
   EXPECT_THAT(client.take_packets(), IsEmpty());
   client.advance(1ns);
   EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
@@ -177,7 +177,7 @@ TEST(Requester, DoesNotResendFromMemoryThatWasDeregistered) {
   client.post(send(client.sge(0, 8)));
   client.take_packet();
   client.deregister();
-  client.advance(ack_timeout);
+  client.time_out();
   EXPECT_THAT(client.take_packets(), IsEmpty());
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(0, IBV_WC_LOC_PROT_ERR)));
 }

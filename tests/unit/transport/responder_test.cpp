@@ -1,4 +1,3 @@
-#include "transport/ack_timing.hpp"
 #include "unit/transport/node.hpp"
 
 namespace verbena::test {
@@ -71,7 +70,7 @@ TEST(Responder, RepeatsTheResultOfAnAtomicButNotTheAtomic) {
   server.receive(client.take_packet());
   server.take_packet();  // The network loses this acknowledgement.
 
-  client.advance(ack_timeout);
+  client.time_out();
   exchange(client, server);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(0)));
   EXPECT_EQ(client.word(0), 30);
@@ -133,100 +132,6 @@ TEST(Responder, StopsAReadWhoseMrGoesHalfWay) {
   server.advance(0s);
   exchange(client, server);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(0, IBV_WC_REM_ACCESS_ERR)));
-}
-
-TEST(Responder, LetsTheAckOfAWriteTravelBehindTheProgramsReply) {
-  Node client;
-  Node server;
-  const auto ping = [&] {
-    client.post(write(client.sge(0, 8), server.remote()));
-    server.receive(client.take_packets());
-  };
-  ping();
-  server.post(write(server.sge(0, 8), client.remote()));  // The program shows that it replies.
-  exchange(client, server);
-
-  ping();
-  EXPECT_THAT(server.take_packets(), IsEmpty());
-  server.post(write(server.sge(0, 8), client.remote()));
-  const auto reply = server.take_packets();
-  EXPECT_THAT(reply, ElementsAre(packet(rc_write_only, 101), ack(101)));
-  client.receive(reply);
-
-  ping();  // This time no reply comes.
-  server.advance(AckTiming::longest_wait);
-  EXPECT_THAT(server.take_packet(), ack(102));
-  ping();
-  EXPECT_THAT(server.take_packet(), ack(103));
-}
-
-struct SendPingPong : testing::Test {
-  // True if the server holds its ACK back.
-  bool ping() {
-    server.post_receive({server.sge(0, 8)});
-    client.post(send(client.sge(0, 8)));
-    server.receive(client.take_packets());
-    const auto answers = server.take_packets();
-    client.receive(answers);
-    return answers.empty();
-  }
-
-  void pong() {
-    server.post(write(server.sge(0, 8), client.remote()));
-    exchange(client, server);
-    client.take_completions();
-    server.take_completions();
-  }
-
-  Node client;
-  Node server;
-};
-
-TEST_F(SendPingPong, AnAckWaitsOnlyForAProgramThatKeepsReplyingAndOnlyBriefly) {
-  for (std::uint32_t round = 0; round <= AckTiming::more_answers_for_send; ++round) {
-    ASSERT_FALSE(ping());
-    pong();
-  }
-  ASSERT_TRUE(ping());
-  server.advance(AckTiming::wait_for_send);
-  EXPECT_THAT(server.take_packets(), SizeIs(1));
-}
-
-TEST_F(SendPingPong, NoAckWaitsOnAQuickPath) {
-  server.link_is_quick = true;
-  for (int round = 0; round < 100; ++round) {
-    ASSERT_FALSE(ping());
-    pong();
-  }
-}
-
-// A node has one CQ, so its program could tell.
-TEST_F(SendPingPong, AnAckThatHasWaitedStillGoesBeforeTheReply) {
-  for (const bool joins : {false, true}) {
-    server.link_joins_packets = joins;
-    for (int round = 0; !ping(); ++round) {
-      ASSERT_LT(round, 100);
-      pong();
-    }
-    server.post(write(server.sge(0, 8), client.remote()));
-    const auto answers = server.take_packets();
-    ASSERT_THAT(answers, SizeIs(2));
-    EXPECT_EQ(answers[0].bth.opcode, rc_acknowledge);
-    client.receive(answers);
-    exchange(client, server);
-  }
-}
-
-TEST_F(SendPingPong, AProgramThatRepliesToEverySecondMessageIsSeldomWaitedFor) {
-  int waits_in_vain = 0;
-  for (int round = 0; round < 1000; ++round) {
-    waits_in_vain += ping() ? 1 : 0;
-    server.advance(AckTiming::wait_for_send);
-    exchange(client, server);
-    ping();
-    pong();
-  }
-  EXPECT_THAT(waits_in_vain, AllOf(testing::Gt(0), testing::Lt(8)));
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ TEST(Scheduler, EveryOperationSurvivesLossAndDuplicationAcrossThePsnWrap) {
     for (int step = 0; step < 500; ++step) {
       server.receive(mistreat(client.take_packets(), random));
       client.receive(mistreat(server.take_packets(), random));
-      client.advance(ack_timeout / 4);
+      client.advance(ack_timeout / 2);
     }
 
     EXPECT_THAT(client.take_completions(), AllOf(SizeIs(16), Each(completed(0))));

@@ -92,7 +92,7 @@ TEST_F(ShortMessages, AreSentAgainWithTheirOwnPsns) {
   for (std::size_t offset = 1; offset <= 3; ++offset) client.post(byte_at(offset));
   server.receive(open().front());
   client.receive(server.take_packet());
-  client.advance(ack_timeout);
+  client.time_out();
   const auto again = client.take_packets();
   ASSERT_THAT(again, ElementsAre(packet(rc_write_only, 101), packet(rc_write_only, 102)));
   EXPECT_THAT(again[1].payload, ElementsAre(3));

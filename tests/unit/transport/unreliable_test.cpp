@@ -88,17 +88,39 @@ struct UcBacklog : Uc {
   }
 };
 
-TEST_F(UcBacklog, APacketWaitsForAProgramThatIsFarBehindButOnlyOnce) {
-  const Carried next = after(UnreliableResponder::backlog);
-  EXPECT_FALSE(server.offer(next));
-  server.advance(UnreliableResponder::longest_hold);
-  EXPECT_TRUE(server.offer(next));
-  EXPECT_TRUE(server.offer(next));
-  EXPECT_EQ(server.counters().no_receive_pkts, 2);
+TEST_F(UcBacklog, PacketsWaitInOrderForAProgramThatIsFarBehind) {
+  server.offer(after(UnreliableResponder::backlog));
+  server.offer(post(send(client.sge(0, 8))).at(0));
+  EXPECT_TRUE(server.pauses_its_senders());
+
+  server.take_completions();
+  server.post_receive({}, 1);
+  server.post_receive({server.sge(0, 8)}, 2);
+  server.advance(0s);
+  EXPECT_THAT(server.take_completions(), ElementsAre(completed(1), completed(2)));
+  EXPECT_EQ(server.bytes(0, 8), pattern(8));
+  EXPECT_FALSE(server.pauses_its_senders());
 }
 
-TEST_F(UcBacklog, OtherwiseItIsDroppedAtOnce) {
-  EXPECT_TRUE(server.offer(after(UnreliableResponder::backlog - 1)));
+TEST_F(UcBacklog, TheyWaitOnlyOnce) {
+  const Carried next = after(UnreliableResponder::backlog);
+  server.offer(next);
+  server.advance(UnreliableResponder::longest_hold - 1ns);
+  EXPECT_EQ(server.counters().no_receive_pkts, 0);
+  server.advance(1ns);
+  server.offer(next);
+  EXPECT_EQ(server.counters().no_receive_pkts, 2);
+  EXPECT_FALSE(server.pauses_its_senders());
+}
+
+TEST_F(UcBacklog, AQpInErrorPausesNobody) {
+  server.offer(after(UnreliableResponder::backlog));
+  server.move_to(IBV_QPS_ERR);
+  EXPECT_FALSE(server.pauses_its_senders());
+}
+
+TEST_F(UcBacklog, OtherwiseAPacketIsDroppedAtOnce) {
+  server.offer(after(UnreliableResponder::backlog - 1));
   EXPECT_EQ(server.counters().no_receive_pkts, 1);
 }
 
@@ -118,7 +140,7 @@ TEST(RcDrain, WaitsForTheAcknowledgementAndRetriesMeanwhile) {
   client.post(write(client.sge(0, 8), server.remote()).id(2));
   EXPECT_THAT(client.take_events(), IsEmpty());
 
-  client.advance(ack_timeout);
+  client.time_out();
   exchange(client, server);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(1)));
   EXPECT_THAT(client.take_events(), ElementsAre(IBV_EVENT_SQ_DRAINED));
@@ -139,7 +161,7 @@ TEST(RcAtomicWrite, ALostAnswerRepeatsTheAnswerButNotTheWrite) {
   EXPECT_EQ(server.bytes(0, 8), pattern(8));
 
   server.fill(0, Image(8));
-  client.advance(ack_timeout);
+  client.time_out();
   exchange(client, server);
   EXPECT_THAT(client.take_completions(),
               ElementsAre(AllOf(completed(0), Field(&ibv_wc::opcode, IBV_WC_ATOMIC_WRITE))));

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/time.hpp"
+#include "wire/psn.hpp"
+
+namespace verbena {
+
+// Two programs may answer each other's WRITEs in turn. They spin on plain memory, and run our code
+// only while they poll for their own WRITE's completion. If that completion waits for the peer's
+// next request, each is still polling when the request comes, and no thread has to be woken.
+//
+// The requester already has the ACK, so the delay harms nobody if either side dies.
+class CompletionDelay {
+ public:
+  static constexpr Duration longest = 200us;
+
+  bool is_wanted() const { return awaits_the_peer_ && answers_ >= answers_needed_; }
+  bool is_running() const { return due_ != never; }
+  Time deadline() const { return due_; }
+
+  void on_post(Time now) {
+    answers_ = now < answer_expected_until_ ? std::min(answers_ + 1, most) : 0;
+    awaits_the_peer_ = true;
+  }
+  void on_request(bool is_write, Time now) {
+    answer_expected_until_ = is_write ? now + longest : Time::min();
+    awaits_the_peer_ = false;
+    if (is_running() && answers_needed_ > 1) --answers_needed_;
+  }
+  // The peer may have been waiting for our program, so the next delay needs more evidence.
+  void on_deadline() {
+    answers_ = 0;
+    answers_needed_ = std::min(4 * answers_needed_, most / 2);
+  }
+
+  void start(wire::Psn acknowledged, Time now) {
+    acknowledged_ = acknowledged;
+    due_ = now + longest;
+  }
+  // Returns the PSN of the ACK that was put aside.
+  wire::Psn stop() {
+    due_ = never;
+    return acknowledged_;
+  }
+
+ private:
+  static constexpr std::uint32_t most = 2048;
+
+  wire::Psn acknowledged_;
+  Time due_ = never;
+  Time answer_expected_until_ = Time::min();
+  bool awaits_the_peer_ = false;
+  std::uint32_t answers_ = 0;  // Posts in a row that have come soon after a WRITE of the peer's.
+  std::uint32_t answers_needed_ = 1;
+};
+
+}  // namespace verbena
