@@ -3,18 +3,20 @@
 import functools
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from .jobs import Job
 
 NOBODY = "65534"
+CHECKOUT = Path(__file__).resolve().parents[2]
 Word = str | int | Path
 
 
@@ -81,9 +83,29 @@ class Sandbox(ExitStack):
             "XDG_RUNTIME_DIR": str(self.folder),  # DPDK's runtime files,
             "RUNTIME_DIRECTORY": str(self.folder),  # and those of root's.
         }
+        self._enter_own_tmp: list[str] = []
+        with suppress(MissingPrivilege):  # Most tests need no namespace, and can do without.
+            self._make_own_tmp()
+
+    def _make_own_tmp(self) -> None:
+        """Programs such as perftest keep files of fixed names there, which may be another user's."""
+        tmp = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="verbena-tmp-")))
+        tmp.chmod(0o1777)
+        mounts = []
+        for kept in (CHECKOUT, self.build, self.folder.resolve()):
+            if kept.is_relative_to("/tmp"):
+                (place := tmp / kept.relative_to("/tmp")).mkdir(parents=True, exist_ok=True)
+                mounts.append(shlex.join(["mount", "--bind", str(kept), str(place)]))
+        mounts.append(shlex.join(["mount", "--rbind", str(tmp), "/tmp"]))
+
+        is_root = os.geteuid() == 0
+        as_user = [] if is_root else ["--user", "--map-current-user", "--keep-caps"]
+        holder = self._hold(*as_user, "--mount", setup=mounts)
+        self._enter_own_tmp = ["nsenter", f"--target={holder}", "--mount", "--wd",
+                               *([] if is_root else ["--user", "--preserve-credentials"])]
 
     def start(self, argv: Sequence[str], env: Mapping[str, str]) -> Job:
-        job = Job(argv, {**self._environment, **env}, self.folder)
+        job = Job([*self._enter_own_tmp, *argv], {**self._environment, **env}, self.folder)
         self.callback(job.close)
         return job
 
@@ -108,9 +130,9 @@ class Sandbox(ExitStack):
         enter = [*host.enter, f"--mount=/proc/{mounts}/ns/mnt", f"--wd=/proc/{mounts}/cwd"]
         return Host(self, enter, host.holder)
 
-    def _hold(self, *namespaces: str) -> int:
+    def _hold(self, *namespaces: str, setup: Sequence[str] = ()) -> int:
         # `cat` ends when its input closes, even if we are killed.
-        holder = ["sh", "-c", "echo up; exec cat"]
+        holder = ["sh", "-ec", "; ".join([*setup, 'cd "$PWD"', "echo up", "exec cat"])]
         job = self.start([*self._enter_user, "unshare", *namespaces, *holder], {})
         try:
             job.wait_for(lambda: job.stdout, "the namespace exists")
