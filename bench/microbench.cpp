@@ -2,12 +2,16 @@
 
 #include <benchmark/benchmark.h>
 
+#include <cstdlib>
 #include <vector>
 
 #include "objects/pooled.hpp"
 #include "support/loopback.hpp"
 #include "wire/icrc.hpp"
 #include "wire/packet.hpp"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): its name.
+extern "C" void __libc_free(void* block);
 
 namespace verbena {
 namespace {
@@ -81,6 +85,20 @@ void post_to_completion(State& state) {
   }
 }
 BENCHMARK(post_to_completion)->Arg(8)->Arg(4096);
+
+// The shim's `free` beside glibc's own, with a registered block in the same heap.
+template <bool is_watched>
+void malloc_and_free(State& state) {
+  const test::OpenDevice device;
+  const test::Region registered{device.pd.get(), 4096};
+  for ([[maybe_unused]] auto step : state) {
+    void* block = std::malloc(state.range());
+    DoNotOptimize(block);
+    is_watched ? std::free(block) : __libc_free(block);
+  }
+}
+BENCHMARK(malloc_and_free<false>)->Arg(64)->Arg(4096);
+BENCHMARK(malloc_and_free<true>)->Arg(64)->Arg(4096);
 
 }  // namespace
 }  // namespace verbena

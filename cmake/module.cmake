@@ -24,14 +24,15 @@ endfunction()
 # verbena_plugin(NAME EXPORTS map SOURCES file... [USES target...] COMPONENT package)
 #
 # A library that is loaded into users' processes. It exports only what its version script lists, and
-# is never unloaded, since threads and hooks point into it.
+# is never unloaded, since threads and hooks point into it. Binding a symbol on first use would
+# take kilobytes of the caller's stack.
 function(verbena_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 plugin "" "EXPORTS;COMPONENT" "SOURCES;USES")
   set(exports "${CMAKE_CURRENT_SOURCE_DIR}/${plugin_EXPORTS}")
   add_library(${name} MODULE ${plugin_SOURCES})
   target_link_libraries(${name} PRIVATE ${plugin_USES})
   target_link_options(${name} PRIVATE "-Wl,--version-script=${exports}"
-                      LINKER:--as-needed,--no-undefined,-z,nodelete)
+                      LINKER:--as-needed,--no-undefined,-z,nodelete,-z,now)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS "${exports}"
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/verbena")
   install(TARGETS ${name} DESTINATION lib/verbena COMPONENT ${plugin_COMPONENT})

@@ -14,7 +14,7 @@ target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgCo
 # The system tests take a copy of this folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-foreach(program bytecheck cm_peer datagram_echo mistakes port_report puppet)
+foreach(program bytecheck cm_peer datagram_echo habits mistakes port_report puppet)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
   target_compile_options(${program} PRIVATE -O1)
@@ -56,7 +56,7 @@ function(verbena_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
 endfunction()
 
-verbena_tests(unit verbena::abi verbena::engine PkgConfig::pcap)
+verbena_tests(unit verbena::abi verbena::engine verbena::memory PkgConfig::pcap)
 target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 

@@ -43,9 +43,10 @@ Finding check_libibverbs(const Patient& /*patient*/) {
 }
 
 Finding check_shared_memory(const Patient& patient) {
-  const os::Mapping ring{os::create_sealed_memory("verbena-doctor", shm::ring_memory_size),
-                         shm::ring_memory_size};
-  if (!os::populate(ring.bytes(), true))
+  constexpr std::size_t least = shm::least_ring_memory;
+  const os::Mapping ring{os::create_sealed_memory("verbena-doctor", least, shm::ring_memory_size),
+                         least, shm::ring_memory_size};
+  if (!os::populate(ring.bytes().first(least), true))
     throw Error{ENOSYS, "the kernel cannot populate memory; use Linux 5.14 or later"};
   try {
     const shm::Registry registry{shm::Registry::shared_name(patient.config.fabric)};

@@ -40,7 +40,8 @@ std::vector<Variable> environment_for(const Options& options,
     variables.push_back(appended("LD_LIBRARY_PATH", libraries));
     variables.push_back(appended("LD_PRELOAD", "libverbena-shim.so"));
   }
-  // A program built with ASan refuses to start behind any preloaded library. Ours wraps no malloc.
+  // A program built with ASan refuses to start behind any preloaded library. Ours passes each
+  // `free` on.
   variables.push_back(appended("ASAN_OPTIONS", "verify_asan_link_order=0"));
   for (const OptionInfo& option : option_table)
     if (const std::string& value = options.*option.member; !value.empty())

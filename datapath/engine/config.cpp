@@ -3,8 +3,6 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
 
-#include <cstdlib>
-
 #include "base/error.hpp"
 #include "engine/dpdk_options.hpp"
 #include "engine/limits_option.hpp"
@@ -53,10 +51,10 @@ std::string parse_fabric(const std::string& text) {
 
 }  // namespace
 
-Options Options::from_environment() {
+Options Options::from_environment(char* (*look_up)(const char* name)) {
   Options options;
   for (const OptionInfo& option : option_table)
-    if (const char* value = secure_getenv(option.variable)) options.*option.member = value;
+    if (const char* value = look_up(option.variable)) options.*option.member = value;
   return options;
 }
 

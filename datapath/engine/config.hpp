@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@ namespace verbena {
 
 // The user's settings as they were typed. Empty means not set.
 struct Options {
-  static Options from_environment();
+  static Options from_environment(char* (*look_up)(const char* name) = secure_getenv);
 
   std::string netdev;
   std::string dpdk;

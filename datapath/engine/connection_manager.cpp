@@ -1,5 +1,7 @@
 #include "engine/connection_manager.hpp"
 
+#include <thread>
+
 #include "os/log.hpp"
 
 namespace verbena {
@@ -76,6 +78,15 @@ void ConnectionManager::on_exit() {
   std::scoped_lock lock{*this};
   agent_.take_leave(os::now());
   gsi_.send_waiting();
+}
+
+// The lock may be this thread's, or that of one which waits for this thread's lane. Otherwise it is
+// taken for good, since what the exchanges leave behind must not be touched again.
+void ConnectionManager::on_interrupted_exit() {
+  for (const Time limit = os::now() + 100ms; !mutex_.try_lock(); std::this_thread::sleep_for(1ms))
+    if (os::now() > limit) return;
+  gsi_.bypass_lane();
+  agent_.take_leave(os::now());
 }
 
 }  // namespace verbena

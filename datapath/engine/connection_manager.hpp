@@ -34,6 +34,7 @@ class ConnectionManager {
 
   void on_device_failure();
   void on_exit();
+  void on_interrupted_exit();
 
  private:
   void deliver(const GsiInbox::Mail& mail, Time now);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "os/output.hpp"
 
 namespace verbena {
 namespace {
@@ -42,7 +43,8 @@ std::string CounterReport::to_json() const {
 
 void CounterReport::append_to(const os::Fd& file) const {
   const std::string line = to_json() + '\n';
-  os::check(write(file.get(), line.data(), line.size()), "write the --counters file");
+  if (!os::append_record(file, std::as_bytes(std::span{line})))
+    os::fail("write the --counters file");
 }
 
 }  // namespace verbena

@@ -1,12 +1,12 @@
 #include "engine/engine.hpp"
 
 #include <bit>
-#include <random>
 
 #include "engine/inventory.hpp"
 #include "link/ether/ether_link.hpp"
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"
+#include "os/random.hpp"
 #include "os/spin.hpp"
 
 namespace verbena {
@@ -29,14 +29,15 @@ std::invoke_result_t<Open, std::filesystem::path> open_if_named(const std::files
 
 }  // namespace
 
-Engine::Engine(const Config& config, const std::filesystem::path& modules)
+Engine::Engine(const Config& config, const std::filesystem::path& modules,
+               AddressSpace* address_space)
     : port_{config,
             [this](const Port& port) {
               for (const auto& lane : lanes_) lane->follow(port);
             }},
       counters_file_{open_if_named(config.counters, CounterReport::open)},
       registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
-      objects_{config.limits, config.seed},
+      objects_{config.limits, config.seed, address_space},
       capture_{open_if_named(
           config.pcap,
           [](const auto& file) { return std::make_unique<capture::CaptureFile>(file); })},
@@ -60,13 +61,13 @@ Lanes Engine::make_lanes(const Config& config, const std::filesystem::path& modu
   Lane::Wiring first{.inbox = &gsi_inbox_};
   if (config.dpdk)
     first.links.network = std::make_unique<ether::EtherLink>(
-        *config.dpdk, dpdk::load_module(modules).open(*config.dpdk));
+        *config.dpdk, dpdk::open_as_guest(modules, *config.dpdk));
   else if (!config.netdev.empty())
     first.links.network =
         std::make_unique<udp::UdpLink>(config.netdev, registry_, first.links.endpoint);
 
   Lanes lanes(first.links.network ? 1 : host_only_lanes);
-  std::uint64_t seed = config.faults.seed.value_or(std::random_device{}()) * host_only_lanes;
+  std::uint64_t seed = config.faults.seed.value_or(os::random<std::uint32_t>()) * host_only_lanes;
   for (auto& lane : lanes) {
     Lane::Wiring wiring = std::exchange(first, {});
     wiring.links.faults = config.faults.packets;
@@ -89,10 +90,27 @@ void Engine::on_exit() noexcept {
   }
 }
 
+void Engine::on_interrupted_exit() noexcept {
+  try {
+    cm_.on_interrupted_exit();
+    registry_.leave();
+    CounterReport report{.failed_verbs = failed_verbs_};
+    for (const auto& lane : lanes_) lane->add_counters_unlocked(report);
+    if (const os::Fd file = std::move(counters_file_)) report.append_to(file);
+  } catch (const std::exception& error) {
+    os::log(error.what());
+  }
+}
+
 CounterReport Engine::counters() const {
   CounterReport report{.failed_verbs = failed_verbs_};
-  for (const auto& lane : lanes_) lane->add_counters(report);
+  for (const auto& lane : lanes_)
+    lane->inspect([&](Scheduler&) { lane->add_counters_unlocked(report); });
   return report;
+}
+
+void Engine::wait_for_lanes() const {
+  for (const auto& lane : lanes_) lane->inspect([](Scheduler&) {});
 }
 
 std::string Engine::answer(const std::string& request) {

@@ -24,7 +24,8 @@ namespace verbena {
 class Engine {
  public:
   // `modules` is the folder that holds the DPDK link.
-  Engine(const Config& config, const std::filesystem::path& modules);
+  Engine(const Config& config, const std::filesystem::path& modules,
+         AddressSpace* address_space = nullptr);
   Engine(const Engine&) = delete;
   // Every object must have been destroyed.
   ~Engine();
@@ -41,6 +42,8 @@ class Engine {
 
   std::uint32_t active_mtu(const Port& port) const { return lanes_.front()->mtu_of(port); }
   CounterReport counters() const;
+  // Returns once no thread is in the middle of a packet that it had begun before.
+  void wait_for_lanes() const;
   void count_failed_verb() { ++failed_verbs_; }
 
   Ref<Ah> create_ah(Handle<Pd> pd, const ibv_ah_attr& address);
@@ -67,6 +70,8 @@ class Engine {
 
   // For a process that ends with the engine alive, whose other threads may still be using it.
   void on_exit() noexcept;
+  // The same from a signal handler, whose thread may hold any lock.
+  void on_interrupted_exit() noexcept;
 
  private:
   Lanes make_lanes(const Config& config, const std::filesystem::path& modules);

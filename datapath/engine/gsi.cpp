@@ -18,6 +18,10 @@ class Gsi::Courier final : public cm::Courier {
 
   void send(const wire::Mad& mad) override {
     try {
+      if (gsi_.bypasses_lane_) {
+        if (!is_local_) gsi_.lane_.network()->send_unlocked(route_, build_mad(mad, gsi_.next_psn_));
+        return;
+      }
       if (is_local_ && (!path_ || mad.service() || mad.recipient != wire::CommId::none))
         turn_to(addressee_of(mad, gsi_.registry_, false));
       gsi_.send(path_, mad);
@@ -53,7 +57,7 @@ wire::CommId Gsi::next_id() {
   constexpr std::uint32_t per_block = 1U << 16;
   const std::uint32_t block = ids_used_ / per_block % max_blocks;
   if (block == blocks_.size()) blocks_.push_back(lane_.lease_block());
-  return blocks_[block]->comm_id(static_cast<std::uint16_t>(ids_used_++));
+  return blocks_[block]->comm_id(ids_used_++);
 }
 
 std::unique_ptr<cm::Courier> Gsi::courier_for(const wire::Route& route) {
@@ -63,8 +67,9 @@ std::unique_ptr<cm::Courier> Gsi::courier_for(const wire::Route& route) {
 // A path is closed under its lane's lock too.
 template <class Open>
 Gsi::SharedPath Gsi::open_path(Open open) {
-  return {lane_.with_links(open).release(),
-          [&lane = lane_](wire::Path* path) { lane.with_links([&](Links&) { delete path; }); }};
+  return {lane_.with_links(open).release(), [this](wire::Path* path) {
+            if (!bypasses_lane_) lane_.with_links([&](Links&) { delete path; });
+          }};
 }
 
 void Gsi::send(SharedPath path, const wire::Mad& mad) {

@@ -22,6 +22,9 @@ class Gsi final : public cm::Surroundings {
   // A link may be full, or have yet to find its peer. Then messages wait for more tries.
   void send_waiting();
   bool has_waiting() const { return !waiting_.empty(); }
+  // From now on it takes no lane's lock, and reaches only the hosts that it can without one. Peers
+  // on this host see the process end.
+  void bypass_lane() { bypasses_lane_ = true; }
 
  private:
   class Courier;
@@ -45,6 +48,7 @@ class Gsi final : public cm::Surroundings {
   std::vector<std::shared_ptr<const shm::Registry::Block>> blocks_;
   std::uint32_t ids_used_ = 0;
   wire::Psn next_psn_;
+  bool bypasses_lane_ = false;
   std::vector<Letter> waiting_;
 };
 

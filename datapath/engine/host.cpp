@@ -43,7 +43,8 @@ Interface describe(rtnl_link* link) {
                    .mtu = rtnl_link_get_mtu(link),
                    .is_up = (flags & IFF_UP) != 0,
                    .is_loopback = (flags & IFF_LOOPBACK) != 0,
-                   .has_carrier = (flags & lower_up) != 0};
+                   .has_carrier = (flags & lower_up) != 0,
+                   .index = static_cast<unsigned>(rtnl_link_get_ifindex(link))};
   if (const Bytes mac = bytes_of(rtnl_link_get_addr(link)); mac.size() == result.mac.size())
     std::ranges::copy(mac, result.mac.begin());
   return result;

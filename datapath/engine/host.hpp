@@ -17,6 +17,7 @@ struct Interface {
   bool is_loopback = false;
   std::vector<wire::Gid> addresses;
   bool has_carrier = true;
+  unsigned index = 0;
 };
 
 // The interfaces of this network namespace, in the kernel's order.

@@ -83,6 +83,9 @@ void Lane::follow(const Port& port) {
   std::scoped_lock lock{mutex_};
   scheduler_.world().port_mtu = mtu_of(port);
   for (const auto& link : links_.all()) link->set_down(!port.is_enabled());
+  if (!network()) return;
+  background_alarm_.set();  // There may be new sockets to watch.
+  links_.network()->follow_interface(port.netdev().index, port.netdev().addresses);
   if (follows_addresses_) listen(port);
 }
 
@@ -249,8 +252,7 @@ Lane::Poll Lane::poll() {
   return {progress, scheduler_.awaits_an_answer() ? scheduler_.world().now : never};
 }
 
-void Lane::add_counters(CounterReport& report) {
-  std::scoped_lock lock{mutex_};
+void Lane::add_counters_unlocked(CounterReport& report) {
   for (const auto& one : links_.all())
     add(report.links[one->link().name()], one->link().counters());
   add(report.transport, scheduler_.world().counters);

@@ -88,7 +88,8 @@ class Lane {
     std::scoped_lock lock{mutex_};
     return look(scheduler_);
   }
-  void add_counters(CounterReport& report);
+  // Without the lock, they may not quite agree with each other.
+  void add_counters_unlocked(CounterReport& report);
   void on_exit();
 
   // For the background thread.

@@ -72,11 +72,11 @@ void Port::follow(const Config& config, const std::vector<Interface>& host) {
     fill_table(ranked(host));
   } else {
     const auto found = std::ranges::find(host, config.netdev, &Interface::name);
-    const Interface netdev = found != host.end() ? *found : Interface{};
-    const std::uint32_t mtu = wire::path_mtu_within(netdev.mtu);
-    is_active_ = netdev.is_up && netdev.has_carrier && mtu != 0;
+    netdev_ = found != host.end() ? *found : Interface{};
+    const std::uint32_t mtu = wire::path_mtu_within(netdev_.mtu);
+    is_active_ = netdev_.is_up && netdev_.has_carrier && mtu != 0;
     mtu_ = std::max(mtu, wire::min_mtu);
-    fill_table({netdev});
+    fill_table({netdev_});
   }
 
   for (const GidEntry& entry : gids_) local_.push_back(entry.gid);

@@ -44,6 +44,8 @@ class Port {
   void set_carrier(bool has_carrier) { is_active_ = has_carrier; }
   // The largest path MTU that the `--netdev` interface carries.
   std::uint32_t mtu() const { return mtu_; }
+  // That interface as it is now. Its index is 0 while it does not exist.
+  const Interface& netdev() const { return netdev_; }
 
   bool is_local(const wire::Gid& gid) const;
   // The first GID of one IP version.
@@ -57,6 +59,7 @@ class Port {
   wire::Gid source_for(const wire::Gid& destination, std::size_t index) const;
 
   bool has_network_;
+  Interface netdev_;
   wire::Guid guid_{};
   std::vector<GidEntry> gids_;
   std::vector<wire::Gid> local_;

@@ -19,7 +19,8 @@ void check_registration(const Mr::Attributes& attributes) {
 
 Ref<Mr> Registrar::reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes) {
   check_registration(attributes);
-  return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes);
+  return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes,
+                         objects_.address_space);
 }
 
 Ref<Mr> Registrar::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access) {
@@ -30,7 +31,7 @@ Ref<Mr> Registrar::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned
   const Mr::Attributes attributes{{address, range.length}, address, access};
   attributes.check();
   return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes,
-                         std::move(memory));
+                         nullptr, std::move(memory));
 }
 
 void Registrar::dereg_mr(Handle<Mr> mr) { require(objects_.mrs.destroy(mr, evictor())); }
@@ -48,8 +49,9 @@ void Registrar::rereg_mr(Handle<Mr> mr, const Change& change) {
   check_registration(attributes);
 
   Dependency<Pd> pd = depend_on(objects_.pds, change.pd);
-  require(objects_.mrs.modify(mr, evictor(),
-                              [&](Mr& hidden) { hidden.change(std::move(pd), attributes); }));
+  require(objects_.mrs.modify(mr, evictor(), [&](Mr& hidden) {
+    hidden.change(std::move(pd), attributes, change.memory.has_value());
+  }));
 }
 
 void Registrar::advise_mr(Handle<Pd> pd, std::span<const ibv_sge> ranges, const Advice& advice) {
@@ -61,8 +63,8 @@ void Registrar::advise_mr(Handle<Pd> pd, std::span<const ibv_sge> ranges, const 
     require(mr->protection() == protection, "the MR is in another PD", EPERM);
     require(!advice.for_writing || (mr->attributes().access & IBV_ACCESS_LOCAL_WRITE),
             "the MR is not writable", EPERM);
-    const auto memory = mr->translate(protection, {address, length}, 0);
-    require(memory.has_value(), "the range runs past the MR", EFAULT);
+    require(mr->grants(protection, {address, length}, 0), "the range runs past the MR", EFAULT);
+    const auto memory = mr->memory_at({address, length}, 0);
     if (advice.faults_in && memory && !os::populate(memory->bytes, advice.for_writing))
       require(!advice.must_succeed, "the range has a hole", EFAULT);
   }

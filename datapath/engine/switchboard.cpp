@@ -20,7 +20,7 @@ std::vector<GsiInbox::Mail> GsiInbox::take() {
 }
 
 shm::Endpoint addressee_of(const wire::Mad& mad, shm::Registry& registry, bool from_network) {
-  if (!mad.ip()) return registry.find_live(mad.recipient);
+  if (!mad.ip()) return registry.find(mad.recipient);
   return registry.ports().listener_of(*mad.service(), mad.ip()->destination, from_network);
 }
 
@@ -34,7 +34,7 @@ void Switchboard::take(const Arrival& arrival, const wire::Packet& packet, Link&
 
   if (&link == network_ && arrival.kind == Arrival::Kind::direct) {
     const shm::Endpoint owner =
-        mad ? addressee_of(*mad, registry_, true) : registry_.find_live(packet.bth.destination);
+        mad ? addressee_of(*mad, registry_, true) : registry_.find(packet.bth.destination);
     if (owner != shm::Endpoint::none && owner != shm_.endpoint()) {
       return relay(arrival, owner, world);
     }

@@ -5,8 +5,8 @@ verbena_module(link
           shm/inbound.cpp shm/notice_board.cpp shm/outbound.cpp shm/port_table.cpp shm/registry.cpp
           shm/registry_file.cpp shm/rendezvous.cpp shm/ring.cpp shm/shm_link.cpp
           shm/store_policy.cpp
-          udp/gsi_socket.cpp udp/seat.cpp udp/sockets.cpp udp/steering.cpp udp/udp_link.cpp
-          udp/udp_receiver.cpp udp/udp_sender.cpp
+          udp/gsi_socket.cpp udp/id_filter.cpp udp/seat.cpp udp/sockets.cpp udp/steering.cpp
+          udp/udp_link.cpp udp/udp_receiver.cpp udp/udp_sender.cpp
   USES verbena::os verbena::wire ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(verbena_link PRIVATE -mprfchw)  # Or a prefetch for writing only reads.

@@ -47,10 +47,10 @@ inline void add_arrival(std::vector<Arrival>& arrivals, Bytes datagram, const wi
 // A path, with what only fault injection needs to know of it.
 class LinkPath : public wire::Path {
  public:
-  // Has the packet that was lent last leave with a wrong bit. Without a checksum to show it, a
-  // path cannot.
+  // Has the packet that was lent last leave with a wrong bit, which `choice` picks. Without a
+  // checksum to show it, a path cannot.
   virtual bool can_corrupt() const { return false; }
-  virtual void corrupt_last() {}
+  virtual void corrupt_last(std::uint32_t /*choice*/) {}
   virtual bool ends_in_this_process() const { return false; }
 };
 
@@ -75,6 +75,8 @@ class Link {
   virtual std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) = 0;
   // Takes packets for this address from anyone, even if no path starts there.
   virtual void listen(const wire::Gid& /*address*/) {}
+  // For a link on an interface of the kernel's. It is called at the start, and after any change.
+  virtual void follow_interface(unsigned /*index*/, std::span<const wire::Gid> /*addresses*/) {}
   // Takes a multicast group's packets, for as long as the hold lasts.
   virtual Hold join(const wire::Gid& group) = 0;
   // For a link whose addresses processes share: this one has taken a block or a port, or has been
@@ -95,6 +97,8 @@ class Link {
   // Arranges for `waits` to end when a packet arrives. False if one already has.
   virtual bool prepare_to_sleep(os::WaitSet& waits, Time now) = 0;
 
+  // Sends one packet to QP 1 if it can do so without the lane's lock.
+  virtual void send_unlocked(const wire::Route& /*route*/, Bytes /*packet*/) const {}
   // Gives back whatever the kernel would not clean up at exit. The link is dead afterwards.
   virtual void on_exit() {}
 

@@ -18,7 +18,7 @@ class KeyCache {
     const Mr* mr = find(mrs_, objects_.mrs, lkey);
     if (!mr || mr->key() != lkey || !mr->grants(protection, range, access)) [[unlikely]]
       return std::nullopt;
-    return mr->memory_at(range);
+    return mr->memory_at(range, access);
   }
 
   // An R_Key may name a window too, which it leaves locked in `window_lock`.
@@ -27,7 +27,7 @@ class KeyCache {
     const Mr* mr = mws_.contains(stem_of(rkey)) ? nullptr : find(mrs_, objects_.mrs, rkey);
     if (!mr || mr->key() != rkey || !mr->grants(accessor.protection, range, access)) [[unlikely]]
       return translate_window(accessor, rkey, range, access, window_lock);
-    return mr->memory_at(range);
+    return mr->memory_at(range, access);
   }
 
   [[nodiscard]] bool bind(const Accessor& accessor, const Mw::Bind& request);

@@ -20,12 +20,32 @@ void Mr::Attributes::check() const {
           "address and IOVA differ in their page offset");
 }
 
-void Mr::change(Dependency<Pd> pd, const Attributes& attributes) {
+Mr::Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes,
+       AddressSpace* address_space, Dependency<Dm> dm)
+    : key_{std::move(key)},
+      pd_{std::move(pd)},
+      dm_{std::move(dm)},
+      protection_{pd_->protection()},
+      attributes_{attributes},
+      range_{attributes.range()},
+      may_have_holes_{attributes.may_have_holes()},
+      backing_{address_space ? address_space->make_backing(this->key(), has_changed_) : nullptr} {
+  follow_memory();
+}
+
+void Mr::change(Dependency<Pd> pd, const Attributes& attributes, bool has_new_memory) {
+  const bool was_on_demand = attributes_.is_on_demand();
   if (pd) pd_ = std::move(pd);
   protection_ = pd_->protection();
   attributes_ = attributes;
   range_ = attributes.range();
   may_have_holes_ = attributes.may_have_holes();
+  if (has_new_memory || was_on_demand != attributes.is_on_demand()) follow_memory();
+}
+
+// An on-demand MR is meant to reach whatever is mapped at the time.
+void Mr::follow_memory() {
+  if (backing_) backing_->follow(attributes_.is_on_demand() ? Range{} : attributes_.memory);
 }
 
 }  // namespace verbena

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "base/bytes.hpp"
+#include "objects/address_space.hpp"
 #include "objects/dm.hpp"
 #include "objects/pd.hpp"
 #include "objects/range.hpp"
@@ -35,7 +36,7 @@ Handle<T> handle_of(MemoryKeys& keys, wire::Key key) {
 // The program's memory, once a key has granted it.
 struct Memory {
   MutableBytes bytes;
-  bool on_demand = false;  // It may have holes, so only a guarded copy may touch it.
+  bool may_have_holes = false;  // Then only a guarded copy may touch it.
 };
 
 // A memory region. It changes only while the pool hides it, so it is read without a lock.
@@ -55,14 +56,9 @@ class Mr {
     bool is_guarded = false;  // A hole gives an error completion, as it does on demand.
   };
 
-  Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes, Dependency<Dm> dm = {})
-      : key_{std::move(key)},
-        pd_{std::move(pd)},
-        dm_{std::move(dm)},
-        protection_{pd_->protection()},
-        attributes_{attributes},
-        range_{attributes.range()},
-        may_have_holes_{attributes.may_have_holes()} {}
+  // Without an `address_space`, the memory is taken to stay mapped.
+  Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes,
+     AddressSpace* address_space = nullptr, Dependency<Dm> dm = {});
 
   // Both the L_Key and the R_Key.
   wire::Key key() const { return wire::Key{key_.key()}; }
@@ -79,20 +75,28 @@ class Mr {
     return protection == protection_ && (attributes_.access & access) == access &&
            range_.contains(range);
   }
-  // For a range that it grants.
-  Memory memory_at(Range range) const {
+  // For a range and rights that it grants. Empty if the program has taken the memory away.
+  std::optional<Memory> memory_at(Range range, unsigned access) const {
     const std::uintptr_t address = attributes_.memory.start + (range.start - range_.start);
-    return {{reinterpret_cast<std::byte*>(address), range.length}, may_have_holes_};
-  }
-  std::optional<Memory> translate(Protection protection, Range range, unsigned access) const {
-    if (!grants(protection, range, access)) return std::nullopt;
-    return memory_at(range);
+    bool may_have_holes = may_have_holes_;
+    // Whoever sets the flag then takes each lane's lock, before the memory goes.
+    if (has_changed_.load(std::memory_order_relaxed)) [[unlikely]] {
+      const Backing::Access verdict = backing_->check({address, range.length}, access & writing);
+      if (verdict == Backing::Access::refused) return std::nullopt;
+      may_have_holes = may_have_holes || verdict == Backing::Access::guarded;
+    }
+    return Memory{{reinterpret_cast<std::byte*>(address), range.length}, may_have_holes};
   }
 
   // Only from Pool::modify. With an empty `pd` it stays in its own.
-  void change(Dependency<Pd> pd, const Attributes& attributes);
+  void change(Dependency<Pd> pd, const Attributes& attributes, bool has_new_memory);
 
  private:
+  static constexpr unsigned writing =
+      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
+  void follow_memory();
+
   MemoryKeys::Lease key_;
   Dependency<Pd> pd_;
   Dependency<Dm> dm_;
@@ -101,6 +105,8 @@ class Mr {
   // These follow from the attributes, and every packet needs them.
   Range range_;
   bool may_have_holes_;
+  std::atomic<bool> has_changed_{false};
+  const std::unique_ptr<Backing> backing_;
 };
 
 }  // namespace verbena

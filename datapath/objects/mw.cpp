@@ -34,8 +34,9 @@ std::optional<Memory> Mw::translate(const Accessor& accessor, wire::Key key, Ran
                     bound.range.length};
   if (!is_open_to(accessor, key) || (bound.access & access) != access || !whole.contains(range))
     return std::nullopt;
-  return binding_.mr->translate(accessor.protection,
-                                {bound.range.start + (range.start - whole.start), range.length}, 0);
+  const Range in_mr{bound.range.start + (range.start - whole.start), range.length};
+  if (!binding_.mr->grants(accessor.protection, in_mr, 0)) return std::nullopt;
+  return binding_.mr->memory_at(in_mr, access);
 }
 
 bool Mw::is_open_to(const Accessor& accessor, wire::Key key) const {
@@ -48,7 +49,7 @@ bool Mw::may_cover(const Bind& request, const Mr* mr) const {
   const bool changes = (request.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
   const unsigned needed = IBV_ACCESS_MW_BIND | (changes ? IBV_ACCESS_LOCAL_WRITE : 0);
   return mr && mr->key() == request.mr && request.range.length != 0 &&
-         mr->translate(pd_->protection(), request.range, needed) &&
+         mr->grants(pd_->protection(), request.range, needed) &&
          !(mr->attributes().access & IBV_ACCESS_ZERO_BASED) &&
          (type_ == IBV_MW_TYPE_2 || !(request.access & IBV_ACCESS_ZERO_BASED));
 }

@@ -18,15 +18,17 @@ namespace verbena {
 // All of a device's objects. Each pool comes after those that it depends on, and so goes first.
 struct Objects {
   // Only tests give a seed, which makes the keys the same in every run.
-  explicit Objects(const Limits& device_limits, std::optional<std::uint32_t> seed = {})
+  explicit Objects(const Limits& device_limits, std::optional<std::uint32_t> seed = {},
+                   AddressSpace* program_memory = nullptr)
       : limits{device_limits},
+        address_space{program_memory},
         keys{seed ? MemoryKeys{*seed} : MemoryKeys{}},
         srq_numbers{seed ? SrqNumbers{~*seed} : SrqNumbers{}} {}
 
   const Limits limits;
+  AddressSpace* const address_space;  // Null where no program can unmap memory, as in the lab.
   ArmedCount armed_cqs{0};
   Dm::Budget dm_budget{limits.max_dm_size};
-  Sync::Mutex on_demand_atomics;
   Sync::Atomic<void (*)(wire::Key)> on_refused_rkey{nullptr};  // Called under a lane's lock.
   MemoryKeys keys;
   SrqNumbers srq_numbers;

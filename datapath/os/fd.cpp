@@ -5,12 +5,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <system_error>
 
 #include "base/error.hpp"
+#include "os/thread.hpp"
 
 namespace verbena::os {
 namespace {
@@ -30,23 +32,73 @@ void set_owned(int fd, bool is_owned) {
     owned[number / bits_per_word] &= ~bit;
 }
 
+// Shells go up to 255. Much higher numbers would make the kernel's table large.
+constexpr int first_private = 256;
+
+void close_uncancellably(int fd) {
+  const Uncancellable uncancellable;
+  close(fd);
+}
+
+// It stays where it is if there is no room up there.
+int moved_up(int fd, int least) {
+  if (fd < 0 || fd >= least) return fd;
+  const int moved = fcntl(fd, F_DUPFD_CLOEXEC, least);
+  if (moved < 0) return fd;
+  close_uncancellably(fd);
+  return moved;
+}
+
+// It is closed if there is no room.
+int off_stdio(int fd) {
+  fd = moved_up(fd, STDERR_FILENO + 1);
+  if (fd < 0 || fd > STDERR_FILENO) return fd;
+  close_uncancellably(fd);
+  errno = EMFILE;
+  return -1;
+}
+
 }  // namespace
 
 void fail(std::string_view step) {
   const int code = errno;
   throw Error{code, "cannot {}: {}{}", step, std::generic_category().message(code),
-              code == EMFILE ? "; raise the limit with `ulimit -n`" : ""};
+              code == EMFILE  ? "; raise the limit with `ulimit -n`"
+              : code == EFBIG ? "; raise the limit with `ulimit -f`"
+                              : ""};
 }
 
-Fd::Fd(int fd) : fd_{fd} { set_owned(fd, true); }
+Fd::Fd(int fd) : fd_{off_stdio(moved_up(fd, first_private))} { set_owned(fd_, true); }
+
+Fd Fd::low(int fd) {
+  Fd made;
+  made.fd_ = off_stdio(fd);
+  set_owned(made.fd_, true);
+  return made;
+}
 
 Fd::~Fd() {
-  if (fd_ >= 0) close(release());
+  if (fd_ >= 0) close_uncancellably(release());
 }
 
 int Fd::release() {
   set_owned(fd_, false);
   return std::exchange(fd_, -1);
+}
+
+int Fd::first_owned(unsigned first, unsigned last) {
+  last = std::min<unsigned>(last, owned.size() * bits_per_word - 1);
+  for (unsigned fd = first; fd <= last; fd += bits_per_word - fd % bits_per_word) {
+    const std::uint64_t bits = owned[fd / bits_per_word] >> fd % bits_per_word;
+    const unsigned found = fd + std::countr_zero(bits);
+    if (bits != 0) return found <= last ? static_cast<int>(found) : -1;
+  }
+  return -1;
+}
+
+void Fd::adopt(int fd) {
+  set_owned(fd, true);
+  if (fcntl(fd, F_GETFD) < 0) set_owned(fd, false);
 }
 
 void Fd::close_all() {
@@ -60,12 +112,17 @@ void Fd::close_all() {
 EventFd::EventFd() : fd_{eventfd(0, EFD_CLOEXEC), "create an eventfd"} {}
 
 Fd EventFd::duplicate() const {
-  return {fcntl(fd(), F_DUPFD_CLOEXEC, 0), "create an event descriptor"};
+  return Fd::low(
+      check(fcntl(fd(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "create an event descriptor"));
 }
 
-void EventFd::set() const { eventfd_write(fd(), 1); }
+void EventFd::set() const {
+  const Uncancellable uncancellable;
+  eventfd_write(fd(), 1);
+}
 
 void EventFd::clear() const {
+  const Uncancellable uncancellable;
   eventfd_t count = 0;
   const iovec buffer{&count, sizeof count};
   preadv2(fd(), &buffer, 1, -1, RWF_NOWAIT);

@@ -15,13 +15,16 @@ T check(T result, std::string_view step) {
   return result;
 }
 
-// Owns a descriptor.
+// Owns a descriptor. The program does not know of ours, so each is moved out of the way of the
+// numbers that programs count on, and the shim keeps the program from closing it.
 class Fd {
  public:
   Fd() = default;
   explicit Fd(int fd);
   // Owns the result of the system call that does `step`, or throws.
-  Fd(int fd, std::string_view step) : Fd{check(fd, step)} {}
+  Fd(int fd, std::string_view step) : Fd{fd} { check(fd_, step); }
+  // For one that is soon closed, or released to the program. It is only kept off 0, 1 and 2.
+  static Fd low(int fd);
   Fd(Fd&& other) noexcept : fd_{std::exchange(other.fd_, -1)} {}
   Fd& operator=(Fd&& other) noexcept {
     Fd taken{std::move(other)};
@@ -33,6 +36,11 @@ class Fd {
   int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
   [[nodiscard]] int release();
+
+  // The lowest descriptor in this range that is ours, or -1. It is safe in a signal handler.
+  static int first_owned(unsigned first, unsigned last);
+  // For a descriptor that a library has opened for us, and keeps open for good.
+  static void adopt(int fd);
 
   // For a forked child, which would otherwise keep its parent's ports, locks and sockets alive. No
   // Fd that it has inherited may be used or destroyed afterwards.

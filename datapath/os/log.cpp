@@ -1,10 +1,12 @@
 #include "os/log.hpp"
 
+#include <unistd.h>
+
+#include <array>
 #include <atomic>
-#include <cstdio>
 #include <exception>
 
-#include "os/thread.hpp"
+#include "os/output.hpp"
 #include "os/wait_set.hpp"
 
 namespace verbena::os {
@@ -18,9 +20,12 @@ constinit std::atomic<unsigned> lines_in_this_second{0};
 
 }  // namespace
 
+// stdio would take a lock that the program may hold, and 8 KiB of stack.
 void log(std::string_view message) noexcept {
-  const Uncancellable uncancellable;
-  (void)std::fprintf(stderr, "verbena: %.*s\n", static_cast<int>(message.size()), message.data());
+  const auto part = [](std::string_view text) {
+    return iovec{const_cast<char*>(text.data()), text.size()};
+  };
+  write_parts(STDERR_FILENO, std::array{part("verbena: "), part(message), part("\n")});
 }
 
 void set_log_level(LogLevel level) { chosen_level = level; }

@@ -2,33 +2,46 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/error.hpp"
+#include "os/output.hpp"
 
 namespace verbena::os {
 
-Fd create_sealed_memory(const char* name, std::size_t size) {
+Fd create_sealed_memory(const char* name, std::size_t least, std::size_t size) {
+  rlimit limit{};
+  check(getrlimit(RLIMIT_FSIZE, &limit), "read the limit for the size of files");
+  if (limit.rlim_cur < size) size = std::max<std::size_t>(limit.rlim_cur & -getpagesize(), least);
   Fd memory{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory"};
-  check(ftruncate(memory.get(), static_cast<off_t>(size)), "size shared memory");
+  if (!resize(memory, static_cast<off_t>(size))) fail("size shared memory");
   check(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
         "seal shared memory");
   return memory;
 }
 
-Mapping::Mapping(const Fd& memory, std::size_t size) {
+Mapping::Mapping(const Fd& memory, std::size_t least, std::size_t size) {
   const int seals = check(fcntl(memory.get(), F_GET_SEALS), "read the seals of shared memory");
   struct stat status {};
   check(fstat(memory.get(), &status), "read the size of shared memory");
-  if (!(seals & F_SEAL_SHRINK) || static_cast<std::size_t>(status.st_size) != size)
-    throw Error{EPROTO, "shared memory from a peer is not sealed at {} bytes", size};
+  const auto shared = static_cast<std::size_t>(status.st_size);
+  if (!(seals & F_SEAL_SHRINK) || shared < least || shared > size)
+    throw Error{EPROTO, "shared memory from a peer is not sealed at {} to {} bytes", least, size};
 
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail("map shared memory");
+  if (mmap(start, shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.get(), 0) !=
+      start) {
+    munmap(start, size);
+    fail("map shared memory");
+  }
   madvise(start, size, MADV_DONTFORK);
   bytes_ = {static_cast<std::byte*>(start), size};
 }
@@ -47,8 +60,9 @@ bool populate(Bytes range, bool writable) {
 bool guarded_copy(std::byte* to, Bytes from) {
   const iovec local{to, from.size()};
   const iovec remote{const_cast<std::byte*>(from.data()), from.size()};
-  // By thread, since the process's first thread may have ended.
-  return process_vm_readv(gettid(), &local, 1, &remote, 1, 0) == std::ssize(from);
+  // By thread, since the process's first thread may have ended. Past libc, since AddressSanitizer
+  // would take a copy into a freed block for the program's mistake.
+  return syscall(SYS_process_vm_readv, gettid(), &local, 1L, &remote, 1L, 0L) == std::ssize(from);
 }
 
 }  // namespace verbena::os

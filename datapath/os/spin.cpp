@@ -36,7 +36,7 @@ bool Spin::is_crowded(Time now) {
   if (now < next_look_) return now < crowded_until_;
   const Uncancellable uncancellable;
   std::array<char, 80> text{};
-  const Fd file{open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC)};
+  const Fd file = Fd::low(open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC));
   next_look_ = now + 20ms;
   if (read(file.get(), text.data(), text.size() - 1) <= 0) return false;
 

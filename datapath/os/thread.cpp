@@ -2,31 +2,13 @@
 
 #include <pthread.h>
 
-#include <csignal>
 #include <system_error>
 #include <utility>
 
 #include "base/error.hpp"
+#include "os/call_scope.hpp"
 
 namespace verbena::os {
-namespace {
-
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
-
 Sync::Thread start_thread(const char* name, std::function<void()> body) {
   // The thread inherits the mask, so there is no moment at which it could take a signal.
   const SignalsBlocked blocked;
@@ -34,7 +16,10 @@ Sync::Thread start_thread(const char* name, std::function<void()> body) {
     return Sync::Thread{[name, body = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
       LightMutex::stand_aside();
+      const CallScope scope;
+      ++own_threads;
       body();
+      --own_threads;
     }};
   } catch (const std::system_error& error) {
     throw Error{error.code().value(), "cannot start a thread: {}", error.what()};

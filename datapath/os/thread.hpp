@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <atomic>
+#include <csignal>
 #include <functional>
 #include <mutex>
 
@@ -9,13 +11,30 @@
 
 namespace verbena::os {
 
+// How many of the process's threads are ours. One that is starting or ending may be left out.
+inline constinit std::atomic<unsigned> own_threads{0};
+
 // Starts a thread that blocks all signals, so that the program's handlers never run on it.
 Sync::Thread start_thread(const char* name, std::function<void()> body);
 
 // Only for threads of ours. Throws an Error if the process may not use that core.
 void move_this_thread_to(unsigned core);
 
-// While it lives, pthread_cancel waits. Posting and polling are no cancellation points.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+// While it lives, pthread_cancel waits.
 class Uncancellable {
  public:
   Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }

@@ -25,7 +25,7 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
 
   // What has been borrowed counts as sent, so a hole has to show before that.
   ScatterList staged{connection.world};
-  if (data.is_on_demand()) {
+  if (data.may_have_holes()) {
     const MutableBytes copy{&connection.world.staging[0],
                             std::min(count * mtu, message.length - index * mtu)};
     if (!data.gather(index * mtu, copy)) return {.fault = Fault::bad_send_buffer};
@@ -51,7 +51,7 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
     headers.bth.solicited = n == last && is_solicited;
     headers.bth.ack_request = n == last ? wants_ack : ack_due;
     const MutableBytes payload = build(headers, payload_size(n), buffers[i].data);
-    if (data.is_on_demand())
+    if (data.may_have_holes())
       staged.gather(i * mtu, payload);
     else if (streams)
       data.stream(n * mtu, payload);

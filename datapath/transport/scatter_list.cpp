@@ -40,15 +40,6 @@ bool guarded_copy_in_order(GuardedCopy copy, std::byte* to, Bytes from, bool is_
   return copy(to, from.first(body)) && copy(to + body, from.subspan(body));
 }
 
-std::uint64_t apply_to(std::uint64_t& target, wire::Operation operation,
-                       const wire::AtomicEth& operands) {
-  const std::atomic_ref word{target};
-  if (operation == wire::Operation::fetch_add) return word.fetch_add(operands.swap_or_add);
-  std::uint64_t original = operands.compare;
-  word.compare_exchange_strong(original, operands.swap_or_add);
-  return original;
-}
-
 }  // namespace
 
 bool ScatterList::add_local(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
@@ -82,7 +73,7 @@ bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target,
 void ScatterList::add(const Memory& checked) {
   parts_.emplace_back(checked.bytes.data(), checked.bytes.size());
   size_ += checked.bytes.size();
-  on_demand_ = on_demand_ || checked.on_demand;
+  may_have_holes_ = may_have_holes_ || checked.may_have_holes;
 }
 
 bool ScatterList::is_aligned_word() const {
@@ -116,7 +107,7 @@ bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
 
 bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
   return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
-    if (on_demand_) return world_.guarded_copy(&out[done], piece);
+    if (may_have_holes_) return world_.guarded_copy(&out[done], piece);
     std::memcpy(&out[done], piece.data(), piece.size());
     return true;
   });
@@ -140,24 +131,20 @@ bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_messa
   return for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
     const bool is_end = ends_message && done + piece.size() == in.size();
     const Bytes from = in.subspan(done, piece.size());
-    if (on_demand_) return guarded_copy_in_order(world_.guarded_copy, piece.data(), from, is_end);
+    if (may_have_holes_)
+      return guarded_copy_in_order(world_.guarded_copy, piece.data(), from, is_end);
     land(piece.data(), from, is_end);
     return true;
   });
 }
 
-// The processor's own atomics would fault at a hole, so on-demand memory gets a lock instead.
 std::optional<std::uint64_t> ScatterList::apply_atomic(wire::Operation operation,
                                                        const wire::AtomicEth& operands) const {
-  if (!on_demand_)
-    return apply_to(*reinterpret_cast<std::uint64_t*>(parts_.front().data()), operation, operands);
-
-  std::scoped_lock lock{world_.objects.on_demand_atomics};
-  std::uint64_t copy = 0;
-  const MutableBytes bytes = std::as_writable_bytes(std::span{&copy, 1});
-  if (!gather(0, bytes)) return std::nullopt;
-  const std::uint64_t original = apply_to(copy, operation, operands);
-  return copy == original || scatter(0, bytes, true) ? std::optional{original} : std::nullopt;
+  auto& word = *reinterpret_cast<std::uint64_t*>(parts_.front().data());
+  AddressSpace* address_space = world_.objects.address_space;
+  return may_have_holes_ && address_space
+             ? address_space->apply_guarded_atomic(word, operation, operands)
+             : verbena::apply_atomic(word, operation, operands);
 }
 
 }  // namespace verbena

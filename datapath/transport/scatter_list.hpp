@@ -26,12 +26,12 @@ class ScatterList {
   void add(const Memory& checked);
 
   std::uint64_t size() const { return size_; }
-  bool is_on_demand() const { return on_demand_; }
+  bool may_have_holes() const { return may_have_holes_; }
   bool is_aligned_word() const;
 
-  // The range must lie within `size()`. These fail only at a hole in on-demand memory.
+  // The range must lie within `size()`. These fail only at a hole.
   bool gather(std::uint64_t offset, MutableBytes out) const;
-  // The same with streaming stores, unless it `is_on_demand`.
+  // The same with streaming stores, unless it `may_have_holes`.
   [[gnu::noinline]] void stream(std::uint64_t offset, MutableBytes out) const;
   // With `ends_message`, the last bytes land last and whole, for programs that watch them.
   [[nodiscard]] bool scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
@@ -41,7 +41,7 @@ class ScatterList {
 
  private:
   // Nearly every list is one stretch of ordinary memory. The others take the functions below.
-  bool is_plain() const { return parts_.size() == 1 && !on_demand_; }
+  bool is_plain() const { return parts_.size() == 1 && !may_have_holes_; }
   bool add_local(Protection protection, const ibv_sge& sge, unsigned access);
   [[gnu::noinline]] bool add_each(Protection protection, std::span<const ibv_sge> sges,
                                   unsigned access);
@@ -53,7 +53,7 @@ class ScatterList {
   World& world_;
   boost::container::static_vector<MutableBytes, highest_limits.max_sge> parts_;
   std::uint64_t size_ = 0;
-  bool on_demand_ = false;
+  bool may_have_holes_ = false;
   Mw::Lock window_lock_;
 };
 

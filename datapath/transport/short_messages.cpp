@@ -24,7 +24,7 @@ const std::byte* data_if_short(Connection& connection, SendQueue::Index index) {
   const ibv_sge& sge = sq.sges(index).front();
   const auto memory = connection.world.keys.translate(
       connection.qp.accessor().protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, 0);
-  return memory && !memory->on_demand ? memory->bytes.data() : nullptr;
+  return memory && !memory->may_have_holes ? memory->bytes.data() : nullptr;
 }
 
 }  // namespace

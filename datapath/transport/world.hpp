@@ -56,7 +56,7 @@ struct World {
   std::uint32_t reorder_room = 2048;     // In packets.
   std::size_t backlog_room = 16U << 20;  // In bytes.
   wire::PausedQps backlogged_qps;
-  // For a burst of on-demand memory, on its way out.
+  // For a burst from memory that may have holes, on its way out.
   Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
   // Where a packet is built that is to be dropped.
   Storage<std::byte> waste{wire::max_packet_size, std::pmr::new_delete_resource()};

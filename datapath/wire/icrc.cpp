@@ -124,23 +124,23 @@ bool icrc_matches(const Envelope& envelope, Bytes payload) {
   return icrc_matches(icrc_seed(envelope, payload.size()), payload);
 }
 
-bool icrc_matches_some_id(const Envelope& envelope, Bytes payload) {
-  if (!can_hold_packet(payload)) return false;
+std::optional<std::uint16_t> implied_ipv4_id(const Envelope& envelope, Bytes payload) {
+  if (!can_hold_packet(payload)) return std::nullopt;
   const uint32_t error = difference(icrc_seed(envelope, payload.size()), payload);
-  if (error == 0 || !envelope.route.source.is_ipv4()) return error == 0;
+  if (error == 0) return envelope.ipv4_id;
+  if (!envelope.route.source.is_ipv4()) return std::nullopt;
 
   // Running the error backwards to the word that holds the ID gives the change to that word that
   // would explain it. The change must lie in the ID's half.
   const std::size_t words = (id_to_payload + payload.size() - icrc_size) / 4;
-  return multiply(error, rewind_words[words]) >> 16 == 0;
+  const uint32_t change = multiply(error, rewind_words[words]);
+  if (change >> 16 != 0) return std::nullopt;
+  return envelope.ipv4_id ^ boost::endian::endian_reverse(static_cast<std::uint16_t>(change));
 }
 
-void corrupt(const Envelope& envelope, MutableBytes payload) {
-  for (std::size_t at = payload.size() - icrc_size; at-- > 0;) {
-    payload[at] ^= std::byte{1};
-    if (!icrc_matches_some_id(envelope, payload)) return;
-    payload[at] ^= std::byte{1};
-  }
+void corrupt(MutableBytes payload, std::uint32_t choice) {
+  const std::size_t nth = choice / 8 % (payload.size() - 1);
+  payload[nth < bth_variant_byte ? nth : nth + 1] ^= std::byte{1} << choice % 8;
 }
 
 }  // namespace verbena::wire

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/bytes.hpp"
 #include "wire/frame.hpp"
 
@@ -21,11 +23,11 @@ IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size);
 void write_icrc(IcrcSeed seed, MutableBytes payload);
 bool icrc_matches(IcrcSeed seed, Bytes payload);
 
-// For sockets, which do not show the IPv4 ID that the ICRC covers: true if some ID explains the
-// checksum. That leaves 16 of its 32 bits to protect the packet. IPv6 has no ID, and keeps all 32.
-bool icrc_matches_some_id(const Envelope& envelope, Bytes payload);
+// For sockets, which do not show the IPv4 ID that the ICRC covers: the ID that explains the
+// checksum, if any does. It is quickest if that is the envelope's, and for IPv6 it must be.
+std::optional<std::uint16_t> implied_ipv4_id(const Envelope& envelope, Bytes payload);
 
-// Changes one bit of a packet that has its ICRC, so that both checks fail.
-void corrupt(const Envelope& envelope, MutableBytes payload);
+// Flips one of the bits that the ICRC protects. For a random `choice`, each is as likely.
+void corrupt(MutableBytes payload, std::uint32_t choice);
 
 }  // namespace verbena::wire

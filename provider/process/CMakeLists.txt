@@ -1,1 +1,2 @@
-verbena_module(process SOURCES process.cpp verb_faults.cpp USES verbena::shim verbena::engine)
+verbena_module(process SOURCES last_thread.cpp process.cpp verb_faults.cpp
+               USES verbena::memory verbena::engine)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/error.hpp"
+#include "os/call_scope.hpp"
 
 namespace verbena::provider {
 namespace {
@@ -33,13 +34,14 @@ void Process::attach(const shim::Hooks& hooks) {
 Process& Process::get() {
   Process* process = the_process;
   if (process) return *process;
-  std::unique_ptr<Process> made{new Process{
-      the_ancestor ? the_ancestor->config_ : Config::parse(Options::from_environment())}};
+  std::unique_ptr<Process> made{
+      new Process{the_ancestor ? the_ancestor->config_
+                               : Config::parse(Options::from_environment(the_shim->setting))}};
   os::set_log_level(made->config_.log_level);
   return the_process.compare_exchange_strong(process, made.get()) ? *made.release() : *process;
 }
 
-void Process::watch_unmapping() { the_shim->watch_unmapping(); }
+Process::Process(Config config) : config_{std::move(config)}, mappings_{*the_shim} {}
 
 void Process::on_fork() {
   ++forks;
@@ -52,14 +54,34 @@ void Process::on_fork() {
 void Process::on_exit() {
   Process* process = the_process;
   if (!process || process->pid_ != getpid()) return;
+  const bool is_in_handler = os::CallScope::is_open();
+  const os::CallScope scope;
+  const os::Uncancellable uncancellable;
+  if (!is_in_handler)
+    process->engine_mutex_.lock();
+  else if (!process->engine_mutex_.try_lock())
+    return;
+  const std::scoped_lock lock{std::adopt_lock, process->engine_mutex_};
+  // The engine must not end here, whatever other threads close.
+  if (const auto& engine = process->lasting_engine_ = process->engine_.lock())
+    is_in_handler ? engine->on_interrupted_exit() : engine->on_exit();
+}
+
+void Process::on_main_exit() {
+  Process* process = the_process;
+  if (!process) return;
   std::scoped_lock lock{process->engine_mutex_};
-  if (const auto engine = process->engine_.lock()) engine->on_exit();
+  if (process->last_thread_) process->last_thread_->start();
 }
 
 std::shared_ptr<Engine> Process::engine() {
   std::scoped_lock lock{engine_mutex_};
   std::shared_ptr<Engine> engine = engine_.lock();
-  if (!engine) engine_ = engine = std::make_shared<Engine>(config_, own_folder());
+  if (engine) return engine;
+  if (!last_thread_) last_thread_.emplace();
+  if (the_shim->has_main_exited()) last_thread_->start();
+  engine_ = engine = std::make_shared<Engine>(config_, own_folder(), &mappings_);
+  the_shim->watch_mappings();
   if (config_.dpdk) lasting_engine_ = engine;  // DPDK cannot start twice.
   return engine;
 }
@@ -75,6 +97,11 @@ Port Process::port() {
   std::scoped_lock lock{engine_mutex_};
   const auto engine = engine_.lock();
   return engine ? *engine->port().current() : Port{config_, host_interfaces()};
+}
+
+void Process::wait_for_lanes() {
+  std::scoped_lock lock{engine_mutex_};
+  if (const auto engine = engine_.lock()) engine->wait_for_lanes();
 }
 
 void Process::fail_if_asked(std::string_view verb, int usual_error) {

@@ -8,7 +8,9 @@
 #include <mutex>
 
 #include "engine/engine.hpp"
+#include "memory/mapping_watch.hpp"
 #include "process/descriptor.hpp"
+#include "process/last_thread.hpp"
 #include "process/verb_faults.hpp"
 #include "shim/hooks.hpp"
 
@@ -26,7 +28,7 @@ class Process {
   // outlive any destructor.
   static Process& get();
   static void on_exit();
-  static void watch_unmapping();
+  static void on_main_exit();
   // How many forks lie between this process and the one that loaded us.
   static unsigned generation() { return forks; }
 
@@ -35,8 +37,11 @@ class Process {
   std::shared_ptr<Engine> engine();
   // The same, but it now stays until the process ends.
   Engine& lasting_engine();
-  // Starts no engine.
+  // These two start no engine.
   Port port();
+  void wait_for_lanes();
+
+  MappingWatch& mappings() { return mappings_; }
 
   // Counts a call of the verb, and throws a Refusal if --fault has it fail.
   void fail_if_asked(std::string_view verb, int usual_error);
@@ -59,7 +64,7 @@ class Process {
   std::recursive_mutex& inheritance_mutex() { return inheritance_mutex_; }
 
  private:
-  explicit Process(Config config) : config_{std::move(config)} {}
+  explicit Process(Config config);
   static void on_fork();
 
   // Only a child changes it, before it has a second thread.
@@ -69,7 +74,10 @@ class Process {
   VerbFaults verb_faults_{config_.faults.verbs};
   const pid_t pid_ = getpid();
 
+  MappingWatch mappings_;
+
   std::mutex engine_mutex_;
+  std::optional<LastThreadWatch> last_thread_;  // From the first engine on.
   std::weak_ptr<Engine> engine_;
   std::shared_ptr<Engine> lasting_engine_;
 

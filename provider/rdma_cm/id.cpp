@@ -3,9 +3,9 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
-#include <random>
 
 #include "engine/addressing.hpp"
+#include "os/random.hpp"
 #include "process/boundary.hpp"
 
 namespace verbena::provider::rdma_cm {
@@ -36,7 +36,7 @@ Id::Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service 
       handle_{next_handle()},
       space_{space},
       transport_{transport},
-      starting_psn_{std::random_device{}()},
+      starting_psn_{os::random<std::uint32_t>()},
       uid_{uid},
       device_watch_{engine.cm().watch_device([this] {
         if (uid_ != 0 && has_device()) events_->push({*this, EventType::device_removal});

@@ -1,12 +1,16 @@
-// What the kernel would do with the device's descriptors: run commands and deliver events.
+// What the kernel would do with the device's descriptors: run commands and deliver events. The
+// provider's own descriptors would be inside the kernel, so the program cannot close them.
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdarg>
 
 #include "shim/interpose.hpp"
 
@@ -21,6 +25,7 @@ constinit Next<int(int, int)> next_dup2{"dup2"};
 constinit Next<int(int, int, int)> next_dup3{"dup3"};
 constinit Next<int(unsigned, unsigned, int)> next_close_range{"close_range"};
 constinit Next<void(int)> next_closefrom{"closefrom"};
+constinit Next<long(long, ...)> next_syscall{"syscall"};
 
 // As many as Linux allows by default. Only the pages that are used take memory.
 constinit std::array<std::atomic<Role>, 1 << 20> roles{};
@@ -30,28 +35,38 @@ constinit std::atomic<pid_t> owner{0};
 
 std::atomic_ref<std::uint8_t> closings_of(int fd) { return std::atomic_ref{closings[fd]}; }
 
-bool claim(int fd, Role role) {
-  if (static_cast<unsigned>(fd) >= roles.size()) return false;
-  for (int seen = highest_claimed; seen < fd && !highest_claimed.compare_exchange_weak(seen, fd);) {
-  }
-  roles[fd] = role;
-  return true;
+// After vfork a child closes its own descriptors, but shares our tables.
+int first_private(unsigned first, unsigned last) {
+  const Hooks* provider = hooks;
+  const int fd = provider ? provider->first_private(first, last) : -1;
+  return fd >= 0 && getpid() == owner ? fd : -1;
 }
 
-// The child's copies of event descriptors become ones that can only be closed.
-void on_fork() {
-  owner = getpid();
-  const int useless = open("/", O_PATH | O_CLOEXEC);
-  for (int fd = 0; fd <= highest_claimed; ++fd) {
-    if (roles[fd] == Role::none || roles[fd] == Role::device) continue;
-    if (roles[fd].exchange(Role::none) != Role::folder) next_dup3(useless, fd, O_CLOEXEC);
-  }
-  next_close(useless);
+bool is_private(int fd) { return fd >= 0 && first_private(fd, fd) == fd; }
+
+int refuse(int error) {
+  errno = error;
+  return -1;
 }
 
 void disown_range(unsigned first, unsigned last) {
   const long end = std::min<long>(last, highest_claimed);
   for (long fd = first; fd <= end; ++fd) disown(static_cast<int>(fd));
+}
+
+// Closes the program's descriptors up to the last of ours in the range. Returns where the rest of
+// the range starts.
+unsigned close_between_private(unsigned first, unsigned last) {
+  disown_range(first, last);
+  for (int ours = 0; first <= last && (ours = first_private(first, last)) >= 0; first = ours + 1)
+    for (auto fd = static_cast<int>(first); fd < ours; ++fd) next_syscall(SYS_close, fd);
+  return first;
+}
+
+// The role may be left from a file that fclose has closed. A regular file never blocks.
+bool is_attribute(int fd) {
+  struct stat status {};
+  return role_of(fd) == Role::attribute && next_fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 // librdmacm takes only a character device.
@@ -86,16 +101,38 @@ ssize_t until_there_is_an_event(int fd, Attempt attempt) {
 // Signal handlers call these, and must not be the first to look them up.
 [[gnu::constructor]] void look_up_early() {
   [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_fstat, next_close, next_dup2,
-                                           next_dup3, next_close_range, next_closefrom);
+                                           next_dup3, next_close_range, next_closefrom,
+                                           next_syscall);
 }
 
 }  // namespace
+
+bool claim(int fd, Role role) {
+  if (static_cast<unsigned>(fd) >= roles.size()) return false;
+  for (int seen = highest_claimed; seen < fd && !highest_claimed.compare_exchange_weak(seen, fd);) {
+  }
+  roles[fd] = role;
+  return true;
+}
+
+void own_descriptors() { owner = getpid(); }
+
+// The child's copies of event descriptors become ones that can only be closed.
+void drop_inherited_descriptors() {
+  own_descriptors();
+  const int useless = open("/", O_PATH | O_CLOEXEC);
+  for (int fd = 0; fd <= highest_claimed; ++fd) {
+    if (roles[fd] == Role::none || roles[fd] == Role::device) continue;
+    if (const Role role = roles[fd].exchange(Role::none); role == Role::events || role == Role::cm)
+      next_dup3(useless, fd, O_CLOEXEC);
+  }
+  next_close(useless);
+}
 
 Role role_of(int fd) {
   return static_cast<unsigned>(fd) < roles.size() ? roles[fd].load() : Role::none;
 }
 
-// After vfork, a child closes its own descriptors, but shares our table.
 void disown(int fd) {
   if (role_of(fd) == Role::none || getpid() != owner) return;
   roles[fd] = Role::none;
@@ -103,14 +140,12 @@ void disown(int fd) {
   call(&Hooks::close, fd);
 }
 
-const Services* verbena_shim_attach(const Hooks* provider) {
-  static constexpr Services services{claim, on_fork, watch_unmapping};
-  owner = getpid();
-  hooks = provider;
-  return &services;
-}
-
+// Verbs read attributes and close the device's descriptors, and are no cancellation points.
 VERBENA_INTERPOSE ssize_t read(int fd, void* buffer, size_t size) {
+  if (is_attribute(fd)) {
+    const Uncancellable uncancellable;
+    return next_read(fd, buffer, size);
+  }
   if (role_of(fd) != Role::events) return next_read(fd, buffer, size);
   return until_there_is_an_event(fd, [&] { return call(&Hooks::read, fd, buffer, size); });
 }
@@ -133,30 +168,50 @@ VERBENA_INTERPOSE int __fxstat(int /*version*/, int fd, struct stat* status) noe
 VERBENA_TWIN(__fxstat);
 
 VERBENA_INTERPOSE int close(int fd) {
+  if (is_private(fd)) return refuse(EBADF);
+  if (role_of(fd) == Role::none) return next_close(fd);
+  const Uncancellable uncancellable;
   disown(fd);
   return next_close(fd);
 }
 
 VERBENA_INTERPOSE int dup2(int from, int to) noexcept {
+  if (is_private(to)) return refuse(EBUSY);
   const int result = next_dup2(from, to);
   if (from != to) disown(result);
   return result;
 }
 
 VERBENA_INTERPOSE int dup3(int from, int to, int flags) noexcept {
+  if (is_private(to)) return refuse(EBUSY);
   const int result = next_dup3(from, to, flags);
   disown(result);
   return result;
 }
 
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
-  if (!(flags & CLOSE_RANGE_CLOEXEC)) disown_range(first, last);
-  return next_close_range(first, last, flags);
+  if (flags != 0 || first > last) return next_close_range(first, last, flags);
+  first = close_between_private(first, last);
+  return first > last ? 0 : next_close_range(first, last, flags);
 }
 
 VERBENA_INTERPOSE void closefrom(int first) noexcept {
-  disown_range(std::max(first, 0), ~0U);
-  next_closefrom(first);
+  next_closefrom(static_cast<int>(close_between_private(std::max(first, 0), ~0U)));
+}
+
+// Programs that are built for older systems reach close_range this way.
+VERBENA_INTERPOSE long syscall(long number, ...) noexcept {
+  std::array<long, 6> words{};
+  va_list rest;
+  va_start(rest, number);
+  for (long& word : words) word = va_arg(rest, long);
+  va_end(rest);
+  const auto [a, b, c, d, e, f] = words;
+  if (number == SYS_close_range)
+    return close_range(static_cast<unsigned>(a), static_cast<unsigned>(b), static_cast<int>(c));
+  if (number != SYS_close) return next_syscall(number, a, b, c, d, e, f);
+  const Uncancellable uncancellable;
+  return close(static_cast<int>(a));
 }
 
 }  // namespace verbena::shim

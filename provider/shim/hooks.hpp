@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "shim/range_filter.hpp"
+
 // The shim stands where the kernel would, but knows nothing of RDMA. When a program first looks for
 // a device it loads the provider, which attaches these hooks and is handed the calls that concern
 // the device.
@@ -14,17 +16,40 @@ namespace verbena::shim {
 
 enum class Role : std::uint8_t {
   none,
-  device,  // It takes commands.
-  events,  // An eventfd that is readable while there are events to read.
-  cm,      // The same, but it takes commands, and one of them reads the events.
-  folder,  // It stands for a folder that only the provider knows.
+  device,     // It takes commands.
+  events,     // An eventfd that is readable while there are events to read.
+  cm,         // The same, but it takes commands, and one of them reads the events.
+  folder,     // It stands for a folder that only the provider knows.
+  attribute,  // An ordinary file that stands for one in sysfs.
+};
+
+// A call that is about to unmap, replace or protect whole pages.
+struct MappingChange {
+  enum class Outcome : std::uint8_t { done, not_done, unknown };
+  static constexpr int unmapped = -1;
+
+  const char* cause = nullptr;
+  Span pages;
+  int protection = unmapped;
+
+  // These are the provider's.
+  MappingChange* next = nullptr;
+  std::uint64_t time = 0;
+};
+
+// How closely `free` and `realloc` are watched.
+enum class HeapWatch : std::uint8_t {
+  off,
+  registered,  // For blocks that are in `Services::registered`.
+  freed,       // Also for trimming, since some such block has been freed.
 };
 
 // What `Hooks::open` says of a path that the kernel should be asked about.
 inline constexpr int not_ours = -2;
 
-// Each fails as a system call does, with -1 and errno.
 struct Hooks {
+  // These fail as a system call does, with -1 and errno.
+
   // `folder` matters only for a relative path, and is then one of ours.
   int (*open)(int folder, const char* path, int flags);
   // A write to a `device` descriptor.
@@ -35,16 +60,37 @@ struct Hooks {
   // Null at the end.
   dirent* (*next_entry)(int fd);
   int (*close)(int fd);  // It leaves the descriptor itself to the shim.
-  // Before a munmap, once it has been asked for.
-  int (*on_unmap)(const void* start, std::size_t length);
+
+  // The lowest descriptor in this range that the program must leave alone, or -1.
+  int (*first_private)(unsigned first, unsigned last);
+
+  // The rest may be called from within an allocator.
+
+  // False if `after_change` is not to be called.
+  bool (*before_change)(MappingChange& change);
+  void (*after_change)(MappingChange& change, MappingChange::Outcome outcome);
+  // Before a block is freed that stays mapped for now.
+  void (*before_free)(Span block);
+  // The allocator has given some of these addresses back to the kernel.
+  void (*after_trim)(Span addresses);
+
+  // The main thread is ending, and the process goes on.
+  void (*on_main_exit)();
 };
 
 struct Services {
   // Has the calls on `fd` sent to the hooks until it is closed. False if the number is too high.
   bool (*claim)(int fd, Role role);
-  // For a forked child, whose calls must not disturb the events of its parent.
+  // For a forked child, whose calls must not disturb the events or the MRs of its parent.
   void (*on_fork)();
-  void (*watch_unmapping)();
+
+  void (*watch_mappings)();
+  void (*watch_heap)(HeapWatch watch);
+  RangeFilter& registered;
+
+  bool (*has_main_exited)();
+  // As getenv, but a program that has cleared its environment keeps what it was started with.
+  char* (*setting)(const char* name);
 };
 
 extern "C" [[gnu::visibility("default")]] const Services* verbena_shim_attach(const Hooks* hooks);

@@ -17,20 +17,47 @@ namespace verbena::shim {
 // Null until the provider attaches.
 inline std::atomic<const Hooks*> hooks{nullptr};
 
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
 // A thread that is cancelled inside the provider would leave its work half done.
 template <class Hook, class... Args>
-auto call(Hook Hooks::*hook, Args... args) {
-  int before = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
-  const auto result = (hooks.load()->*hook)(args...);
-  pthread_setcancelstate(before, nullptr);
-  return result;
+auto call(Hook Hooks::*hook, Args&&... args) {
+  const Uncancellable uncancellable;
+  return (hooks.load()->*hook)(args...);
 }
 
-void watch_unmapping();
+// descriptors.cpp
+bool claim(int fd, Role role);
+void own_descriptors();
+void drop_inherited_descriptors();
 Role role_of(int fd);
 // For a descriptor that is about to be closed.
 void disown(int fd);
+
+// mappings.cpp
+inline constinit std::atomic<bool> are_mappings_watched{false};
+
+// heap.cpp
+inline constinit RangeFilter registered;
+void find_allocator();
+void watch_heap(HeapWatch watch);
+
+// Runs `step`, which returns its outcome, and lets the provider know before and after.
+template <class Step>
+void change_mapping(MappingChange change, Step step) {
+  const bool is_told = are_mappings_watched && change.pages.start < change.pages.end &&
+                       call(&Hooks::before_change, change);
+  const MappingChange::Outcome outcome = step();
+  if (is_told) call(&Hooks::after_change, change, outcome);
+}
 
 // The function that ours hides. It is looked up on first use, since another library's constructor
 // may call before ours has run.

@@ -7,11 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
-#include <climits>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "shim/interpose.hpp"
@@ -43,16 +42,16 @@ bool may_be_ours(int folder, const char* path) {
   return starts_with("/sys/class/infiniband") || starts_with("/dev/infiniband");
 }
 
-// It lies beside this library. Kept out of line, so that other calls need no large frame.
-[[gnu::noinline]] void load_provider() {
+// It lies beside this library.
+void load_provider() {
   Dl_info self{};
   dladdr(&hooks, &self);
   const auto folder_length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
-  std::array<char, PATH_MAX> path{};
-  (void)std::snprintf(path.data(), path.size(), "%.*s/libverbena-rdmav34.so", folder_length,
-                      self.dli_fname);
-  if (!dlopen(path.data(), RTLD_NOW))
-    (void)std::fprintf(stderr, "verbena: %s\n", dlerror());  // NOLINT(concurrency-mt-unsafe)
+  char* path = nullptr;
+  if (asprintf(&path, "%.*s/libverbena-rdmav34.so", folder_length, self.dli_fname) < 0) return;
+  if (!dlopen(path, RTLD_NOW))
+    dprintf(STDERR_FILENO, "verbena: %s\n", dlerror());  // NOLINT(concurrency-mt-unsafe)
+  std::free(path);
 }
 
 int open_ours(int folder, const char* path, int flags) {

@@ -8,6 +8,7 @@
 #include <array>
 #include <vector>
 
+#include "os/output.hpp"
 #include "process/process.hpp"
 #include "sysfs/attributes.hpp"
 
@@ -20,7 +21,14 @@ using Listing = std::map<std::string, unsigned char>;  // Each name, and its d_t
 
 // The kernel is asked directly, as libc's call would come back to us.
 os::Fd open_real(const fs::path& path, int flags) {
-  return os::Fd{static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC))};
+  return os::Fd::low(
+      static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC)));
+}
+
+os::Fd open_device_node(int flags) {
+  os::Fd node = os::Fd::low(open("/dev/null", flags));
+  if (!node) os::fail("open /dev/null");
+  return node;
 }
 
 class Folder final : public Descriptor {
@@ -43,7 +51,7 @@ class Folder final : public Descriptor {
 };
 
 void add_real_entries(const os::Fd& folder, Listing& listing) {
-  alignas(dirent) std::array<std::byte, 4096> buffer{};
+  alignas(dirent) std::array<std::byte, 512> buffer{};
   for (ssize_t size = 0; (size = getdents64(folder.get(), buffer.data(), buffer.size())) > 0;) {
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent*>(&buffer[at]);
@@ -61,7 +69,8 @@ os::Fd open_folder(const fs::path& path, Listing listing, int flags) {
   os::Fd fd = open_real(path, O_RDONLY | O_DIRECTORY);
   if (fd) add_real_entries(fd, listing);
   if (!fd) fd = open_real(own_folder(), O_RDONLY | O_DIRECTORY);
-  if (!fd) os::fail("open the folder of verbena's libraries");
+  if (!fd) fd = open_real("/", O_RDONLY | O_DIRECTORY);  // After chroot or setuid.
+  if (!fd) os::fail("open a folder");
   Process::get().claim(fd.get(), shim::Role::folder, std::make_shared<Folder>(path, listing));
   return fd;
 }
@@ -69,10 +78,12 @@ os::Fd open_folder(const fs::path& path, Listing listing, int flags) {
 os::Fd open_text(const std::string& text, int flags) {
   require((flags & O_DIRECTORY) == 0, "it is a file", ENOTDIR);
   require((flags & O_ACCMODE) == O_RDONLY, "it can only be read", EACCES);
-  os::Fd file{memfd_create("verbena-sysfs", MFD_CLOEXEC), "create a sysfs attribute"};
+  os::Fd file = os::Fd::low(memfd_create("verbena-sysfs", MFD_CLOEXEC));
   const std::string line = text + '\n';
-  os::check(pwrite(file.get(), line.data(), line.size(), 0), "write a sysfs attribute");
+  if (!file || !os::write_at(file, std::as_bytes(std::span{line}), 0))
+    os::fail("create a sysfs attribute");
   fchmod(file.get(), S_IRUSR | S_IRGRP | S_IROTH);
+  Process::get().claim(file.get(), shim::Role::attribute, nullptr);
   return file;
 }
 
@@ -120,12 +131,12 @@ std::optional<os::Fd> open_in_tree(const fs::path& path, int flags) {
                         flags);
     if (const fs::path own = verbs / node; is_within(path, own))
       return open_among(node_attributes_of(device), path, path.lexically_relative(own), flags);
-    if (path == nodes / node) return os::Fd{open("/dev/null", flags), "open /dev/null"};
+    if (path == nodes / node) return open_device_node(flags);
     listing.emplace(path == devices ? device.name() : node, path == nodes ? DT_CHR : DT_DIR);
   }
 
   if (path == verbs / "abi_version") return open_text("6", flags);
-  if (path == nodes / "rdma_cm") return os::Fd{open("/dev/null", flags), "open /dev/null"};
+  if (path == nodes / "rdma_cm") return open_device_node(flags);
   if (path == verbs) listing.emplace("abi_version", DT_REG);
   if (path == nodes) listing.emplace("rdma_cm", DT_CHR);
   if (path == devices || path == verbs || path == nodes) return open_folder(path, listing, flags);

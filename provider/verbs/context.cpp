@@ -21,11 +21,16 @@ void on_refused_rkey(wire::Key rkey) {
 
 // Its frame stays for good, so that the calls on its objects still reach the checker.
 void checked_close(ibv_context* context) {
+  if (os::CallScope::is_open()) return;
+  const os::Uncancellable uncancellable;
   or_errno([&] {
-    if (!check::Checker::get().is_usable(context, "close_device", true)) return;
-    Context::end(context);
+    {
+      const os::CallScope scope;
+      if (!check::Checker::get().is_usable(context, "close_device", true)) return;
+      Context::end(context);
+      check::Checker::get().after_close(context);
+    }
     for (const int fd : {context->cmd_fd, context->async_fd}) ::close(fd);
-    check::Checker::get().after_close(context);
   });
 }
 
@@ -45,8 +50,9 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
 
   Process& process = Process::get();
   fail_if_asked("open_device", ENOMEM);
-  if (process.config().checking != Checking::off && !check::is_on.exchange(true))
-    Process::watch_unmapping();
+  const Config& config = process.config();
+  check::is_on = config.checking != Checking::off;
+  data_path_has_cancellation_points = check::is_on || config.dpdk || !config.netdev.empty();
 
   abi::OpsTable ops;
   ops.set("free_context", check::is_on ? checked_close : close);
@@ -55,7 +61,7 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
     add(ops);
   ops.install(frame.get());
 
-  const std::optional<Device> ours = Device::named(device->name, process.config());
+  const std::optional<Device> ours = Device::named(device->name, config);
   require(ours.has_value(), "the device is the kernel's, and only has our name", ENODEV);
   process.claim(command_fd, shim::Role::device, nullptr);
   if (check::is_on) check::Checker::get().on_create(check::named("context", frame.get()));
@@ -76,8 +82,12 @@ void Context::restart(Frame& frame) {
   if (frame.is_inherited()) start(frame, frame.context->device_);
 }
 
+// In a signal handler that has interrupted a verb, it is left for the end of the process.
 void Context::close(ibv_context* context) {
+  if (os::CallScope::is_open()) return;
+  const os::Uncancellable uncancellable;
   const OwnedFrame frame{context, abi::free_context};
+  const os::CallScope scope;  // It ends first, so that the shim hears of the frame's descriptors.
   end(context);
 }
 

@@ -1,14 +1,17 @@
 #include "verbs/cq_cursor.hpp"
 
 #include "process/boundary.hpp"
+#include "process/entry.hpp"
 #include "verbs/shells.hpp"
 
 namespace verbena::provider {
 
 void CqCursor::install(ibv_cq_ex& cq) {
   using Self = ibv_cq_ex*;
-  cq.start_poll = start;
-  cq.next_poll = next;
+  cq.start_poll = [](Self self, ibv_poll_cq_attr* attr) {
+    return os::CallScope::is_open() ? EDEADLK : on_data_path([=] { return start(self, attr); });
+  };
+  cq.next_poll = [](Self self) { return on_data_path([=] { return next(self); }); };
   cq.end_poll = [](Self self) { of(self).mutex_.unlock(); };
 
   cq.read_opcode = [](Self self) { return of(self).current_.wc.opcode; };

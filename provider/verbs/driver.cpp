@@ -6,6 +6,7 @@
 #include <new>
 
 #include "abi/release.hpp"
+#include "os/call_scope.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"
 #include "verbs/context.hpp"
@@ -26,6 +27,8 @@ constexpr abi::Driver driver{
     .match_table = match_table.data(),
     .alloc_context =
         [](ibv_device* device, int command_fd, void* /*private_data*/) {
+          const os::CallScope scope;
+          const os::Uncancellable uncancellable;
           return or_null([&] { return Context::open(device, command_fd); });
         },
     .alloc_device = [](abi::SysfsDevice* /*sysfs*/) { return new (std::nothrow) abi::Device{}; },
@@ -41,7 +44,7 @@ constexpr abi::Driver driver{
 }
 
 [[gnu::destructor]] void on_exit() {
-  if (check::is_on) or_errno([] { check::Checker::get().on_exit(); });
+  if (check::is_on && !os::CallScope::is_open()) or_errno([] { check::Checker::get().on_exit(); });
   Process::on_exit();
 }
 

@@ -2,6 +2,7 @@
 
 #include "abi/ops_table.hpp"
 #include "check/checked_verb.hpp"
+#include "process/entry.hpp"
 #include "verbs/fallible.hpp"
 
 namespace verbena::provider {
@@ -12,9 +13,10 @@ void offer(abi::OpsTable& ops, const char* name) {
   using Checked = check::Checked<Fallible<verb>::call>;
   Checked::name = Fallible<verb>::name = name;
   if (check::is_on)
-    ops.set(name, Checked::call);
+    ops.set(name, Entry<Checked::call>::call);
   else
-    ops.set(name, Fallible<verb>::is_needed() ? Fallible<verb>::call : verb);
+    ops.set(name,
+            Fallible<verb>::is_needed() ? Entry<Fallible<verb>::call>::call : Entry<verb>::call);
 }
 
 // Each file of verbs checks its arguments, calls the engine, and adds itself to the table.

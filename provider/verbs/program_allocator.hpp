@@ -6,6 +6,8 @@
 #include <mutex>
 #include <set>
 
+#include "os/call_scope.hpp"
+
 namespace verbena::provider {
 
 // The allocator of a parent domain. Only the thread that creates, resizes or destroys an object
@@ -21,6 +23,7 @@ class ProgramAllocator final : public std::pmr::memory_resource {
   static constexpr std::uint64_t queue_resource = 0;
 
   void* do_allocate(std::size_t size, std::size_t alignment) override {
+    const os::CallScope suspended{false};
     void* memory = attr_.alloc(pd_, attr_.pd_context, size, alignment, queue_resource);
     if (!memory) throw std::bad_alloc{};
     if (memory != IBV_ALLOCATOR_USE_DEFAULT) return memory;
@@ -31,6 +34,7 @@ class ProgramAllocator final : public std::pmr::memory_resource {
   void do_deallocate(void* memory, std::size_t size, std::size_t alignment) override {
     if (std::scoped_lock lock{mutex_}; ours_.erase(memory) != 0)
       return std::pmr::new_delete_resource()->deallocate(memory, size, alignment);
+    const os::CallScope suspended{false};
     attr_.free(pd_, attr_.pd_context, memory, queue_resource);
   }
 

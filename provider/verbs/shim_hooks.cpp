@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "check/checker.hpp"
+#include "os/call_scope.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"
 #include "rdma_cm/event_channel.hpp"
@@ -12,7 +13,19 @@
 namespace verbena::provider {
 namespace {
 
+// For the calls that need the engine's locks. A signal handler that has interrupted a verb fails.
+template <class Body>
+ssize_t outside_any_verb(Body body, const char* name = __builtin_FUNCTION()) {
+  if (os::CallScope::is_open()) {
+    errno = EDEADLK;
+    return -1;
+  }
+  const os::CallScope scope;
+  return or_minus_one(body, name);
+}
+
 int on_open(int folder, const char* relative_path, int flags) {
+  const os::CallScope scope;
   int refusal_code = 0;
   const int result = or_minus_one([&] {
     const auto path = absolute_path(folder, relative_path);
@@ -31,19 +44,19 @@ int on_open(int folder, const char* relative_path, int flags) {
 }
 
 ssize_t on_read(int fd, void* event, std::size_t size) {
-  return or_minus_one([&]() -> ssize_t {
+  return outside_any_verb([&]() -> ssize_t {
     return Process::get().find(fd)->read({static_cast<std::byte*>(event), size});
   });
 }
 
 ssize_t on_device_write(const void* command, std::size_t size) {
-  return or_minus_one([&]() -> ssize_t {
+  return outside_any_verb([&]() -> ssize_t {
     return run_device_command({static_cast<const std::byte*>(command), size});
   });
 }
 
 ssize_t on_write(int fd, const void* command, std::size_t size) {
-  return or_minus_one(
+  return outside_any_verb(
       [&]() -> ssize_t {
         return Process::get().find(fd)->write({static_cast<const std::byte*>(command), size});
       },
@@ -55,18 +68,58 @@ dirent* on_readdir(int fd) {
 }
 
 int on_close(int fd) {
+  if (os::CallScope::is_open()) return 0;  // It is dropped when its number is next claimed.
+  const os::CallScope scope;
   return or_errno([&] { Process::get().on_close(fd); });
 }
 
-int on_unmap(const void* start, std::size_t length) {
-  return or_errno([&] {
-    check::Checker::get().on_unmap({reinterpret_cast<std::uintptr_t>(start), length});
+// Runs `record(watch)`, and then waits for the lanes if that is true. A thread that is in a verb
+// may hold a lane, but it only frees what is ours. False if the thread is in the watch itself.
+template <class Record>
+bool tell_watch(Record record) {
+  if (MappingWatch::is_locked_by_this_thread()) return false;
+  const bool is_in_verb = os::CallScope::is_open();
+  const os::CallScope scope;
+  or_errno([&] {
+    if (record(Process::get().mappings()) && !is_in_verb) Process::get().wait_for_lanes();
+  });
+  return true;
+}
+
+bool before_change(shim::MappingChange& change) {
+  if (check::is_on && !os::CallScope::is_open() && change.cause == std::string_view{"munmap"}) {
+    const os::CallScope scope;
+    const auto [start, end] = change.pages;
+    or_errno([range = Range{start, end - start}] { check::Checker::get().on_unmap(range); });
+  }
+  return tell_watch([&](MappingWatch& watch) { return watch.before_change(change); });
+}
+
+void after_change(shim::MappingChange& change, shim::MappingChange::Outcome outcome) {
+  tell_watch([&](MappingWatch& watch) {
+    watch.after_change(change, outcome);
+    return false;
   });
 }
 
+void before_free(Span block) {
+  tell_watch([&](MappingWatch& watch) { return watch.before_free(block); });
+}
+
+void after_trim(Span addresses) {
+  tell_watch([&](MappingWatch& watch) {
+    watch.after_trim(addresses);
+    return false;
+  });
+}
+
+void on_main_exit() { or_errno(Process::on_main_exit); }
+
 }  // namespace
 
-const shim::Hooks shim_hooks{on_open,    on_device_write, on_read, on_write,
-                             on_readdir, on_close,        on_unmap};
+const shim::Hooks shim_hooks{
+    on_open,    on_device_write,     on_read,       on_write,     on_readdir,
+    on_close,   os::Fd::first_owned, before_change, after_change, before_free,
+    after_trim, on_main_exit};
 
 }  // namespace verbena::provider

@@ -2,6 +2,7 @@
 
 #include "check/checked_verb.hpp"
 #include "process/boundary.hpp"
+#include "process/entry.hpp"
 #include "verbs/shells.hpp"
 
 namespace verbena::provider {
@@ -144,6 +145,7 @@ int WrBatch::complete(ibv_qp_ex* qp) {
   WrBatch& batch = of(qp);
   const std::scoped_lock lock{std::adopt_lock, batch.mutex_};
   if (batch.error_ != 0) return batch.error_;
+  if (os::CallScope::is_open()) return EDEADLK;
 
   ibv_send_wr* list = nullptr;
   for (std::size_t i = batch.requests_.size(); i-- > 0;) {
@@ -159,10 +161,11 @@ int WrBatch::complete(ibv_qp_ex* qp) {
     ibv_send_wr* first_bad = nullptr;  // All are refused, or none.
     return shell.lane->post_send(*shell.object, list, first_bad, Posting::batch);
   };
-  return errno_of([&] {
+  const auto checked = [&] {
     fail_if_asked("post_send", ENOMEM);
     return check::is_on ? check::checked_post(&qp->qp_base, list, post) : post(list);
-  });
+  };
+  return on_data_path([&] { return errno_of(checked, "wr_complete"); });
 }
 
 }  // namespace verbena::provider

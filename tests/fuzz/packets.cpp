@@ -39,7 +39,7 @@ void parse_packet(Bytes bytes) {
 
 void parse_udp(const Envelope& envelope, Bytes payload) {
   const bool matches = icrc_matches(envelope, payload);
-  expect(icrc_matches_some_id(envelope, payload) || !matches, "the true ID explains the ICRC");
+  expect(implied_ipv4_id(envelope, payload) || !matches, "the true ID explains the ICRC");
   if (wire::can_hold_packet(payload)) parse_packet(payload.first(payload.size() - wire::icrc_size));
 }
 

@@ -90,6 +90,13 @@ def test_every_byte_arrives_under_faults(roles):
     assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", "RC", 1, 14, 64 << 10)
 
 
+def test_a_read_of_8_mib_under_loss_arrives_whole(roles):
+    (ours,) = (end for end in roles if isinstance(end, Ours))
+    ours.flags = [*ours.flags, "--fault", "loss=1%"]
+    common = ["-p", "{port}", "-x", 1, "-F", "-s", 8 << 20, "-n", 5, "-t", 1, "-u", 16]
+    assert re.search(rf"^ *{8 << 20} +5 ", run(roles, "ib_read_bw", *common), re.M)
+
+
 def test_rping(roles):
     common = ["rping", "-C", 5, "-V", "-v", "-S", 5000, "-p", next(PORTS)]
     output = run_cm(roles, [*common, "-s", "-a", "0.0.0.0"], [*common, "-c", "-a"])

@@ -5,9 +5,11 @@
 //     connect PORT...     the event that ends each attempt
 //     check PORT...       the status of a WRITE and a READ that are compared, on each connection
 //     event               the next event
+//     poll                polls a connection's CQ until SIGINT, whose handler calls exit
 
 #include <fmt/format.h>
 
+#include <csignal>
 #include <cstring>
 #include <iostream>
 #include <list>
@@ -71,12 +73,21 @@ class Caller {
     return std::equal(bytes.data(), &bytes[size], &bytes[size]) ? "same" : "different";
   }
 
+  void poll_until_interrupted() {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-signal-handler): as programs do.
+    (void)std::signal(SIGINT, [](int) { std::exit(0); });
+    std::cout << "polling" << std::endl;
+    ibv_cq* cq = servers_.begin()->second.id->qp->send_cq;
+    for (ibv_wc wc{}; ibv_poll_cq(cq, 1, &wc) >= 0;) continue;
+  }
+
   void obey(const std::string& line) {
     std::istringstream words{line};
     std::string command;
     words >> command;
     std::vector<std::string> answers;
     if (command == "event") answers.push_back(name_of(connections_.next()));
+    if (command == "poll") poll_until_interrupted();
     for (std::uint16_t port = 0; words >> port;)
       answers.push_back(command == "connect" ? connect(port) : exchange(port));
     std::cout << fmt::format("{}", fmt::join(answers, " ")) << std::endl;

@@ -2,23 +2,37 @@
 // "error ERRNO".
 //
 //   open                        makes an RC QP, and gives its number here and its address
-//   connect QP ADDRESS TIMEOUT
+//   connect QP ADDRESS TIMEOUT [RETRIES]
 //   write COUNT MILLISECONDS QP...
 //                               keeps 64 KiB WRITEs under way on each QP, until either limit or an
 //                               error. Gives the last status, how many succeeded, and the
 //                               milliseconds since the last that did
+//   send QP                     sends one message, and gives its status
+//   read QP                     the same for a READ
+//   receive QP                  posts a receive
+//   die-on receive|write HOW    waits for a completion, or for a WRITE to land, and leaves at once
+//                               by "exit", "_exit" or "kill"
+//   setuid USER, chroot FOLDER, closefrom
 //   close QP
 //   event                       waits for an async event, and gives its type
 //   heap                        gives the bytes that it has allocated
+//
+// With the argument "constrained", each step runs on a 16 KiB stack, with a cancellation pending.
 
 #include <fmt/format.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <chrono>
+#include <csignal>
+#include <functional>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <sstream>
 
 #include "support/loopback.hpp"
@@ -37,8 +51,23 @@ class Puppet : OpenDevice {
     if (command == "write") return write(words);
     if (command == "event") return event();
     if (command == "heap") return std::to_string(mallinfo2().uordblks + mallinfo2().hblkhd);
+    if (command == "send")
+      return run(words, [&](const OneEnd&) { return send(memory_.sge(0, 8)); });
+    if (command == "read")
+      return run(words,
+                 [&](const OneEnd& end) { return read(memory_.sge(0, message_size), end.peer); });
     if (command == "connect")
       connect(words);
+    else if (command == "receive")
+      receive(words);
+    else if (command == "die-on")
+      die_on(words);
+    else if (command == "setuid")
+      check(setuid(take<uid_t>(words)) == 0 ? 0 : errno, "setuid");
+    else if (command == "chroot")
+      check(chroot(take<std::string>(words).c_str()) == 0 ? 0 : errno, "chroot");
+    else if (command == "closefrom")
+      closefrom(32);
     else if (command != "close" || ends_.erase(take<int>(words)) == 0)
       throw std::invalid_argument{"no such command or QP"};
     return "done";
@@ -80,6 +109,7 @@ class Puppet : OpenDevice {
     ibv_qp_attr attr = connection_to(card.address);
     attr.path_mtu = IBV_MTU_4096;
     attr.timeout = static_cast<std::uint8_t>(take<int>(words));
+    if (int retries = 0; words >> retries) attr.retry_cnt = static_cast<std::uint8_t>(retries);
     test::connect(end.qp.get(), attr);
     end.peer = card.memory;
   }
@@ -116,6 +146,33 @@ class Puppet : OpenDevice {
                        (Clock::now() - last_success) / milliseconds{1});
   }
 
+  std::string run(std::istream& words, const std::function<Request(const OneEnd&)>& make) {
+    const OneEnd& end = ends_.at(take<int>(words));
+    ibv_send_wr* bad = nullptr;
+    check(ibv_post_send(end.qp.get(), make(end).get(), &bad), "ibv_post_send");
+    return std::to_string(next_completion(cq_.get()).status);
+  }
+
+  void receive(std::istream& words) {
+    ibv_sge sge = memory_.sge(0, 8);
+    ibv_recv_wr request{0, nullptr, &sge, 1};
+    ibv_recv_wr* bad = nullptr;
+    check(ibv_post_recv(ends_.at(take<int>(words)).qp.get(), &request, &bad), "ibv_post_recv");
+  }
+
+  void die_on(std::istream& words) {
+    const bool awaits_a_write = take<std::string>(words) == "write";
+    const auto how = take<std::string>(words);
+    const std::atomic_ref last_byte{memory_.bytes.back()};
+    last_byte = 1;  // The peer writes zeros.
+    std::cout << "waiting" << std::endl;
+    while (awaits_a_write && last_byte != 0) continue;
+    if (!awaits_a_write) next_completion(cq_.get());
+    if (how == "exit") std::exit(0);  // NOLINT(concurrency-mt-unsafe): as programs do.
+    if (how == "kill") (void)std::raise(SIGKILL);
+    _exit(0);
+  }
+
   std::string event() {
     ibv_async_event taken{};
     if (ibv_get_async_event(context.get(), &taken) != 0) fail(errno, "ibv_get_async_event");
@@ -129,20 +186,53 @@ class Puppet : OpenDevice {
   int last_end_ = 0;
 };
 
+// Throws if the thread is cancelled before `step` returns.
+void run_constrained(std::function<void()> step, bool is_cancelled = true) {
+  struct Work {
+    std::function<void()> step;
+    bool is_cancelled;
+  } work{std::move(step), is_cancelled};
+  const auto body = [](void* argument) -> void* {
+    const Work& given = *static_cast<Work*>(argument);
+    if (given.is_cancelled) pthread_cancel(pthread_self());
+    given.step();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+    return nullptr;
+  };
+  pthread_attr_t attributes{};
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, std::max<std::size_t>(16 << 10, PTHREAD_STACK_MIN));
+  pthread_t thread{};
+  check(pthread_create(&thread, &attributes, body, &work), "pthread_create");
+  void* result = nullptr;
+  pthread_join(thread, &result);
+  if (result == PTHREAD_CANCELED) throw std::logic_error{"a verb is a cancellation point"};
+}
+
+std::string answer(Puppet& puppet, const std::string& line) try {
+  std::istringstream words{line};
+  return puppet.obey(words);
+} catch (const std::system_error& error) {
+  return fmt::format("error {}", error.code().value());
+}
+
 }  // namespace
 }  // namespace verbena::test
 
-int main() try {
-  verbena::test::Puppet puppet;
+int main(int argc, char** /*argv*/) try {
+  using namespace verbena::test;
+  const auto run = [&](const std::function<void()>& step) {
+    argc > 1 ? run_constrained(step) : step();
+  };
+  // The first time, libibverbs reads files of its own.
+  if (argc > 1) run_constrained([] { ibv_free_device_list(ibv_get_device_list(nullptr)); }, false);
+
+  std::optional<Puppet> puppet;
+  run([&] { puppet.emplace(); });
   std::cout << "ready" << std::endl;
-  for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
-    std::istringstream words{line};
-    try {
-      std::cout << puppet.obey(words);
-    } catch (const std::system_error& error) {
-      std::cout << "error " << error.code().value();
-    }
-  }
+  for (std::string line; std::getline(std::cin, line); std::cout << line << std::endl)
+    run([&] { line = answer(puppet.value(), line); });
+  run([&] { puppet.reset(); });
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "puppet: " << error.what() << '\n';

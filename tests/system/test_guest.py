@@ -21,7 +21,8 @@ def symbols(sandbox, *arguments):
     ("shim", "access close close_range closedir closefrom dup2 dup3 faccessat fopen fopen64 fstat "
              "fstat64 fstatat fstatat64 lstat lstat64 munmap open open64 openat openat64 opendir "
              "read readdir readdir64 socket stat stat64 statx write __fxstat __fxstat64 "
-             "__xstat __xstat64 verbena_shim_attach"),
+             "__xstat __xstat64 brk free malloc_trim mmap mmap64 mprotect mremap pkey_mprotect "
+             "realloc sbrk shmat shmdt syscall verbena_shim_attach"),
 ])
 def test_only_the_intended_symbols_are_exported(sandbox, library, intended):
     path = sandbox.folder / f"lib/verbena/libverbena-{library}.so"

@@ -12,13 +12,17 @@ from testbed.sandbox import NOBODY, MissingPrivilege
 
 STRANGER = ["setpriv", "--reuid", "65533", "--regid", "65533", "--clear-groups"]
 
-# Connects to each endpoint that it is given, and waits to be hung up on.
+# Connects to each endpoint that it is given, and waits to be hung up on: for a wrong key, and for
+# too many connections that stay silent.
 KNOCK = """
-import socket, sys
+import os, socket, sys
 for name in sys.argv[1:]:
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
+    doors = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(18)]
+    for door in doors:
         door.connect("\\0" + name)
-        assert door.recv(1) == b""
+    assert doors[0].recv(1) == b""
+    socket.send_fds(doors[-1], [bytes(16)], [os.memfd_create("ring")])
+    assert doors[-1].recv(1) == b""
 """
 
 

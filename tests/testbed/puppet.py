@@ -19,8 +19,10 @@ class Outcome:
 
 
 class Puppet:
-    def __init__(self, side: Side, launch: Callable[..., Job] | None = None) -> None:
-        self.job = (launch or side.start)("bin/puppet")
+    def __init__(self, side: Side, launch: Callable[..., Job] | None = None,
+                 is_constrained: bool = False) -> None:
+        words = ["constrained"] if is_constrained else []
+        self.job = (launch or side.start)("bin/puppet", *words)
         self.pid = self.job.process.pid
         self._awaited = 0
 
@@ -28,11 +30,12 @@ class Puppet:
         self.job.wait_for_output("ready\n")
         return self.job.ask(*words)
 
-    def connect(self, other: "Puppet", timeout: int = PATIENT) -> tuple[str, str]:
+    def connect(self, other: "Puppet", timeout: int = PATIENT,
+                retries: int = 7) -> tuple[str, str]:
         """Returns the two new QPs."""
         (ours, our_address), (theirs, their_address) = self.ask("open"), other.ask("open")
-        assert self.ask("connect", ours, their_address, timeout) == ["done"], self.job
-        assert other.ask("connect", theirs, our_address, timeout) == ["done"], other.job
+        assert self.ask("connect", ours, their_address, timeout, retries) == ["done"], self.job
+        assert other.ask("connect", theirs, our_address, timeout, retries) == ["done"], other.job
         return ours, theirs
 
     def start_writing(self, *qps: str, count: int = FOR_EVER, seconds: float = 3600) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # As in datapath/link/shm/registry_file.hpp and notice_board.hpp.
-NOTICES_AT = (1 << 19) + 64
+NOTICES_AT = 64
 NOTICE = struct.Struct("=I28x")
 LISTENERS = {3, 4}
 

@@ -12,7 +12,7 @@
 #include "base/error.hpp"
 #include "base/time.hpp"
 #include "os/log.hpp"
-#include "os/thread.hpp"
+#include "os/output.hpp"
 #include "wire/cursor.hpp"
 #include "wire/icrc.hpp"
 #include "wire/packet.hpp"
@@ -55,8 +55,9 @@ CaptureFile::CaptureFile(const std::filesystem::path& file) {
 
   const FileHeader ours;
   FileHeader found;
-  if (S_ISREG(status.st_mode) && status.st_size == 0)
-    os::check(write(file_.get(), &ours, sizeof ours), step);
+  if (S_ISREG(status.st_mode) && status.st_size == 0 &&
+      !os::append_record(file_, std::as_bytes(std::span{&ours, 1})))
+    os::fail(step);
   if (pread(file_.get(), &found, sizeof found, 0) != sizeof found || found != ours)
     throw Error{EEXIST, "--pcap {:?}: that is no capture of verbena's; give a new file's name",
                 file.string()};
@@ -88,10 +89,12 @@ void CaptureFile::add(Bytes packet, wire::Route route, Direction direction) noex
   record.seconds = static_cast<std::uint32_t>(time / 1s);
   record.nanoseconds = static_cast<std::uint32_t>((time % 1s).count());
   record.size = record.size_on_the_wire = static_cast<std::uint32_t>(headers_size + payload.size());
-  const auto size = static_cast<ssize_t>(offsetof(Record, frame) + record.size);
-  const os::Uncancellable uncancellable;
-  if (write(file_.get(), &record, size) != size && !has_failed_.exchange(true))
-    os::log("cannot write the --pcap file, so the capture ends here; is the disk full?");
+  const Bytes bytes = std::as_bytes(std::span{&record, 1});
+  if (!os::append_record(file_, bytes.first(offsetof(Record, frame) + record.size)) &&
+      !has_failed_.exchange(true))
+    os::log(
+        "cannot write the --pcap file, so the capture ends here; is the disk full, or "
+        "`ulimit -f` low?");
 }
 
 }  // namespace verbena::capture

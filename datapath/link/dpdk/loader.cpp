@@ -1,9 +1,48 @@
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <set>
 
 #include "base/error.hpp"
+#include "base/hold.hpp"
 #include "link/dpdk/module.hpp"
+#include "os/thread.hpp"
 
 namespace verbena::dpdk {
+namespace {
+
+std::set<int> numbers_in(const char* folder) {
+  std::set<int> numbers;
+  for (const auto& entry : std::filesystem::directory_iterator{folder})
+    numbers.insert(std::stoi(entry.path().filename()));
+  return numbers;
+}
+
+// The listing shows its own descriptor too.
+std::set<int> open_descriptors() {
+  std::set<int> fds = numbers_in("/proc/self/fd");
+  std::erase_if(fds, [](int fd) { return fcntl(fd, F_GETFD) < 0; });
+  return fds;
+}
+
+bool is_dpdks(int thread) {
+  std::string name;
+  std::ifstream{fmt::format("/proc/self/task/{}/comm", thread)} >> name;
+  return name.starts_with("dpdk-") || name.starts_with("eal-") || name.starts_with("rte");
+}
+
+// While they are held, DPDK cannot get any of 0, 1 and 2 that the program has closed.
+std::vector<Hold> plug_stdio() {
+  std::vector<Hold> plugs;
+  for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
+    if (fd = open("/", O_PATH | O_CLOEXEC); fd >= 0)
+      plugs.push_back(hold_until([fd] { close(fd); }));
+  return plugs;
+}
+
+}  // namespace
 
 const Module& load_module(const std::filesystem::path& directory) {
   void* library = dlopen((directory / "libverbena-dpdk.so").c_str(), RTLD_NOW);
@@ -13,6 +52,21 @@ const Module& load_module(const std::filesystem::path& directory) {
                 "--dpdk: cannot load the DPDK link ({}); install verbena-dpdk, or build with DPDK",
                 dlerror()};  // NOLINT(concurrency-mt-unsafe): it is per thread in glibc.
   return *static_cast<const Module*>(module);
+}
+
+std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory,
+                                          const Settings& settings) {
+  const std::vector<Hold> plugs = plug_stdio();
+  const std::set<int> old_threads = numbers_in("/proc/self/task");
+  const std::set<int> old_fds = open_descriptors();
+  auto nic = load_module(directory).open(settings);
+
+  for (const int thread : numbers_in("/proc/self/task"))
+    if (!old_threads.contains(thread) && is_dpdks(thread)) ++os::own_threads;
+  if (old_threads.size() == 1)  // Otherwise the program may have opened some of them.
+    for (const int fd : open_descriptors())
+      if (!old_fds.contains(fd)) os::Fd::adopt(fd);
+  return nic;
 }
 
 }  // namespace verbena::dpdk

@@ -27,6 +27,9 @@ struct Module {
 };
 
 const Module& load_module(const std::filesystem::path& directory);
+// Loads the module and opens the port, and makes DPDK's threads and descriptors count as ours.
+std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory,
+                                          const Settings& settings);
 
 // A port belongs to one process, for as long as that keeps these open. Throws an Error if it is
 // another's.

@@ -36,7 +36,7 @@ class EtherLink::EtherPath final : public LinkPath {
   }
 
   bool can_corrupt() const override { return true; }
-  void corrupt_last() override { link_.outbox_.corrupt_last(); }
+  void corrupt_last(std::uint32_t choice) override { link_.outbox_.corrupt_last(choice); }
 
   // Supposes that the peer's receive ring is like ours. A sole sender may fill half of it, which is
   // the fastest way to use a ring in shared memory.

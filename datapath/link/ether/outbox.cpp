@@ -10,10 +10,6 @@ constexpr std::size_t max_queued = 128;
 // So few that they are still in the first-level cache when a software NIC copies them.
 constexpr std::size_t flush_at = 16;
 
-wire::Envelope envelope_of(Bytes own_datagram) {
-  return parse_datagram(own_datagram, wire::Checksum::offloaded).value().envelope;
-}
-
 }  // namespace
 
 Outbox::Outbox(Nic& nic) : nic_{nic}, traits_{nic.traits()} {
@@ -55,7 +51,7 @@ std::size_t Outbox::lend(const wire::Ethernet& ethernet, const wire::Envelope& e
       model = &frame;
     }
     buffers[i].data = payload.data();
-    unsealed_.push_back({seed, frame.data + frame.ip_offset, payload});
+    unsealed_.push_back({seed, payload});
   }
   return frames.size();
 }
@@ -70,9 +66,9 @@ void Outbox::send(const wire::Ethernet& ethernet, Bytes payload) {
 }
 
 std::size_t Outbox::flush() {
-  for (const auto& [seed, ip, payload, is_corrupt] : unsealed_) {
+  for (const auto& [seed, payload, corruption] : unsealed_) {
     write_icrc(seed, payload);
-    if (is_corrupt) corrupt(envelope_of({ip, payload.data() + payload.size()}), payload);
+    if (corruption) wire::corrupt(payload, *corruption);
   }
   unsealed_.clear();
 

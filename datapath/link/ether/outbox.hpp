@@ -18,7 +18,7 @@ class Outbox {
   // As a path's, with these headers in front of each packet and its ICRC behind.
   std::size_t lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
                    std::span<wire::Buffer> buffers);
-  void corrupt_last() { unsealed_.back().is_corrupt = true; }
+  void corrupt_last(std::uint32_t choice) { unsealed_.back().corruption = choice; }
   // For other protocols than RoCEv2. They ask again, so their frame is dropped if there is no room.
   void send(const wire::Ethernet& ethernet, Bytes payload);
 
@@ -30,9 +30,8 @@ class Outbox {
   // A queued frame whose packet is being filled, and so has no ICRC yet.
   struct Unsealed {
     wire::IcrcSeed seed;
-    const std::byte* ip_header;
     MutableBytes payload;
-    bool is_corrupt = false;
+    std::optional<std::uint32_t> corruption;
   };
 
   std::span<Frame> append(std::size_t count);

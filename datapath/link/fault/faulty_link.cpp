@@ -102,7 +102,7 @@ bool FaultyLink::send_due(Time now, Time due) {
       is_blocked = path->lend({&buffer, 1}) == 0;
       if (is_blocked) break;
       std::copy_n(packet->bytes.data(), buffer.size, buffer.data);
-      if (packet->is_corrupt) path->corrupt_last();
+      if (packet->corruption) path->corrupt_last(*packet->corruption);
     }
     if (!is_blocked) next_sending_ = std::min(next_sending_, packets.deadline());
   }

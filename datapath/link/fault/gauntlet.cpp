@@ -23,7 +23,7 @@ void Gauntlet::strike(Packet packet, Time now) {
   if (dice_.roll(faults.corrupt)) {
     ++counters.injected_corrupt;
     if (!passes_corrupt_) return;
-    packet.is_corrupt = true;
+    packet.corruption = static_cast<std::uint32_t>(dice_.random());
   }
 
   packet.due = now + faults.delay;

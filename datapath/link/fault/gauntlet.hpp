@@ -26,7 +26,7 @@ class Gauntlet {
     std::vector<std::byte> bytes;
     Arrival arrival;  // For one that is coming in.
     Time due{};
-    bool is_corrupt = false;
+    std::optional<std::uint32_t> corruption;  // It picks the bit.
   };
 
   // Unless it `passes_corrupt` ones on, marked, it drops them as a checksum would.

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "link/shm/ring.hpp"
+#include "link/shm/version.hpp"
 #include "os/mapping.hpp"
 
 namespace verbena::shm {
@@ -18,7 +19,8 @@ class Inbound {
   // Null until the peer's greeting has come.
   RingReader* ring() { return ring_ ? &*ring_ : nullptr; }
 
-  void on_readable(bool hung_up);
+  void on_readable(bool hung_up, const FabricKey& key);
+  void turn_away() { closed_ = true; }
   // What a peer sent before it left is still delivered.
   bool is_finished() const;
 

@@ -22,17 +22,19 @@ constexpr Duration most_patience = 100ms;
 
 }  // namespace
 
-Outbound::Outbound(Endpoint peer, os::Fd socket, LinkCounters& counters)
-    : Outbound{peer, std::move(socket), os::create_sealed_memory("verbena-ring", ring_memory_size),
+Outbound::Outbound(Endpoint peer, os::Fd socket, const FabricKey& key, LinkCounters& counters)
+    : Outbound{peer, std::move(socket), key,
+               os::create_sealed_memory("verbena-ring", least_ring_memory, ring_memory_size),
                counters} {}
 
-Outbound::Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters)
+Outbound::Outbound(Endpoint peer, os::Fd socket, const FabricKey& key, const os::Fd& memory,
+                   LinkCounters& counters)
     : peer_{peer},
       counters_{counters},
-      memory_{memory, ring_memory_size},
+      memory_{memory, least_ring_memory, ring_memory_size},
       ring_{memory_.bytes()},
       socket_{std::move(socket)} {
-  if (socket_ && !send_greeting(socket_, memory)) socket_ = {};
+  if (socket_ && !send_greeting(socket_, key, memory)) socket_ = {};
 }
 
 std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {

@@ -22,7 +22,7 @@ class Outbound : public boost::intrusive::list_base_hook<
                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
   // `socket` is empty if the peer could not be reached.
-  Outbound(Endpoint peer, os::Fd socket, LinkCounters& counters);
+  Outbound(Endpoint peer, os::Fd socket, const FabricKey& key, LinkCounters& counters);
   Outbound(const Outbound&) = delete;
   ~Outbound() { publish(); }
 
@@ -44,7 +44,8 @@ class Outbound : public boost::intrusive::list_base_hook<
   bool is_closed();
 
  private:
-  Outbound(Endpoint peer, os::Fd socket, const os::Fd& memory, LinkCounters& counters);
+  Outbound(Endpoint peer, os::Fd socket, const FabricKey& key, const os::Fd& memory,
+           LinkCounters& counters);
 
   [[gnu::noinline]] void start_lap();
   [[gnu::noinline]] void wake_peer();

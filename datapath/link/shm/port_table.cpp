@@ -3,9 +3,9 @@
 #include <boost/container_hash/hash.hpp>
 
 #include <algorithm>
-#include <random>
 
 #include "base/error.hpp"
+#include "os/random.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -28,7 +28,7 @@ PortTable::Binding::Binding(PortTable& table, Request request) : table_{table}, 
   if (request.port != 0) {
     require(try_take(request.is_shared), "the port is taken", EADDRINUSE);
   } else {
-    const std::uint32_t start = std::random_device{}() % ephemeral_ports;
+    const std::uint32_t start = os::random<std::uint32_t>() % ephemeral_ports;
     for (std::uint32_t tries = 0;; ++tries) {
       require(tries < ephemeral_ports, "no port is free", EADDRNOTAVAIL);
       request_.port =

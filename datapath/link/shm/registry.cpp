@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint32_t leasable_blocks = wire::max_qpn / Registry::block_size - 1;
 
 constexpr off_t place_of_block(std::uint32_t index) {
-  return RegistryFile::blocks_at + off_t{index} * off_t{sizeof(Endpoint)};
+  return RegistryFile::blocks_at + off_t{index};
 }
 
 constexpr RegistryFile::Range range_of_mark(std::uint64_t name) {
@@ -25,7 +25,6 @@ Registry::Block::Block(Registry& registry, Endpoint owner)
     : index_{registry.lease_next_block()},
       lease_{hold_until([&registry, at = place_of_block(index_)] { registry.file_.release(at); })},
       notice_{registry.board_, {Notice::Kind::block, index_, owner}} {
-  registry.file_.write(place_of_block(index_), owner);
   registry.file_.write(RegistryFile::cursor_at, index_);
 }
 
@@ -50,12 +49,14 @@ std::uint32_t Registry::lease_next_block() {
   throw Error{ENOMEM, "all QP numbers of this host are in use"};
 }
 
-bool Registry::is_leased(std::uint32_t block) const {
-  return file_.is_leased(place_of_block(block));
-}
-
 Endpoint Registry::owner_of(std::uint32_t block) const {
-  return block == 0 ? Endpoint::none : file_.read<Endpoint>(place_of_block(block));
+  const std::vector<Notice> notices = board_.read();
+  for (std::size_t slot = 0; slot < notices.size(); ++slot)
+    if (const Notice& notice = notices[slot]; notice.kind == Notice::Kind::block &&
+                                              notice.number == block &&
+                                              board_.has_live_author(slot))
+      return notice.endpoint;
+  return Endpoint::none;
 }
 
 Hold Registry::join(const wire::Gid& group, Endpoint member) {

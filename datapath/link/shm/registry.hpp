@@ -10,6 +10,7 @@
 #include "link/shm/notice_board.hpp"
 #include "link/shm/port_table.hpp"
 #include "link/shm/registry_file.hpp"
+#include "os/random.hpp"
 #include "wire/mad.hpp"
 
 namespace verbena::shm {
@@ -29,10 +30,17 @@ class Registry {
 
     static std::uint32_t index_of(wire::Qpn qpn) { return static_cast<std::uint32_t>(qpn) >> 8; }
     static std::uint32_t index_of(wire::CommId id) { return static_cast<std::uint32_t>(id) >> 16; }
-    wire::Qpn qpn(std::uint32_t offset) const { return wire::Qpn{index_ << 8 | offset}; }
-    wire::CommId comm_id(std::uint16_t offset) const { return wire::CommId{index_ << 16 | offset}; }
+    wire::Qpn qpn(std::uint32_t nth) const {
+      return wire::Qpn{index_ << 8 | static_cast<std::uint8_t>(first_ + nth)};
+    }
+    wire::CommId comm_id(std::uint32_t nth) const {
+      return wire::CommId{index_ << 16 | static_cast<std::uint16_t>(first_ + nth)};
+    }
 
    private:
+    // Another host remembers our numbers for a while after the last process here has gone, and the
+    // registry with it. So a block does not start where it did before.
+    const std::uint16_t first_ = os::random<std::uint16_t>();
     const std::uint32_t index_;
     const Hold lease_;
     const NoticeBoard::Pin notice_;
@@ -48,12 +56,8 @@ class Registry {
   std::shared_ptr<const Block> lease(Endpoint owner) {
     return std::make_shared<const Block>(*this, owner);
   }
-  // Who last had the block of a QP number or communication ID. That endpoint may be gone.
+  // Who has the block of a QP number or communication ID.
   Endpoint find(auto number) const { return owner_of(Block::index_of(number)); }
-  // Who has it now. This takes one more system call.
-  Endpoint find_live(auto number) const {
-    return is_leased(Block::index_of(number)) ? find(number) : Endpoint::none;
-  }
 
   Hold join(const wire::Gid& group, Endpoint member);
   // Some of them may be gone.
@@ -66,11 +70,12 @@ class Registry {
   PortTable& ports() { return ports_; }
   NoticeBoard& board() { return board_; }
   std::uint64_t secret() const { return file_.secret(); }
+  FabricKey key() const { return file_.key(); }
+  uid_t user() const { return file_.user(); }
   void leave() { file_.leave(); }
 
  private:
   std::uint32_t lease_next_block();
-  bool is_leased(std::uint32_t block) const;
   Endpoint owner_of(std::uint32_t block) const;
 
   RegistryFile file_;

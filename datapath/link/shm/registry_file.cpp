@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <random>
-
 #include "base/error.hpp"
-#include "link/shm/version.hpp"
+#include "os/output.hpp"
+#include "os/random.hpp"
+#include "os/thread.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -71,7 +71,7 @@ RegistryFile::RegistryFile(std::string name) : stem_{std::move(name)} {
   try {
     while (!try_join()) file_ = {};
   } catch (const Error& error) {
-    if (error.code() == ENOSPC) leave();  // Or the empty file would stay.
+    if (error.code() == ENOSPC || error.code() == EFBIG) leave();  // Or the empty file would stay.
     throw;
   }
   if (const auto theirs = read<std::uint32_t>(version_at); theirs != version)
@@ -127,10 +127,10 @@ bool RegistryFile::try_join() {
 }
 
 void RegistryFile::initialise() const {
-  std::random_device random;
   os::check(ftruncate(file_.get(), 0), "empty the QP registry");
-  write(secret_at, std::uniform_int_distribution<std::uint64_t>{}(random));
-  write(cursor_at, std::uint32_t{random()});
+  write(secret_at, os::random<std::uint64_t>());
+  write(key_at, os::random<FabricKey>());
+  write(cursor_at, os::random<std::uint32_t>());
   write(version_at, version);
 }
 
@@ -141,11 +141,12 @@ void RegistryFile::leave() {
 }
 
 std::size_t RegistryFile::read(off_t at, MutableBytes into) const {
+  const os::Uncancellable uncancellable;
   return os::check(pread(file_.get(), into.data(), into.size(), at), "read the QP registry");
 }
 
 bool RegistryFile::try_write_bytes(off_t at, Bytes bytes) const {
-  return pwrite(file_.get(), bytes.data(), bytes.size(), at) == std::ssize(bytes);
+  return os::write_at(file_, bytes, at);
 }
 
 bool RegistryFile::try_lock(Range range, Lock lock) const {

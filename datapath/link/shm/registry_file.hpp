@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <mutex>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "link/shm/version.hpp"
 #include "os/fd.hpp"
 
 namespace verbena::shm {
@@ -20,12 +21,13 @@ namespace verbena::shm {
 // It is read and written rather than mapped, so a full /dev/shm is an error and not a SIGBUS.
 class RegistryFile {
  public:
-  // Where each part starts. The last two are only locks, far past the end of the file.
+  // Where each part starts. The last three are only locks, far past the end of the file.
   static constexpr off_t version_at = 0;  // First in every release.
   static constexpr off_t cursor_at = 4;
-  static constexpr off_t blocks_at = 0;  // Block 0 is never leased, which leaves room for those.
-  static constexpr off_t secret_at = off_t{1} << 19;
-  static constexpr off_t notices_at = secret_at + 64;
+  static constexpr off_t secret_at = 8;
+  static constexpr off_t key_at = 16;
+  static constexpr off_t notices_at = 64;
+  static constexpr off_t blocks_at = off_t{1} << 48;
   static constexpr off_t ports_at = off_t{1} << 52;
   static constexpr off_t marks_at = off_t{1} << 61;
 
@@ -47,6 +49,10 @@ class RegistryFile {
   void leave();
   // A random number that only the members know.
   std::uint64_t secret() const { return read<std::uint64_t>(secret_at); }
+  // Another, which is shown only to members.
+  FabricKey key() const { return read<FabricKey>(key_at); }
+  // Whose fabric it is. This process may have become another user since it joined.
+  uid_t user() const { return user_; }
 
   // Says how many bytes there were.
   std::size_t read(off_t at, MutableBytes into) const;
@@ -82,6 +88,7 @@ class RegistryFile {
   void initialise() const;
   bool try_write_bytes(off_t at, Bytes bytes) const;
 
+  const uid_t user_ = geteuid();
   const std::string stem_;
   std::string name_;  // The stem, with a suffix if another user has taken that.
   os::Fd file_;

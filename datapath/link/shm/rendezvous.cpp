@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "os/thread.hpp"
 
 namespace verbena::shm {
 namespace {
@@ -32,10 +33,10 @@ class Address {
   socklen_t size_ = 0;
 };
 
-// The version as data, with room for one descriptor beside it.
+// The key as data, with room for one descriptor beside it.
 struct Greeting {
-  std::uint32_t version = shm::version;
-  iovec data{&version, sizeof version};
+  FabricKey key{};
+  iovec data{&key, sizeof key};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{.msg_iov = &data,
                  .msg_iovlen = 1,
@@ -59,8 +60,6 @@ bool has_caller(const os::Fd& listener) {
   return poll(&readable, 1, 0) == 1;
 }
 
-bool is_same_user(const os::Fd& socket) { return credentials_of(socket).uid == geteuid(); }
-
 }  // namespace
 
 os::Fd listen_at(Endpoint endpoint) {
@@ -72,27 +71,27 @@ os::Fd listen_at(Endpoint endpoint) {
 }
 
 os::Fd accept_peer(const os::Fd& listener) {
-  for (;;) {
-    os::Fd peer{accept4(listener.get(), nullptr, nullptr, socket_flags)};
-    // The kernel looks for a free descriptor before it looks for a peer.
-    if (!peer && errno != EAGAIN && has_caller(listener)) os::fail("accept a peer on this host");
-    if (!peer || is_same_user(peer)) return peer;
-  }
+  os::Fd peer{accept4(listener.get(), nullptr, nullptr, socket_flags)};
+  // The kernel looks for a free descriptor before it looks for a peer.
+  if (!peer && errno != EAGAIN && has_caller(listener)) os::fail("accept a peer on this host");
+  return peer;
 }
 
-os::Fd connect_to(Endpoint endpoint) {
+os::Fd connect_to(Endpoint endpoint, uid_t user) {
   os::Fd peer = open_socket();
   const Address address{endpoint};
   if (connect(peer.get(), address.get(), address.size()) == 0)
-    return is_same_user(peer) ? std::move(peer) : os::Fd{};
+    return user_of(peer) == user ? std::move(peer) : os::Fd{};
   if (errno != ECONNREFUSED) os::fail("connect to a peer on this host");
   return {};
 }
 
+uid_t user_of(const os::Fd& peer) { return credentials_of(peer).uid; }
+
 bool is_this_process(const os::Fd& peer) { return credentials_of(peer).pid == getpid(); }
 
-bool send_greeting(const os::Fd& socket, const os::Fd& ring_memory) {
-  Greeting greeting;
+bool send_greeting(const os::Fd& socket, const FabricKey& key, const os::Fd& ring_memory) {
+  Greeting greeting{key};
   cmsghdr* rights = CMSG_FIRSTHDR(&greeting.message);
   *rights = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   const int fd = ring_memory.get();
@@ -102,7 +101,7 @@ bool send_greeting(const os::Fd& socket, const os::Fd& ring_memory) {
   return false;
 }
 
-os::Fd receive_greeting(const os::Fd& socket) {
+os::Fd receive_greeting(const os::Fd& socket, const FabricKey& key) {
   Greeting greeting;
   if (recvmsg(socket.get(), &greeting.message, MSG_CMSG_CLOEXEC) <= 0) return {};
   int fd = -1;
@@ -110,15 +109,14 @@ os::Fd receive_greeting(const os::Fd& socket) {
       rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof fd))
     std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
   os::Fd ring_memory{fd};
-  if (greeting.version != version)
-    throw Error{EPROTO, "a peer uses another release of verbena (shared memory version {}, not {})",
-                greeting.version, version};
+  require(greeting.key == key, "a process that is not in this fabric is turned away", EACCES);
   errno = EMFILE;  // The kernel drops a descriptor that it has no room for, and says no more.
   if (!ring_memory) os::fail("receive a peer's ring");
   return ring_memory;
 }
 
 bool ring_doorbell(const os::Fd& socket) {
+  const os::Uncancellable uncancellable;
   const char ring = 0;
   return send(socket.get(), &ring, sizeof ring, MSG_NOSIGNAL) >= 0 ||
          (errno != EPIPE && errno != ECONNRESET);

@@ -50,6 +50,9 @@ struct RingControl {
 inline constexpr std::size_t ring_control_size = 4096;
 static_assert(sizeof(RingControl) <= ring_control_size);
 inline constexpr std::size_t ring_memory_size = ring_control_size + ring_length;
+// A ring works with less memory behind it, since it grows only as far as it can populate its pages.
+inline constexpr std::size_t first_extent = std::size_t{32} << 10;
+inline constexpr std::size_t least_ring_memory = 2 * ring_control_size + first_extent;
 
 // What both ends know of the layout.
 class RingView {
@@ -106,7 +109,7 @@ class RingWriter : RingView {
   std::uint64_t taken_back_ = 0;
   std::uint64_t first_word_ = 0;  // The ready word at `published_`, held back.
   // The writer wraps here. It doubles for each lap that fills, so a quiet ring touches few pages.
-  std::size_t extent_ = std::size_t{32} << 10;
+  std::size_t extent_ = first_extent;
   bool was_full_ = false;
   std::size_t last_receipt_ = 0;
 };

@@ -3,16 +3,18 @@
 #include <sys/epoll.h>
 
 #include <array>
-#include <random>
 
 #include "link/shm/rendezvous.hpp"
 #include "link/shm/sanitizer.hpp"
 #include "os/log.hpp"
+#include "os/random.hpp"
+#include "os/thread.hpp"
 
 namespace verbena::shm {
 namespace {
 
 constexpr std::size_t receive_burst = 32;
+constexpr std::size_t most_strangers = 16;
 
 // A relayed packet follows this word, which starts with an opcode that does not exist.
 constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
@@ -40,10 +42,7 @@ Arrival arrival_of(Bytes record, std::uint32_t ring) {
           start == 0 ? Arrival::Kind::direct : Arrival::Kind::relayed, ring};
 }
 
-Endpoint random_endpoint() {
-  std::random_device random;
-  return Endpoint{std::uniform_int_distribution<std::uint64_t>{1}(random)};
-}
+Endpoint random_endpoint() { return Endpoint{os::random<std::uint64_t>() | 1}; }
 
 class ShmLink::ShmPath final : public LinkPath {
  public:
@@ -103,15 +102,30 @@ void ShmLink::open_door() {
 // A peer that is left waiting would take us for slow, and wait for ever. Closing the listener hangs
 // up on it, and needs no descriptor.
 void ShmLink::accept_peers() try {
-  while (os::Fd peer = accept_peer(listener_)) {
+  for (std::size_t taken = 0; taken < most_strangers; ++taken) {
+    os::Fd peer = accept_peer(listener_);
+    if (!peer) break;
     auto inbound = std::make_unique<Inbound>(std::move(peer), ++last_serial_, is_lossless_);
     watch(inbound->socket(), inbound.get());
     inbound_.push_back(std::move(inbound));
   }
+  limit_strangers();
 } catch (const std::exception& error) {
   os::log(error.what());
   listener_ = {};
   open_door();
+}
+
+// Another user's process may be a member whose greeting is on its way. But those that stay silent
+// must not use up our descriptors.
+void ShmLink::limit_strangers() {
+  std::size_t strangers = 0;
+  for (auto newest = inbound_.rbegin(); newest != inbound_.rend(); ++newest) {
+    Inbound& inbound = **newest;
+    if (inbound.ring() || user_of(inbound.socket()) == registry_.user()) continue;
+    inbound.on_readable(false, key_);
+    if (!inbound.ring() && ++strangers > most_strangers) inbound.turn_away();
+  }
 }
 
 std::vector<ShmLink::ClosedRing> ShmLink::serve_peers() {
@@ -119,7 +133,7 @@ std::vector<ShmLink::ClosedRing> ShmLink::serve_peers() {
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
     if (auto* inbound = static_cast<Inbound*>(event.data.ptr))
-      inbound->on_readable((event.events & (EPOLLHUP | EPOLLERR)) != 0);
+      inbound->on_readable((event.events & (EPOLLHUP | EPOLLERR)) != 0, key_);
     else
       accept_peers();
   }
@@ -159,14 +173,16 @@ void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
 }
 
 std::shared_ptr<Outbound> ShmLink::ring_to(Endpoint endpoint) {
+  const os::Uncancellable uncancellable;  // Posting a datagram may lead here.
   if (!listener_) open_door();
   std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
   if (ring && !ring->is_closed()) return ring;
-  os::Fd socket = connect_to(endpoint);
+  os::Fd socket = connect_to(endpoint, registry_.user());
   if (ring && !socket) return ring;
 
   std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
-  outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, std::move(socket), counters());
+  outbound_[endpoint] = ring =
+      std::make_shared<Outbound>(endpoint, std::move(socket), key_, counters());
   return ring;
 }
 

@@ -58,11 +58,13 @@ class ShmLink final : public Link {
   std::shared_ptr<Outbound> ring_to(Endpoint endpoint);
   void open_door();
   void accept_peers();
+  void limit_strangers();
   void watch(const os::Fd& socket, Inbound* inbound) const;
   std::vector<ClosedRing> drop_finished();
   [[gnu::noinline]] void announce(const wire::PausedQps& qps);
 
   Registry& registry_;
+  const FabricKey key_ = registry_.key();
   const Endpoint endpoint_;
   const bool is_lossless_;
   const os::Fd epoll_;

@@ -29,14 +29,17 @@ wire::Gid name_of(const std::string& interface, wire::Gid address) {
 // The kernel lets any socket of this user join the group, but one with another registry would spoil
 // the steering. The only file that both can see is the network namespace, so that is where each
 // address has a range of bytes, and each registry locks a byte of its own.
-os::Fd keep_other_fabrics_out(const wire::Gid& name, const wire::Gid& address,
-                              std::uint64_t secret) {
+Hold keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name, const wire::Gid& address,
+                            std::uint64_t secret) {
   constexpr off_t range = 1 << 20;
   const auto start = static_cast<off_t>(boost::hash_value(name.bytes) >> 24) * range;
   const off_t ours = start + 1 + static_cast<off_t>(secret % (range - 2));
-  os::Fd file{open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"};
   const struct flock lock { .l_type = F_RDLCK, .l_start = ours, .l_len = 1 };
   os::check(fcntl(file.get(), F_OFD_SETLK, &lock), "lock the network namespace");
+  Hold hold = hold_until([&file, ours] {
+    const struct flock unlock { .l_type = F_UNLCK, .l_start = ours, .l_len = 1 };
+    fcntl(file.get(), F_OFD_SETLK, &unlock);
+  });
 
   for (const auto& [from, to] : {std::pair{start, ours}, {ours + 1, start + range}}) {
     struct flock other {
@@ -49,22 +52,22 @@ os::Fd keep_other_fabrics_out(const wire::Gid& name, const wire::Gid& address,
                   "use another address",
                   address.to_string()};
   }
-  return file;
+  return hold;
 }
 
 }  // namespace
 
 Seat::Seat(shm::Registry& registry, shm::Endpoint endpoint, const std::string& interface,
-           const wire::Gid& address)
+           const wire::Gid& address, const os::Fd& netns, os::Fd spare)
     : registry_{registry},
       endpoint_{endpoint},
       interface_{interface},
       address_{address},
       name_{name_of(interface, address)},
       secret_{registry.secret()},
-      fabric_lock_{keep_other_fabrics_out(name_, address, secret_)},
+      fabric_lock_{keep_other_fabrics_out(netns, name_, address, secret_)},
       pin_{registry.board(), notice()},
-      socket_{open_socket(interface, address)} {
+      socket_{open_socket(interface, address, std::move(spare))} {
   if (read_steering().sockets == 1) {
     posted_position_ = position_ = 0;
     pin_.rewrite(notice());

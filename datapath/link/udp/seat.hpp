@@ -18,8 +18,9 @@ namespace verbena::udp {
 // for each, everyone learns their own. They then post it in the registry, and renew the steering.
 class Seat {
  public:
+  // `netns` is the file of the network namespace, and must outlive this. `spare` may be empty.
   Seat(shm::Registry& registry, shm::Endpoint endpoint, const std::string& interface,
-       const wire::Gid& address);
+       const wire::Gid& address, const os::Fd& netns, os::Fd spare);
 
   const os::Fd& socket() const { return socket_; }
 
@@ -53,7 +54,7 @@ class Seat {
   bool awaits_probe_ = false;
   Time next_check_{};
   Time next_roll_call_{};
-  const os::Fd fabric_lock_;
+  const Hold fabric_lock_;
   const shm::NoticeBoard::Pin pin_;  // Before the socket, so that every socket has a notice.
   const os::Fd socket_;
 };

@@ -16,11 +16,6 @@ void set_option(const os::Fd& socket, int level, int name, int value) {
   os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
 }
 
-// Empty if there is no descriptor to be had.
-os::Fd plain_socket(bool ipv4) {
-  return os::Fd{socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-}
-
 bool bind_to_interface(const os::Fd& socket, const std::string& interface) {
   return setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
                     static_cast<socklen_t>(interface.size())) == 0;
@@ -30,8 +25,8 @@ bool bind_to_any_port(const os::Fd& socket, const wire::Gid& address) {
   return bind(socket.get(), SocketAddress{address, 0}.get(), SocketAddress::size()) == 0;
 }
 
-os::Fd create_socket(const std::string& interface, bool ipv4) {
-  os::Fd fd = plain_socket(ipv4);
+os::Fd create_socket(const std::string& interface, bool ipv4, os::Fd fd = {}) {
+  if (!fd) fd = plain_socket(ipv4);
   if (!fd) os::fail("create a UDP socket");
   if (!bind_to_interface(fd, interface))
     os::fail(fmt::format("bind a socket to interface {:?}", interface));
@@ -69,8 +64,12 @@ void bind_to(const os::Fd& socket, const wire::Gid& gid) {
 
 }  // namespace
 
-os::Fd open_socket(const std::string& interface, const wire::Gid& address) {
-  os::Fd fd = create_socket(interface, address.is_ipv4());
+os::Fd plain_socket(bool ipv4) {
+  return os::Fd{socket(ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+}
+
+os::Fd open_socket(const std::string& interface, const wire::Gid& address, os::Fd spare) {
+  os::Fd fd = create_socket(interface, address.is_ipv4(), std::move(spare));
   set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   bind_to(fd, address);
   return fd;

@@ -12,9 +12,12 @@ namespace verbena::udp {
 // IPV6_FLOWINFO, which only the kernel's headers name.
 inline constexpr int ipv6_flow_info = 11;
 
-// Sends from, and receives at, port 4791 of one address of the interface. This user's other
-// processes can have one too.
-os::Fd open_socket(const std::string& interface, const wire::Gid& address);
+// Not yet set up. Empty if there is no descriptor to be had.
+os::Fd plain_socket(bool ipv4);
+
+// Sends from, and receives at, port 4791 of one address of the interface. Other processes can have
+// one too, if the same user has created theirs. It is made of `spare`, unless that is empty.
+os::Fd open_socket(const std::string& interface, const wire::Gid& address, os::Fd spare);
 
 // Each sends from a port of its own. The first queues ICMP errors. The second is empty unless the
 // host has the address now.

@@ -1,8 +1,12 @@
 #include "link/udp/udp_link.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "link/udp/sockets.hpp"
+#include "os/log.hpp"
 
 namespace verbena::udp {
 namespace {
@@ -10,21 +14,27 @@ namespace {
 // Seats and bounces need system calls of their own, so not every poll looks at them.
 constexpr Duration chores_interval = 1ms;
 
-class UdpPath final : public LinkPath {
+}  // namespace
+
+class UdpLink::UdpPath final : public LinkPath {
  public:
-  UdpPath(UdpSender& sender, const os::Fd& socket, const UdpSender::Target& target)
-      : sender_{sender}, target_{target} {
+  UdpPath(const std::unique_ptr<Socket>& socket, const wire::Route& route, wire::Qpn peer)
+      : socket_{socket},
+        is_to_gsi_{peer == wire::gsi_qpn},
+        target_{route, shm::Registry::Block::index_of(peer)} {
+    sender().expect(route);
     socklen_t size = sizeof receive_buffer_;
-    os::check(getsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &receive_buffer_, &size),
-              "read the UDP socket's buffer size");
+    os::check(
+        getsockopt(socket->seat.socket().get(), SOL_SOCKET, SO_RCVBUF, &receive_buffer_, &size),
+        "read the UDP socket's buffer size");
   }
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
-    return sender_.lend(target_, buffers);
+    return sender().lend(target_, buffers);
   }
 
   bool can_corrupt() const override { return true; }
-  void corrupt_last() override { sender_.corrupt_last(); }
+  void corrupt_last(std::uint32_t choice) override { sender().corrupt_last(choice); }
 
   // Supposes that the peer's buffer is as large as ours. The kernel charges a datagram up to twice
   // its size, and a kilobyte for bookkeeping.
@@ -33,26 +43,59 @@ class UdpPath final : public LinkPath {
   }
 
  private:
-  UdpSender& sender_;
+  UdpSender& sender() const { return is_to_gsi_ ? socket_->gsi->sender() : socket_->sender; }
+
+  const std::unique_ptr<Socket>& socket_;
+  const bool is_to_gsi_;
   const UdpSender::Target target_;
   std::uint32_t receive_buffer_ = 0;
 };
 
-}  // namespace
+UdpLink::UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint endpoint)
+    : interface_{std::move(interface)},
+      registry_{registry},
+      endpoint_{endpoint},
+      netns_{open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"} {}
 
-UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& source)
-    : address{source},
-      seat{link.registry_, link.endpoint_, link.interface_, source},
+UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& address)
+    : seat{link.registry_, link.endpoint_, link.interface_,
+           address,        link.netns_,    std::move(link.spare_sockets_[address])},
       sender{seat.socket().get(), link.counters()},
-      receiver{seat.socket().get(), source, link.counters(), &seat} {}
+      receiver{seat.socket().get(), address, link.counters(), &seat} {}
 
 UdpLink::GroupSocket::GroupSocket(const std::string& interface, const wire::Gid& group,
                                   LinkCounters& counters)
     : fd{open_group_socket(interface, group)}, receiver{fd.get(), group, counters} {}
 
-UdpLink::Socket& UdpLink::socket_at(const wire::Gid& address) {
-  const auto found = std::ranges::find(sockets_, address, &Socket::address);
-  return found != sockets_.end() ? *found : sockets_.emplace_back(*this, address);
+std::unique_ptr<UdpLink::Socket>& UdpLink::socket_at(const wire::Gid& address) {
+  if (!sockets_.contains(address))
+    sockets_.emplace(address, std::make_unique<Socket>(*this, address));
+  return sockets_.at(address);
+}
+
+// A socket is bound to an interface's index, and one that is made again under its name has another.
+void UdpLink::follow_interface(unsigned index, std::span<const wire::Gid> addresses) try {
+  if (index != 0 && index != interface_index_) {
+    reopen_sockets();
+    interface_index_ = index;
+  }
+  std::erase_if(spare_sockets_,
+                [&](const auto& spare) { return std::ranges::count(addresses, spare.first) == 0; });
+  for (const wire::Gid& address : addresses)
+    if (!sockets_.contains(address) && !spare_sockets_[address])
+      spare_sockets_[address] = plain_socket(address.is_ipv4());
+} catch (const Error& error) {
+  os::log(fmt::format("cannot use the new interface {:?}: {}", interface_, error.what()));
+}
+
+void UdpLink::reopen_sockets() {
+  for (auto& [address, socket] : sockets_) {
+    auto fresh = std::make_unique<Socket>(*this, address);
+    if (socket->gsi) fresh->gsi.emplace(interface_, address, counters());
+    socket = std::move(fresh);
+  }
+  for (auto& [group, socket] : groups_)
+    socket = std::make_unique<GroupSocket>(interface_, group, counters());
 }
 
 std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const {
@@ -60,32 +103,29 @@ std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const
 }
 
 std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
-  Socket& socket = socket_at(route.source);
-  if (peer == wire::gsi_qpn && !socket.gsi)
-    socket.gsi.emplace(interface_, route.source, counters());
-  UdpSender& sender = peer == wire::gsi_qpn ? socket.gsi->sender() : socket.sender;
-  sender.expect(route);
-  return std::make_unique<UdpPath>(sender, socket.seat.socket(),
-                                   UdpSender::Target{route, shm::Registry::Block::index_of(peer)});
+  const auto& socket = socket_at(route.source);
+  if (peer == wire::gsi_qpn && !socket->gsi)
+    socket->gsi.emplace(interface_, route.source, counters());
+  return std::make_unique<UdpPath>(socket, route, peer);
 }
 
 Hold UdpLink::join(const wire::Gid& group) {
-  const auto socket = groups_.emplace(groups_.end(), interface_, group, counters());
-  return hold_until([this, socket] { groups_.erase(socket); });
+  groups_.emplace(group, std::make_unique<GroupSocket>(interface_, group, counters()));
+  return hold_until([this, group] { groups_.erase(group); });
 }
 
 void UdpLink::on_new_claim() {
-  for (const Socket& socket : sockets_) socket.seat.steer();
+  for (const auto& [address, socket] : sockets_) socket->seat.steer();
 }
 
 void UdpLink::on_misdelivery() {
-  for (Socket& socket : sockets_) socket.seat.on_misdelivery();
+  for (const auto& [address, socket] : sockets_) socket->seat.on_misdelivery();
 }
 
 std::span<const Arrival> UdpLink::receive() {
   arrivals_.clear();
-  for (Socket& socket : sockets_) socket.receiver.receive(arrivals_);
-  for (GroupSocket& socket : groups_) socket.receiver.receive(arrivals_);
+  for (const auto& [address, socket] : sockets_) socket->receiver.receive(arrivals_);
+  for (const auto& [group, socket] : groups_) socket->receiver.receive(arrivals_);
   if (std::exchange(has_chores_, false)) do_chores();
   return arrivals_;
 }
@@ -93,31 +133,40 @@ std::span<const Arrival> UdpLink::receive() {
 void UdpLink::do_chores() {
   const Time now = os::now();
   next_chores_ = now + chores_interval;
-  for (Socket& socket : sockets_) {
-    socket.seat.run(now);
-    if (socket.gsi) socket.gsi->receive_bounces(arrivals_);
+  for (const auto& [address, socket] : sockets_) {
+    socket->seat.run(now);
+    if (socket->gsi) socket->gsi->receive_bounces(arrivals_);
   }
 }
 
 bool UdpLink::flush(Time now) {
   has_chores_ = has_chores_ || now >= next_chores_;
   bool all_sent = true;
-  for (Socket& socket : sockets_) {
-    all_sent = socket.sender.flush() && all_sent;
-    if (socket.gsi) all_sent = socket.gsi->sender().flush() && all_sent;
+  for (const auto& [address, socket] : sockets_) {
+    all_sent = socket->sender.flush() && all_sent;
+    if (socket->gsi) all_sent = socket->gsi->sender().flush() && all_sent;
   }
   return all_sent;
 }
 
 bool UdpLink::prepare_to_sleep(os::WaitSet& waits, Time /*now*/) {
   has_chores_ = true;
-  for (const Socket& socket : sockets_) {
-    waits.add(socket.seat.socket().get());
-    waits.add(socket.seat.deadline());
-    if (socket.gsi) waits.add(socket.gsi->fd().get());
+  for (const auto& [address, socket] : sockets_) {
+    waits.add(socket->seat.socket().get());
+    waits.add(socket->seat.deadline());
+    if (socket->gsi) waits.add(socket->gsi->fd().get());
   }
-  for (const GroupSocket& socket : groups_) waits.add(socket.fd.get());
+  for (const auto& [group, socket] : groups_) waits.add(socket->fd.get());
   return true;
+}
+
+void UdpLink::send_unlocked(const wire::Route& route, Bytes packet) const {
+  LinkCounters uncounted;
+  const auto socket = std::make_unique<GsiSocket>(interface_, route.source, uncounted);
+  wire::Buffer buffer{.size = static_cast<std::uint32_t>(packet.size())};
+  socket->sender().lend({route}, {&buffer, 1});
+  std::ranges::copy(packet, buffer.data);
+  socket->sender().flush();
 }
 
 }  // namespace verbena::udp

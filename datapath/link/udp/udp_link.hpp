@@ -1,6 +1,7 @@
 #pragma once
 
-#include <list>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,25 +20,27 @@ namespace verbena::udp {
 class UdpLink final : public Link {
  public:
   // `endpoint` is that of the lane which this link serves.
-  UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint endpoint)
-      : interface_{std::move(interface)}, registry_{registry}, endpoint_{endpoint} {}
+  UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint endpoint);
 
   std::string_view name() const override { return "udp"; }
   std::optional<wire::Gid> source_for(const wire::Gid& destination) const override;
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   void listen(const wire::Gid& address) override { socket_at(address); }
+  void follow_interface(unsigned index, std::span<const wire::Gid> addresses) override;
   Hold join(const wire::Gid& group) override;
   void on_new_claim() override;
   void on_misdelivery() override;
   std::span<const Arrival> receive() override;
   bool flush(Time now) override;
   bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
+  void send_unlocked(const wire::Route& route, Bytes packet) const override;
 
  private:
-  struct Socket {
-    Socket(UdpLink& link, const wire::Gid& source);
+  class UdpPath;
 
-    wire::Gid address;
+  struct Socket {
+    Socket(UdpLink& link, const wire::Gid& address);
+
     Seat seat;
     UdpSender sender;
     UdpReceiver receiver;
@@ -51,14 +54,21 @@ class UdpLink final : public Link {
     UdpReceiver receiver;
   };
 
-  Socket& socket_at(const wire::Gid& address);
+  // Paths refer to the pointer, since the socket behind it may be replaced.
+  std::unique_ptr<Socket>& socket_at(const wire::Gid& address);
+  void reopen_sockets();
   void do_chores();
 
   const std::string interface_;
   shm::Registry& registry_;
   const shm::Endpoint endpoint_;
-  std::list<Socket> sockets_;
-  std::list<GroupSocket> groups_;
+  unsigned interface_index_ = 0;
+  // Both are opened at the start. After chroot the first cannot be, and sockets that are created
+  // after setuid cannot share their port with the fabric's other processes.
+  const os::Fd netns_;
+  std::map<wire::Gid, os::Fd> spare_sockets_;
+  std::map<wire::Gid, std::unique_ptr<Socket>> sockets_;
+  std::map<wire::Gid, std::unique_ptr<GroupSocket>> groups_;
   std::vector<Arrival> arrivals_;
   Time next_chores_{};
   bool has_chores_ = false;

@@ -32,16 +32,6 @@ std::size_t read_options(mmsghdr& message, wire::Route& route) {
   return segment_size;
 }
 
-// An ACK can only share a batch with a reply by following it, though it was due first.
-void put_ack_first(std::span<Arrival> batch) {
-  const auto info_at = [&](std::size_t index) {
-    return info(static_cast<wire::Opcode>(batch[index].packet.front()));
-  };
-  if (batch.size() == 2 && info_at(0).is_request() &&
-      info_at(1).operation == wire::Operation::acknowledge)
-    std::swap(batch[0], batch[1]);
-}
-
 }  // namespace
 
 UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat)
@@ -58,9 +48,7 @@ void UdpReceiver::receive(std::vector<Arrival>& arrivals) {
                                : recvmmsg(socket_, messages_.data(), batches_per_call, 0, nullptr);
   was_empty_ = count <= 0;
   for (int index = 0; index < count; ++index) {
-    const std::size_t before = arrivals.size();
     split(index, arrivals);
-    put_ack_first(std::span{arrivals}.subspan(before));
     reset(index);
   }
 }
@@ -90,12 +78,13 @@ void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
   // The IDs are a guess, which is right for our own batches and spares the search.
   wire::Envelope envelope{.route = {source.gid(), address_}, .source_port = source.port()};
   const std::size_t segment_size = read_options(messages_[index], envelope.route);
+  IdFilter::Flow& flow = ids_.flow_from(envelope.route.source, source.port());
   do {
     const Bytes datagram = rest.first(std::min(rest.size(), segment_size));
     rest = rest.subspan(datagram.size());
     if (!wire::can_hold_packet(datagram))
       counters_.malformed_pkts += seat_ && seat_->take_probe(datagram) ? 0 : 1;
-    else if (!icrc_matches_some_id(envelope, datagram))
+    else if (const auto id = implied_ipv4_id(envelope, datagram); !id || !flow.admits(*id))
       ++counters_.icrc_err;
     else
       add_arrival(arrivals, datagram, envelope.route);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "link/link.hpp"
+#include "link/udp/id_filter.hpp"
 #include "link/udp/seat.hpp"
 #include "link/udp/socket_address.hpp"
 
@@ -42,6 +43,7 @@ class UdpReceiver {
   std::unique_ptr<std::byte[]> memory_;
   std::array<Slot, batches_per_call> slots_;
   std::array<mmsghdr, batches_per_call> messages_{};
+  IdFilter ids_;
   bool was_empty_ = false;
 };
 

@@ -32,7 +32,8 @@ void add_option(msghdr& message, int level, int type, T value) {
 bool UdpSender::Batch::can_take(const Target& to, std::size_t size,
                                 std::size_t max_segments) const {
   return size <= segment_size && bytes.size() == segments * segment_size &&
-         segments < max_segments && bytes.size() + size <= max_batch_size && target == to;
+         segments < max_segments && bytes.size() + size <= max_batch_size && target == to &&
+         !corruption;
 }
 
 UdpSender::UdpSender(int socket, LinkCounters& counters)
@@ -105,8 +106,8 @@ mmsghdr UdpSender::seal(Batch& batch) const {
   for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
     const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
     write_icrc(envelope, datagram);
-    if (batch.corrupt >> envelope.ipv4_id & 1) corrupt(envelope, datagram);
     rest = rest.subspan(datagram.size());
+    if (batch.corruption && rest.empty()) wire::corrupt(datagram, *batch.corruption);
   }
 
   batch.address = {route.destination, wire::roce_port};

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,9 +31,8 @@ class UdpSender {
   // The first route's TOS and TTL become the socket's, which spares each send two options.
   void expect(const wire::Route& route);
   std::size_t lend(const Target& target, std::span<wire::Buffer> buffers);
-  void corrupt_last() {
-    batches_.back().corrupt |= std::uint64_t{1} << (batches_.back().segments - 1);
-  }
+  // The packet then ends its batch.
+  void corrupt_last(std::uint32_t choice) { batches_.back().corruption = choice; }
 
   // False if the socket is full, and some batches are kept for another try.
   bool flush();
@@ -48,7 +48,7 @@ class UdpSender {
     MutableBytes bytes;
     std::size_t segment_size = 0;
     std::size_t segments = 0;
-    std::uint64_t corrupt = 0;  // A bit for each segment that is to be.
+    std::optional<std::uint32_t> corruption;  // Of the last segment.
     // What the message header points at.
     SocketAddress address;
     iovec data{};

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "support/matchers.hpp"
 
@@ -30,6 +31,20 @@ TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeLeased) {
   Registry registry{name};
   const wire::Qpn returned = registry.lease(Endpoint{1})->qpn(0);
   EXPECT_NE(registry.lease(Endpoint{1})->qpn(0), returned);
+}
+
+// Otherwise another host would take a new process's requests for repeats of an old one's.
+TEST_F(ShmRegistry, TheFirstIdAndQpNumberOfABlockAreAnywhereInIt) {
+  std::set<std::uint32_t> ids;
+  std::set<std::uint32_t> qpns;
+  for (int process = 0; process < 50; ++process) {
+    Registry registry{name};
+    const auto block = registry.lease(Endpoint{1});
+    ids.insert(static_cast<std::uint32_t>(block->comm_id(0)) & 0xffff);
+    qpns.insert(static_cast<std::uint32_t>(block->qpn(0)) & 0xff);
+  }
+  EXPECT_GT(ids.size(), 40);
+  EXPECT_GT(qpns.size(), 25);
 }
 
 TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyHoldOn) {

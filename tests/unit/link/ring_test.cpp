@@ -36,6 +36,26 @@ TEST_F(ShmRing, ShowsNothingUntilItIsPublished) {
   EXPECT_TRUE(reader.next().empty());
 }
 
+TEST_F(ShmRing, KeepsTheLatestReceiptOfEachConnectionUntilItIsWithdrawn) {
+  const auto leave = [&](std::uint32_t requester, std::uint32_t psn) {
+    writer.leave_receipt({wire::Qpn{requester}, wire::Qpn{9}, wire::Psn{psn}});
+  };
+  leave(1, 100);
+  leave(2, 200);
+  leave(2, 201);
+  writer.withdraw_receipts(wire::Qpn{1});
+  ASSERT_EQ(reader.receipts().size(), 1);
+  EXPECT_EQ(reader.receipts()[0].requester, wire::Qpn{2});
+  EXPECT_EQ(reader.receipts()[0].psn, wire::Psn{201});
+}
+
+TEST_F(ShmRing, PausesOnlyTheQpsThatTheReaderLists) {
+  reader.pause({wire::Qpn{5}, wire::Qpn{6}});
+  reader.pause({wire::Qpn{6}});
+  EXPECT_FALSE(writer.is_paused(wire::Qpn{5}));
+  EXPECT_TRUE(writer.is_paused(wire::Qpn{6}));
+}
+
 TEST_F(ShmRing, WhenFullOfDataStillTakesAnAck) {
   std::size_t held = 0;
   for (const std::uint32_t size : {4096, 20})

@@ -75,10 +75,10 @@ TEST_P(Capture, EveryPacketParsesChecksAndRebuilds) {
 TEST_P(Capture, ASocketCanCheckTheIcrcWithoutSeeingTheIpv4Id) {
   for (const Frame& frame : read_capture(GetParam().name)) {
     auto [envelope, payload] = datagram_of(frame);
-    envelope.ipv4_id = 0;
-    EXPECT_TRUE(icrc_matches_some_id(envelope, payload));
+    const std::uint16_t id = std::exchange(envelope.ipv4_id, 0);
+    EXPECT_EQ(implied_ipv4_id(envelope, payload), id);
     envelope.source_port ^= 1;
-    EXPECT_FALSE(icrc_matches_some_id(envelope, payload));
+    EXPECT_FALSE(implied_ipv4_id(envelope, payload));
   }
 }
 
@@ -189,7 +189,7 @@ TEST(CaptureIcrc, CatchesEveryFlippedBitExceptInTheVariantByte) {
     Frame changed{payload.begin(), payload.end()};
     changed[bit / 8] ^= std::byte{1} << bit % 8;
     EXPECT_EQ(icrc_matches(envelope, changed), bit / 8 == 4) << bit;
-    EXPECT_EQ(icrc_matches_some_id(envelope, changed), bit / 8 == 4) << bit;
+    EXPECT_EQ(implied_ipv4_id(envelope, changed).has_value(), bit / 8 == 4) << bit;
   }
 }
 

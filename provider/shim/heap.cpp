@@ -1,0 +1,226 @@
+// Registered memory that is freed. Most allocators unmap through the calls in mappings.cpp, but
+// glibc's and the sanitizers' go straight to the kernel.
+//
+// A large block of glibc's has a mapping of its own, which ends with it. Any other block stays
+// mapped and must keep working, since registration caches count on that. But any later `free` may
+// trim the heap under it. So from then on it is only reached by guarded copies, and each `free`
+// looks for a trim.
+
+#include <gnu/libc-version.h>
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "shim/interpose.hpp"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): their names.
+extern "C" {
+[[gnu::visibility("default")]] extern void* __curbrk;
+[[gnu::weak, gnu::visibility("default")]] int __sanitizer_get_ownership(const void* block);
+[[gnu::weak, gnu::visibility("default")]] size_t __sanitizer_get_allocated_size(const void* block);
+[[gnu::weak, gnu::visibility("default")]] int __sanitizer_install_malloc_and_free_hooks(
+    void (*on_malloc)(const void*, size_t), void (*on_free)(const void*));
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace verbena::shim {
+namespace {
+
+// What glibc keeps in the two words before a block.
+class Chunk {
+ public:
+  explicit Chunk(void* block)
+      : start_{reinterpret_cast<std::uintptr_t>(block)}, header_{static_cast<size_t*>(block)[-1]} {}
+
+  bool has_own_mapping() const { return (header_ & 2) != 0; }
+  Span own_mapping() const {
+    const std::uintptr_t chunk = start_ - 2 * word;
+    return {chunk - *reinterpret_cast<const size_t*>(chunk), chunk + size()};
+  }
+  Span bytes() const { return {start_, start_ + size() - word}; }
+
+  // An arena of other threads than the first is a list of aligned heaps. It keeps its first heap.
+  void* heap_that_may_go() const {
+    constexpr std::uintptr_t heap_size = 64 << 20;
+    if ((header_ & 4) == 0 || !knows_heap_size) return nullptr;
+    auto* heap = reinterpret_cast<void**>(start_ & -heap_size);
+    const bool has_earlier_heap = heap[1] != nullptr;
+    return has_earlier_heap ? heap : nullptr;
+  }
+
+  static inline constinit bool knows_heap_size = false;
+
+ private:
+  static constexpr size_t word = sizeof(size_t);
+
+  size_t size() const { return header_ & ~size_t{7}; }
+
+  const std::uintptr_t start_;
+  const size_t header_;
+};
+
+void first_free(void* block);
+
+constinit std::atomic<void (*)(void*)> next_free{first_free};
+constinit Next<void*(void*, size_t)> next_realloc{"realloc"};
+constinit Next<int(size_t)> next_malloc_trim{"malloc_trim"};
+
+constinit std::atomic<HeapWatch> glibc_watch{HeapWatch::off};
+constinit std::atomic<bool> is_sanitizer_watched{false};
+constinit bool is_glibcs = false;
+
+// Where this thread last found nothing that is registered.
+struct KnownGap {
+  std::uint64_t version = 0;
+  Span addresses;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local KnownGap known_gap;
+
+// dlsym may free an old error message, which is then leaked.
+void first_free(void* block) {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_looking = false;
+  if (is_looking) return;
+  is_looking = true;
+  next_free = reinterpret_cast<void (*)(void*)>(dlsym(RTLD_NEXT, "free"));
+  is_looking = false;
+  next_free.load()(block);
+}
+
+bool may_be_registered(Span bytes) {
+  const std::uint64_t version = registered.version();
+  const Span gap = registered.gap_at(bytes.start, version);
+  known_gap = {version, gap};
+  return bytes.end > gap.end;
+}
+
+// This is all that most calls of `free` pay.
+[[gnu::always_inline]] inline bool is_known_to_be_plain(void* block) {
+  if (!block || known_gap.version != registered.version()) return false;
+  const Chunk chunk{block};
+  return !chunk.has_own_mapping() && chunk.bytes().start >= known_gap.addresses.start &&
+         chunk.bytes().end <= known_gap.addresses.end;
+}
+
+std::uintptr_t current_break() {
+  return reinterpret_cast<std::uintptr_t>(__atomic_load_n(&__curbrk, __ATOMIC_RELAXED));
+}
+
+[[gnu::noinline]] void report_trim(Span addresses) { call(&Hooks::after_trim, addresses); }
+
+[[gnu::noinline]] void report_if_gone(void* heap) {
+  const int error = errno;
+  unsigned char is_resident = 0;
+  if (mincore(heap, 1, &is_resident) != 0) report_trim({0, ~0UL});  // Earlier ones may be gone too.
+  errno = error;
+}
+
+template <class Release>
+[[gnu::always_inline]] inline void looking_for_trim(void* heap, Release release) {
+  const std::uintptr_t before = current_break();
+  release();
+  if (current_break() < before) [[unlikely]]
+    report_trim({current_break(), before});
+  if (heap && glibc_watch == HeapWatch::freed) [[unlikely]]
+    report_if_gone(heap);
+}
+
+template <class Release>
+void unmapping(Span pages, Release release) {
+  change_mapping({"free", pages}, [&] {
+    release();
+    return MappingChange::Outcome::done;
+  });
+}
+
+// False if it has freed the block itself.
+[[gnu::noinline]] bool prepare_to_free(void* block) {
+  if (!block) return false;
+  const Chunk chunk{block};
+  if (chunk.has_own_mapping()) {
+    unmapping(chunk.own_mapping(), [&] { next_free.load()(block); });
+    return false;
+  }
+  if (may_be_registered(chunk.bytes())) call(&Hooks::before_free, chunk.bytes());
+  return true;
+}
+
+[[gnu::noinline]] void free_carefully(void* block) {
+  if (is_known_to_be_plain(block) || prepare_to_free(block))
+    looking_for_trim(Chunk{block}.heap_that_may_go(), [&] { next_free.load()(block); });
+}
+
+// Whether glibc would move the block is known only afterwards, so we move it ourselves.
+void* reallocate_registered(void* block, size_t size) {
+  const size_t old_size = malloc_usable_size(block);
+  if (size != 0 && size <= old_size) return block;
+  void* moved = size == 0 ? nullptr : std::malloc(size);
+  if (moved) std::memcpy(moved, block, old_size);
+  if (moved || size == 0) free_carefully(block);
+  return moved;
+}
+
+// A sanitizer unmaps a large block at some later time, and a small one never.
+void on_sanitizer_free(const void* block) {
+  constexpr size_t largest_kept = 120 << 10;
+  const auto start = reinterpret_cast<std::uintptr_t>(block);
+  if (!is_sanitizer_watched || !block || !may_be_registered({start, ~0UL})) return;
+  const size_t size = __sanitizer_get_ownership(block) ? __sanitizer_get_allocated_size(block) : 0;
+  if (size == 0 || !may_be_registered({start, start + size})) return;
+  if (size > largest_kept)
+    unmapping({start, start + size}, [] {});
+  else
+    call(&Hooks::before_free, Span{start, start + size});
+}
+
+const void* library_of(auto* function) {
+  Dl_info place{};
+  dladdr(reinterpret_cast<const void*>(function), &place);
+  return place.dli_fbase;
+}
+
+}  // namespace
+
+// Huge pages for glibc's heaps change their size.
+void find_allocator() {
+  first_free(nullptr);
+  is_glibcs = library_of(next_free.load()) == library_of(gnu_get_libc_version);
+  const char* tunables = secure_getenv("GLIBC_TUNABLES");
+  Chunk::knows_heap_size = !tunables || !std::strstr(tunables, "hugetlb");
+  if (__sanitizer_install_malloc_and_free_hooks)
+    __sanitizer_install_malloc_and_free_hooks([](const void*, size_t) {}, on_sanitizer_free);
+}
+
+void watch_heap(HeapWatch watch) {
+  is_sanitizer_watched = watch != HeapWatch::off;
+  if (is_glibcs) glibc_watch = watch;
+}
+
+VERBENA_INTERPOSE void free(void* block) noexcept {
+  const HeapWatch watch = glibc_watch.load(std::memory_order_relaxed);
+  if (watch == HeapWatch::registered ? is_known_to_be_plain(block) : watch == HeapWatch::off)
+      [[likely]]
+    return next_free.load(std::memory_order_relaxed)(block);
+  free_carefully(block);
+}
+
+VERBENA_INTERPOSE void* realloc(void* block, size_t size) noexcept {
+  if (glibc_watch == HeapWatch::off || !block) return next_realloc(block, size);
+  const Chunk chunk{block};
+  if (!is_known_to_be_plain(block) && may_be_registered(chunk.bytes()))
+    return reallocate_registered(block, size);
+  void* result = nullptr;
+  looking_for_trim(chunk.heap_that_may_go(), [&] { result = next_realloc(block, size); });
+  return result;
+}
+
+VERBENA_INTERPOSE int malloc_trim(size_t pad) noexcept {
+  if (glibc_watch != HeapWatch::freed) return next_malloc_trim(pad);
+  int result = 0;
+  looking_for_trim(nullptr, [&] { result = next_malloc_trim(pad); });
+  return result;
+}
+
+}  // namespace verbena::shim

@@ -1,0 +1,73 @@
+// What the shim notes from the start of the process, for a provider that is loaded later.
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+#include "shim/interpose.hpp"
+
+namespace verbena::shim {
+namespace {
+
+constinit std::array<char*, 64> first_settings{};  // Each is NAME=VALUE.
+constinit pthread_key_t main_thread_key{};
+constinit std::atomic<bool> main_has_exited{false};
+
+// Programs that set their title write over the originals.
+void copy_settings() {
+  auto* copy = first_settings.begin();
+  for (char** entry = environ; entry && *entry && copy != first_settings.end(); ++entry)
+    if (std::strstr(*entry, "VERBENA_") == *entry) *copy++ = strdup(*entry);
+}
+
+// `verbena run` sets RDMAV_DRIVERS too. While that is there, a missing setting has been unset on
+// purpose.
+char* setting(const char* name) {
+  if (char* value = secure_getenv(name); value || secure_getenv("RDMAV_DRIVERS")) return value;
+  const size_t length = std::strlen(name);
+  for (char* entry : first_settings)
+    if (entry && std::strncmp(entry, name, length) == 0 && entry[length] == '=')
+      return entry + length + 1;
+  return nullptr;
+}
+
+// The key's destructor runs if this thread calls pthread_exit, and not if it calls exit.
+void mark_main_thread() {
+  main_has_exited = false;
+  pthread_setspecific(main_thread_key, &main_thread_key);
+}
+
+void on_main_exit(void* /*value*/) {
+  main_has_exited = true;
+  if (hooks) call(&Hooks::on_main_exit);
+}
+
+void on_fork() {
+  are_mappings_watched = false;
+  watch_heap(HeapWatch::off);
+  registered.clear();
+  drop_inherited_descriptors();
+}
+
+[[gnu::constructor]] void on_start() {
+  if (secure_getenv("RDMAV_DRIVERS")) copy_settings();
+  if (pthread_key_create(&main_thread_key, on_main_exit) != 0) return;
+  mark_main_thread();
+  pthread_atfork(nullptr, nullptr, mark_main_thread);
+}
+
+}  // namespace
+
+const Services* verbena_shim_attach(const Hooks* provider) {
+  static constexpr Services services{claim,      on_fork,    [] { are_mappings_watched = true; },
+                                     watch_heap, registered, [] { return main_has_exited.load(); },
+                                     setting};
+  own_descriptors();
+  find_allocator();
+  hooks = provider;
+  return &services;
+}
+
+}  // namespace verbena::shim
