@@ -91,9 +91,9 @@ template <bool is_watched>
 void malloc_and_free(State& state) {
   const test::OpenDevice device;
   const test::Region registered{device.pd.get(), 4096};
+  static void* volatile block = nullptr;
   for ([[maybe_unused]] auto step : state) {
-    void* block = std::malloc(state.range());
-    DoNotOptimize(block);
+    block = std::malloc(state.range());
     is_watched ? std::free(block) : __libc_free(block);
   }
 }

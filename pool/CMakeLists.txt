@@ -1,7 +1,7 @@
 # It can be configured on its own, and then needs nothing but Boost's headers.
 cmake_minimum_required(VERSION 3.25)
 project(verbena_pool VERSION 0.1.0 LANGUAGES CXX)
-find_package(Boost 1.74 REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(Threads REQUIRED)
 include(CMakePackageConfigHelpers)
 

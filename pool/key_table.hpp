@@ -1,10 +1,14 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <random>
+#include <system_error>
 #include <unordered_map>
 #include <utility>
 
@@ -45,9 +49,10 @@ class KeyTable {
   static constexpr std::size_t max_resting = 1 << 14;
 
   // Its keys come from the system's source of randomness, so no key says anything of the next.
-  KeyTable() : draw_{[device = std::make_shared<std::random_device>()] { return (*device)(); }} {}
+  KeyTable() : draw_{draw_from_system} {}
   // Its keys are the same in every run, and so can be guessed.
-  explicit KeyTable(std::uint32_t seed) : draw_{std::mt19937{seed}} {}
+  explicit KeyTable(std::uint32_t seed)
+      : draw_{[random = std::make_shared<std::mt19937>(seed)] { return (*random)(); }} {}
 
   // The pool's capacity must keep the table far below 2^24 entries.
   Lease lease(Name name) {
@@ -67,6 +72,14 @@ class KeyTable {
   }
 
  private:
+  // A std::random_device may use RDSEED, which takes tens of microseconds on some processors.
+  static std::uint32_t draw_from_system() {
+    std::uint32_t number = 0;
+    if (getentropy(&number, sizeof number) != 0)
+      throw std::system_error{errno, std::generic_category(), "cannot draw a key"};
+    return number;
+  }
+
   struct Entry {
     Name name{};
     std::uint32_t next_resting = 0;  // They form a queue, so that releasing allocates nothing.

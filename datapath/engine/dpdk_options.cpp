@@ -44,7 +44,7 @@ std::vector<std::string> parse_eal_arguments(const Options& options) {
 
   std::size_t identity = boost::hash_value(port);
   boost::hash_combine(identity, options.addr);
-  boost::hash_combine(identity, std::filesystem::read_symlink("/proc/self/ns/net").string());
+  boost::hash_combine(identity, std::filesystem::read_symlink("/proc/thread-self/ns/net").string());
   words.front() = fmt::format("--file-prefix=verbena-{:x}", identity);
   if (is_pci_address(name))
     words.insert(words.begin(), "--allow=" + port);

@@ -35,7 +35,7 @@ std::shared_ptr<const XrcDomain> XrcNames::domain_of(int fd, int flags) {
   require(!exists || !(flags & O_EXCL), "the file has an XRC domain already");
   if (domain) return domain;
 
-  os::Fd file{open(fmt::format("/proc/self/fd/{}", fd).c_str(), O_PATH | O_CLOEXEC)};
+  os::Fd file{open(fmt::format("/proc/thread-self/fd/{}", fd).c_str(), O_PATH | O_CLOEXEC)};
   if (!file)  // After chroot there may be no /proc.
     file = {fcntl(fd, F_DUPFD_CLOEXEC, 0), "hold the XRC domain's file"};
   known = domain = std::make_shared<NamedDomain>(

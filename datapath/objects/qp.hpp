@@ -80,7 +80,10 @@ class Qp {
       return false;
     return !rq_.empty() || (srq() && srq()->lend(rq_));
   }
-  std::uint32_t unpolled_completions() const { return receive_cq() ? receive_cq()->size() : 0; }
+  std::uint32_t unpolled_completions() const {
+    const Cq* cq = receive_cq(xrc_srq_.get());
+    return cq ? cq->size() : 0;
+  }
 
   // The QP's SRQ. For XRC, the one that the latest request named.
   Srq* srq() const { return srq_ ? srq_.get() : xrc_srq_.get(); }
@@ -165,11 +168,11 @@ class Qp {
   }
   template <class Fill>
   void push_receive(Fill fill, bool solicited, Srq* xrc_srq) {
-    if (!(xrc_srq ? *xrc_srq->cq() : *recv_cq_).push(fill, solicited)) [[unlikely]]
+    if (!receive_cq(xrc_srq)->push(fill, solicited)) [[unlikely]]
       on_receive_cq_overrun(xrc_srq);
   }
   [[gnu::noinline]] bool grow_held();
-  Cq* receive_cq() const { return xrc_srq_ ? xrc_srq_->cq() : recv_cq_.get(); }
+  Cq* receive_cq(const Srq* xrc_srq) const { return xrc_srq ? xrc_srq->cq() : recv_cq_.get(); }
   void enter(const Reaction& reaction);
   [[gnu::noinline]] void on_cq_overrun();
   [[gnu::noinline]] void on_receive_cq_overrun(Srq* xrc_srq);

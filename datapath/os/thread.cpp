@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <exception>
 #include <system_error>
 #include <utility>
 
@@ -24,6 +25,18 @@ Sync::Thread start_thread(const char* name, std::function<void()> body) {
   } catch (const std::system_error& error) {
     throw Error{error.code().value(), "cannot start a thread: {}", error.what()};
   }
+}
+
+void on_own_stack(const char* name, const std::function<void()>& body) {
+  std::exception_ptr failure;
+  start_thread(name, [&] {
+    try {
+      body();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  }).join();
+  if (failure) std::rethrow_exception(failure);
 }
 
 void move_this_thread_to(unsigned core) {

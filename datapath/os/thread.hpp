@@ -17,6 +17,10 @@ inline constinit std::atomic<unsigned> own_threads{0};
 // Starts a thread that blocks all signals, so that the program's handlers never run on it.
 Sync::Thread start_thread(const char* name, std::function<void()> body);
 
+// For libraries that need more stack than the program's thread may have. It passes on what `body`
+// throws.
+void on_own_stack(const char* name, const std::function<void()>& body);
+
 // Only for threads of ours. Throws an Error if the process may not use that core.
 void move_this_thread_to(unsigned core);
 

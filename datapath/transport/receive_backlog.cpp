@@ -20,7 +20,7 @@ bool ReceiveBacklog::push(const wire::Packet& packet, const wire::Route& route) 
   world_.backlog_room -= cost_of(packet);
 
   wire::PausedQps& listed = world_.backlogged_qps;
-  if (listed.size() != listed.capacity() && std::ranges::count(listed, qpn_) == 0)
+  if (listed.size() != wire::PausedQps::static_capacity && std::ranges::count(listed, qpn_) == 0)
     listed.push_back(qpn_);
   return true;
 } catch (const std::bad_alloc&) {

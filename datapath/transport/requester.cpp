@@ -52,12 +52,16 @@ Requester::Requester(Connection& connection, AwaitedReplies& awaited)
 
     // State advances only here, after the link has taken the packets.
     turn += used;
-    if (needs_reply(wqe.operation) && next_psn_ == fresh_psn_)
-      awaited_.push({next_psn_, next_psn_ + used});
-    advance(used);
-    if (next_psn_ == wqe.end_psn()) ++cursor_;
+    on_sent(wqe, used);
   }
   return Pause::idle;
+}
+
+void Requester::on_sent(const SendWqe& wqe, std::uint32_t psns) {
+  if (needs_reply(wqe.operation) && next_psn_ == fresh_psn_)
+    awaited_.push({next_psn_, next_psn_ + psns});
+  advance(psns);
+  if (next_psn_ == wqe.end_psn()) ++cursor_;
 }
 
 // A retry has a timer running, and so does not wait for its first packets.

@@ -80,6 +80,7 @@ class Requester {
   bool resend_request_for(wire::Psn from, wire::Psn end);
   bool must_let_others_send() const;
   void update_share();
+  void on_sent(const SendWqe& wqe, std::uint32_t psns);
   void advance(std::uint32_t psns);
   // Each counts the PSNs that it used up.
   std::uint32_t send_short_ones(std::uint32_t most);

@@ -6,20 +6,22 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
 #include "os/mapping.hpp"
 
 namespace verbena::check {
 
 std::optional<std::uint32_t> Request::checksum_now() const {
-  std::array<std::byte, 16 << 10> copy;  // NOLINT(*-member-init): set before it is read.
+  constexpr std::size_t most = 16 << 10;
+  const auto copy = std::make_unique_for_overwrite<std::byte[]>(most);
   std::uint32_t crc = 0;
   for (const ibv_sge& buffer : plain_buffers) {
     for (Bytes rest{reinterpret_cast<const std::byte*>(buffer.addr), buffer.length};
          !rest.empty();) {
-      const Bytes piece = rest.first(std::min(rest.size(), copy.size()));
-      if (!os::guarded_copy(copy.data(), piece)) return std::nullopt;
-      crc = crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(copy.data()), piece.size());
+      const Bytes piece = rest.first(std::min(rest.size(), most));
+      if (!os::guarded_copy(copy.get(), piece)) return std::nullopt;
+      crc = crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(copy.get()), piece.size());
       rest = rest.subspan(piece.size());
     }
   }

@@ -9,6 +9,8 @@
 #include <array>
 #include <string_view>
 
+#include "os/thread.hpp"
+
 namespace verbena::check {
 namespace {
 
@@ -64,10 +66,12 @@ std::string Trace::to_string() const {
 
     const auto call =
         reinterpret_cast<std::uintptr_t>(frame) - 1;  // A frame holds what follows it.
-    const std::string lines = source_lines(call);
-    text += !lines.empty() ? lines
-                           : fmt::format("    {} in {}+{:#x}\n", symbol_at(call), file,
-                                         call - reinterpret_cast<std::uintptr_t>(module.dli_fbase));
+    const std::uintptr_t offset = call - reinterpret_cast<std::uintptr_t>(module.dli_fbase);
+    os::on_own_stack("verbena-symbols", [&] {
+      const std::string lines = source_lines(call);
+      text += !lines.empty() ? lines
+                             : fmt::format("    {} in {}+{:#x}\n", symbol_at(call), file, offset);
+    });
   }
   return text;
 }

@@ -26,14 +26,14 @@ bool is_mapped(Span span) {
 }
 
 [[gnu::noinline]] void explain_refusal(wire::Key key, Span span, const char* cause) {
-  std::array<char, 256> line{};
-  const auto end =
-      fmt::format_to_n(line.data(), line.size(),
-                       "MR {:#x}: a request for {} bytes at {:#x} fails, because {} has taken that "
-                       "memory away while "
-                       "it was registered; deregister it first",
-                       static_cast<std::uint32_t>(key), span.end - span.start, span.start, cause);
-  os::log({line.data(), end.out});
+  try {
+    os::log(fmt::format(
+        "MR {:#x}: a request for {} bytes at {:#x} fails, because {} has taken that memory away "
+        "while it was registered; deregister it first",
+        static_cast<std::uint32_t>(key), span.end - span.start, span.start, cause));
+  } catch (const std::exception&) {
+    os::log("a request fails, because its memory was taken away while it was registered");
+  }
 }
 
 }  // namespace

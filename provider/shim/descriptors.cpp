@@ -190,7 +190,9 @@ VERBENA_INTERPOSE int dup3(int from, int to, int flags) noexcept {
 }
 
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
-  if (flags != 0 || first > last) return next_close_range(first, last, flags);
+  if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)
+    return next_close_range(first, last, flags);
+  if (flags != 0 && next_close_range(~0U, ~0U, flags) != 0) return -1;  // This only unshares.
   first = close_between_private(first, last);
   return first > last ? 0 : next_close_range(first, last, flags);
 }

@@ -70,12 +70,15 @@ constinit Next<int(size_t)> next_malloc_trim{"malloc_trim"};
 
 constinit std::atomic<HeapWatch> glibc_watch{HeapWatch::off};
 constinit std::atomic<bool> is_sanitizer_watched{false};
-constinit bool is_glibcs = false;
+constinit std::atomic<bool> is_glibcs{false};
 
 // Where this thread last found nothing that is registered.
 struct KnownGap {
-  std::uint64_t version = 0;
-  Span addresses;
+  static constexpr std::uint64_t none = ~0UL;
+
+  std::uint64_t version = none;
+  std::uint64_t plain_version = none;  // The same, unless `free` has to look for a trim.
+  Span addresses;                      // Null is never among them.
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local KnownGap known_gap;
 
@@ -92,23 +95,31 @@ void first_free(void* block) {
 bool may_be_registered(Span bytes) {
   const std::uint64_t version = registered.version();
   const Span gap = registered.gap_at(bytes.start, version);
-  known_gap = {version, gap};
+  known_gap = {version,
+               glibc_watch == HeapWatch::freed ? KnownGap::none : version,
+               {std::max<std::uintptr_t>(gap.start, 1), gap.end}};
   return bytes.end > gap.end;
 }
 
-// This is all that most calls of `free` pay.
-[[gnu::always_inline]] inline bool is_known_to_be_plain(void* block) {
-  if (!block || known_gap.version != registered.version()) return false;
+// This is all that most calls of `free` pay, so no branch in it is taken.
+[[gnu::always_inline]] inline bool is_in_known_gap(void* block, std::uint64_t known_version) {
+  if (known_version != registered.version()) [[unlikely]]
+    return false;
+  if (reinterpret_cast<std::uintptr_t>(block) < known_gap.addresses.start) [[unlikely]]
+    return false;
   const Chunk chunk{block};
-  return !chunk.has_own_mapping() && chunk.bytes().start >= known_gap.addresses.start &&
-         chunk.bytes().end <= known_gap.addresses.end;
+  if (chunk.has_own_mapping()) [[unlikely]]
+    return false;
+  return chunk.bytes().end <= known_gap.addresses.end;
 }
 
 std::uintptr_t current_break() {
   return reinterpret_cast<std::uintptr_t>(__atomic_load_n(&__curbrk, __ATOMIC_RELAXED));
 }
 
-[[gnu::noinline]] void report_trim(Span addresses) { call(&Hooks::after_trim, addresses); }
+[[gnu::noinline]] void report_trim(Span addresses) {
+  if (glibc_watch == HeapWatch::freed) call(&Hooks::after_trim, addresses);
+}
 
 [[gnu::noinline]] void report_if_gone(void* heap) {
   const int error = errno;
@@ -143,12 +154,13 @@ void unmapping(Span pages, Release release) {
     unmapping(chunk.own_mapping(), [&] { next_free.load()(block); });
     return false;
   }
-  if (may_be_registered(chunk.bytes())) call(&Hooks::before_free, chunk.bytes());
+  if (may_be_registered(chunk.bytes()) && glibc_watch != HeapWatch::off)
+    call(&Hooks::before_free, chunk.bytes());
   return true;
 }
 
 [[gnu::noinline]] void free_carefully(void* block) {
-  if (is_known_to_be_plain(block) || prepare_to_free(block))
+  if (is_in_known_gap(block, known_gap.version) || prepare_to_free(block))
     looking_for_trim(Chunk{block}.heap_that_may_go(), [&] { next_free.load()(block); });
 }
 
@@ -181,14 +193,17 @@ const void* library_of(auto* function) {
   return place.dli_fbase;
 }
 
-}  // namespace
-
 // Huge pages for glibc's heaps change their size.
-void find_allocator() {
+[[gnu::constructor]] void find_allocator() {
   first_free(nullptr);
-  is_glibcs = library_of(next_free.load()) == library_of(gnu_get_libc_version);
   const char* tunables = secure_getenv("GLIBC_TUNABLES");
   Chunk::knows_heap_size = !tunables || !std::strstr(tunables, "hugetlb");
+  is_glibcs = library_of(next_free.load()) == library_of(gnu_get_libc_version);
+}
+
+}  // namespace
+
+void hook_sanitizer() {
   if (__sanitizer_install_malloc_and_free_hooks)
     __sanitizer_install_malloc_and_free_hooks([](const void*, size_t) {}, on_sanitizer_free);
 }
@@ -196,20 +211,19 @@ void find_allocator() {
 void watch_heap(HeapWatch watch) {
   is_sanitizer_watched = watch != HeapWatch::off;
   if (is_glibcs) glibc_watch = watch;
+  registered.renew();
 }
 
-VERBENA_INTERPOSE void free(void* block) noexcept {
-  const HeapWatch watch = glibc_watch.load(std::memory_order_relaxed);
-  if (watch == HeapWatch::registered ? is_known_to_be_plain(block) : watch == HeapWatch::off)
-      [[likely]]
+VERBENA_INTERPOSE [[gnu::aligned(64)]] void free(void* block) noexcept {
+  if (is_in_known_gap(block, known_gap.plain_version)) [[likely]]
     return next_free.load(std::memory_order_relaxed)(block);
-  free_carefully(block);
+  (is_glibcs ? free_carefully : next_free.load(std::memory_order_relaxed))(block);
 }
 
 VERBENA_INTERPOSE void* realloc(void* block, size_t size) noexcept {
   if (glibc_watch == HeapWatch::off || !block) return next_realloc(block, size);
   const Chunk chunk{block};
-  if (!is_known_to_be_plain(block) && may_be_registered(chunk.bytes()))
+  if (!is_in_known_gap(block, known_gap.version) && may_be_registered(chunk.bytes()))
     return reallocate_registered(block, size);
   void* result = nullptr;
   looking_for_trim(chunk.heap_that_may_go(), [&] { result = next_realloc(block, size); });

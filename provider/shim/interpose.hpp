@@ -47,7 +47,7 @@ inline constinit std::atomic<bool> are_mappings_watched{false};
 
 // heap.cpp
 inline constinit RangeFilter registered;
-void find_allocator();
+void hook_sanitizer();
 void watch_heap(HeapWatch watch);
 
 // Runs `step`, which returns its outcome, and lets the provider know before and after.

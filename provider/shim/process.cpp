@@ -65,7 +65,7 @@ const Services* verbena_shim_attach(const Hooks* provider) {
                                      watch_heap, registered, [] { return main_has_exited.load(); },
                                      setting};
   own_descriptors();
-  find_allocator();
+  hook_sanitizer();
   hooks = provider;
   return &services;
 }

@@ -48,9 +48,11 @@ class RangeFilter {
     if (!splits || !is_full()) assign(span, false);
   }
 
+  // Outdates what readers have remembered.
+  void renew() { version_ = (version_ | 1) + 1; }
   void clear() {
     size_ = 0;
-    version_ = (version_ | 1) + 1;
+    renew();
   }
 
  private:

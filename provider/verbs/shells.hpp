@@ -25,7 +25,7 @@ inline ibv_context* context_of(ibv_qp_ex* qp) { return qp->qp_base.context; }
 template <class Self, class Public, class Base = Public>
 struct ShellOf : Base, Shell {
   // For the shell's own fields. Its object may be another process's.
-  static Self& around(Public* object) { return *static_cast<Self*>(object); }
+  static Self& around(Public* object) { return static_cast<Self&>(*object); }
   static Self& of(Public* object) {
     if (around(object).is_inherited()) [[unlikely]]
       refuse_inherited();

@@ -63,7 +63,7 @@ bool fail_step(int step, const Attempt& attempt) {
 struct Case {
   const char* name;
   int (*attempt)(Stage&);
-  bool starts_in_init = false;
+  ibv_qp_state starts_in = IBV_QPS_RESET;
 };
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
 void PrintTo(const Case& one, std::ostream* out) { *out << one.name; }
@@ -73,8 +73,10 @@ using EachStepFails = testing::TestWithParam<Case>;
 TEST_P(EachStepFails, AndNothingLeaksAndTheDeviceStillWorks) {
   const auto trial = [&](int step) {
     Stage stage;
-    if (GetParam().starts_in_init)
+    if (GetParam().starts_in >= IBV_QPS_INIT)
       move_to(stage.end.qp.get(), IBV_QPS_INIT, stage.to_itself, to_init);
+    if (GetParam().starts_in >= IBV_QPS_RTR)
+      move_to(stage.end.qp.get(), IBV_QPS_RTR, stage.to_itself, to_rtr);
     const bool was_reached = fail_step(step, [&] { return GetParam().attempt(stage); });
 
     const End client{stage.pd.get()};
@@ -191,7 +193,11 @@ const Case cases[]{
        return made(ibv_open_qp(s.context.get(), &request));
      }},
     {"modify_qp_to_rtr",
-     [](Stage& s) { return move_to(s.end.qp.get(), IBV_QPS_RTR, s.to_itself, to_rtr); }, true},
+     [](Stage& s) { return move_to(s.end.qp.get(), IBV_QPS_RTR, s.to_itself, to_rtr); },
+     IBV_QPS_INIT},
+    {"modify_qp_to_rts",
+     [](Stage& s) { return move_to(s.end.qp.get(), IBV_QPS_RTS, s.to_itself, to_rts); },
+     IBV_QPS_RTR},
     {"attach_mcast",
      [](Stage& s) {
        const ibv_gid group{{0xff, 0x0e, 1}};
@@ -210,9 +216,9 @@ TEST(NoStepFails, InRegisteringAgainOrInTheOtherTransitions) {
   ibv_qp* qp = stage.end.qp.get();
   EXPECT_FALSE(fail_step(1, [&] { return move_to(qp, IBV_QPS_INIT, stage.to_itself, to_init); }));
   move_to(qp, IBV_QPS_RTR, stage.to_itself, to_rtr);
+  move_to(qp, IBV_QPS_RTS, stage.to_itself, to_rts);
   EXPECT_FALSE(fail_step(1, [&] {
-    return move_to(qp, IBV_QPS_RTS, stage.to_itself, to_rts) | move_to(qp, IBV_QPS_SQD) |
-           move_to(qp, IBV_QPS_ERR) | move_to(qp, IBV_QPS_RESET) |
+    return move_to(qp, IBV_QPS_SQD) | move_to(qp, IBV_QPS_ERR) | move_to(qp, IBV_QPS_RESET) |
            ibv_rereg_mr(stage.mr.get(), IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, &stage, 16, 0);
   }));
 }

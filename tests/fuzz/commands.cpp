@@ -14,7 +14,14 @@
 
 // It stands in for the shim, which would send the descriptors' calls to the provider.
 const verbena::shim::Services* verbena::shim::verbena_shim_attach(const Hooks* /*hooks*/) {
-  static constexpr Services services{[](int, Role) { return true; }, [] {}, [] {}};
+  static RangeFilter registered;
+  static constexpr Services services{.claim = [](int, Role) { return true; },
+                                     .on_fork = [] {},
+                                     .watch_mappings = [] {},
+                                     .watch_heap = [](HeapWatch) {},
+                                     .registered = registered,
+                                     .has_main_exited = [] { return false; },
+                                     .setting = secure_getenv};
   return &services;
 }
 

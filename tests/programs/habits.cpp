@@ -19,6 +19,7 @@
 #include <thread>
 
 #include "support/cm.hpp"
+#include "support/constrained.hpp"
 #include "support/loopback.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe,bugprone-signal-handler): these are the habits in question.
@@ -158,6 +159,31 @@ void clear_environment() {
   transfer(Loopback{});
 }
 
+void connect_through_the_cm() {
+  const CmChannel theirs;
+  const CmChannel ours;
+  const CmId listener{theirs};
+  listener.listen({"0.0.0.0", 0});
+  CmId client{ours};
+  client.resolve(ours, {"127.0.0.1", listener.port()});
+  auto parameters = connection_parameters();
+  check(cm_errno(rdma_connect(client.get(), &parameters)), "rdma_connect");
+  CmId server{theirs.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id};
+  server.create_qp();
+  check(cm_errno(rdma_accept(server.get(), &parameters)), "rdma_accept");
+  ours.expect(RDMA_CM_EVENT_ESTABLISHED);
+  expect(client.run(write(client.memory().sge(0, 8), server.remote())).status == IBV_WC_SUCCESS,
+         "a WRITE succeeds");
+}
+
+void make_mistakes() {
+  const Loopback pair;
+  expect(ibv_dealloc_pd(pair.pd.get()) == EBUSY, "the PD is busy");
+  expect(
+      pair.client.run(write(pair.client.memory.sge(0, 8), {1, 1})).status == IBV_WC_REM_ACCESS_ERR,
+      "a wrong key is refused");
+}
+
 int run(const std::string& name) try {
   const std::map<std::string, void (*)()> habits{
       {"exit-while-polling", exit_while_polling},
@@ -177,6 +203,8 @@ int run(const std::string& name) try {
          });
        }},
       {"reuse-low-numbers", reuse_low_numbers},
+      {"connect-on-a-small-stack", [] { run_constrained(connect_through_the_cm, false); }},
+      {"fail-on-a-small-stack", [] { run_constrained(make_mistakes, false); }},
       {"limit-file-size", limit_file_size},
       {"clear-environment", clear_environment},
   };

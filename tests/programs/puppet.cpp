@@ -13,6 +13,7 @@
 //   die-on receive|write HOW    waits for a completion, or for a WRITE to land, and leaves at once
 //                               by "exit", "_exit" or "kill"
 //   setuid USER, chroot FOLDER, closefrom
+//   fill NUMBER                 takes every free descriptor below that
 //   close QP
 //   event                       waits for an async event, and gives its type
 //   heap                        gives the bytes that it has allocated
@@ -21,7 +22,6 @@
 
 #include <fmt/format.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
@@ -35,6 +35,7 @@
 #include <optional>
 #include <sstream>
 
+#include "support/constrained.hpp"
 #include "support/loopback.hpp"
 
 namespace verbena::test {
@@ -66,6 +67,8 @@ class Puppet : OpenDevice {
       check(setuid(take<uid_t>(words)) == 0 ? 0 : errno, "setuid");
     else if (command == "chroot")
       check(chroot(take<std::string>(words).c_str()) == 0 ? 0 : errno, "chroot");
+    else if (command == "fill")
+      fill(take<int>(words));
     else if (command == "closefrom")
       closefrom(32);
     else if (command != "close" || ends_.erase(take<int>(words)) == 0)
@@ -173,6 +176,12 @@ class Puppet : OpenDevice {
     _exit(0);
   }
 
+  static void fill(int end) {
+    int fd = 0;
+    while (fd >= 0 && fd < end) fd = dup(STDERR_FILENO);
+    close(fd);
+  }
+
   std::string event() {
     ibv_async_event taken{};
     if (ibv_get_async_event(context.get(), &taken) != 0) fail(errno, "ibv_get_async_event");
@@ -186,29 +195,6 @@ class Puppet : OpenDevice {
   int last_end_ = 0;
 };
 
-// Throws if the thread is cancelled before `step` returns.
-void run_constrained(std::function<void()> step, bool is_cancelled = true) {
-  struct Work {
-    std::function<void()> step;
-    bool is_cancelled;
-  } work{std::move(step), is_cancelled};
-  const auto body = [](void* argument) -> void* {
-    const Work& given = *static_cast<Work*>(argument);
-    if (given.is_cancelled) pthread_cancel(pthread_self());
-    given.step();
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
-    return nullptr;
-  };
-  pthread_attr_t attributes{};
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, std::max<std::size_t>(16 << 10, PTHREAD_STACK_MIN));
-  pthread_t thread{};
-  check(pthread_create(&thread, &attributes, body, &work), "pthread_create");
-  void* result = nullptr;
-  pthread_join(thread, &result);
-  if (result == PTHREAD_CANCELED) throw std::logic_error{"a verb is a cancellation point"};
-}
-
 std::string answer(Puppet& puppet, const std::string& line) try {
   std::istringstream words{line};
   return puppet.obey(words);
@@ -221,18 +207,20 @@ std::string answer(Puppet& puppet, const std::string& line) try {
 
 int main(int argc, char** /*argv*/) try {
   using namespace verbena::test;
-  const auto run = [&](const std::function<void()>& step) {
-    argc > 1 ? run_constrained(step) : step();
+  const auto run = [&](const std::function<void()>& step, bool is_cancelled = true) {
+    argc > 1 ? run_constrained(step, is_cancelled) : step();
   };
-  // The first time, libibverbs reads files of its own.
-  if (argc > 1) run_constrained([] { ibv_free_device_list(ibv_get_device_list(nullptr)); }, false);
+  // libibverbs has cancellation points of its own: when it first lists the devices, and when it
+  // registers memory after one of DPDK's drivers has called ibv_fork_init.
+  const bool has_dpdk = secure_getenv("VERBENA_DPDK") != nullptr;
+  run([] { ibv_free_device_list(ibv_get_device_list(nullptr)); }, false);
 
   std::optional<Puppet> puppet;
-  run([&] { puppet.emplace(); });
+  run([&] { puppet.emplace(); }, !has_dpdk);
   std::cout << "ready" << std::endl;
   for (std::string line; std::getline(std::cin, line); std::cout << line << std::endl)
     run([&] { line = answer(puppet.value(), line); });
-  run([&] { puppet.reset(); });
+  run([&] { puppet.reset(); }, !has_dpdk);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "puppet: " << error.what() << '\n';

@@ -34,9 +34,9 @@ struct Side {
     attr.qp_state = IBV_QPS_RTR;
     attr.dest_qp_num = static_cast<std::uint32_t>(peer.qp->number());
     attr.ah_attr.grh.dgid = std::bit_cast<ibv_gid>(peer.host.address);
-    host.scheduler.modify(
-        qp, attr,
-        {network.open_path(host.route_to(peer.host), window), {0, {.source = peer.host.address}}});
+    Scheduler::Peer way{.origin = {0, {.source = peer.host.address}}};
+    way.path = network.open_path(host.route_to(peer.host), window);
+    host.scheduler.modify(qp, attr, std::move(way));
     attr.qp_state = IBV_QPS_RTS;
     host.scheduler.modify(qp, attr);
   }

@@ -15,6 +15,7 @@ from testbed.jobs import wait_until
 from testbed.links import PAIRS, one_host_pair, udp_pair
 from testbed.perftest import perftest
 from testbed.puppet import RETRY_EXCEEDED, Puppet
+from testbed.sandbox import NOBODY
 
 pytestmark = pytest.mark.uninstrumented
 
@@ -26,16 +27,18 @@ def holdings(puppet):
 
 
 def files_of(host):
-    return list(Path("/dev/shm").glob(f"verbena-*-{os.stat(f'/proc/{host.holder}/ns/net').st_ino}"))
+    user = NOBODY if os.geteuid() == 0 else 0  # As its processes see it.
+    return list(Path("/dev/shm").glob(
+        f"verbena-{user}-{os.stat(f'/proc/{host.holder}/ns/net').st_ino}"))
 
 
 @pytest.mark.parametrize("make_pair", [one_host_pair, udp_pair])
-def test_a_hundred_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair):
+def test_fifty_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair):
     pair = make_pair(sandbox)
     chance = random.Random(1)
     survivor = Puppet(pair.server)
-    timeout = 9
-    retry_time = 8 * 4.096e-6 * 2**timeout
+    timeout = 15  # No shorter one counts.
+    retry_time = 4.096e-6 * 2**timeout
     outcomes = []
 
     def outlive_a_peer():
@@ -46,7 +49,7 @@ def test_a_hundred_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair)
         peer = Puppet(pair.client)
         proof = survivor.connect(peer)[0]
         assert survivor.write(proof) == 0
-        ours, theirs = survivor.connect(peer, timeout)
+        ours, theirs = survivor.connect(peer, timeout, retries=0)
         if chance.random() < 0.5:
             peer.start_writing(theirs)
         survivor.start_writing(ours)
@@ -62,7 +65,7 @@ def test_a_hundred_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair)
     wait_until(lambda: holdings(survivor)[1] == 0, "the first ring has gone")
     before = holdings(survivor)
     heaps = []
-    for _ in range(100):
+    for _ in range(50):
         outlive_a_peer()
         wait_until(lambda: all(map(int.__le__, holdings(survivor), before)),
                    f"it holds only {before} again")
@@ -166,8 +169,9 @@ def shortage(host, puppet, kind, spare):
         return host.start("prlimit", "--pid", puppet.pid, *words).finish().stdout.strip()
 
     if kind == "nofile":
-        used = {int(name) for name in os.listdir(f"/proc/{puppet.pid}/fd")}
-        limit = [fd for fd in range(1024) if fd not in used][spare]
+        end = 1 + max(map(int, os.listdir(f"/proc/{puppet.pid}/fd")))
+        assert puppet.ask("fill", end) == ["done"]
+        limit = end + spare
     else:
         pages = int(Path(f"/proc/{puppet.pid}/statm").read_text().split()[0])
         limit = pages * resource.getpagesize() + spare

@@ -79,6 +79,13 @@ def test_verbs_run_on_a_small_stack_with_a_cancellation_pending(pair, flags):
     server.finish()
 
 
+@pytest.mark.parametrize("flags", [[], ["--check", "--pcap", "all.pcap", "--log", "info"]])
+@pytest.mark.parametrize("habit", ["connect", "fail"])
+def test_so_do_the_connection_manager_and_the_reports_of_errors(site, habit, flags):
+    job = site.server.with_flags(*flags).start("bin/habits", f"{habit}-on-a-small-stack").finish()
+    assert ("has-dependents" in job.stderr) == (habit == "fail" and bool(flags))
+
+
 @pytest.mark.parametrize("steps", [["setuid"], ["chroot"], ["chroot", "setuid"]], ids="+".join)
 @pytest.mark.parametrize("make_pair", [one_host_pair, udp_pair])
 def test_a_process_that_confines_itself_stays_in_its_fabric(sandbox, make_pair, steps):
@@ -101,6 +108,7 @@ def test_a_process_that_confines_itself_stays_in_its_fabric(sandbox, make_pair, 
     ours, theirs = daemon.connect(stranger, timeout=8, retries=0)
     assert daemon.write(ours) == stranger.write(theirs) == RETRY_EXCEEDED
     daemon.finish()
+    member.finish()
 
 
 @pytest.mark.parametrize("setting", [

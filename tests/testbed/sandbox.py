@@ -88,7 +88,7 @@ class Sandbox(ExitStack):
             self._make_own_tmp()
 
     def _make_own_tmp(self) -> None:
-        """Programs such as perftest keep files of fixed names there, which may be another user's."""
+        """perftest keeps files of fixed names there, which may be another user's."""
         tmp = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="verbena-tmp-")))
         tmp.chmod(0o1777)
         mounts = []

@@ -1,6 +1,7 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 
+#include <array>
 #include <cstring>
 #include <span>
 
@@ -24,6 +25,63 @@ struct Datagram : DeviceTest {
   const std::uint32_t qpn = server.qp->qp_num;
   Owned<ibv_ah> ah = create_ah(pd.get(), address_of(server.qp.get()).gid);
 };
+
+struct SurplusMessage : DeviceTest, testing::WithParamInterface<ibv_qp_type> {
+  // Two QPs that are connected to each other. All such pairs share one lane, and so one ring.
+  struct Pair {
+    Pair(ibv_pd* pd, ibv_cq* sends, ibv_qp_type type)
+        : end{pd, 64, type}, ah{create_ah(pd, address_of(end.qp.get()).gid)} {
+      ibv_qp_init_attr_ex request = qp_request(pd, sends, type);
+      request.recv_cq = end.cq.get();
+      sender = create_qp(request);
+      end.qp = create_qp(request);
+      connect(sender.get(), connection_to(address_of(end.qp.get())));
+      connect(end.qp.get(), connection_to(address_of(sender.get())));
+    }
+
+    void send_one() const {
+      Request request = send(end.memory.sge(0, 8));
+      if (sender->qp_type == IBV_QPT_UD)
+        request = std::move(request).to(ah.get(), end.qp->qp_num, common_qkey);
+      ibv_send_wr* bad = nullptr;
+      check(ibv_post_send(sender.get(), request.get(), &bad), "ibv_post_send");
+      next_completion(sender->send_cq);
+    }
+    void carry_one() const {
+      check(end.post_receive(), "ibv_post_recv");
+      send_one();
+    }
+
+    End end;
+    Owned<ibv_ah> ah;
+    Owned<ibv_qp> sender;
+  };
+
+  // False also if this thread has been held up for longer than a message waits.
+  bool is_overtaken_and_then_delivered() {
+    constexpr int unpolled = 16;
+    const Pair behind{pd.get(), sends.get(), GetParam()};
+    const Pair prompt{pd.get(), sends.get(), GetParam()};
+    for (int i = 0; i < unpolled; ++i) behind.carry_one();
+    behind.send_one();
+    prompt.carry_one();
+    prompt.end.completion();
+
+    check(behind.end.post_receive(), "ibv_post_recv");
+    prompt.carry_one();
+    prompt.end.completion();
+    std::array<ibv_wc, 2 * unpolled> all{};
+    return ibv_poll_cq(behind.end.cq.get(), all.size(), all.data()) == unpolled + 1;
+  }
+
+  Owned<ibv_cq> sends = own(ibv_create_cq(context.get(), 8, nullptr, nullptr, 0), "ibv_create_cq");
+};
+
+TEST_P(SurplusMessage, WaitsForItsReceiveAndHoldsUpNoOtherQp) {
+  int tries = 0;
+  while (!is_overtaken_and_then_delivered()) ASSERT_LT(++tries, 50);
+}
+INSTANTIATE_TEST_SUITE_P(, SurplusMessage, testing::Values(IBV_QPT_UC, IBV_QPT_UD));
 
 TEST_F(Datagram, ComesBehindItsIpv4Header) {
   ibv_ah_attr address = connection_to(address_of(server.qp.get())).ah_attr;

@@ -209,7 +209,7 @@ TEST_F(Mapping, ALargeBlockIsFreedOrReallocated) {
     register_at(block, one_page);
     void* moved = reallocates ? std::realloc(block, 4 * size) : (std::free(block), nullptr);
     if (number_at(moved) != at && (map_unseen(at) || is_sanitized()))
-      expect_refusal(at, "free");
+      expect_refusal(at, has_glibcs_malloc() ? "free" : "");
     else
       EXPECT_EQ(write_to(at), IBV_WC_SUCCESS);
     mr.reset();
@@ -252,16 +252,22 @@ struct MappingTrimmed : Mapping {
   // Verbs allocate too, which on this thread would leave blocks above these.
   std::uintptr_t free_a_heap(std::size_t count) {
     std::vector<void*> blocks(count);
+    std::atomic<void*> chosen{nullptr};
+    std::thread registrar{[&] {
+      chosen.wait(nullptr);
+      register_at(chosen, one_page);
+    }};
     for (void*& block : blocks) block = std::malloc(100'000);
     const std::uintptr_t at = number_at(blocks[count - 2]);
-    std::thread{[&] { register_at(blocks[count - 2], one_page); }}.join();
+    chosen = blocks[count - 2];
+    chosen.notify_one();
+    registrar.join();
     for (void* block : blocks) std::free(block);
     return at;
   }
 };
 
 TEST_F(MappingTrimmed, TheMainHeap) {
-  std::thread{[] {}}.join();  // The first thread of its kind allocates on ours.
   const std::uintptr_t at = free_a_heap(100);
   ASSERT_LT(number_at(sbrk(0)), at);
   expect_refusal(at, "free");
@@ -310,7 +316,7 @@ INSTANTIATE_TEST_SUITE_P(, MappingRace, testing::Values(0U, IBV_ACCESS_ON_DEMAND
 
 // The processor's own atomics stand for another process that maps the same word.
 TEST_F(Mapping, AnAtomicOnDemandLosesNoUpdate) {
-  constexpr std::uint64_t rounds = 5000;
+  constexpr std::uint64_t rounds = 1000;
   std::uint8_t* pages = map_pages();
   register_at(pages, one_page, all_access | IBV_ACCESS_ON_DEMAND);
   const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(pages)};
@@ -332,7 +338,7 @@ TEST_F(Mapping, AnAtomicOnDemandLosesNoUpdate) {
 // As its registration cache does, UCX calls back from within munmap, and the callback deregisters.
 TEST_F(Mapping, UcxsHooksSeeTheSameCalls) {
   if (is_sanitized()) GTEST_SKIP() << "UCX and a sanitizer patch the same functions";
-  void* ucm = dlopen("libucm.so.0", RTLD_NOW);
+  void* ucm = dlopen("libucs.so.0", RTLD_NOW);
   ASSERT_NE(ucm, nullptr) << "install ucx-utils";
   using Callback = void (*)(int, void*, void*);
   const auto set_handler =

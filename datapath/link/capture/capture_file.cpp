@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <memory>
 
 #include "base/error.hpp"
 #include "base/time.hpp"
@@ -76,7 +77,9 @@ void CaptureFile::add(Bytes packet, wire::Route route, Direction direction) noex
   wire::Ethernet ethernet{peers_mac, our_mac_, ether_type_of(route.source)};
   if (direction == Direction::received) std::swap(ethernet.destination, ethernet.source);
 
-  Record record;  // NOLINT(*-member-init): all that is written out is set below.
+  const std::unique_ptr<Record> memory{new (std::nothrow) Record};  // Stacks may be small.
+  if (!memory) return;
+  Record& record = *memory;
   const std::size_t headers_size = ethernet.size() + envelope.size();
   const auto payload =
       MutableBytes{record.frame}.subspan(headers_size, packet.size() + wire::icrc_size);

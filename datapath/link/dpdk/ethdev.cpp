@@ -113,7 +113,9 @@ void Ethdev::start() {
     check(result, "receive multicast");
   // A NIC takes seconds to negotiate, and programs give up at once on a port that is down.
   rte_eth_link link{};
-  if (!driver_.is_memif()) rte_eth_link_get(port_, &link);
+  if (const int result = driver_.is_memif() ? 0 : rte_eth_link_get(port_, &link);
+      result != -ENOTSUP)
+    check(result, "wait for the port's link");
 }
 
 // The two are often launched together. Until the server has started its port, its socket is either

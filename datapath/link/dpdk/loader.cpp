@@ -22,7 +22,7 @@ std::set<int> numbers_in(const char* folder) {
 
 // The listing shows its own descriptor too.
 std::set<int> open_descriptors() {
-  std::set<int> fds = numbers_in("/proc/self/fd");
+  std::set<int> fds = numbers_in("/proc/thread-self/fd");
   std::erase_if(fds, [](int fd) { return fcntl(fd, F_GETFD) < 0; });
   return fds;
 }
@@ -59,7 +59,8 @@ std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory
   const std::vector<Hold> plugs = plug_stdio();
   const std::set<int> old_threads = numbers_in("/proc/self/task");
   const std::set<int> old_fds = open_descriptors();
-  auto nic = load_module(directory).open(settings);
+  std::unique_ptr<ether::Nic> nic;
+  os::on_own_stack("verbena-dpdk", [&] { nic = load_module(directory).open(settings); });
 
   for (const int thread : numbers_in("/proc/self/task"))
     if (!old_threads.contains(thread) && is_dpdks(thread)) ++os::own_threads;

@@ -31,7 +31,7 @@ Registry::Block::Block(Registry& registry, Endpoint owner)
 // A fabric's name may hold any byte, and a file's may not.
 std::string Registry::shared_name(std::string_view fabric) {
   struct stat network {};
-  os::check(stat("/proc/self/ns/net", &network), "identify the network namespace in /proc");
+  os::check(stat("/proc/thread-self/ns/net", &network), "identify the network namespace in /proc");
   std::string name = RegistryFile::prefix_of_this_user() + std::to_string(network.st_ino);
   if (!fabric.empty()) name += '-';
   for (const unsigned char byte : fabric)

@@ -120,8 +120,8 @@ void ShmLink::accept_peers() try {
 // must not use up our descriptors.
 void ShmLink::limit_strangers() {
   std::size_t strangers = 0;
-  for (auto newest = inbound_.rbegin(); newest != inbound_.rend(); ++newest) {
-    Inbound& inbound = **newest;
+  for (std::size_t index = inbound_.size(); index-- > 0;) {
+    Inbound& inbound = *inbound_[index];
     if (inbound.ring() || user_of(inbound.socket()) == registry_.user()) continue;
     inbound.on_readable(false, key_);
     if (!inbound.ring() && ++strangers > most_strangers) inbound.turn_away();

@@ -55,7 +55,8 @@ UdpLink::UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint e
     : interface_{std::move(interface)},
       registry_{registry},
       endpoint_{endpoint},
-      netns_{open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"} {}
+      netns_{open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"} {
+}
 
 UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& address)
     : seat{link.registry_, link.endpoint_, link.interface_,
