@@ -77,7 +77,7 @@ struct KnownGap {
   static constexpr std::uint64_t none = ~0UL;
 
   std::uint64_t version = none;
-  std::uint64_t plain_version = none;  // The same, unless `free` has to look for a trim.
+  std::uint64_t plain_version = none;  // The same, if `free` need do no more than look.
   Span addresses;                      // Null is never among them.
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local KnownGap known_gap;
@@ -95,8 +95,9 @@ void first_free(void* block) {
 bool may_be_registered(Span bytes) {
   const std::uint64_t version = registered.version();
   const Span gap = registered.gap_at(bytes.start, version);
+  const bool is_plain = is_glibcs && glibc_watch != HeapWatch::freed;
   known_gap = {version,
-               glibc_watch == HeapWatch::freed ? KnownGap::none : version,
+               is_plain ? version : KnownGap::none,
                {std::max<std::uintptr_t>(gap.start, 1), gap.end}};
   return bytes.end > gap.end;
 }

@@ -228,6 +228,7 @@ TEST_F(Mapping, AFreedBlockThatStaysMappedKeepsWorking) {
   std::free(block);
   // Whoever has the block now gets back what it holds.
   EXPECT_THAT(one.run(read(one.memory.sge(0, 8), {at, mr->rkey})), completed(0));
+  if (is_sanitized()) return;  // An instrumented verbena would be caught at the atomic.
   EXPECT_THAT(one.run(fetch_add(one.memory.sge(0, 8), {at, mr->rkey}, 0)), completed(0));
 }
 
