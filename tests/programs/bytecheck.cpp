@@ -1,10 +1,11 @@
 // Checks every byte of every operation between two processes, on any verbs device.
 //
-//   bytecheck PORT RC|UC|UD|XRC GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
+//   bytecheck PORT RC|UC|UD|XRC|READ GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
 //
 // Both sides work out the same rounds. In each, the client posts requests of many sizes at once.
 // Then each side compares its whole buffer with what it should now hold, the gaps included.
 // UC and UD get a round for each size, so that a network has no cause to drop anything.
+// READ is one RC READ of the largest size.
 
 #include <fmt/core.h>
 
@@ -109,16 +110,12 @@ class Checker {
     ibv_port_attr port{};
     check(ibv_query_port(context_.get(), 1, &port), "ibv_query_port");
     const int top = std::min(port.active_mtu, channel_.swap(port.active_mtu));
-    for (int code = is("UD") ? top : IBV_MTU_256; code <= top; ++code) {
+    for (int code = is("UD") || is("READ") ? top : IBV_MTU_256; code <= top; ++code) {
       reconnect(static_cast<ibv_mtu>(code));
-      const std::vector<std::size_t> sizes = sizes_for(128U << code, code == top);
-      for (const bool extended : {false, true}) {
-        if (is_reliable()) {
-          run_operations(extended, sizes);
-        } else {
-          for (const std::size_t size : sizes) run_operations(extended, {size});
-        }
-      }
+      if (is("READ"))
+        move_data({IBV_WR_RDMA_READ, false, false}, {settings_.largest});
+      else
+        run_sizes(sizes_for(128U << code, code == top));
     }
     fmt::print("checked {} requests, {} bytes, up to MTU {}\n", requests_, bytes_, 128 << top);
   }
@@ -135,7 +132,17 @@ class Checker {
   bool is(const char* service) const { return settings_.service == service; }
   // Its ibv_wr_* setters get the length of a list wrong, so it posts every round the old way.
   bool is_rxe() const { return std::string{context_->device->name}.starts_with("rxe"); }
-  bool is_reliable() const { return is("RC") || is("XRC"); }
+  bool is_reliable() const { return !is("UC") && !is("UD"); }
+
+  void run_sizes(const std::vector<std::size_t>& sizes) {
+    for (const bool extended : {false, true}) {
+      if (is_reliable()) {
+        run_operations(extended, sizes);
+      } else {
+        for (const std::size_t size : sizes) run_operations(extended, {size});
+      }
+    }
+  }
 
   void run_operations(bool extended, const std::vector<std::size_t>& sizes) {
     for (const ibv_wr_opcode opcode :
@@ -160,8 +167,11 @@ class Checker {
   }
 
   void reconnect(ibv_mtu mtu) {
-    const std::map<std::string, ibv_qp_type> types{
-        {"RC", IBV_QPT_RC}, {"UC", IBV_QPT_UC}, {"UD", IBV_QPT_UD}, {"XRC", IBV_QPT_XRC_SEND}};
+    const std::map<std::string, ibv_qp_type> types{{"RC", IBV_QPT_RC},
+                                                   {"UC", IBV_QPT_UC},
+                                                   {"UD", IBV_QPT_UD},
+                                                   {"XRC", IBV_QPT_XRC_SEND},
+                                                   {"READ", IBV_QPT_RC}};
     if (is("XRC") && !is_client() && !srq_) {
       xrcd_ = own(open_xrcd(context_.get()), "ibv_open_xrcd");
       srq_ = create_xrc_srq(pd_.get(), xrcd_.get(), cq_.get());
@@ -381,7 +391,7 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words{argv + 1, argv + argc};
     expect(words.size() == 5 || words.size() == 6,
-           "usage: bytecheck PORT RC|UC|UD|XRC GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]");
+           "usage: bytecheck PORT RC|UC|UD|XRC|READ GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]");
     Checker{{static_cast<std::uint16_t>(std::stoi(words[0])), words[1], std::stoi(words[2]),
              static_cast<std::uint8_t>(std::stoi(words[3])), std::stoul(words[4]),
              words.size() == 6 ? words[5] : ""}}
