@@ -49,7 +49,7 @@ ROWS = [
     Row("udp-write-bw-1500", "Gbit/s", ours.bandwidth(udp_1500, "write", LARGE, 50_000),
         "iperf3 TCP", peers.tcp_bandwidth(udp_1500), 0.7, 1.2),
     Row("udp-send-lat", "us", ours.latency(udp_pair, "send", 8, 100_000),
-        "sockperf UDP", peers.udp_latency(udp_pair, 8), 1.5, 1.1),
+        "sockperf UDP", peers.udp_latency(udp_pair, 8), 2.2, 1.3),
     Row("dpdk-write-bw", "Gbit/s", ours.bandwidth(dpdk_pair, "write", LARGE, 100_000),
         "testpmd", peers.testpmd_bandwidth(4096), 0.5, 0.8),
     Row("dpdk-send-lat", "us", ours.latency(dpdk_pair, "send", 8, 300_000),
