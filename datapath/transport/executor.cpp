@@ -1,5 +1,7 @@
 #include "transport/executor.hpp"
 
+#include <algorithm>
+
 #include "wire/frame.hpp"
 
 namespace verbena {
@@ -121,7 +123,10 @@ Fault Executor::place(const Request& request) {
     if (!request.memory.scatter(0, grh_of(*request.route, size), false)) return hole;
     inbound_.received = sizeof(wire::Grh);
   }
-  if (!request.memory.scatter(inbound_.received, packet.payload, info.is_last())) return hole;
+  const bool ends_a_write = info.operation == Operation::write && info.is_last();
+  if (!(ends_a_write ? end_write(request)
+                     : request.memory.scatter(inbound_.received, packet.payload, info.is_last())))
+    return hole;
   inbound_.received += static_cast<std::uint32_t>(packet.payload.size());
   if (!info.is_last()) return Fault::none;
 
@@ -132,6 +137,17 @@ Fault Executor::place(const Request& request) {
     qp_.complete_receive([=, this](ibv_wc& wc) { describe(request, wc); }, packet.bth.solicited);
   inbound_ = {};
   return Fault::none;
+}
+
+// A program may watch the last word, and leave the moment that it changes. So the receipt comes
+// just before that one store. Only a requester whose peer has died ever reads it.
+bool Executor::end_write(const Request& request) const {
+  const Bytes payload = request.packet.payload;
+  const std::size_t body = payload.size() - std::min<std::size_t>(payload.size(), atomic_size);
+  if (body != 0 && !request.memory.scatter(inbound_.received, payload.first(body), false))
+    return false;
+  connection_.path->leave_receipt(qp_.number(), request.packet.bth.psn);
+  return request.memory.scatter(inbound_.received + body, payload.subspan(body), true);
 }
 
 void Executor::describe(const Request& request, ibv_wc& completion) const {

@@ -55,6 +55,7 @@ class Executor {
   Fault check_memory(Request& request);
 
   bool select_xrc_srq(wire::Srqn number);
+  bool end_write(const Request& request) const;
   void describe(const Request& request, ibv_wc& completion) const;
 
   Connection& connection_;

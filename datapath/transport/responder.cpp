@@ -112,7 +112,7 @@ Fault Responder::execute_placement(const Executor::Request& request) {
   const Fault fault = executor_.place(request);
   if (fault != Fault::none || needs_reply(request.info.operation)) return fault;
 
-  if (request.info.is_last())
+  if (request.info.is_last() && request.info.operation == Operation::send)
     connection_.path->leave_receipt(connection_.qp.number(), packet.bth.psn);
   owes_ack_ = owes_ack_ || request.info.is_last() || packet.bth.ack_request;
   return Fault::none;

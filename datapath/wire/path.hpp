@@ -55,7 +55,8 @@ class Path {
   // A program can see a WRITE or an atomic the moment that it lands, and may die at once. A path
   // that needs no system call for it then secures the answer, and on others these two do nothing.
 
-  // All requests up to `psn` have been executed by `responder`, which is our own QP.
+  // All requests up to `psn` have been executed by `responder`, which is our own QP. Of a WRITE,
+  // the last word may be about to land.
   virtual void leave_receipt(Qpn /*responder*/, Psn /*psn*/) {}
   // Shows the peer all that has been lent.
   virtual void publish() {}

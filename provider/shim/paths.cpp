@@ -1,5 +1,6 @@
 // Discovery: where programs look for a kernel's RDMA devices, they find ours among them.
 
+#include <alloca.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -10,7 +11,6 @@
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "shim/interpose.hpp"
@@ -42,16 +42,17 @@ bool may_be_ours(int folder, const char* path) {
   return starts_with("/sys/class/infiniband") || starts_with("/dev/infiniband");
 }
 
-// It lies beside this library.
-void load_provider() {
+// It lies beside this library. Kept out of line, so that other calls need no room for its path.
+[[gnu::noinline]] void load_provider() {
   Dl_info self{};
   dladdr(&hooks, &self);
   const auto folder_length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
-  char* path = nullptr;
-  if (asprintf(&path, "%.*s/libverbena-rdmav34.so", folder_length, self.dli_fname) < 0) return;
+  // Not on the heap, since our own call of `free` could bypass an allocator that is loaded earlier.
+  const size_t size = folder_length + sizeof "/libverbena-rdmav34.so";
+  auto* path = static_cast<char*>(alloca(size));
+  (void)std::snprintf(path, size, "%.*s/libverbena-rdmav34.so", folder_length, self.dli_fname);
   if (!dlopen(path, RTLD_NOW))
     dprintf(STDERR_FILENO, "verbena: %s\n", dlerror());  // NOLINT(concurrency-mt-unsafe)
-  std::free(path);
 }
 
 int open_ours(int folder, const char* path, int flags) {
