@@ -258,7 +258,7 @@ void Completer::probe() {
   probed_from_ = requester_.oldest_psn();
   probed_packets_ = requester_.in_flight();
   if (has_mended_a_part) return go_back();
-  // The answer to a probe for a response shows a gap, which must then be asked for.
+  // The answer to a probe for a response may show a new gap, which must then be asked for.
   if (needs_reply(connection_.qp.sq().front().operation)) retrying_ = false;
   requester_.probe();
 }

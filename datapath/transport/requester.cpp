@@ -112,13 +112,12 @@ std::optional<wire::Psn> Requester::ask_again(wire::Psn limit) {
 }
 
 // Of data, the oldest packet makes up for a lost ACK or NAK, and the newest shows the responder any
-// gap before it. Of a response that has begun, the last packet shows us any gap. One that has not
-// begun is asked for whole, since the peer may never have seen the request.
+// gap before it. Of a response, all the rest is asked for: once kernel rxe has replayed a READ from
+// some offset, it ignores requests for anything before that.
 void Requester::probe() {
   SendQueue& sq = connection_.qp.sq();
   if (needs_reply(sq.front().operation)) {
-    const auto [first, end] = awaited_.front();
-    resend_request_for(first == oldest_psn_ ? first : end - 1, end);
+    resend_request_for(oldest_psn_, awaited_.front().end);
   } else if (resend_oldest() && in_flight() > 1) {
     const bool is_begun = cursor_ != unstarted_ && sq[cursor_].first_psn != next_psn_;
     resend(is_begun ? cursor_ : cursor_ - 1, next_psn_ - 1);

@@ -78,10 +78,11 @@ TEST_F(LongRead, AsksAgainOnlyForWhatIsMissingAndNeverAcrossTwoRequests) {
   expect_done(client.take_packets());
 }
 
-TEST_F(LongRead, ProbesAResponseThatHasBegunWithOnePacket) {
+// Kernel rxe would never again replay what lies before a probe.
+TEST_F(LongRead, ProbesAResponseThatHasBegunFromItsFirstMissingPacket) {
   client.receive(responses_but({}).front());
   client.advance(RoundTrip::first_patience);
-  EXPECT_THAT(client.take_packets(), ElementsAre(request_for(103, 1)));
+  EXPECT_THAT(client.take_packets(), ElementsAre(request_for(101, 3)));
 }
 
 TEST_F(LongRead, ProbesAnUnansweredRequestWithThatSameRequest) {
