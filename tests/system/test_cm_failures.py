@@ -108,5 +108,5 @@ def test_connections_on_one_host_survive_a_stop_of_ten_seconds(sandbox):
     check, attempt = connected.tell("check", 1), connecting.tell("connect", 1)
     time.sleep(10)  # The time is the input here. All retries would be spent after 4.3 s.
     server.process.send_signal(signal.SIGCONT)
-    assert connected.answer(check) == ["same"]
+    assert connected.answer(check) == ["same"], f"{connected}\n{server}"
     assert connecting.answer(attempt) == ["ESTABLISHED"]
