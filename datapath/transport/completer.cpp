@@ -19,14 +19,9 @@ constexpr Duration rnr_delay(std::uint8_t code) {
   return (step % 2 == 0 ? 10us : 15us) * (1 << step / 2);
 }
 
-bool is_ack(const wire::Packet& packet) {
-  return packet.info.operation == Operation::acknowledge &&
-         packet.aeth.syndrome.kind == AckKind::ack;
-}
-
 // Every response acknowledges the requests before it, and an ACK its own as well.
 wire::Psn end_of_acknowledged(const wire::Packet& packet) {
-  return is_ack(packet) ? packet.bth.psn + 1 : packet.bth.psn;
+  return packet.is_ack() ? packet.bth.psn + 1 : packet.bth.psn;
 }
 
 Fault fault_of(wire::NakCode code) {

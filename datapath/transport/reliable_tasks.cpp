@@ -46,8 +46,7 @@ bool ReliableTasks::ends_a_lone_write(const wire::Packet& packet) const {
   const SendWqe& wqe = qp.sq().front();
   return wqe.operation == wire::Operation::write && wqe.extra == wire::Extra::none &&
          (wqe.signaled || qp.signals_all()) && packet.bth.psn + 1 == wqe.end_psn() &&
-         packet.info.operation == wire::Operation::acknowledge &&
-         packet.aeth.syndrome.kind == wire::AckKind::ack;
+         packet.is_ack();
 }
 
 void ReliableTasks::end_delay() {

@@ -58,8 +58,7 @@ Requester::Requester(Connection& connection, AwaitedReplies& awaited)
 }
 
 void Requester::on_sent(const SendWqe& wqe, std::uint32_t psns) {
-  if (needs_reply(wqe.operation) && next_psn_ == fresh_psn_)
-    awaited_.push({next_psn_, next_psn_ + psns});
+  if (needs_reply(wqe.operation) && next_psn_ == fresh_psn_) awaited_.push(next_psn_ + psns);
   advance(psns);
   if (next_psn_ == wqe.end_psn()) ++cursor_;
 }
@@ -92,7 +91,7 @@ void Requester::slide_window(wire::Psn psn) {
   const bool overtaken = psn.since(oldest_psn_) > in_flight();
   window_.on_acknowledged(psn.since(oldest_psn_));
   round_trip_.on_acknowledged(oldest_psn_, psn, connection_.world.now);
-  if (!awaited_.empty() && awaited_.front().end == psn) awaited_.pop();
+  if (!awaited_.empty() && awaited_.front() == psn) awaited_.pop();
   oldest_psn_ = psn;
   overtaken ? rewind() : update_share();
 }
@@ -106,7 +105,7 @@ void Requester::rewind() {
 
 std::optional<wire::Psn> Requester::ask_again(wire::Psn limit) {
   const wire::Psn end =
-      oldest_psn_ + std::min(limit.since(oldest_psn_), awaited_.front().end.since(oldest_psn_));
+      oldest_psn_ + std::min(limit.since(oldest_psn_), awaited_.front().since(oldest_psn_));
   if (in_flight() == 0 || !resend_request_for(oldest_psn_, end)) return std::nullopt;
   return end;
 }
@@ -117,7 +116,7 @@ std::optional<wire::Psn> Requester::ask_again(wire::Psn limit) {
 void Requester::probe() {
   SendQueue& sq = connection_.qp.sq();
   if (needs_reply(sq.front().operation)) {
-    resend_request_for(oldest_psn_, awaited_.front().end);
+    resend_request_for(oldest_psn_, awaited_.front());
   } else if (resend_oldest() && in_flight() > 1) {
     const bool is_begun = cursor_ != unstarted_ && sq[cursor_].first_psn != next_psn_;
     resend(is_begun ? cursor_ : cursor_ - 1, next_psn_ - 1);
@@ -188,8 +187,8 @@ std::uint32_t Requester::next_reply_length(const SendWqe& wqe) const {
   if (wqe.packets == 1) return 1;
   if (next_psn_ != fresh_psn_) {
     auto index = awaited_.head();
-    while (awaited_[index].end.since(oldest_psn_) <= in_flight()) ++index;
-    return awaited_[index].end.since(next_psn_);
+    while (awaited_[index].since(oldest_psn_) <= in_flight()) ++index;
+    return awaited_[index].since(next_psn_);
   }
   const std::uint32_t rest = wqe.end_psn().since(next_psn_);
   if (!paces_reads()) return rest;

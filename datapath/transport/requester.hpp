@@ -11,13 +11,9 @@
 
 namespace verbena {
 
-// The PSNs of the response to one READ request or atomic.
-struct AwaitedReply {
-  wire::Psn first;
-  wire::Psn end;
-};
-// Oldest first. Each takes one of the peer's responder resources.
-using AwaitedReplies = Ring<AwaitedReply>;
+// For each READ request or atomic under way, oldest first: the PSN that follows its response. Each
+// takes one of the peer's responder resources.
+using AwaitedReplies = Ring<wire::Psn>;
 
 // Turns the send queue of an RC or XRC QP into request packets.
 //

@@ -21,6 +21,11 @@ inline constexpr std::uint32_t max_packet_size = max_header_size + max_mtu;
 constexpr std::uint32_t mtu_code(std::uint32_t bytes) { return std::bit_width(bytes / min_mtu); }
 
 struct Packet : Headers {
+  // A NAK has the same opcode.
+  bool is_ack() const {
+    return info.operation == Operation::acknowledge && aeth.syndrome.kind == AckKind::ack;
+  }
+
   OpcodeInfo info;
   Bytes payload;  // Without its padding. Points into the link's buffer.
 };
