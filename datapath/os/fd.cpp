@@ -12,7 +12,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
-#include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::os {
 namespace {

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::os {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "os/fd.hpp"
-#include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 #include "os/wait_set.hpp"
 
 namespace verbena::os {

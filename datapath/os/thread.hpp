@@ -38,17 +38,6 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
-// While it lives, pthread_cancel waits.
-class Uncancellable {
- public:
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  Uncancellable(const Uncancellable&) = delete;
-  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
-
 // A mutex for pollers. A thread that spins on `try_lock` would retake an ordinary mutex before a
 // sleeper in `lock` could wake, for ever. Here `try_lock` gives way to sleepers.
 class PoliteMutex {

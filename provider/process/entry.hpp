@@ -4,7 +4,7 @@
 #include <cerrno>
 
 #include "os/call_scope.hpp"
-#include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 #include "process/verb_shape.hpp"
 
 // What every verb does first, so that signal handlers and cancellation cannot harm it.

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "os/call_scope.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::provider {
 namespace {

@@ -143,7 +143,7 @@ void disown(int fd) {
 // Verbs read attributes and close the device's descriptors, and are no cancellation points.
 VERBENA_INTERPOSE ssize_t read(int fd, void* buffer, size_t size) {
   if (is_attribute(fd)) {
-    const Uncancellable uncancellable;
+    const os::Uncancellable uncancellable;
     return next_read(fd, buffer, size);
   }
   if (role_of(fd) != Role::events) return next_read(fd, buffer, size);
@@ -170,7 +170,7 @@ VERBENA_TWIN(__fxstat);
 VERBENA_INTERPOSE int close(int fd) {
   if (is_private(fd)) return refuse(EBADF);
   if (role_of(fd) == Role::none) return next_close(fd);
-  const Uncancellable uncancellable;
+  const os::Uncancellable uncancellable;
   disown(fd);
   return next_close(fd);
 }
@@ -212,7 +212,7 @@ VERBENA_INTERPOSE long syscall(long number, ...) noexcept {
   if (number == SYS_close_range)
     return close_range(static_cast<unsigned>(a), static_cast<unsigned>(b), static_cast<int>(c));
   if (number != SYS_close) return next_syscall(number, a, b, c, d, e, f);
-  const Uncancellable uncancellable;
+  const os::Uncancellable uncancellable;
   return close(static_cast<int>(a));
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include <atomic>
 
+#include "os/uncancellable.hpp"
 #include "shim/hooks.hpp"
 
 #define VERBENA_INTERPOSE extern "C" [[gnu::visibility("default")]]
@@ -17,20 +17,10 @@ namespace verbena::shim {
 // Null until the provider attaches.
 inline std::atomic<const Hooks*> hooks{nullptr};
 
-class Uncancellable {
- public:
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  Uncancellable(const Uncancellable&) = delete;
-  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
-
 // A thread that is cancelled inside the provider would leave its work half done.
 template <class Hook, class... Args>
 auto call(Hook Hooks::*hook, Args&&... args) {
-  const Uncancellable uncancellable;
+  const os::Uncancellable uncancellable;
   return (hooks.load()->*hook)(args...);
 }
 

@@ -74,7 +74,7 @@ template <class Ours, class Theirs>
 int examine(int folder, const char* path, Ours ours, Theirs theirs) {
   const int fd = open_ours(folder, path, O_PATH | O_CLOEXEC);
   if (fd < 0) return fd == not_ours ? theirs() : -1;
-  const Uncancellable uncancellable;
+  const os::Uncancellable uncancellable;
   const int result = ours(fd);
   close(fd);
   return result;

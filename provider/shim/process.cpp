@@ -1,5 +1,6 @@
 // What the shim notes from the start of the process, for a provider that is loaded later.
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <array>

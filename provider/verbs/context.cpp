@@ -1,6 +1,7 @@
 #include "verbs/context.hpp"
 
 #include "abi/driver.hpp"
+#include "os/uncancellable.hpp"
 #include "process/boundary.hpp"
 #include "verbs/channel.hpp"
 #include "verbs/ops.hpp"

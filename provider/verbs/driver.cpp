@@ -7,6 +7,7 @@
 
 #include "abi/release.hpp"
 #include "os/call_scope.hpp"
+#include "os/uncancellable.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"
 #include "verbs/context.hpp"

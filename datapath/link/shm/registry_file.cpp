@@ -9,7 +9,7 @@
 #include "base/error.hpp"
 #include "os/output.hpp"
 #include "os/random.hpp"
-#include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::shm {
 namespace {

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::shm {
 namespace {

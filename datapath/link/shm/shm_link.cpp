@@ -8,7 +8,7 @@
 #include "link/shm/sanitizer.hpp"
 #include "os/log.hpp"
 #include "os/random.hpp"
-#include "os/thread.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::shm {
 namespace {
