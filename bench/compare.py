@@ -30,6 +30,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="run only this part; rxe boots a VM, and runs only when asked for")
     parser.add_argument("--pairs", type=int, default=5, choices=range(1, 101), metavar="N",
                         help="interleaved pairs for each row (default 5, at most 100)")
+    parser.add_argument("--baseline", type=lambda path: Path(path).resolve(), metavar="BUILD",
+                        help="run each row beside another build of verbena, and not its peer")
     parser.add_argument("--output", type=Path, metavar="FOLDER",
                         help="where results.json and the plots go (default build/results)")
     return parser.parse_args()
@@ -40,7 +42,7 @@ def run_table(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     for row in table.ROWS:
         if row.name in (arguments.row or [row.name]) and row.name.startswith(arguments.link or ""):
             try:
-                results.append(table.run_row(row, arguments.build, arguments.pairs))
+                results += table.run_row(row, arguments.build, arguments.pairs, arguments.baseline)
             except MissingPrivilege as reason:
                 print(f"{row.name} skipped: {reason}")
     table.print_table(results)
@@ -71,7 +73,8 @@ def main() -> None:
     arguments.output.mkdir(parents=True, exist_ok=True)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # For every tool alike.
 
-    only = arguments.only or ("table" if arguments.row or arguments.link else None)
+    only = arguments.only or ("table" if arguments.row or arguments.link or arguments.baseline
+                              else None)
     results = {}
     for part in [only] if only else USUAL_PARTS:
         try:

@@ -18,10 +18,11 @@ def message_rate(make_pair: MakePair, operation: str, *arguments: Word) -> Measu
         perftest(make_pair(sandbox), f"ib_{operation}_bw", *arguments).messages)
 
 
-def latency(make_pair: MakePair, operation: str, size: int, count: int) -> Measure:
+def latency(make_pair: MakePair, operation: str, size: int, count: int, *more: Word) -> Measure:
     """Half a round trip, in microseconds."""
     def measure(sandbox: Sandbox) -> Figure:
-        result = perftest(make_pair(sandbox), f"ib_{operation}_lat", "-s", size, "-n", count)
+        result = perftest(make_pair(sandbox), f"ib_{operation}_lat", "-s", size, "-n", count,
+                          *more)
         return Figure(result.value, result.p99)
     return measure
 

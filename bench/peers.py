@@ -21,8 +21,8 @@ def ucx(sandbox: Sandbox, test: str, size: int, count: int, *more: Word) -> list
     return [float(field) for field in client.stdout.splitlines()[-1].split(",")]
 
 
-def ucx_bandwidth(size: int, count: int) -> Measure:
-    return lambda sandbox: Figure(ucx(sandbox, "tag_bw", size, count)[-1] * size * 8 / 1e9)
+def ucx_bandwidth(size: int, count: int, test: str = "tag_bw") -> Measure:
+    return lambda sandbox: Figure(ucx(sandbox, test, size, count)[-1] * size * 8 / 1e9)
 
 
 def ucx_message_rate(size: int, count: int) -> Measure:
@@ -49,11 +49,19 @@ def tcp_bandwidth(make_pair: MakePair, size: int | None = None) -> Measure:
 
 
 def udp_latency(make_pair: MakePair, size: int) -> Measure:
+    return sockperf(make_pair, size, "udp", "--nonblocked")
+
+
+def blocking_tcp_latency(make_pair: MakePair, size: int) -> Measure:
+    return sockperf(make_pair, size, "tcp", "--tcp")
+
+
+def sockperf(make_pair: MakePair, size: int, protocol: str, option: str) -> Measure:
     def measure(sandbox: Sandbox) -> Figure:
         pair, port = make_pair(sandbox), free_port()
-        common: list[Word] = ["-i", pair.server_ip, "-p", port, "--nonblocked"]
+        common: list[Word] = ["-i", pair.server_ip, "-p", port, option]
         server = pair.server.host.start("sockperf", "sr", *common)
-        sockets = Path(f"/proc/{server.process.pid}/net/udp")
+        sockets = Path(f"/proc/{server.process.pid}/net/{protocol}")
         server.wait_for(lambda: f":{port:04X} " in sockets.read_text(), "sockperf listens")
         least_size = 14
         output = pair.client.host.start("sockperf", "pp", *common, "-t", 1,

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "engine/option_text.hpp"
-#include "os/wait_set.hpp"
+#include "os/clock.hpp"
 #include "tools/processes.hpp"
 #include "tools/subcommand.hpp"
 

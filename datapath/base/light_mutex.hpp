@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/sanitizer.hpp"
+
 namespace verbena {
 
 // For the locks that every message takes. Nearly always one thread takes such a lock again and
@@ -10,14 +12,11 @@ namespace verbena {
 // that has had a long enough run becomes the favourite, and then only stores a flag and loads
 // another. Any other thread pays for both: it takes a futex, ends the favour, and has the kernel
 // put a fence into the favourite, wherever that is running.
+//
+// `Futex` is LinuxFutex, or the explorer's stand-in.
+template <class Futex>
 class LightMutex {
  public:
-  // Long enough to have saved more than the end of the favour will cost.
-  static constexpr std::uint32_t run_for_favour = 4096;
-
-  // The calling thread never becomes a favourite, which leaves the place to the program's.
-  static void stand_aside() { stands_aside() = true; }
-
   [[gnu::always_inline]] bool try_lock() { return enter_by_favour() || try_lock_by_futex(); }
 
   [[gnu::always_inline]] void lock() {
@@ -32,16 +31,12 @@ class LightMutex {
   }
 
  private:
-  enum class State : std::uint32_t { free, held, wanted };
+  static constexpr std::uint32_t is_free = 0, is_held = 1, is_wanted = 2;
   using ThreadId = const void*;
 
-  static bool& stands_aside() {
-    [[gnu::tls_model("initial-exec")]] static thread_local bool flag = false;
-    return flag;
+  bool is_favoured() const {
+    return favoured_.load(std::memory_order_relaxed) == Futex::this_thread();
   }
-  // If a later thread gets the same, it takes over the favour, which does no harm.
-  static ThreadId this_thread() { return __builtin_thread_pointer(); }
-  bool is_favoured() const { return favoured_.load(std::memory_order_relaxed) == this_thread(); }
 
   bool enter_by_favour() {
     if (!is_favoured() || is_inside_.load(std::memory_order_relaxed) != 0) [[unlikely]]
@@ -58,20 +53,22 @@ class LightMutex {
     is_inside_.store(0, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (!is_favoured()) [[unlikely]]
-      wake_at(&is_inside_);
+      Futex::wake_one(is_inside_);
   }
 
-  bool is_held_by_futex() const { return holder_.load(std::memory_order_relaxed) == this_thread(); }
+  bool is_held_by_futex() const {
+    return holder_.load(std::memory_order_relaxed) == Futex::this_thread();
+  }
   [[gnu::noinline]] bool try_lock_by_futex();
   [[gnu::noinline]] void lock_by_futex();
   [[gnu::noinline]] void unlock_futex();
   void end_favour();
   void on_taken();
-  [[gnu::noinline]] static void wake_at(void* word);
 
-  std::atomic<ThreadId> favoured_{nullptr};  // The favourite, or null while the favour is off.
-  std::atomic<std::uint32_t> is_inside_{0};  // Only the favourite writes it.
-  std::atomic<State> state_{State::free};
+  // The favourite, or null while the favour is off.
+  typename Futex::template Atomic<ThreadId> favoured_{nullptr};
+  typename Futex::Word is_inside_{0};  // Only the favourite writes it.
+  typename Futex::Word state_{is_free};
   std::atomic<ThreadId> holder_{nullptr};
 
   // These are under the futex.
@@ -79,5 +76,58 @@ class LightMutex {
   ThreadId runner_ = nullptr;
   std::uint32_t run_length_ = 0;
 };
+
+template <class Futex>
+bool LightMutex<Futex>::try_lock_by_futex() {
+  std::uint32_t expected = is_free;
+  if (!state_.compare_exchange_strong(expected, is_held, std::memory_order_acquire)) return false;
+  end_favour();
+  if (is_inside_.load(std::memory_order_acquire) != 0) {
+    unlock_futex();
+    return false;
+  }
+  on_taken();
+  return true;
+}
+
+template <class Futex>
+void LightMutex<Futex>::lock_by_futex() {
+  std::uint32_t expected = is_free;
+  if (!state_.compare_exchange_strong(expected, is_held, std::memory_order_acquire))
+    while (state_.exchange(is_wanted, std::memory_order_acquire) != is_free)
+      Futex::wait_while(state_, is_wanted);
+  end_favour();
+  while (is_inside_.load(std::memory_order_acquire) != 0) Futex::wait_while(is_inside_, 1U);
+  on_taken();
+}
+
+template <class Futex>
+void LightMutex<Futex>::unlock_futex() {
+  sanitizer::before_release(this);
+  holder_.store(nullptr, std::memory_order_relaxed);
+  if (state_.exchange(is_free, std::memory_order_release) == is_wanted) Futex::wake_one(state_);
+}
+
+// The favourite stores its flag and then loads ours, and we do the reverse. With a fence between
+// the two on both sides, either we see that it is inside, or it sees that the favour has ended.
+template <class Futex>
+void LightMutex<Futex>::end_favour() {
+  if (!favoured_.load(std::memory_order_relaxed)) return;
+  favoured_.store(nullptr, std::memory_order_relaxed);
+  run_length_ = 0;
+  Futex::fence_all_threads();
+}
+
+template <class Futex>
+void LightMutex<Futex>::on_taken() {
+  sanitizer::after_acquire(this);
+  const ThreadId thread = Futex::this_thread();
+  holder_.store(thread, std::memory_order_relaxed);
+  if (runner_ != thread) run_length_ = 0;
+  runner_ = thread;
+  if (++run_length_ != Futex::run_for_favour || !Futex::may_favour_this_thread()) return;
+  if (!favourite_) favourite_ = thread;
+  if (favourite_ == thread) favoured_.store(thread, std::memory_order_relaxed);
+}
 
 }  // namespace verbena

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/futex.hpp"
 #include "base/light_mutex.hpp"
 #include "pool/sync.hpp"
 
@@ -14,7 +15,7 @@
 namespace verbena {
 
 struct Sync : pool::StdSync {
-  using LightMutex = verbena::LightMutex;
+  using LightMutex = verbena::LightMutex<LinuxFutex>;
   using Thread = std::thread;
 };
 

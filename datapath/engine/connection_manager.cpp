@@ -18,7 +18,7 @@ void ConnectionManager::unlock() {
 Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& listener) {
   const auto port = port_.current();
   Hold hold = agent_.listen(binding.service(), listener);
-  lane_.with_links([&](Links& links) {
+  lane_.update([&](Scheduler&, Links& links) {
     Link* network = links.network();
     bool is_public = network && binding.is_wildcard();
     for (const Port::GidEntry& entry : port->gids()) {
@@ -29,7 +29,7 @@ Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& l
     binding.listen(links.shm().endpoint(), is_public);
     if (is_public) network->on_new_claim();
   });
-  if (binding.is_wildcard()) lane_.listen_at_new_addresses();
+  if (binding.is_wildcard()) connector_.listen_at_new_addresses();
   return hold;
 }
 

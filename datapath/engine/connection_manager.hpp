@@ -5,18 +5,25 @@
 #include <mutex>
 
 #include "cm/agent.hpp"
+#include "engine/connector.hpp"
 #include "engine/gsi.hpp"
-#include "engine/switchboard.hpp"
+#include "progress/gsi_inbox.hpp"
 
 namespace verbena {
 
 // Gives the CM's agent its lock, its clock and its links. The program's threads act on it while
-// they hold the lock, which is taken before the port's and the lanes'. The background thread brings
+// they hold the lock, which is taken before the port's and the lanes'. The progress thread brings
 // it messages and runs its timers, so connections make progress whatever the program does.
 class ConnectionManager {
  public:
-  ConnectionManager(Lane& lane, shm::Registry& registry, PortMonitor& port, GsiInbox& inbox)
-      : lane_{lane}, registry_{registry}, port_{port}, inbox_{inbox}, gsi_{lane, registry, port} {}
+  ConnectionManager(Lane& lane, Connector& connector, shm::Registry& registry, PortMonitor& port,
+                    GsiInbox& inbox)
+      : lane_{lane},
+        connector_{connector},
+        registry_{registry},
+        port_{port},
+        inbox_{inbox},
+        gsi_{lane, registry, port} {}
 
   void lock() { mutex_.lock(); }
   void unlock();
@@ -28,7 +35,7 @@ class ConnectionManager {
   Hold listen(shm::PortTable::Binding& binding, cm::Listener& listener);
   Hold watch_device(std::function<void()> on_failure);
 
-  // For the background thread, which must run it when this is readable, or at the time it returned.
+  // For the progress thread, which must run it when this is readable, or at the time it returned.
   int fd() const { return inbox_.fd(); }
   Time run();
 
@@ -41,6 +48,7 @@ class ConnectionManager {
   Time deadline() const;
 
   Lane& lane_;
+  Connector& connector_;
   shm::Registry& registry_;
   PortMonitor& port_;
   GsiInbox& inbox_;

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "os/wait_set.hpp"
+#include "os/clock.hpp"
 
 namespace verbena {
 namespace {

@@ -1,18 +1,32 @@
 #include "engine/engine.hpp"
 
-#include <bit>
-
 #include "engine/inventory.hpp"
 #include "link/ether/ether_link.hpp"
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"
 #include "os/random.hpp"
-#include "os/spin.hpp"
 
 namespace verbena {
 namespace {
 
-constexpr std::size_t host_only_lanes = 4;
+constexpr unsigned host_only_lanes = 4;
+
+// A network link has one receive queue, and so gets one lane.
+unsigned count_lanes(const Config& config) {
+  return config.dpdk || !config.netdev.empty() ? 1 : host_only_lanes;
+}
+
+std::optional<unsigned> polling_core(const Config& config) {
+  return config.dpdk ? config.dpdk->polling_core : std::nullopt;
+}
+
+void add_counters(CounterReport& report, Lane& lane) {
+  lane.peek([&](Scheduler& scheduler, const Links& links) {
+    for (const auto& one : links.all())
+      add(report.links[one->link().name()], one->link().counters());
+    add(report.transport, scheduler.world().counters);
+  });
+}
 
 // The device opens without a file that it was to write.
 template <class Open>
@@ -30,59 +44,71 @@ std::invoke_result_t<Open, std::filesystem::path> open_if_named(const std::files
 }  // namespace
 
 Engine::Engine(const Config& config, const std::filesystem::path& modules,
-               AddressSpace* address_space)
-    : port_{config,
-            [this](const Port& port) {
-              for (const auto& lane : lanes_) lane->follow(port);
-            }},
+               std::unique_ptr<Platform> platform, AddressSpace* address_space)
+    : platform_{std::move(platform)},
+      port_{config, [this](const Port& port) { connector_.follow(port); }},
       counters_file_{open_if_named(config.counters, CounterReport::open)},
       registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
       objects_{config.limits, config.seed, address_space},
       capture_{open_if_named(
           config.pcap,
           [](const auto& file) { return std::make_unique<capture::CaptureFile>(file); })},
+      peers_{shm::random_process_id(), registry_, count_lanes(config),
+             !config.faults.packets.any()},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
-      lanes_{make_lanes(config, modules)},
-      background_{lanes_,
-                  objects_.armed_cqs,
-                  background_alarm_,
-                  port_,
-                  cm_,
-                  control_,
-                  config.dpdk ? config.dpdk->polling_core : std::nullopt} {
+      lanes_{{objects_, registry_, peers_, *platform_}, wire_lanes(config, modules)},
+      lease_{lanes_, polling_core(config).has_value()},
+      progress_thread_{lanes_, lease_, duties(), polling_core(config)} {
   port_.follow(network(), os::now());
   port_.announce();
 }
 
 Engine::~Engine() { on_exit(); }
 
-// A network link has one receive queue, and so gets one lane.
-Lanes Engine::make_lanes(const Config& config, const std::filesystem::path& modules) {
-  Lane::Wiring first{.inbox = &gsi_inbox_};
+std::vector<Lane::Wiring> Engine::wire_lanes(const Config& config,
+                                             const std::filesystem::path& modules) {
+  std::vector<Lane::Wiring> lanes(count_lanes(config));
+  Lane::Wiring& first = lanes.front();
+  first.inbox = &gsi_inbox_;
   if (config.dpdk)
     first.links.network = std::make_unique<ether::EtherLink>(
         *config.dpdk, dpdk::open_as_guest(modules, *config.dpdk));
   else if (!config.netdev.empty())
     first.links.network =
-        std::make_unique<udp::UdpLink>(config.netdev, registry_, first.links.endpoint);
+        std::make_unique<udp::UdpLink>(config.netdev, registry_, endpoint_of(peers_.id(), 0));
 
-  Lanes lanes(first.links.network ? 1 : host_only_lanes);
   std::uint64_t seed = config.faults.seed.value_or(os::random<std::uint32_t>()) * host_only_lanes;
-  for (auto& lane : lanes) {
-    Lane::Wiring wiring = std::exchange(first, {});
-    wiring.links.faults = config.faults.packets;
-    wiring.links.seed = seed++;
-    wiring.links.capture = capture_.get();
-    if (os::is_logged(os::LogLevel::warn)) wiring.witness = &explainer_;
-    lane = std::make_unique<Lane>(objects_, registry_, std::move(wiring), background_alarm_);
+  for (Lane::Wiring& lane : lanes) {
+    lane.links.faults = config.faults.packets;
+    lane.links.seed = seed++;
+    lane.links.capture = capture_.get();
+    if (os::is_logged(os::LogLevel::warn)) lane.witness = &explainer_;
   }
   return lanes;
+}
+
+std::vector<ProgressThread::Duty> Engine::duties() {
+  const auto follow_interfaces = [this](Time) {
+    port_.current();
+    return never;
+  };
+  const auto answer_command = [this](Time) {
+    control_.serve();
+    return never;
+  };
+  return {{port_.fd(), follow_interfaces},
+          {.run = [this](Time now) { return port_.follow(network(), now); }, .due = {}},
+          {control_.fd(), answer_command},
+          {cm_.fd(), [this](Time) { return cm_.run(); }}};
 }
 
 void Engine::on_exit() noexcept {
   try {
     cm_.on_exit();
-    for (const auto& lane : lanes_) lane->on_exit();
+    for (const auto& lane : lanes_)
+      lane->update([](Scheduler& scheduler, const Links& links) {
+        for (const auto& link : links.all()) link->on_exit(scheduler.world().now);
+      });
     registry_.leave();
     if (const os::Fd file = std::move(counters_file_)) counters().append_to(file);
   } catch (const std::exception& error) {
@@ -95,7 +121,7 @@ void Engine::on_interrupted_exit() noexcept {
     cm_.on_interrupted_exit();
     registry_.leave();
     CounterReport report{.failed_verbs = failed_verbs_};
-    for (const auto& lane : lanes_) lane->add_counters_unlocked(report);
+    for (const auto& lane : lanes_) add_counters(report, *lane);
     if (const os::Fd file = std::move(counters_file_)) report.append_to(file);
   } catch (const std::exception& error) {
     os::log(error.what());
@@ -104,8 +130,7 @@ void Engine::on_interrupted_exit() noexcept {
 
 CounterReport Engine::counters() const {
   CounterReport report{.failed_verbs = failed_verbs_};
-  for (const auto& lane : lanes_)
-    lane->inspect([&](Scheduler&) { lane->add_counters_unlocked(report); });
+  for (const auto& lane : lanes_) lane->inspect([&](Scheduler&) { add_counters(report, *lane); });
   return report;
 }
 
@@ -133,43 +158,35 @@ Ref<Ah> Engine::create_ah(Handle<Pd> pd, const ibv_ah_attr& address) {
 
 Ref<Cq> Engine::create_cq(Cq::Attributes attributes) {
   const auto lane = static_cast<unsigned>(next_lane_.fetch_add(1) % lanes_.size());
-  return create(objects_.cqs, std::move(attributes), objects_.limits, lane, objects_.armed_cqs);
-}
-
-void Engine::run_lanes_of(const Cq& cq) {
-  Lane::Poll all;
-  for (unsigned lanes = cq.feeding_lanes(); lanes != 0; lanes &= lanes - 1) {
-    const Lane::Poll one = lanes_[std::countr_zero(lanes)]->poll();
-    all = {all.has_progress || one.has_progress,
-           std::min(all.awaits_answer_at, one.awaits_answer_at)};
-  }
-  os::Spin& spin = os::Spin::of_this_thread();
-  if (all.has_progress || cq.size() != 0)
-    spin.stop();
-  else if (all.awaits_answer_at != never && spin.go_on(all.awaits_answer_at))
-    lanes_[cq.home_lane()]->on_nap();
+  return create(objects_.cqs, std::move(attributes), objects_.limits, lane);
 }
 
 void Engine::arm_cq(Cq& cq, bool solicited_only) {
-  cq.arm(solicited_only);
-  background_.on_cq_armed();
+  poller_.arm(cq, solicited_only);
+  if (cq.has_channel()) progress_thread_.stop_spinning();
 }
 
 Ref<Qp> Engine::create_qp(Qp::Attributes attributes) {
   auto reservation = reserve(objects_.qps);
-  Qp::Number number = lanes_[attributes.lane()]->allocate_number();
+  Qp::Number number = qp_numbers_.allocate(attributes.lane());
   const Qp& qp = reservation.construct(std::move(number), std::move(attributes), objects_.limits);
   if (qp.domain()) xrc_.add(qp.number(), reservation.handle());
   return std::move(reservation).publish();
 }
 
 void Engine::modify_qp(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask) {
-  lane_of(*qp).modify(qp, wanted, mask, *port_.current());
+  connector_.modify(qp, wanted, mask, *port_.current());
+  if (wanted.qp_state == IBV_QPS_RTR) platform_->raise_progress_thread();
+}
+
+ibv_qp_attr Engine::query_qp(const Qp& qp) {
+  return lane_of(qp).inspect([&](Scheduler& scheduler) { return scheduler.query(qp); });
 }
 
 void Engine::destroy(Ref<Srq>& srq) {
   require(objects_.srqs.destroy(srq.handle(), [&](Srq& retiring) {
-    if (retiring.domain()) lanes_[retiring.domain()->lane]->evict(retiring);
+    if (retiring.domain())
+      lanes_[retiring.domain()->lane]->inspect([&](Scheduler& in) { in.evict(retiring); });
     srq = {};
   }));
 }
@@ -177,7 +194,7 @@ void Engine::destroy(Ref<Srq>& srq) {
 void Engine::destroy(Ref<Qp>& qp, std::uint64_t element) {
   if (qp->domain() && xrc_.close_qp(qp, element)) return;
   require(objects_.qps.destroy(qp.handle(), [&](Qp& retiring) {
-    lane_of(retiring).evict(retiring);
+    connector_.disconnect(retiring);
     qp = {};
   }));
 }

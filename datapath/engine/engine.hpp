@@ -6,26 +6,32 @@
 #include <memory>
 #include <span>
 
-#include "engine/background.hpp"
 #include "engine/config.hpp"
+#include "engine/connection_manager.hpp"
+#include "engine/connector.hpp"
+#include "engine/control.hpp"
+#include "engine/counter_report.hpp"
 #include "engine/explainer.hpp"
 #include "engine/incidents.hpp"
-#include "engine/lane.hpp"
 #include "engine/multicast.hpp"
 #include "engine/port_monitor.hpp"
+#include "engine/qp_numbers.hpp"
 #include "engine/registrar.hpp"
 #include "engine/xrc.hpp"
+#include "progress/event_waiter.hpp"
+#include "progress/poller.hpp"
+#include "progress/progress_thread.hpp"
 
 namespace verbena {
 
-// One process's part of the device: the pools, the lanes and the background thread. Objects that no
+// One process's part of the device: the pools, the lanes and the progress thread. Objects that no
 // lane ever holds are made and destroyed in their pools directly. Control verbs throw an Error, and
 // those of the data path return an errno.
 class Engine {
  public:
   // `modules` is the folder that holds the DPDK link.
   Engine(const Config& config, const std::filesystem::path& modules,
-         AddressSpace* address_space = nullptr);
+         std::unique_ptr<Platform> platform, AddressSpace* address_space = nullptr);
   Engine(const Engine&) = delete;
   // Every object must have been destroyed.
   ~Engine();
@@ -35,12 +41,13 @@ class Engine {
   Registrar& registrar() { return registrar_; }
   Multicast& multicast() { return multicast_; }
   XrcNames& xrc() { return xrc_; }
+  EventWaiter& event_waiter() { return event_waiter_; }
   ConnectionManager& cm() { return cm_; }
   const Incidents& incidents() const { return incidents_; }
   // Null if the device serves this host only.
   const Link* network() const { return lanes_.front()->network(); }
 
-  std::uint32_t active_mtu(const Port& port) const { return lanes_.front()->mtu_of(port); }
+  std::uint32_t active_mtu(const Port& port) const { return connector_.mtu_of(port); }
   CounterReport counters() const;
   // Returns once no thread is in the middle of a packet that it had begun before.
   void wait_for_lanes() const;
@@ -49,19 +56,21 @@ class Engine {
   Ref<Ah> create_ah(Handle<Pd> pd, const ibv_ah_attr& address);
 
   Ref<Cq> create_cq(Cq::Attributes attributes);
-  // Takes in no packets while completions are waiting, or a fast sender would use up the receives
-  // before the program had the chance to post them again.
   template <class Out>
   int poll_cq(Cq& cq, std::span<Out> out) {
-    if (cq.size() < out.size()) run_lanes_of(cq);
-    return cq.poll(out);
+    return poller_.poll(cq, out);
   }
   void arm_cq(Cq& cq, bool solicited_only);
 
   Ref<Qp> create_qp(Qp::Attributes attributes);
   void modify_qp(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask);
-  // Posts and queries go straight to the QP's lane.
-  Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }
+  ibv_qp_attr query_qp(const Qp& qp);
+  int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
+    return poller_.post_send(qp, list, refused, posting);
+  }
+  int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
+    return lane_of(qp).post_recv(qp, list, refused);
+  }
 
   // Each consumes the caller's reference, unless it refuses.
   void destroy(Ref<Srq>& srq);
@@ -74,31 +83,38 @@ class Engine {
   void on_interrupted_exit() noexcept;
 
  private:
-  Lanes make_lanes(const Config& config, const std::filesystem::path& modules);
-  void run_lanes_of(const Cq& cq);
+  Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }
+  std::vector<Lane::Wiring> wire_lanes(const Config& config, const std::filesystem::path& modules);
+  std::vector<ProgressThread::Duty> duties();
   // For the `verbena` command.
   std::string answer(const std::string& request);
 
   // Each comes after what it depends on, and so goes before it.
+  const std::unique_ptr<Platform> platform_;
   PortMonitor port_;
   os::Fd counters_file_;
   shm::Registry registry_;
   Objects objects_;
   Explainer explainer_{objects_};
   std::unique_ptr<capture::CaptureFile> capture_;
-  os::EventFd background_alarm_;
+  shm::PeerTable peers_;
   std::vector<os::Fd> dpdk_claims_;
   GsiInbox gsi_inbox_;
   Lanes lanes_;
+  Lease lease_;
+  Poller poller_{lanes_, lease_};
+  EventWaiter event_waiter_{lanes_, lease_};
+  Connector connector_{lanes_};
+  QpNumbers qp_numbers_{registry_, lanes_};
   Sync::Atomic<unsigned> next_lane_{0};
   Registrar registrar_{objects_, lanes_};
   Multicast multicast_{objects_, lanes_};
   XrcNames xrc_{objects_, lanes_, registry_};
-  ConnectionManager cm_{*lanes_.front(), registry_, port_, gsi_inbox_};
+  ConnectionManager cm_{*lanes_.front(), connector_, registry_, port_, gsi_inbox_};
   Incidents incidents_{objects_, lanes_, port_, cm_};
   const Control control_{[this](const std::string& request) { return answer(request); }};
   std::atomic<std::uint64_t> failed_verbs_{0};
-  Background background_;
+  ProgressThread progress_thread_;
 };
 
 }  // namespace verbena

@@ -133,8 +133,8 @@ std::string Explainer::objection_to(wire::Key key, Range range, Protection prote
                      number, whole.length);
 }
 
-void explain_refusal(const Qp& qp, const char* verb, std::uint64_t wr_id,
-                     const char* reason) noexcept {
+void Explainer::on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                                const char* reason) noexcept {
   say(LogLevel::warn, qp,
       [&] { return fmt::format("{} refused wr_id {}: {}", verb, wr_id, reason); });
 }

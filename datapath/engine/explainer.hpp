@@ -14,6 +14,8 @@ class Explainer final : public Witness {
   void on_failed_send(Qp& qp, Fault fault) noexcept override;
   void on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept override;
   void on_lost_cq(Qp& qp) noexcept override;
+  void on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                       const char* reason) noexcept override;
 
  private:
   // Each is empty if the memory is granted.
@@ -26,8 +28,6 @@ class Explainer final : public Witness {
   Objects& objects_;
 };
 
-[[gnu::cold, gnu::noinline]] void explain_refusal(const Qp& qp, const char* verb,
-                                                  std::uint64_t wr_id, const char* reason) noexcept;
 void explain_transition(const Qp& qp, ibv_qp_state before) noexcept;
 
 }  // namespace verbena

@@ -1,5 +1,6 @@
 #include "engine/gsi.hpp"
 
+#include "engine/qp_numbers.hpp"
 #include "os/log.hpp"
 
 namespace verbena {
@@ -31,7 +32,7 @@ class Gsi::Courier final : public cm::Courier {
   }
 
   bool is_waiting_for_peer() override {
-    return path_ && gsi_.lane_.with_links([&](Links&) { return path_->is_waiting_for_peer(); });
+    return path_ && gsi_.lane_.inspect([&](Scheduler&) { return path_->is_waiting_for_peer(); });
   }
 
  private:
@@ -56,7 +57,7 @@ wire::CommId Gsi::next_id() {
   constexpr std::uint32_t max_blocks = 4;
   constexpr std::uint32_t per_block = 1U << 16;
   const std::uint32_t block = ids_used_ / per_block % max_blocks;
-  if (block == blocks_.size()) blocks_.push_back(lane_.lease_block());
+  if (block == blocks_.size()) blocks_.push_back(lease_block(registry_, lane_));
   return blocks_[block]->comm_id(ids_used_++);
 }
 
@@ -67,8 +68,9 @@ std::unique_ptr<cm::Courier> Gsi::courier_for(const wire::Route& route) {
 // A path is closed under its lane's lock too.
 template <class Open>
 Gsi::SharedPath Gsi::open_path(Open open) {
-  return {lane_.with_links(open).release(), [this](wire::Path* path) {
-            if (!bypasses_lane_) lane_.with_links([&](Links&) { delete path; });
+  return {lane_.update([&](Scheduler&, Links& links) { return open(links); }).release(),
+          [this](wire::Path* path) {
+            if (!bypasses_lane_) lane_.update([&](Scheduler&, Links&) { delete path; });
           }};
 }
 
@@ -85,7 +87,7 @@ void Gsi::send_waiting() {
 }
 
 bool Gsi::try_send(const Letter& letter) {
-  return lane_.with_links([&](Links&) {
+  return lane_.update([&](Scheduler&, Links&) {
     wire::Buffer buffer{.size = sizeof letter.packet};
     if (letter.path->lend({&buffer, 1}) == 0) return false;
     std::ranges::copy(letter.packet, buffer.data);

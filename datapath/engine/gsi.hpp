@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "cm/agent.hpp"
-#include "engine/lane.hpp"
 #include "engine/port_monitor.hpp"
+#include "progress/lanes.hpp"
 
 namespace verbena {
 

@@ -63,8 +63,13 @@ std::vector<Ref<Qp>> Incidents::find_qps(std::optional<wire::Qpn> number) {
 }
 
 std::size_t Incidents::fail(std::span<const Ref<Qp>> qps, Fault fault) {
-  return std::ranges::count_if(
-      qps, [&](const Ref<Qp>& qp) { return lanes_[qp->lane()]->fail(*qp, fault); });
+  return std::ranges::count_if(qps, [&](const Ref<Qp>& qp) {
+    return lanes_[qp->lane()]->update([&](Scheduler& scheduler, Links&) {
+      if (qp->state() == IBV_QPS_RESET || qp->state() == IBV_QPS_ERR) return false;
+      scheduler.fail(*qp, fault);
+      return true;
+    });
+  });
 }
 
 // Each QP that has lost a CQ fails too.

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/lane.hpp"
+#include "progress/lanes.hpp"
 
 namespace verbena {
 

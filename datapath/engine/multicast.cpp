@@ -9,8 +9,8 @@ void Multicast::attach(const Ref<Qp>& qp, const wire::Gid& gid) {
     if (group.members.contains(qp->number())) return;
     require(group.members.size() < objects_.limits.max_mcast_qp_attach, "the group is full",
             ENOMEM);
-    group.members.emplace(qp->number(), Member{depend_on(objects_.qps, qp.handle()),
-                                               lanes_[qp->lane()]->attach(gid, qp->number())});
+    group.members.emplace(qp->number(),
+                          Member{depend_on(objects_.qps, qp.handle()), attach_in_lane(*qp, gid)});
   };
   if (const auto found = groups_.find(gid); found != groups_.end()) return add_to(*found->second);
 
@@ -18,6 +18,26 @@ void Multicast::attach(const Ref<Qp>& qp, const wire::Gid& gid) {
   add_to(reservation.construct());
   Ref<Group>& entry = groups_[gid];
   entry = std::move(reservation).publish();
+}
+
+Hold Multicast::attach_in_lane(const Qp& qp, const wire::Gid& gid) {
+  Lane& lane = *lanes_[qp.lane()];
+  const std::pair key{qp.lane(), gid};
+  Hold hold = hold_until([this, &lane, key, qpn = qp.number()] {
+    lane.inspect([&](Scheduler& scheduler) {
+      scheduler.detach(key.second, qpn);
+      if (!scheduler.has_members(key.second)) memberships_.erase(key);
+    });
+  });
+  lane.update([&](Scheduler& scheduler, Links& links) {
+    if (!memberships_.contains(key)) {
+      std::vector<Hold> on_each_link;
+      for (const auto& link : links.all()) on_each_link.push_back(link->link().join(gid));
+      memberships_.emplace(key, std::move(on_each_link));
+    }
+    scheduler.attach(gid, qp.number());
+  });
+  return hold;
 }
 
 void Multicast::detach(const Qp& qp, const wire::Gid& gid) {

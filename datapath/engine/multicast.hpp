@@ -2,9 +2,10 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
-#include "engine/lane.hpp"
 #include "objects/objects.hpp"
+#include "progress/lanes.hpp"
 
 namespace verbena {
 
@@ -29,11 +30,15 @@ class Multicast {
   };
   using Groups = std::map<wire::Gid, Ref<Group>>;
 
+  // The QP gets the group's datagrams while the hold lasts.
+  Hold attach_in_lane(const Qp& qp, const wire::Gid& gid);
   Groups::iterator drop_if_empty(Groups::iterator group);
 
   Objects& objects_;
   const Lanes& lanes_;
   Sync::Mutex mutex_;
+  // Of each lane, on each of its links. They are taken and dropped under the lane's lock.
+  std::map<std::pair<unsigned, wire::Gid>, std::vector<Hold>> memberships_;
   Pool<Group> pool_{objects_.limits.max_mcast_grp};
   Groups groups_;
 };

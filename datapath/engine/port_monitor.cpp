@@ -1,5 +1,7 @@
 #include "engine/port_monitor.hpp"
 
+#include "base/tuning.hpp"
+
 namespace verbena {
 
 PortMonitor::PortMonitor(Config config, std::function<void(const Port&)> on_change)
@@ -33,7 +35,7 @@ Time PortMonitor::follow(const Link* network, Time now) {
     next->set_carrier(*carrier);
     change_to(next);
   }
-  return now + 100ms;
+  return now + 4 * tuning::longest_nic_nap;  // An idle port's nap ends then anyway.
 }
 
 void PortMonitor::raise_device_fatal() {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "engine/lane.hpp"
 #include "objects/objects.hpp"
+#include "progress/lanes.hpp"
 
 namespace verbena {
 
@@ -42,7 +42,8 @@ class Registrar {
  private:
   auto evictor() const {
     return [this](const auto& retiring) {
-      for (const auto& lane : lanes_) lane->evict(retiring);
+      for (const auto& lane : lanes_)
+        lane->inspect([&](Scheduler& scheduler) { scheduler.world().keys.evict(retiring); });
     };
   }
 

@@ -54,13 +54,13 @@ Ref<Qp> XrcNames::open_qp(Handle<Xrcd> xrcd, wire::Qpn qpn, Listener async) {
   const auto found = receive_qps_.find(qpn);
   Ref<Qp> qp = found != receive_qps_.end() ? objects_.qps.find(found->second) : Ref<Qp>{};
   require(qp && qp->domain() == opener.xrcd->domain.get(), "the domain has no such receive QP");
-  lanes_[qp->lane()]->open(*qp, std::move(opener));
+  lanes_[qp->lane()]->inspect([&](Scheduler&) { qp->open(std::move(opener)); });
   return qp;
 }
 
 bool XrcNames::close_qp(Ref<Qp>& qp, std::uint64_t element) {
   std::scoped_lock lock{mutex_};
-  const bool lives_on = lanes_[qp->lane()]->close(*qp, element);
+  const bool lives_on = lanes_[qp->lane()]->inspect([&](Scheduler&) { return qp->close(element); });
   if (lives_on)
     qp = {};
   else

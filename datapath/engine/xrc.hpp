@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 
-#include "engine/lane.hpp"
 #include "objects/objects.hpp"
+#include "progress/lanes.hpp"
 
 namespace verbena {
 

@@ -2,8 +2,8 @@ verbena_module(link
   SOURCES capture/capture_file.cpp capture/tap.cpp dpdk/claim.cpp dpdk/loader.cpp
           ether/ether_link.cpp ether/identity.cpp ether/neighbourhood.cpp ether/outbox.cpp
           fault/faulty_link.cpp fault/gauntlet.cpp
-          shm/inbound.cpp shm/notice_board.cpp shm/outbound.cpp shm/port_table.cpp shm/registry.cpp
-          shm/registry_file.cpp shm/rendezvous.cpp shm/ring.cpp shm/shm_link.cpp
+          shm/notice_board.cpp shm/outbound.cpp shm/peer.cpp shm/peer_table.cpp shm/port_table.cpp
+          shm/registry.cpp shm/registry_file.cpp shm/rendezvous.cpp shm/ring.cpp shm/shm_link.cpp
           shm/store_policy.cpp
           udp/gsi_socket.cpp udp/id_filter.cpp udp/seat.cpp udp/sockets.cpp udp/steering.cpp
           udp/udp_link.cpp udp/udp_receiver.cpp udp/udp_sender.cpp

@@ -10,7 +10,7 @@
 #include "base/counters.hpp"
 #include "base/hold.hpp"
 #include "base/time.hpp"
-#include "os/wait_set.hpp"
+#include "os/clock.hpp"
 #include "wire/address.hpp"
 #include "wire/frame.hpp"
 #include "wire/packet.hpp"
@@ -94,8 +94,12 @@ class Link {
   // succeeded they lend nothing more, since receive completions wait for it.
   virtual bool flush(Time now) = 0;
 
-  // Arranges for `waits` to end when a packet arrives. False if one already has.
-  virtual bool prepare_to_sleep(os::WaitSet& waits, Time now) = 0;
+  // A descriptor that is readable while packets wait, or -1. It needs no lock. It works from
+  // `before_sleep` until `on_polled`, since keeping it up to date slows every packet down.
+  virtual int fd() const { return -1; }
+  // For a lane that is about to sleep. Says when the link must be run even if nothing arrives.
+  virtual Time before_sleep(Time /*now*/) { return never; }
+  virtual void on_polled() {}
 
   // Sends one packet to QP 1 if it can do so without the lane's lock.
   virtual void send_unlocked(const wire::Route& /*route*/, Bytes /*packet*/) const {}

@@ -6,7 +6,7 @@
 
 namespace verbena {
 
-Cq::Cq(Attributes attributes, const Limits& limits, unsigned home_lane, ArmedCount& armed_count)
+Cq::Cq(Attributes attributes, const Limits& limits, unsigned home_lane)
     : channel_{std::move(attributes.channel)},
       async_{std::move(attributes.async)},
       parent_domain_{std::move(attributes.parent_domain)},
@@ -14,10 +14,7 @@ Cq::Cq(Attributes attributes, const Limits& limits, unsigned home_lane, ArmedCou
       ignores_overrun_{attributes.ignores_overrun},
       max_entries_{limits.max_cqe},
       home_lane_{home_lane},
-      armed_count_{armed_count},
       entries_{make_ring(attributes.entries)} {}
-
-Cq::~Cq() { set_armed(Armed::no); }
 
 Ring<Completion> Cq::make_ring(std::uint32_t entries) const {
   require(entries >= 1 && entries <= max_entries_, "CQ size out of range");
@@ -55,8 +52,9 @@ void Cq::add_next(bool solicited) {
 
   // An error counts as solicited.
   const bool urgent = solicited || completion.wc.status != IBV_WC_SUCCESS;
-  if (armed_ == Armed::for_any || (armed_ == Armed::for_solicited && urgent)) {
-    set_armed(Armed::no);
+  const Armed armed = armed_.load(std::memory_order_relaxed);
+  if (armed == Armed::for_any || (armed == Armed::for_solicited && urgent)) {
+    armed_.store(Armed::no, std::memory_order_relaxed);
     channel_.raise();
   }
 }
@@ -81,7 +79,8 @@ int Cq::take(std::span<Out> out, Part part) {
 void Cq::arm(bool solicited_only) {
   if (!has_channel()) return;
   std::scoped_lock lock{mutex_};
-  set_armed(std::max(armed_, solicited_only ? Armed::for_solicited : Armed::for_any));
+  armed_.store(std::max(armed_.load(), solicited_only ? Armed::for_solicited : Armed::for_any),
+               std::memory_order_relaxed);
 }
 
 bool Cq::fail() {
@@ -97,12 +96,6 @@ void Cq::purge(wire::Qpn qpn) {
     if (wire::Qpn{entries_[index].wc.qp_num} != qpn) entries_[kept++] = entries_[index];
   entries_.truncate(kept);
   size_.store(entries_.size(), std::memory_order_relaxed);
-}
-
-void Cq::set_armed(Armed armed) {
-  if (armed_ == Armed::no && armed != Armed::no) armed_count_.fetch_add(1);
-  if (armed_ != Armed::no && armed == Armed::no) armed_count_.fetch_sub(1);
-  armed_ = armed;
 }
 
 }  // namespace verbena

@@ -15,9 +15,6 @@
 
 namespace verbena {
 
-// How many of a device's CQs wait for an event. While any does, the program may be asleep.
-using ArmedCount = Sync::Atomic<std::uint32_t>;
-
 struct Completion {
   ibv_wc wc{};
   Time timestamp;
@@ -35,9 +32,8 @@ class Cq {
     bool ignores_overrun = false;  // A full CQ then loses its oldest completion, and goes on.
   };
 
-  Cq(Attributes attributes, const Limits& limits, unsigned home_lane, ArmedCount& armed_count);
+  Cq(Attributes attributes, const Limits& limits, unsigned home_lane);
   Cq(const Cq&) = delete;
-  ~Cq();
 
   std::uint32_t capacity();
   // Keeps the completions that it holds. Throws a Refusal if they would not fit.
@@ -62,6 +58,8 @@ class Cq {
   void arm(bool solicited_only);
   // From now on it is as if it had overrun. False if it was so already.
   bool fail();
+  // A hint too.
+  bool is_armed() const { return armed_.load(std::memory_order_relaxed) != Armed::no; }
   bool has_channel() const { return channel_.sink != nullptr; }
   bool has_failed() const { return overrun_.load(); }
   void purge(wire::Qpn qpn);
@@ -81,7 +79,6 @@ class Cq {
   void add_next(bool solicited);
   template <class Out, class Part>
   int take(std::span<Out> out, Part part);
-  void set_armed(Armed armed);
 
   const Listener channel_;
   const Listener async_;
@@ -90,14 +87,13 @@ class Cq {
   const bool ignores_overrun_;
   const std::uint32_t max_entries_;
   const unsigned home_lane_;
-  ArmedCount& armed_count_;
   Sync::Atomic<unsigned> feeding_lanes_{0};
   Sync::Atomic<std::uint32_t> size_{0};
   Sync::Atomic<bool> overrun_{false};
 
   Sync::LightMutex mutex_;
   Ring<Completion> entries_;
-  Armed armed_ = Armed::no;
+  std::atomic<Armed> armed_{Armed::no};  // Written under the lock.
 };
 
 }  // namespace verbena

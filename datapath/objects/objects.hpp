@@ -27,7 +27,6 @@ struct Objects {
 
   const Limits limits;
   AddressSpace* const address_space;  // Null where no program can unmap memory, as in the lab.
-  ArmedCount armed_cqs{0};
   Dm::Budget dm_budget{limits.max_dm_size};
   Sync::Atomic<void (*)(wire::Key)> on_refused_rkey{nullptr};  // Called under a lane's lock.
   MemoryKeys keys;

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <exception>
 
+#include "os/clock.hpp"
 #include "os/output.hpp"
-#include "os/wait_set.hpp"
 
 namespace verbena::os {
 namespace {

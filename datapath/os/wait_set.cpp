@@ -1,5 +1,7 @@
 #include "os/wait_set.hpp"
 
+#include "os/uncancellable.hpp"
+
 namespace verbena::os {
 
 void WaitSet::clear() {
@@ -7,10 +9,10 @@ void WaitSet::clear() {
   deadline_ = never;
 }
 
-void WaitSet::wait() {
-  const Duration left = std::max(deadline_ - now(), 0ns);
-  const timespec timeout{.tv_sec = left / 1s, .tv_nsec = (left % 1s).count()};
-  ppoll(fds_.data(), fds_.size(), deadline_ == never ? nullptr : &timeout, nullptr);
+void wait_for_any(std::span<pollfd> fds, Time deadline) {
+  const Uncancellable uncancellable;
+  const timespec timeout = to_timespec(deadline - std::min(deadline, now()));
+  ppoll(fds.data(), fds.size(), deadline == never ? nullptr : &timeout, nullptr);
 }
 
 bool WaitSet::is_readable(int fd) const {

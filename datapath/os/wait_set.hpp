@@ -3,13 +3,14 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
-#include "base/time.hpp"
+#include "os/clock.hpp"
 
 namespace verbena::os {
 
-inline Time now() { return std::chrono::steady_clock::now(); }
+void wait_for_any(std::span<pollfd> fds, Time deadline);
 
 // What a thread is about to sleep on: any of some descriptors, or the earliest of some times.
 class WaitSet {
@@ -18,7 +19,9 @@ class WaitSet {
   void add(int fd) { fds_.push_back({.fd = fd, .events = POLLIN}); }
   void add(Time deadline) { deadline_ = std::min(deadline_, deadline); }
 
-  void wait();
+  Time deadline() const { return deadline_; }
+
+  std::span<pollfd> fds() { return fds_; }
   bool is_readable(int fd) const;
 
  private:

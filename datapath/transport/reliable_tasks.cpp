@@ -79,12 +79,6 @@ void ReliableTasks::on_post() {
   delay_.on_post(connection_.world.now);
 }
 
-bool ReliableTasks::send_untimed() {
-  if (!sender_ || connection_.qp.sq().empty() || connection_.path->may_lose()) return false;
-  sender_->requester.run();
-  return true;
-}
-
 // Answers go first. On an adapter a SEND completes before its reply is received, and programs count
 // on that.
 Pause ReliableTasks::run() {

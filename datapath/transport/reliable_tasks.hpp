@@ -22,8 +22,6 @@ class ReliableTasks {
   void on_packet(const wire::Packet& packet, const wire::Route& route);
   void on_receipt(wire::Psn psn);
   void on_post();
-  // The part of a turn that needs no clock. False, with nothing done, if packets have to be timed.
-  bool send_untimed();
   Pause run();
   // Completes a WRITE whose completion is being delayed.
   void end_delay();

@@ -197,6 +197,7 @@ Pause Responder::send_replies(std::uint32_t most) {
                                   .aeth = {syndrome, msn_}}))
     return false;
   owes_ack_ = false;
+  ++connection_.world.acks_sent;
   connection_.qp.on_receives_acknowledged();
   return true;
 }

@@ -34,7 +34,6 @@ void Scheduler::remove(const Qp& qp) {
   if (!entry) return;
   entry->tasks.stop();
   entry->tasks.qp().release_all_receives();
-  set_awaiting(*entry, false);
   last_found_ = nullptr;
   entries_.erase(qp.number());
 }
@@ -94,12 +93,6 @@ void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& 
   if (!was_wanted) ++world_.counters.stray_pkts;
 }
 
-bool Scheduler::send_untimed(const Qp& qp) {
-  if (qp.state() != IBV_QPS_RTS) return false;
-  Entry& entry = *find(qp.number());
-  return !entry.RunHook::is_linked() && entry.tasks.send_untimed();
-}
-
 void Scheduler::on_post_send(Qp& qp) {
   Entry* entry = find(qp.number());
   if (!entry) return;
@@ -107,8 +100,9 @@ void Scheduler::on_post_send(Qp& qp) {
   if (!entry->RunHook::is_linked() && give_turn(*entry) != Pause::idle) schedule(*entry);
 }
 
-void Scheduler::defer_post_send(Qp& qp) {
-  if (qp.state() == IBV_QPS_RTS) schedule(*find(qp.number()));
+bool Scheduler::lets_posts_wait(const Qp& qp) {
+  Entry& entry = *find(qp.number());
+  return entry.RunHook::is_linked() || entry.tasks.lets_posts_wait();
 }
 
 void Scheduler::fail(Qp& qp, Fault fault) {
@@ -173,14 +167,8 @@ void Scheduler::schedule(Entry& entry) {
   if (!entry.RunHook::is_linked()) run_queue_.push_back(entry);
 }
 
-void Scheduler::set_awaiting(Entry& entry, bool is_awaiting) {
-  if (std::exchange(entry.awaits_an_answer, is_awaiting)) --awaiting_;
-  if (is_awaiting) ++awaiting_;
-}
-
 [[gnu::flatten]] Pause Scheduler::give_turn(Entry& entry) {
   const Pause pause = entry.tasks.run();
-  set_awaiting(entry, entry.tasks.awaits_an_answer());
   if (entry.tasks.awaits_flush() && !entry.FlushHook::is_linked()) unflushed_.push_back(entry);
   // Every ACK moves the deadline later. The timer stays, since one early turn is cheaper.
   if (const Time deadline = entry.tasks.deadline(); deadline < entry.wake_at) [[unlikely]]

@@ -45,13 +45,12 @@ class Scheduler {
   void detach(const wire::Gid& group, wire::Qpn qpn) { members_.erase({group, qpn}); }
   bool has_members(const wire::Gid& group) const;
 
-  // A head start for `on_post_send`, which must follow. It sends what needs no fresh time, and is
-  // false if there can be no such thing.
-  bool send_untimed(const Qp& qp);
   // Sends new requests at once, unless the QP is already waiting for its turn.
   void on_post_send(Qp& qp);
-  // Leaves them for its next turn.
-  void defer_post_send(Qp& qp);
+  // Leaves them for its next turn. Both are for a QP in RTS.
+  void defer_post_send(Qp& qp) { schedule(*find(qp.number())); }
+  // Whether that turn is sure to come: the QP is waiting for it anyway, or its path sees to it.
+  bool lets_posts_wait(const Qp& qp);
   // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
   // If it `may_wait`, a packet that no retry would replace can wait for a receive. False if no QP
   // here is ready for packets and has its number.
@@ -74,7 +73,6 @@ class Scheduler {
   std::optional<unsigned> link_of(const Qp& qp);
 
   bool has_runnable() const { return !run_queue_.empty(); }
-  bool awaits_an_answer() const { return awaiting_ != 0; }
   Time next_deadline() const { return timers_.empty() ? never : timers_.begin()->wake_at; }
 
  private:
@@ -96,7 +94,6 @@ class Scheduler {
     Tasks tasks;
     Origin origin;
     Time wake_at = never;
-    bool awaits_an_answer = false;
   };
   using RunQueue = boost::intrusive::list<Entry, NoSize>;
 
@@ -104,14 +101,12 @@ class Scheduler {
   [[gnu::noinline]] Entry* look_up(wire::Qpn qpn);
   [[gnu::noinline]] void deliver_to_group(const wire::Packet& packet, const wire::Route& route);
   void schedule(Entry& entry);
-  void set_awaiting(Entry& entry, bool is_awaiting);
   [[gnu::noinline]] void schedule_those_due();
   [[gnu::noinline]] void set_timer(Entry& entry, Time deadline);
   [[gnu::noinline]] Pause give_turn(Entry& entry);
   [[gnu::noinline]] void release_completions(unsigned backlogged_links);
 
   World world_;
-  std::size_t awaiting_ = 0;
   RunQueue run_queue_;
   boost::intrusive::list<Entry, NoSize, boost::intrusive::base_hook<FlushHook>> unflushed_;
   boost::intrusive::multiset<Entry, NoSize> timers_;

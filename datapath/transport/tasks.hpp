@@ -30,7 +30,7 @@ class Tasks {
   void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait);
   void on_receipt(const wire::Receipt& receipt);
   void on_post();
-  bool send_untimed() { return reliable() && reliable()->send_untimed(); }
+  bool lets_posts_wait() { return reliable() && connection_.path->lets_posts_wait(); }
   Pause run();
   // For a QP that is in ERR or about to go.
   [[gnu::noinline]] void stop();
@@ -40,7 +40,6 @@ class Tasks {
   void on_flushed();
   bool is_live() const { return qp().state() != IBV_QPS_ERR; }
 
-  bool awaits_an_answer() { return is_live() && has_request_under_way(); }
   // When to run even if nothing happens.
   Time deadline();
   // Replaces the first PSNs in `attr` with the current ones.

@@ -29,6 +29,8 @@ class Witness {
   virtual void on_failed_send(Qp& qp, Fault fault) noexcept = 0;  // Of its oldest request.
   virtual void on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept = 0;
   virtual void on_lost_cq(Qp& qp) noexcept = 0;
+  virtual void on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                               const char* reason) noexcept = 0;
 };
 
 // Copies to or from memory that may have holes, and is false if it meets one.
@@ -51,6 +53,7 @@ struct World {
   KeyCache keys{objects};
   TransportCounters counters;
   std::uint64_t packets_sent = 0;
+  std::uint64_t acks_sent = 0;  // Of those.
   SharedWindows shared_windows;
   // Both are for all QPs together.
   std::uint32_t reorder_room = 2048;     // In packets.

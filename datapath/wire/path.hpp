@@ -61,6 +61,10 @@ class Path {
   // Shows the peer all that has been lent.
   virtual void publish() {}
 
+  // Whether a request may wait behind others that are outstanding. If so, the peer sees to it that
+  // our lane runs again soon, even if the program makes no more calls.
+  virtual bool lets_posts_wait() { return false; }
+
   // Whether long payloads are best put into the buffers just lent with streaming stores. The link
   // then finishes those.
   virtual bool wants_streaming() const { return false; }

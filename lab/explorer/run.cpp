@@ -15,10 +15,10 @@ namespace {
 
 using Kind = Failure::Kind;
 
-constexpr std::size_t max_threads = 8;
 constexpr std::size_t max_points = 100'000;
+constexpr std::size_t max_random_points = 100 * max_points;
 using Stack = std::array<std::byte, 256 << 10>;
-std::array<Stack, max_threads> stacks;
+std::array<Stack, Run::max_threads> stacks;
 Stack signal_stack;
 Run* under_way = nullptr;  // Unlike the current one, it stays set while conditions are looked at.
 
@@ -62,11 +62,22 @@ int lowest_free_descriptor() {
 }  // namespace
 
 Run::Outcome Run::perform(const Scenario& scenario, const Schedule& schedule, bool keeps_steps) {
+  return Run{schedule, keeps_steps}.perform(scenario);
+}
+
+Run::Outcome Run::perform_at_random(const Scenario& scenario, std::uint64_t seed) {
+  const Schedule none;
+  Run run{none, false};
+  run.points_for_a_preemption_ = 4 << run.random_.emplace(seed)() % 7;
+  return run.perform(scenario);
+}
+
+Run::Outcome Run::perform(const Scenario& scenario) {
   const FaultHandler handler;
   GuardedHeap& heap = GuardedHeap::get();
   heap.reset();
   const int first_descriptor = lowest_free_descriptor();
-  Run run{schedule, keeps_steps};
+  Run& run = *this;
   active = under_way = &run;
   run.start_thread("main", [&] {
     scenario();
@@ -146,9 +157,11 @@ bool Run::can_run(const Thread& thread) const {
 }
 
 std::uint32_t Run::pick_next() {
-  if (++points_ > max_points) fail(Kind::deadlock, "its threads run on and never finish");
+  if (++points_ > (random_ ? max_random_points : max_points))
+    fail(Kind::deadlock, "its threads run on and never finish");
   const bool can_go_on = can_run(threads_[running_]);
-  if (can_go_on && !is_exploring_) return running_;
+  if (can_go_on && (!is_exploring_ || (random_ && (*random_)() % points_for_a_preemption_ != 0)))
+    return running_;
 
   std::array<std::uint32_t, max_threads> options{running_};
   std::size_t count = can_go_on ? 1 : 0;
@@ -158,6 +171,7 @@ std::uint32_t Run::pick_next() {
     wait_for_a_deadline();
     return pick_next();
   }
+  if (random_) return options[(*random_)() % count];
   return is_exploring_ ? decide({options.data(), count}, can_go_on) : options[0];
 }
 
@@ -167,6 +181,7 @@ void Run::wait_for_a_deadline() {
   for (const Thread& thread : threads_)
     if (!thread.has_ended) first = std::min(first, thread.wait->deadline);
   if (first != never) {
+    slept += first - now;
     now = first;
     return;
   }

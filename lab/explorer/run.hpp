@@ -5,6 +5,7 @@
 #include <array>
 #include <deque>
 #include <functional>
+#include <random>
 #include <span>
 
 #include "base/time.hpp"
@@ -17,6 +18,8 @@ namespace verbena::explorer {
 // clock is its own. When it fails they are abandoned where they stand.
 class Run {
  public:
+  static constexpr std::size_t max_threads = 8;
+
   struct Alternative {
     Departure departure;
     bool preempts = false;
@@ -35,6 +38,8 @@ class Run {
   };
 
   static Outcome perform(const Scenario& scenario, const Schedule& schedule, bool keeps_steps);
+  // In place of a schedule, `seed` decides where threads are pre-empted.
+  static Outcome perform_at_random(const Scenario& scenario, std::uint64_t seed);
   // Null outside a run, and while a wait's conditions are being looked at.
   static Run* current() { return active; }
   [[noreturn]] static void fail(Failure::Kind kind, std::string_view detail);
@@ -58,7 +63,10 @@ class Run {
   void show_count(int count);
 
   Time now{std::chrono::hours{1}};
-  bool may_fail = false;  // A failure may be injected, and none has been yet.
+  Duration clock_step = 20us;  // Each reading takes so long, so that spinning ends.
+  Duration slept{};            // How much time has passed with every thread blocked.
+  unsigned cores = 1;          // Threads are told that they are spread over so many.
+  bool may_fail = false;       // A failure may be injected, and none has been yet.
 
  private:
   struct Thread {
@@ -74,6 +82,7 @@ class Run {
   Run(const Schedule& schedule, bool keeps_steps)
       : schedule_{schedule}, keeps_steps_{keeps_steps} {}
 
+  Outcome perform(const Scenario& scenario);
   static void enter();
   bool can_run(const Thread& thread) const;
   std::uint32_t pick_next();
@@ -85,6 +94,8 @@ class Run {
 
   const Schedule& schedule_;
   const bool keeps_steps_;
+  std::optional<std::mt19937_64> random_;
+  std::uint64_t points_for_a_preemption_ = 0;
   ucontext_t caller_{};
   std::deque<Thread> threads_;
   std::uint32_t running_ = 0;

@@ -64,6 +64,28 @@ void before_atomic(std::string_view operation) {
   show(*run, operation);
 }
 
+void Futex::wait_while(Word& word, std::uint32_t value) {
+  if (word.load() != value) return;
+  Run& run = *Run::current();
+  show(run, "sleep");
+  ++word.sleepers;
+  run.block({.is_over = [&] { return word.wakes != 0; },
+             .is_owed = [&] { return word.peek() != value; }});
+  --word.wakes;
+}
+
+void Futex::wake_one(Word& word) {
+  before_atomic("wake one");
+  if (word.sleepers == 0) return;
+  --word.sleepers;
+  ++word.wakes;
+}
+
+const void* Futex::this_thread() {
+  static constexpr std::array<char, Run::max_threads> names{};
+  return &names.at(Run::current()->this_thread());
+}
+
 Thread::Thread(std::function<void()> body, std::string_view name)
     : number_{Run::current()->start_thread(name, std::move(body))} {}
 
@@ -72,28 +94,21 @@ void Thread::join() const {
   run.block({[&run, this] { return run.has_ended(number_); }});
 }
 
-// The engine reads the clock and waits for descriptors through these two. Within a run they are the
-// explorer's. The descriptors are real, and are as repeatable as the order of the calls on them.
+// Within a run, the clock and the cores are the explorer's.
 
 [[gnu::visibility("default")]] int read_clock(clockid_t clock, timespec* out) asm("clock_gettime");
 int read_clock(clockid_t clock, timespec* out) {
   Run* run = Run::current();
   if (!run || clock != CLOCK_MONOTONIC)
     return static_cast<int>(syscall(SYS_clock_gettime, clock, out));
-  const Duration since = (run->now += 20us).time_since_epoch();  // So that spinning ends.
+  const Duration since = (run->now += run->clock_step).time_since_epoch();
   *out = {since / 1s, (since % 1s).count()};
   return 0;
 }
 
-int wait_for_descriptors(pollfd* fds, nfds_t count, const timespec* timeout) asm("ppoll");
-int wait_for_descriptors(pollfd* fds, nfds_t count, const timespec* timeout) {
-  Run& run = *Run::current();
-  const auto ready = [&] { return poll(fds, count, 0); };
-  show(run, "sleep");
-  run.block({[&] { return ready() != 0; },
-             timeout ? run.now + timeout->tv_sec * 1s + timeout->tv_nsec * 1ns : never});
-  show(run, "wake");
-  return ready();
+int current_core() asm("sched_getcpu");
+int current_core() {
+  return static_cast<int>(Run::current()->this_thread() % Run::current()->cores);
 }
 
 }  // namespace verbena::explorer

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/light_mutex.hpp"
+
 // The explorer's stand-ins for the standard ways in which threads meet. Each operation is a point
 // at which another thread may run.
 
@@ -73,6 +75,12 @@ class Atomic {
     return std::exchange(expected, found) == found;
   }
 
+  bool compare_exchange_strong(T& expected, T wanted, Order /*order*/) {
+    return compare_exchange_weak(expected, wanted);
+  }
+  // With no point before it.
+  T peek() const { return value_; }
+
   operator T() const { return load(); }
   Atomic& operator=(T value) {
     store(value);
@@ -92,7 +100,7 @@ class Atomic {
 class Thread {
  public:
   Thread() = default;
-  explicit Thread(std::function<void()> body, std::string_view name = "background");
+  explicit Thread(std::function<void()> body, std::string_view name = "progress");
 
   void join() const;
 
@@ -100,9 +108,29 @@ class Thread {
   std::uint32_t number_ = 0;
 };
 
+// What the engine's LightMutex runs on. A favourite is chosen soon, so that short scenarios have
+// one.
+struct Futex {
+  template <class T>
+  using Atomic = explorer::Atomic<T>;
+  struct Word : Atomic<std::uint32_t> {
+    using Atomic<std::uint32_t>::Atomic;
+    unsigned sleepers = 0;
+    unsigned wakes = 0;  // That no sleeper has taken yet.
+  };
+
+  static constexpr std::uint32_t run_for_favour = 2;
+
+  static void wait_while(Word& word, std::uint32_t value);
+  static void wake_one(Word& word);
+  static void fence_all_threads() {}
+  static const void* this_thread();
+  static bool may_favour_this_thread() { return true; }
+};
+
 struct Sync {
   using Mutex = explorer::Mutex;
-  using LightMutex = explorer::Mutex;
+  using LightMutex = verbena::LightMutex<Futex>;
   using Condition = explorer::Condition;
   template <class T>
   using Atomic = explorer::Atomic<T>;

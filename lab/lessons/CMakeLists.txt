@@ -1,6 +1,6 @@
 # The shipped sources of each module that has a lock, compiled again with the explorer's types.
 set(explored_modules)
-foreach(module engine link transport objects os)
+foreach(module engine progress link transport objects os)
   get_target_property(sources verbena_${module} SOURCES)
   get_target_property(folder verbena_${module} SOURCE_DIR)
   list(TRANSFORM sources PREPEND "${folder}/")
@@ -16,7 +16,7 @@ foreach(module engine link transport objects os)
 endforeach()
 
 verbena_module(lessons
-  SOURCES catalogue.cpp device.cpp founding_twins.cpp further_twins.cpp shipped.cpp
+  SOURCES catalogue.cpp device.cpp explored_platform.cpp founding_twins.cpp further_twins.cpp shipped.cpp
   USES ${explored_modules} verbena::verbs)
 # Unoptimised, so that the twins' mistakes stay as they are written.
 target_compile_options(verbena_lessons PRIVATE -O0 -Wno-use-after-free)

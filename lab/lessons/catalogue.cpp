@@ -19,7 +19,7 @@ std::string_view text_of_rule(unsigned rule) {
       "Every field starts with a value",
       "A step that fails leaves things as they were",
       "Input is checked once, where it enters",
-      "Whoever leaves work behind wakes the background thread",
+      "Whoever leaves work behind wakes the progress thread",
   };
   return rules.at(rule - 1);
 }
@@ -74,9 +74,15 @@ std::span<const Lesson> lessons() {
        shipped::failing_create},
       {"resize", 9, "A resize frees the old ring before it has the new one", "CVE-2025-68379",
        twin::resize_in_place, use_after_free, shipped::failing_resize},
-      {"hand-over", 11, "Work is left just as the background thread falls asleep",
+      {"hand-over", 11, "Work is left just as the progress thread falls asleep",
        "No report: it is a hazard of verbena's own design", twin::unchecked_sleep, lost_wake_up,
        shipped::hand_over, 2},
+      {"batch", 11, "A post waits for its batch just as the reader falls asleep",
+       "No report: it is a hazard of verbena's own design", twin::unreminded_batch, lost_wake_up,
+       shipped::unfinished_batch, 1},
+      {"favour", 5, "A biased lock's favourite enters on a favour that has just ended",
+       "No report: it is a hazard of verbena's own lock", twin::unchecked_favour, wrong_result,
+       shipped::favoured_lock, 2},
   };
   return all;
 }

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "explorer/scenario.hpp"
+#include "lessons/explored_platform.hpp"
 
 namespace verbena::lab {
 namespace {
@@ -23,7 +24,9 @@ class Destroyer final : public provider::Shell {
 Config Device::config() { return {.fabric = fmt::format("lab-{}", getpid()), .seed = 1}; }
 
 Device::Device(const Config& settings) {
-  explorer::unguarded([&] { engine_ = std::make_unique<Engine>(settings, ""); });
+  explorer::unguarded([&] {
+    engine_ = std::make_unique<Engine>(settings, "", std::make_unique<ExploredPlatform>());
+  });
   pd_ = Pd::create(engine_->objects().pds).handle();
   on_close([this] { require(engine_->objects().pds.destroy(pd_)); });
 }
@@ -66,7 +69,10 @@ Device::Region& Device::add_region(std::size_t size) {
 }
 
 Device::End& Device::add_end(ibv_qp_type type) {
-  End& end = ends_.emplace_back(End{engine_->create_cq({.entries = 4})});
+  const auto events = std::make_shared<EventQueue>();
+  End& end =
+      ends_.emplace_back(End{events, events->share_descriptor(),
+                             engine_->create_cq({.entries = queue_depth, .channel = {events}})});
   on_close([this, &end] {
     if (end.cq) destroy(engine_->objects().cqs, end.cq);
   });
@@ -83,7 +89,7 @@ void Device::add_qp(End& end, ibv_qp_type type) {
                                .pd = depend_on(objects.pds, pd_),
                                .send_cq = depend_on(objects.cqs, end.cq.handle()),
                                .recv_cq = depend_on(objects.cqs, end.cq.handle()),
-                               .cap = {4, 4, 1, 1},
+                               .cap = {queue_depth, queue_depth, 1, 1},
                                .signal_all = true});
 }
 
@@ -115,11 +121,11 @@ int Device::post(const End& end, ibv_send_wr request, ibv_sge sge) {
   request.sg_list = &sge;
   request.num_sge = sge.length != 0 ? 1 : 0;
   ibv_send_wr* refused = nullptr;
-  return engine_->lane_of(*end.qp).post_send(*end.qp, &request, refused, Posting::list);
+  return engine_->post_send(*end.qp, &request, refused, Posting::list);
 }
 
 std::vector<ibv_wc> Device::poll(const End& end) {
-  std::vector<ibv_wc> completions(8);
+  std::vector<ibv_wc> completions(queue_depth);
   completions.resize(engine_->poll_cq(*end.cq, std::span{completions}));
   return completions;
 }

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "engine/event_queue.hpp"
 #include "verbs/shell.hpp"
 
 namespace verbena::lab {
 
-// The whole shipped engine, background thread and rings included, as a context would hold it.
+// The whole shipped engine, progress thread and rings included, as a context would hold it.
 // Closing destroys what is left, and then expects every pool to be empty.
 class Device {
  public:
@@ -24,9 +25,13 @@ class Device {
   };
 
   struct End {
+    std::shared_ptr<EventQueue> events;
+    os::Fd channel;
     Ref<Cq> cq;
     Ref<Qp> qp;
   };
+
+  static constexpr std::uint32_t queue_depth = 2 * tuning::batching_depth;
 
   static Config config();
   static constexpr wire::Qpn nobody{2};

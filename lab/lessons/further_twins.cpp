@@ -212,7 +212,7 @@ void unchecked_sleep() {
   bool has_work = false;
   bool is_asleep = false;
   bool is_rung = false;
-  const auto background = [&] {
+  const auto progress = [&] {
     note("looks for work");
     if (has_work) return;
     note("marks itself asleep, and does not look again");
@@ -224,7 +224,45 @@ void unchecked_sleep() {
     has_work = true;
     is_rung = is_asleep;
   };
-  together({{"background", background}, {"post", post}});
+  together({{"progress", progress}, {"post", post}});
+}
+
+void unreminded_batch() {
+  bool is_reader_asleep = false;
+  bool wants_reminder = false;
+  bool is_reminded = false;
+  const auto reader = [&] {
+    note("goes to sleep, and reminds a writer that has asked");
+    is_reader_asleep = true;
+    is_reminded = wants_reminder;
+  };
+  const auto writer = [&] {
+    note("sees that the reader is awake");
+    if (is_reader_asleep) return;
+    note("holds its post back, and only now asks for a reminder");
+    wants_reminder = true;
+    explorer::await([&] { return is_reminded; });
+  };
+  together({{"writer", writer}, {"reader", reader}});
+}
+
+void unchecked_favour() {
+  bool is_favoured = true;
+  bool is_inside = false;
+  bool is_taken = false;
+  const auto favourite = [&] {
+    note("sees that it has the favour");
+    if (!is_favoured) return;
+    note("marks itself inside, and does not look again");
+    is_inside = true;
+    expect(!is_taken, "two threads hold the lock");
+  };
+  const auto another = [&] {
+    note("ends the favour, and enters unless the favourite is inside");
+    is_favoured = false;
+    is_taken = !is_inside;
+  };
+  together({{"favourite", favourite}, {"another", another}});
 }
 
 }  // namespace verbena::lab::twin

@@ -4,6 +4,7 @@
 
 #include "explorer/scenario.hpp"
 #include "lessons/device.hpp"
+#include "lessons/explored_platform.hpp"
 
 namespace verbena::lab::shipped {
 namespace {
@@ -51,6 +52,23 @@ bool bind(Device& device, const Device::End& end, ibv_send_wr request,
   ibv_wc completion{};
   expect(end.cq->poll({&completion, 1}) == 1, "the bind does not complete");
   return completion.status == IBV_WC_SUCCESS;
+}
+
+// With a clock so fine that it does not expire at once.
+void take_lease(Device& device, const Device::End& end) {
+  explorer::Run& run = *explorer::Run::current();
+  run.settle();
+  const Duration step = std::exchange(run.clock_step, 100ns);
+  ibv_wc none{};
+  for (std::uint32_t polls = 0; polls < tuning::polls_for_lease; ++polls)
+    device.engine().poll_cq(*end.cq, std::span{&none, 1});
+  run.clock_step = step;
+}
+
+void await_event(const Device::End& end) {
+  pollfd channel{end.channel.get(), POLLIN};
+  explorer::await([&] { return poll(&channel, 1, 0) == 1; });
+  expect(end.events->take().has_value(), "the channel is readable, and has no event");
 }
 
 }  // namespace
@@ -194,18 +212,50 @@ void timer_against_destroy() {
             {"destroy", [&] { device.engine().destroy(end.qp, 0); }}});
 }
 
-// The program polls, posts and never calls again. Only the background thread can run the timer.
+// The program may have the lease. It arms its CQ, posts, and sleeps where the engine cannot see it.
+// Only the progress thread can run the timer that ends the request.
 void hand_over() {
   Device device;
   const Device::End& end = device.add_end();
   device.connect(end, Device::nobody, 10);
-  const bool polls_first = explorer::choose(2) == 1;
+  if (explorer::choose(2) == 1) take_lease(device, end);
   together({{"program", [&] {
-               if (polls_first) device.poll(end);
                device.engine().arm_cq(*end.cq, false);
                device.post(end, {.opcode = IBV_WR_SEND});
-               explorer::await([&] { return end.cq->size() == 1; });
+               await_event(end);
              }}});
+}
+
+// The last WRITE waits for a batch that never fills, and the program makes no more calls.
+void unfinished_batch() {
+  Device device;
+  const Pair pair{device};
+  const Device::Region& source = device.add_region(1);
+  const Device::Region& target = device.add_region(1);
+  const ibv_send_wr write = request_for(IBV_WR_RDMA_WRITE, target);
+  take_lease(device, pair.client);
+  for (std::uint32_t i = 0; i < tuning::batching_depth; ++i) device.post(pair.client, write);
+  source.memory[0] = std::byte{1};
+  together({{"program", [&] {
+               device.post(pair.client, write, source.sge(1));
+               explorer::await([&] { return target.memory[0] == std::byte{1}; });
+             }}});
+}
+
+// One thread has the favour of the lock, and two others want it.
+void favoured_lock() {
+  Sync::LightMutex mutex;
+  int inside = 0;
+  const auto visit = [&] {
+    std::scoped_lock lock{mutex};
+    expect(++inside == 1, "two threads hold the lock");
+    explorer::note("holds the lock");
+    --inside;
+  };
+  const auto keep_visiting = [&] {
+    for (unsigned visits = 0; visits <= explorer::Futex::run_for_favour; ++visits) visit();
+  };
+  together({{"favourite", keep_visiting}, {"another", visit}, {"a third", visit}});
 }
 
 // The explorer's heap fills new memory with junk.
@@ -213,7 +263,7 @@ void destroy_unconfigured() {
   constexpr std::array types{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD};
   Device device;
   Device::End& end = device.add_end(types.at(explorer::choose(types.size())));
-  const ibv_qp_attr attr = device.engine().lane_of(*end.qp).query(*end.qp);
+  const ibv_qp_attr attr = device.engine().query_qp(*end.qp);
   expect(attr.qp_state == IBV_QPS_RESET && attr.dest_qp_num == 0, "a new QP has junk in it");
   device.engine().destroy(end.qp, 0);
 }
@@ -251,7 +301,10 @@ void failing_open() {
   Config config = Device::config();
   config.counters = "/dev/null/counters";  // It cannot be opened.
   std::optional<Engine> engine;
-  explorer::unguarded([&] { with_each_step_failing([&] { engine.emplace(config, ""); }); });
+  explorer::unguarded([&] {
+    with_each_step_failing(
+        [&] { engine.emplace(config, "", std::make_unique<ExploredPlatform>()); });
+  });
   engine.reset();
   Device{config}.add_end();
 }

@@ -17,6 +17,8 @@ void close_with_live_objects();
 void task_against_destroy();
 void timer_against_destroy();
 void hand_over();
+void unfinished_batch();
+void favoured_lock();
 
 void destroy_unconfigured();
 void any_request();

@@ -63,6 +63,8 @@ void kept_pointer();
 void freed_twice();
 void resize_in_place();
 void unchecked_sleep();
+void unreminded_batch();
+void unchecked_favour();
 
 }  // namespace verbena::lab::twin
 // NOLINTEND(clang-analyzer-*)

@@ -307,7 +307,7 @@ std::string Checker::story_of(const void* queue, const Request& request) const {
 }
 
 void Checker::report(std::string_view rule, std::string_view what, std::string_view stories) const {
-  const std::string here = Trace::here().to_string();  // Empty on our background thread.
+  const std::string here = Trace::here().to_string();  // Empty on our progress thread.
   write_out(fmt::format("error: {}: {}\n{}{}{}", rule, what, here.empty() ? "" : "  found in\n",
                         here, stories));
   if (is_fatal_) _exit(fatal_status);

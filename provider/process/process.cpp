@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "os/call_scope.hpp"
 #include "os/uncancellable.hpp"
+#include "progress/linux_platform.hpp"
 
 namespace verbena::provider {
 namespace {
@@ -81,7 +82,8 @@ std::shared_ptr<Engine> Process::engine() {
   if (engine) return engine;
   if (!last_thread_) last_thread_.emplace();
   if (the_shim->has_main_exited()) last_thread_->start();
-  engine_ = engine = std::make_shared<Engine>(config_, own_folder(), &mappings_);
+  engine_ = engine = std::make_shared<Engine>(
+      config_, own_folder(), std::make_unique<LinuxPlatform>(the_shim->first_cores), &mappings_);
   the_shim->watch_mappings();
   if (config_.dpdk) lasting_engine_ = engine;  // DPDK cannot start twice.
   return engine;
@@ -105,6 +107,11 @@ void Process::wait_for_lanes() {
   if (const auto engine = engine_.lock()) engine->wait_for_lanes();
 }
 
+std::shared_ptr<Engine> Process::running_engine() {
+  std::scoped_lock lock{engine_mutex_};
+  return engine_.lock();
+}
+
 void Process::fail_if_asked(std::string_view verb, int usual_error) {
   const int error = verb_faults_.judge(verb, usual_error);
   if (error == 0) return;
@@ -119,6 +126,13 @@ void Process::claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descrip
   if (the_shim->claim(fd, role)) return;
   descriptors_[fd].swap(descriptor);
   throw Error{EMFILE, "descriptor {} is too high; close some files", fd};
+}
+
+void Process::on_duplicate(int original, int copy) {
+  std::shared_ptr<Descriptor> replaced;  // Destroyed without the lock.
+  std::scoped_lock lock{descriptors_mutex_};
+  if (const auto found = descriptors_.find(original); found != descriptors_.end())
+    replaced = std::exchange(descriptors_[copy], found->second);
 }
 
 void Process::on_close(int fd) {

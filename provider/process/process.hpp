@@ -37,7 +37,8 @@ class Process {
   std::shared_ptr<Engine> engine();
   // The same, but it now stays until the process ends.
   Engine& lasting_engine();
-  // These two start no engine.
+  // These start no engine.
+  std::shared_ptr<Engine> running_engine();
   Port port();
   void wait_for_lanes();
 
@@ -58,6 +59,7 @@ class Process {
     require(kind != nullptr, "no such descriptor", EBADF);
     return kind;
   }
+  void on_duplicate(int original, int copy);
   void on_close(int fd);
 
   // For the few steps that bring a parent's object over to the child.

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdarg>
 
+#include "shim/channel_wait.hpp"
 #include "shim/interpose.hpp"
 
 namespace verbena::shim {
@@ -21,6 +22,8 @@ constinit Next<ssize_t(int, void*, size_t)> next_read{"read"};
 constinit Next<ssize_t(int, const void*, size_t)> next_write{"write"};
 constinit Next<int(int, struct stat*)> next_fstat{"fstat"};
 constinit Next<int(int)> next_close{"close"};
+constinit Next<int(int, int, ...)> next_fcntl{"fcntl"};
+constinit Next<int(int)> next_dup{"dup"};
 constinit Next<int(int, int)> next_dup2{"dup2"};
 constinit Next<int(int, int, int)> next_dup3{"dup3"};
 constinit Next<int(unsigned, unsigned, int)> next_close_range{"close_range"};
@@ -76,6 +79,22 @@ int fstat_of(int fd, struct stat* status) {
   return result;
 }
 
+bool has_events(Role role) {
+  return role == Role::events || role == Role::channel || role == Role::cm;
+}
+
+// `copy` may be -1, and is passed on.
+int on_duplicate(int original, int copy) {
+  if (copy == original) return copy;
+  disown(copy);
+  const Role role = role_of(original);
+  if (copy >= 0 && (has_events(role) || role == Role::epoll) && getpid() == owner) {
+    call(&Hooks::duplicate, original, copy);
+    claim(copy, role);
+  }
+  return copy;
+}
+
 // The real read does the waiting, so O_NONBLOCK, signals and cancellation all behave as usual.
 //
 // A system call holds on to its file. So if another thread closes the descriptor meanwhile, the
@@ -85,24 +104,30 @@ template <class Attempt>
 ssize_t until_there_is_an_event(int fd, Attempt attempt) {
   const std::uint8_t closings_before = closings_of(fd);
   const auto is_open = [&] { return closings_of(fd) == closings_before; };
-  const int flags = fcntl(fd, F_GETFL);
-  ssize_t result = 0;
-  while (result == 0 && is_open()) {
-    result = attempt();
-    eventfd_t ready = 0;
-    if (result == 0 && is_open() && next_read(fd, &ready, sizeof ready) < 0) result = -1;
-  }
-  if (result > 0 || (result < 0 && (errno != EBADF || is_open()))) return result;
-  if (flags >= 0 && (flags & O_NONBLOCK) == 0) return pause();
-  errno = flags < 0 ? EBADF : EAGAIN;
-  return -1;
+  ssize_t result = attempt();
+  if (result > 0 || (result < 0 && errno != EBADF)) return result;
+
+  const int flags = next_fcntl(fd, F_GETFL);
+  const bool blocks = flags >= 0 && (flags & O_NONBLOCK) == 0;
+  const auto look = [&] { return is_open() ? attempt() : refuse(EBADF); };
+  const auto sleep = [&] {
+    ssize_t found = 0;
+    for (eventfd_t ready = 0; found == 0;)
+      found = !is_open() ? refuse(EBADF) : next_read(fd, &ready, sizeof ready) < 0 ? -1 : look();
+    return found;
+  };
+  if (result == 0)
+    result = blocks && role_of(fd) == Role::channel ? read_channel(look, sleep) : sleep();
+  if (result > 0 || errno != EBADF || is_open()) return result;
+  if (flags < 0 || blocks) return pause();
+  return refuse(EAGAIN);
 }
 
 // Signal handlers call these, and must not be the first to look them up.
 [[gnu::constructor]] void look_up_early() {
-  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_fstat, next_close, next_dup2,
-                                           next_dup3, next_close_range, next_closefrom,
-                                           next_syscall);
+  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_fstat, next_close,
+                                           next_fcntl, next_dup, next_dup2, next_dup3,
+                                           next_close_range, next_closefrom, next_syscall);
 }
 
 }  // namespace
@@ -123,7 +148,7 @@ void drop_inherited_descriptors() {
   const int useless = open("/", O_PATH | O_CLOEXEC);
   for (int fd = 0; fd <= highest_claimed; ++fd) {
     if (roles[fd] == Role::none || roles[fd] == Role::device) continue;
-    if (const Role role = roles[fd].exchange(Role::none); role == Role::events || role == Role::cm)
+    if (const Role role = roles[fd].exchange(Role::none); has_events(role))
       next_dup3(useless, fd, O_CLOEXEC);
   }
   next_close(useless);
@@ -146,7 +171,8 @@ VERBENA_INTERPOSE ssize_t read(int fd, void* buffer, size_t size) {
     const os::Uncancellable uncancellable;
     return next_read(fd, buffer, size);
   }
-  if (role_of(fd) != Role::events) return next_read(fd, buffer, size);
+  if (const Role role = role_of(fd); role != Role::events && role != Role::channel)
+    return next_read(fd, buffer, size);
   return until_there_is_an_event(fd, [&] { return call(&Hooks::read, fd, buffer, size); });
 }
 
@@ -169,25 +195,32 @@ VERBENA_TWIN(__fxstat);
 
 VERBENA_INTERPOSE int close(int fd) {
   if (is_private(fd)) return refuse(EBADF);
+  if (role_of(fd) == Role::epoll) disown(fd);
   if (role_of(fd) == Role::none) return next_close(fd);
   const os::Uncancellable uncancellable;
   disown(fd);
   return next_close(fd);
 }
 
+VERBENA_INTERPOSE int dup(int from) noexcept { return on_duplicate(from, next_dup(from)); }
+
 VERBENA_INTERPOSE int dup2(int from, int to) noexcept {
-  if (is_private(to)) return refuse(EBUSY);
-  const int result = next_dup2(from, to);
-  if (from != to) disown(result);
-  return result;
+  return is_private(to) ? refuse(EBUSY) : on_duplicate(from, next_dup2(from, to));
 }
 
 VERBENA_INTERPOSE int dup3(int from, int to, int flags) noexcept {
-  if (is_private(to)) return refuse(EBUSY);
-  const int result = next_dup3(from, to, flags);
-  disown(result);
-  return result;
+  return is_private(to) ? refuse(EBUSY) : on_duplicate(from, next_dup3(from, to, flags));
 }
+
+VERBENA_INTERPOSE int fcntl(int fd, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  const int result = next_fcntl(fd, command, argument);
+  return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? on_duplicate(fd, result) : result;
+}
+VERBENA_TWIN(fcntl);
 
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
   if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <dirent.h>
+#include <sched.h>
 #include <sys/types.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,7 +20,9 @@ enum class Role : std::uint8_t {
   none,
   device,     // It takes commands.
   events,     // An eventfd that is readable while there are events to read.
+  channel,    // The same, for completion events.
   cm,         // The same, but it takes commands, and one of them reads the events.
+  epoll,      // The program's own epoll set, to which it has added a channel.
   folder,     // It stands for a folder that only the provider knows.
   attribute,  // An ordinary file that stands for one in sysfs.
 };
@@ -47,6 +51,14 @@ enum class HeapWatch : std::uint8_t {
 // What `Hooks::open` says of a path that the kernel should be asked about.
 inline constexpr int not_ours = -2;
 
+// What a call that waits for a channel is to do next, as the provider's EventWaiter has it.
+struct WaitStep {
+  enum class Kind : std::uint8_t { look, watch, sleep };
+
+  Kind kind = Kind::sleep;
+  std::array<int, 2> doorbells{};
+};
+
 struct Hooks {
   // These fail as a system call does, with -1 and errno.
 
@@ -60,6 +72,11 @@ struct Hooks {
   // Null at the end.
   dirent* (*next_entry)(int fd);
   int (*close)(int fd);  // It leaves the descriptor itself to the shim.
+  void (*duplicate)(int original, int copy);
+
+  // A call that has asked for a step must say when it ends.
+  WaitStep (*next_wait_step)(bool is_read);
+  void (*end_wait)();
 
   // The lowest descriptor in this range that the program must leave alone, or -1.
   int (*first_private)(unsigned first, unsigned last);
@@ -88,6 +105,7 @@ struct Services {
   void (*watch_heap)(HeapWatch watch);
   RangeFilter& registered;
 
+  const cpu_set_t& first_cores;  // The affinity that the process started with.
   bool (*has_main_exited)();
   // As getenv, but a program that has cleared its environment keeps what it was started with.
   char* (*setting)(const char* name);

@@ -13,6 +13,7 @@ namespace verbena::shim {
 namespace {
 
 constinit std::array<char*, 64> first_settings{};  // Each is NAME=VALUE.
+constinit cpu_set_t first_cores{};
 constinit pthread_key_t main_thread_key{};
 constinit std::atomic<bool> main_has_exited{false};
 
@@ -52,7 +53,11 @@ void on_fork() {
   drop_inherited_descriptors();
 }
 
+void note_cores() { sched_getaffinity(0, sizeof first_cores, &first_cores); }
+
 [[gnu::constructor]] void on_start() {
+  note_cores();
+  pthread_atfork(nullptr, nullptr, note_cores);
   if (secure_getenv("RDMAV_DRIVERS")) copy_settings();
   if (pthread_key_create(&main_thread_key, on_main_exit) != 0) return;
   mark_main_thread();
@@ -62,9 +67,9 @@ void on_fork() {
 }  // namespace
 
 const Services* verbena_shim_attach(const Hooks* provider) {
-  static constexpr Services services{claim,      on_fork,    [] { are_mappings_watched = true; },
-                                     watch_heap, registered, [] { return main_has_exited.load(); },
-                                     setting};
+  static constexpr Services services{
+      claim,      on_fork,     [] { are_mappings_watched = true; },   watch_heap,
+      registered, first_cores, [] { return main_has_exited.load(); }, setting};
   own_descriptors();
   hook_sanitizer();
   hooks = provider;

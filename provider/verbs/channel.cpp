@@ -5,12 +5,13 @@
 #include <cstring>
 
 #include "process/process.hpp"
+#include "progress/linux_platform.hpp"
 
 namespace verbena::provider {
 
 os::Fd Channel::open(std::shared_ptr<EventQueue> queue, Kind kind) {
   os::Fd fd = queue->share_descriptor();
-  Process::get().claim(fd.get(), shim::Role::events,
+  Process::get().claim(fd.get(), kind == Kind::async ? shim::Role::events : shim::Role::channel,
                        std::make_shared<Channel>(std::move(queue), kind));
   return fd;
 }
@@ -22,6 +23,7 @@ std::size_t Channel::read(MutableBytes event) {
   require(event.size() >= size, "the buffer is too small for an event");
   const std::optional<Event> taken = queue_->take();
   if (!taken) return 0;
+  if (kind_ == Kind::completion) LinuxPlatform::on_event_read();
   const ib_uverbs_async_event_desc description{taken->element, taken->type};
   std::memcpy(event.data(), &description, size);
   return size;

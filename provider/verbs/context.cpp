@@ -1,5 +1,7 @@
 #include "verbs/context.hpp"
 
+#include <sys/sysinfo.h>
+
 #include "abi/driver.hpp"
 #include "os/uncancellable.hpp"
 #include "process/boundary.hpp"
@@ -47,7 +49,7 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
   OwnedFrame frame{abi::allocate_context(device, command_fd, sizeof(Frame) - sizeof(ibv_context)),
                    abi::free_context};
   if (!frame) throw std::bad_alloc{};
-  frame->num_comp_vectors = 1;
+  frame->num_comp_vectors = get_nprocs_conf();
 
   Process& process = Process::get();
   fail_if_asked("open_device", ENOMEM);

@@ -25,7 +25,7 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
   ibv_send_wr* refused = nullptr;
   const int error = errno_of([&] {
     const QpShell& shell = QpShell::of(qp);
-    return shell.lane->post_send(*shell.object, &request, refused, Posting::type_1_bind);
+    return shell.engine->post_send(*shell.object, &request, refused, Posting::type_1_bind);
   });
   if (error == 0) mw->rkey = request.bind_mw.rkey;
   return error;

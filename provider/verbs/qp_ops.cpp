@@ -42,10 +42,10 @@ ibv_qp describe_qp(ibv_context* context, const ibv_qp_init_attr_ex& init) {
 
 ibv_qp* adopt_qp(std::unique_ptr<QpShell> shell) {
   ibv_qp& qp = shell->qp_base;
-  shell->lane = &engine_of(&qp).lane_of(*shell->object);
+  shell->engine = &engine_of(&qp);
   qp.handle = shell->object.handle().index();
   qp.qp_num = static_cast<std::uint32_t>(shell->object->number());
-  qp.state = shell->lane->query(*shell->object).qp_state;
+  qp.state = shell->engine->query_qp(*shell->object).qp_state;
   qp.mutex = PTHREAD_MUTEX_INITIALIZER;
   qp.cond = PTHREAD_COND_INITIALIZER;
   return &Context::of(qp.context).adopt(std::move(shell))->qp_base;
@@ -116,7 +116,7 @@ int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init) {
   return or_errno([&] {
     const QpShell& shell = QpShell::of(qp);
-    *attr = shell.lane->query(*shell.object);
+    *attr = shell.engine->query_qp(*shell.object);
     *init = {.qp_context = qp->qp_context,
              .send_cq = qp->send_cq,
              .recv_cq = qp->recv_cq,
@@ -132,14 +132,14 @@ int destroy_qp(ibv_qp* qp) { return QpShell::destroy(reinterpret_cast<ibv_qp_ex*
 int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad_wr) {
   return posted(list, bad_wr, [&](ibv_send_wr*& refused) {
     const QpShell& shell = QpShell::of(qp);
-    return shell.lane->post_send(*shell.object, list, refused, Posting::list);
+    return shell.engine->post_send(*shell.object, list, refused, Posting::list);
   });
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
   return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
     const QpShell& shell = QpShell::of(qp);
-    return shell.lane->post_recv(*shell.object, list, refused);
+    return shell.engine->post_recv(*shell.object, list, refused);
   });
 }
 

@@ -117,14 +117,14 @@ struct QpShell final : ShellOf<QpShell, ibv_qp_ex, abi::Qp> {
   using ShellOf::of;
   static QpShell& of(ibv_qp* qp) { return of(reinterpret_cast<ibv_qp_ex*>(qp)); }
 
-  void let_go(Engine& engine) override { engine.multicast().detach_from_all(*object); }
-  void destroy_object(Engine& engine) override { engine.destroy(object, element()); }
+  void let_go(Engine& owner) override { owner.multicast().detach_from_all(*object); }
+  void destroy_object(Engine& owner) override { owner.destroy(object, element()); }
   void drain_events(EventQueue& async_events) override {
     wait_for_acknowledgements(qp_base, qp_base.events_completed, async_events.forget(element()));
   }
 
   Ref<verbena::Qp> object;
-  Lane* lane = nullptr;
+  Engine* engine = nullptr;        // So that a post need not look for it.
   std::unique_ptr<WrBatch> batch;  // Only for the extended posting API.
 };
 

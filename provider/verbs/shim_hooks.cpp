@@ -73,6 +73,38 @@ int on_close(int fd) {
   return or_errno([&] { Process::get().on_close(fd); });
 }
 
+void on_duplicate(int original, int copy) {
+  if (os::CallScope::is_open()) return;
+  const os::CallScope scope;
+  or_errno([&] { Process::get().on_duplicate(original, copy); });
+}
+
+// Calls `use(waiter)`, unless there is no engine, or a signal handler has interrupted a verb.
+template <class Use>
+void with_event_waiter(Use use) {
+  if (os::CallScope::is_open()) return;
+  const os::CallScope scope;
+  or_errno([&] {
+    if (const auto engine = Process::get().running_engine()) use(engine->event_waiter());
+  });
+}
+
+shim::WaitStep next_wait_step(bool is_read) {
+  using Step = EventWaiter::Step;
+  using Kind = shim::WaitStep::Kind;
+  shim::WaitStep next;
+  with_event_waiter([&](EventWaiter& waiter) {
+    const Step step = waiter.next(is_read ? EventWaiter::Call::read : EventWaiter::Call::poll);
+    if (step != Step::sleep)
+      next = {step == Step::look ? Kind::look : Kind::watch, waiter.doorbells()};
+  });
+  return next;
+}
+
+void end_wait() {
+  with_event_waiter([](EventWaiter& waiter) { waiter.end(); });
+}
+
 // Runs `record(watch)`, and then waits for the lanes if that is true. A thread that is in a verb
 // may hold a lane, but it only frees what is ours. False if the thread is in the watch itself.
 template <class Record>
@@ -118,8 +150,8 @@ void on_main_exit() { or_errno(Process::on_main_exit); }
 }  // namespace
 
 const shim::Hooks shim_hooks{
-    on_open,    on_device_write,     on_read,       on_write,     on_readdir,
-    on_close,   os::Fd::first_owned, before_change, after_change, before_free,
-    after_trim, on_main_exit};
+    on_open,       on_device_write, on_read,        on_write,   on_readdir,
+    on_close,      on_duplicate,    next_wait_step, end_wait,   os::Fd::first_owned,
+    before_change, after_change,    before_free,    after_trim, on_main_exit};
 
 }  // namespace verbena::provider

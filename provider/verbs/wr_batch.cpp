@@ -159,7 +159,7 @@ int WrBatch::complete(ibv_qp_ex* qp) {
   const auto post = [&](ibv_send_wr*& /*refused*/) {
     const QpShell& shell = QpShell::of(qp);
     ibv_send_wr* first_bad = nullptr;  // All are refused, or none.
-    return shell.lane->post_send(*shell.object, list, first_bad, Posting::batch);
+    return shell.engine->post_send(*shell.object, list, first_bad, Posting::batch);
   };
   const auto checked = [&] {
     fail_if_asked("post_send", ENOMEM);

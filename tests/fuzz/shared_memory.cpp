@@ -53,10 +53,10 @@ void use_ring(Input& input) {
   while (input.has_more()) {
     switch (input.up_to(5)) {
       case 0: write_burst(input, writer, *memory); break;
-      case 1: (void)writer.publish(); break;
+      case 1: writer.publish(); break;
       case 2: read_burst(reader, *memory); break;
       case 3: reader.release(); break;
-      case 4: (void)reader.prepare_to_sleep(); break;
+      case 4: (void)reader.request_doorbell(shm::Doorbell::socket); break;
       default: scribble(input, *memory, writer.position());
     }
     expect(writer.consumed() <= writer.position(), "no more is read than was written");

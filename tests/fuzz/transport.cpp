@@ -46,8 +46,7 @@ class Victim {
     const Ref<Mw> window = create_with_key(objects_.mws, objects_.keys, pd(), IBV_MW_TYPE_2);
     window_ = {.rkey = static_cast<std::uint32_t>(window->first_key()), .type = IBV_MW_TYPE_2};
     ah_.object = create(objects_.ahs, Ah{pd()});
-    cq_ = create(objects_.cqs, Cq::Attributes{input.one_of({256U, 2U})}, objects_.limits, 0U,
-                 objects_.armed_cqs);
+    cq_ = create(objects_.cqs, Cq::Attributes{input.one_of({256U, 2U})}, objects_.limits, 0U);
     create_qp(
         input.one_of({IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_SEND, IBV_QPT_XRC_RECV}));
     scheduler_.world().port_mtu = path_mtu;

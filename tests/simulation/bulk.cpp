@@ -21,7 +21,7 @@ struct Side {
     const Ref<Mr> mr = create_with_key(objects.mrs, objects.keys, depend_on(objects.pds, pd),
                                        Mr::Attributes{{address, message_length}, 0, rights});
     whole = {0, message_length, static_cast<std::uint32_t>(mr->key())};
-    cq = create(objects.cqs, Cq::Attributes{1}, objects.limits, 0U, objects.armed_cqs);
+    cq = create(objects.cqs, Cq::Attributes{1}, objects.limits, 0U);
     qp = create(objects.qps, Qp::Number{host.next_qpn()},
                 Qp::Attributes{.pd = depend_on(objects.pds, pd),
                                .send_cq = depend_on(objects.cqs, cq.handle()),

@@ -39,7 +39,7 @@ End::End(Host& host, Network& network, Chance& chance, const Terms& terms, bool 
     mrs_.at(area) = mr.handle();
     keys_.at(area) = static_cast<std::uint32_t>(mr->key());
   }
-  cq_ = create(objects.cqs, Cq::Attributes{2 * queue_size}, objects.limits, 0U, objects.armed_cqs);
+  cq_ = create(objects.cqs, Cq::Attributes{2 * queue_size}, objects.limits, 0U);
   qp_ = create(objects.qps, Qp::Number{host.next_qpn()},
                Qp::Attributes{.pd = depend_on(objects.pds, pd_),
                               .send_cq = depend_on(objects.cqs, cq_.handle()),

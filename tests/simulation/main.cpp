@@ -1,33 +1,28 @@
-// Runs the shipped transport and CM on a simulated clock and network.
+// The command line of both simulators.
 //
 //   simulate COUNT        seeds 1 to COUNT, which must between them reach every rare branch
-//   simulate --seed N     one seed, with each packet printed
+//   simulate --seed N     one seed, with its steps printed
 
 #include <unistd.h>
 
+#include <array>
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
 
-#include "simulation/bulk.hpp"
-#include "simulation/run.hpp"
+#include "simulation/chance.hpp"
+#include "simulation/play.hpp"
 
 namespace verbena::simulation {
-namespace {
 
-// A run that has failed is not torn down, as its objects are still in use.
-std::uint64_t play(std::uint64_t seed, Tally& tally, bool is_traced = false) {
-  Run run{seed, is_traced};
-  try {
-    if (seed % 8 == 0) play_bulk_transfer(seed, tally);
-    return run.play(tally);
-  } catch (const std::exception& error) {
-    (void)std::fflush(stdout);
-    fmt::print(stderr, "seed {} fails at {} us: {}\nreplay it with: ./dev simulate --seed {}\n",
-               seed, run.elapsed() / 1us, error.what(), seed);
-    std::_Exit(1);
-  }
+void fail(std::uint64_t seed, std::string_view reason) {
+  (void)std::fflush(stdout);
+  fmt::print(stderr, "seed {} fails: {}\nreplay it with: ./dev simulate --seed {}\n", seed, reason,
+             seed);
+  std::_Exit(1);
 }
+
+namespace {
 
 std::uint64_t current_seed = 0;
 
@@ -41,8 +36,8 @@ void play_many(std::uint64_t count) {
   Tally tally;
   Tally of_replays;
   for (current_seed = 1; current_seed <= count; ++current_seed) {
-    const std::uint64_t digest = play(current_seed, tally);
-    expect(current_seed % 16 != 0 || play(current_seed, of_replays) == digest,
+    const std::uint64_t digest = play(current_seed, tally, false);
+    expect(current_seed % 16 != 0 || play(current_seed, of_replays, false) == digest,
            "seed {} does not replay exactly", current_seed);
   }
   for (const auto& [what, times] : tally) fmt::print("{:>12}  {}\n", times, what);

@@ -5,11 +5,9 @@
 #include <string_view>
 
 #include "simulation/end.hpp"
+#include "simulation/tally.hpp"
 
 namespace verbena::simulation {
-
-// How often each rare thing has happened.
-using Tally = std::map<std::string_view, std::uint64_t>;
 
 // One seed's hosts and connections, from their making to their end.
 class Run {

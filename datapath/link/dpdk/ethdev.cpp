@@ -9,8 +9,8 @@
 
 #include "link/dpdk/eal.hpp"
 #include "link/dpdk/interrupt_gate.hpp"
+#include "os/clock.hpp"
 #include "os/fd.hpp"
-#include "os/wait_set.hpp"
 
 namespace verbena::dpdk {
 namespace {

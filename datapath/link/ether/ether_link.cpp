@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/tuning.hpp"
 
 namespace verbena::ether {
 namespace {
@@ -148,9 +149,9 @@ bool EtherLink::read_headers(const Frame& frame, Heading& heading) {
 }
 
 // A NIC has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.
-bool EtherLink::prepare_to_sleep(os::WaitSet& waits, Time now) {
-  waits.add(now + std::clamp<Duration>((now - last_traffic_) / 8, 20us, 30ms));
-  return true;
+Time EtherLink::before_sleep(Time now) {
+  return now +
+         std::clamp((now - last_traffic_) / 8, tuning::shortest_retry, tuning::longest_nic_nap);
 }
 
 }  // namespace verbena::ether

@@ -32,7 +32,7 @@ class EtherLink final : public Link {
   void release() override;
   bool has_more() const override { return checked_count_ != received_count_; }
   bool flush(Time now) override;
-  bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
+  Time before_sleep(Time now) override;
   void on_exit() override { nic_->close(); }
 
  private:

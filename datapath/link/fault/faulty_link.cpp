@@ -27,6 +27,7 @@ class FaultyLink::FaultyPath final : public wire::Path {
     path_->leave_receipt(responder, psn);
   }
   void publish() override { path_->publish(); }
+  bool lets_posts_wait() override { return !may_lose() && path_->lets_posts_wait(); }
   bool wants_streaming() const override {
     return !outlet_ && !link_.is_down_ && path_->wants_streaming();
   }

@@ -1,36 +1,54 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
+#include "link/shm/peer.hpp"
 #include "link/shm/ring.hpp"
-#include "link/shm/version.hpp"
 #include "os/mapping.hpp"
 
 namespace verbena::shm {
 
-// The reading end of the ring from one peer.
+// The reading end of the ring from one lane of a peer.
 class Inbound {
  public:
-  Inbound(os::Fd socket, std::uint32_t serial, bool is_lossless)
-      : socket_{std::move(socket)}, serial_{serial}, is_lossless_{is_lossless} {}
+  Inbound(std::shared_ptr<Peer> writer, const os::Fd& memory, unsigned lane, std::uint32_t serial,
+          bool is_lossless)
+      : writer_{std::move(writer)},
+        memory_{memory, least_ring_memory, ring_memory_size},
+        lane_{lane},
+        serial_{serial} {
+    if (is_lossless) ring_.promise_no_loss();
+  }
+  Inbound(const Inbound&) = delete;
+  ~Inbound() { ring_.close(); }
 
-  const os::Fd& socket() const { return socket_; }
+  RingReader& ring() { return ring_; }
+  const Peer& writer() const { return *writer_; }
+  unsigned lane() const { return lane_; }
   std::uint32_t serial() const { return serial_; }
-  // Null until the peer's greeting has come.
-  RingReader* ring() { return ring_ ? &*ring_ : nullptr; }
 
-  void on_readable(bool hung_up, const FabricKey& key);
-  void turn_away() { closed_ = true; }
   // What a peer sent before it left is still delivered.
-  bool is_finished() const;
+  bool is_finished() const { return ring_.is_broken() || (is_closed() && !ring_.has_packet()); }
+  // False if the ring needs attention now.
+  bool request_doorbell(Doorbell doorbell) {
+    if (!ring_.request_doorbell(doorbell) || is_closed() || ring_.is_broken()) return false;
+    if (ring_.take_reminder()) writer_->ring(Doorbell::socket);
+    return true;
+  }
+  // Whether nothing has been read since the last call.
+  bool has_been_idle() {
+    return std::exchange(last_position_, ring_.position()) == ring_.position();
+  }
 
  private:
-  os::Fd socket_;
-  std::uint32_t serial_;
-  bool is_lossless_;
-  std::optional<os::Mapping> memory_;
-  std::optional<RingReader> ring_;
-  bool closed_ = false;
+  bool is_closed() const { return writer_->is_gone() || ring_.has_writer_closed(); }
+
+  const std::shared_ptr<Peer> writer_;
+  os::Mapping memory_;
+  RingReader ring_{memory_.bytes()};
+  const unsigned lane_;
+  const std::uint32_t serial_;
+  std::uint64_t last_position_ = 0;
 };
 
 }  // namespace verbena::shm

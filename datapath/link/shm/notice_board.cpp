@@ -17,7 +17,7 @@ NoticeBoard::Pin::~Pin() {
 }
 
 std::vector<Notice> NoticeBoard::read() const {
-  for (std::size_t room = 128;; room *= 16) {
+  for (std::size_t room = 128;; room *= 4) {
     std::vector<Notice> notices(room);
     const std::size_t size = file_.read(place_of(0), std::as_writable_bytes(std::span{notices}));
     notices.resize(size / sizeof(Notice));

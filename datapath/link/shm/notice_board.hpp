@@ -18,6 +18,7 @@ struct Notice {
     host_listener,    // It listens for service `number` at `address`, for this host only.
     public_listener,  // The same, for other hosts too.
     seat,             // It has the `number`th socket on UDP port 4791 of `address`.
+    ports,            // It has some of the ports from service `number` on. See PortTable.
   };
 
   Kind kind = Kind::none;

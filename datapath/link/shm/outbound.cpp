@@ -5,47 +5,39 @@
 #include <utility>
 
 #include "base/streaming.hpp"
-#include "link/shm/rendezvous.hpp"
+#include "base/tuning.hpp"
 #include "link/shm/sanitizer.hpp"
-#include "os/wait_set.hpp"
+#include "os/clock.hpp"
 
 namespace verbena::shm {
-namespace {
 
-// Past this, the reader may start on a burst while we are still writing the next.
-constexpr std::uint64_t publish_every = 16 << 10;
-
-// A program never says that it has stopped polling. So when a packet lies unread this long we ring
-// anyway, and then at doubling intervals.
-constexpr Duration least_patience = 50us;
-constexpr Duration most_patience = 100ms;
-
-}  // namespace
-
-Outbound::Outbound(Endpoint peer, os::Fd socket, const FabricKey& key, LinkCounters& counters)
-    : Outbound{peer, std::move(socket), key,
+Outbound::Outbound(Endpoint reader, PeerTable& peers, LinkCounters& counters)
+    : Outbound{reader, peers,
                os::create_sealed_memory("verbena-ring", least_ring_memory, ring_memory_size),
                counters} {}
 
-Outbound::Outbound(Endpoint peer, os::Fd socket, const FabricKey& key, const os::Fd& memory,
-                   LinkCounters& counters)
-    : peer_{peer},
+Outbound::Outbound(Endpoint reader, PeerTable& peers, const os::Fd& memory, LinkCounters& counters)
+    : reader_{reader},
       counters_{counters},
       memory_{memory, least_ring_memory, ring_memory_size},
       ring_{memory_.bytes()},
-      socket_{std::move(socket)} {
-  if (socket_ && !send_greeting(socket_, key, memory)) socket_ = {};
+      offer_{peers.send_ring(reader, memory)} {}
+
+Outbound::~Outbound() {
+  publish();
+  ring_.close();
+  ring_if_wanted();
 }
 
 std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
-  if (!socket_) [[unlikely]] {
+  if (!offer_) [[unlikely]] {
     // Nobody reads this ring any more, so any of it will do as a place to write.
     for (wire::Buffer& buffer : buffers) buffer.data = &memory_.bytes()[ring_control_size];
     counters_.send_err += buffers.size();
     return buffers.size();
   }
 
-  if (ring_.unpublished() >= publish_every) publish();
+  if (ring_.unpublished() >= tuning::publish_size) publish();
   if (long_bytes_ >= StorePolicy::lap_length) [[unlikely]]
     start_lap();
   std::size_t lent = 0;
@@ -71,51 +63,73 @@ void Outbound::start_lap() {
   long_bytes_ -= StorePolicy::lap_length;
 }
 
+// A program never says that it has stopped polling. So when a packet lies unread, we ring anyway.
 bool Outbound::flush(Time now) {
   publish();
-  if (next_check_ == never) {
-    patience_ = least_patience;
-    next_check_ = now + patience_;
-  }
+  if (next_check_ == never) next_check_ = now + tuning::unread_timeout;
   if (now < next_check_) return true;
 
+  ring_if_owed();
   const std::uint64_t consumed = ring_.consumed();
-  const bool stalled = std::exchange(consumed_at_last_check_, consumed) == consumed;
-  if (consumed == ring_.position() || !socket_) {
+  if (consumed == ring_.position() || is_closed()) {
     next_check_ = never;
+    has_rung_ = false;
     return false;
   }
-  if (stalled) wake_peer();
-  patience_ = stalled ? std::min(patience_ * 2, most_patience) : least_patience;
-  next_check_ = now + patience_;
+  if (std::exchange(consumed_at_last_check_, consumed) != consumed)
+    has_rung_ = false;
+  else if (!has_rung_)
+    ring(Doorbell::socket);
+  next_check_ = now + tuning::unread_timeout;
   return true;
 }
 
 bool Outbound::is_unread_by_live_peer(std::uint64_t position) {
-  if (ring_.consumed() >= position) return false;
-  wake_peer();
-  return static_cast<bool>(socket_);
+  return ring_.consumed() < position && !is_closed();
 }
 
-bool Outbound::ends_in_this_process() const { return is_this_process(socket_); }
-
 bool Outbound::is_closed() {
-  wake_peer();
-  return !socket_;
+  if (offer_ && (offer_->has_failed() || ring_.has_reader_closed())) offer_.reset();
+  return !offer_;
 }
 
 void Outbound::publish() {
-  if (ring_.unpublished() == 0) return;
+  if (show_packets(std::memory_order_seq_cst)) ring_if_wanted();
+}
+
+void Outbound::publish_acks() {
+  if (!show_packets(std::memory_order_release)) return;
+  if (ring_.wants_doorbell() && !ring_.is_reader_on_this_core()) return ring_if_wanted();
+  owes_doorbell_ = true;
+}
+
+void Outbound::ring_if_owed() {
+  if (!owes_doorbell_) return;
+  owes_doorbell_ = false;
+  ring(ring_.take_doorbells());  // The exchange is the fence that `publish_acks` has left out.
+}
+
+// False if there are none.
+bool Outbound::show_packets(std::memory_order order) {
+  if (ring_.unpublished() == 0) return false;
   if (stores_.streams()) [[unlikely]]
     streaming::finish();
   if (const MutableBytes place = std::exchange(place_of_draft_, {}); !place.empty())
     std::memcpy(place.data(), draft_.data(), place.size());
-  before_publishing_to(peer_);
-  if (ring_.publish()) wake_peer();
+  before_publishing_to(reader_);
+  ring_.publish(order);
+  return true;
 }
 
-void Outbound::wake_peer() {
-  if (socket_ && !ring_doorbell(socket_)) socket_ = {};
+void Outbound::ring_if_wanted() {
+  owes_doorbell_ = false;
+  if (ring_.wants_doorbell()) ring(ring_.take_doorbells());
+}
+
+void Outbound::ring(Doorbells doorbells) {
+  if (!offer_ || !doorbells.any()) return;
+  offer_->peer->ring(doorbells);
+  has_rung_ = true;
 }
 
 }  // namespace verbena::shm

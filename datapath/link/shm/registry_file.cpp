@@ -97,7 +97,7 @@ bool RegistryFile::try_open() {
   else if (lstat(("/dev/shm" + stem_).c_str(), &status) != 0)
     name_ = stem_;
   else
-    name_ = fmt::format("{}.{:016x}", stem_, static_cast<std::uint64_t>(random_endpoint()));
+    name_ = fmt::format("{}.{:016x}", stem_, os::random<std::uint64_t>());
 
   const int creation = ours.empty() ? O_CREAT | O_EXCL : 0;
   file_ = os::Fd{shm_open(name_.c_str(), O_RDWR | O_CLOEXEC | creation, S_IRUSR | S_IWUSR)};

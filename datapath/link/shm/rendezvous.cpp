@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "os/random.hpp"
 #include "os/uncancellable.hpp"
 
 namespace verbena::shm {
@@ -20,8 +21,8 @@ constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 // An abstract name belongs to the network namespace, and leaves no file behind.
 class Address {
  public:
-  explicit Address(Endpoint endpoint) {
-    const std::string name = fmt::format("verbena/{:016x}", static_cast<std::uint64_t>(endpoint));
+  explicit Address(ProcessId process) {
+    const std::string name = fmt::format("verbena/{:016x}", static_cast<std::uint64_t>(process));
     const char* end = std::ranges::copy(name, &address_.sun_path[1]).out;
     size_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
   }
@@ -33,26 +34,24 @@ class Address {
   socklen_t size_ = 0;
 };
 
-// The key as data, with room for one descriptor beside it.
-struct Greeting {
-  FabricKey key{};
-  iovec data{&key, sizeof key};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &data,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = CMSG_LEN(sizeof(int))};
+struct GreetingMessage {
+  using Descriptors = std::array<int, 2>;
+
+  struct {
+    FabricKey key{};
+    ProcessId sender{};
+    std::uint64_t lane = 0;
+  } body;
+  iovec data{&body, sizeof body};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Descriptors))> control{};
+  msghdr header{.msg_iov = &data,
+                .msg_iovlen = 1,
+                .msg_control = control.data(),
+                .msg_controllen = CMSG_LEN(sizeof(Descriptors))};
 };
 
 os::Fd open_socket() {
   return {socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "create a Unix socket"};
-}
-
-ucred credentials_of(const os::Fd& socket) {
-  ucred peer{.uid = ~uid_t{}};
-  socklen_t size = sizeof peer;
-  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return peer;
 }
 
 bool has_caller(const os::Fd& listener) {
@@ -62,9 +61,13 @@ bool has_caller(const os::Fd& listener) {
 
 }  // namespace
 
-os::Fd listen_at(Endpoint endpoint) {
+ProcessId random_process_id() {
+  return process_of(Endpoint{os::random<std::uint64_t>() | 0x100});  // Never that of `none`.
+}
+
+os::Fd listen_at(ProcessId process) {
   os::Fd listener = open_socket();
-  const Address address{endpoint};
+  const Address address{process};
   os::check(bind(listener.get(), address.get(), address.size()), "bind a Unix socket");
   os::check(listen(listener.get(), SOMAXCONN), "listen on a Unix socket");
   return listener;
@@ -77,54 +80,63 @@ os::Fd accept_peer(const os::Fd& listener) {
   return peer;
 }
 
-os::Fd connect_to(Endpoint endpoint, uid_t user) {
+os::Fd connect_to(ProcessId process, uid_t user) {
   os::Fd peer = open_socket();
-  const Address address{endpoint};
+  const Address address{process};
   if (connect(peer.get(), address.get(), address.size()) == 0)
     return user_of(peer) == user ? std::move(peer) : os::Fd{};
   if (errno != ECONNREFUSED) os::fail("connect to a peer on this host");
   return {};
 }
 
-uid_t user_of(const os::Fd& peer) { return credentials_of(peer).uid; }
+uid_t user_of(const os::Fd& peer) {
+  ucred credentials{.uid = ~uid_t{}};
+  socklen_t size = sizeof credentials;
+  getsockopt(peer.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  return credentials.uid;
+}
 
-bool is_this_process(const os::Fd& peer) { return credentials_of(peer).pid == getpid(); }
-
-bool send_greeting(const os::Fd& socket, const FabricKey& key, const os::Fd& ring_memory) {
-  Greeting greeting{key};
-  cmsghdr* rights = CMSG_FIRSTHDR(&greeting.message);
-  *rights = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  const int fd = ring_memory.get();
-  std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  if (sendmsg(socket.get(), &greeting.message, MSG_NOSIGNAL) >= 0) return true;
+bool send_greeting(const os::Fd& socket, const FabricKey& key, ProcessId sender, unsigned lane,
+                   const os::Fd& ring_memory, const os::Fd& doorbell_memory) {
+  GreetingMessage message{{key, sender, lane}};
+  const GreetingMessage::Descriptors fds{ring_memory.get(), doorbell_memory.get()};
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  *rights = {.cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(rights), fds.data(), sizeof fds);
+  if (sendmsg(socket.get(), &message.header, MSG_NOSIGNAL) >= 0) return true;
   if (errno != EPIPE && errno != ECONNRESET) os::fail("pass a ring to a peer on this host");
   return false;
 }
 
-os::Fd receive_greeting(const os::Fd& socket, const FabricKey& key) {
-  Greeting greeting;
-  if (recvmsg(socket.get(), &greeting.message, MSG_CMSG_CLOEXEC) <= 0) return {};
-  int fd = -1;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&greeting.message);
-      rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof fd))
-    std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-  os::Fd ring_memory{fd};
-  require(greeting.key == key, "a process that is not in this fabric is turned away", EACCES);
+std::optional<Greeting> receive_greeting(const os::Fd& socket, const FabricKey& key) {
+  GreetingMessage message;
+  if (recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0) return std::nullopt;
+  GreetingMessage::Descriptors fds{-1, -1};
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+      rights && rights->cmsg_type == SCM_RIGHTS)
+    std::memcpy(fds.data(), CMSG_DATA(rights),
+                std::min(rights->cmsg_len - CMSG_LEN(0), sizeof fds));
+  Greeting greeting{message.body.sender, static_cast<unsigned>(message.body.lane), os::Fd{fds[0]},
+                    os::Fd{fds[1]}};
+  require(message.body.key == key, "a process that is not in this fabric is turned away", EACCES);
   errno = EMFILE;  // The kernel drops a descriptor that it has no room for, and says no more.
-  if (!ring_memory) os::fail("receive a peer's ring");
-  return ring_memory;
+  if (!greeting.ring_memory || !greeting.doorbell_memory) os::fail("receive a peer's ring");
+  return greeting;
 }
 
-bool ring_doorbell(const os::Fd& socket) {
+// A socket that is full has been rung already, and one that is closed shows as a hang-up.
+void ring_doorbell(const os::Fd& socket) {
   const os::Uncancellable uncancellable;
   const char ring = 0;
-  return send(socket.get(), &ring, sizeof ring, MSG_NOSIGNAL) >= 0 ||
-         (errno != EPIPE && errno != ECONNRESET);
+  send(socket.get(), &ring, sizeof ring, MSG_NOSIGNAL);
 }
 
-void silence_doorbell(const os::Fd& socket) {
-  std::array<mmsghdr, 16> rings{};  // With no buffers, the messages are discarded.
-  recvmmsg(socket.get(), rings.data(), rings.size(), 0, nullptr);
+// A peer that closes with messages unread causes an error, which is reported before its own.
+bool silence_doorbell(const os::Fd& socket) {
+  char ring = 0;
+  const auto take = [&] { return recv(socket.get(), &ring, sizeof ring, 0); };
+  const ssize_t size = take();
+  return (size < 0 && errno == ECONNRESET ? take() : size) > 0;
 }
 
 }  // namespace verbena::shm

@@ -1,5 +1,7 @@
 #include "link/shm/ring.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -105,19 +107,22 @@ void RingWriter::take_lines_back() {
     ready_word(line).store(0, std::memory_order_relaxed);
 }
 
-bool RingWriter::publish() {
-  if (unpublished() == 0) return false;
+void RingWriter::publish(std::memory_order order) {
+  if (unpublished() == 0) return;
   // The reader will poll the next line, where an old payload could pass for a ready word.
   const auto next = ready_word(head_);
   if (size_field_of(next.load(std::memory_order_relaxed), head_) != 0)
     next.store(0, std::memory_order_relaxed);
 
-  // Sequentially consistent, as in prepare_to_sleep: it sees this record, or we see it asleep.
-  ready_word(published_).store(first_word_);
+  // Sequentially consistent, as in request_doorbell: it sees this record, or we see its request.
+  ready_word(published_).store(first_word_, order);
   published_ = head_;
   __builtin_prefetch(record(head_ + cache_line));  // One of these is `next` the next time.
   __builtin_prefetch(record(head_ + 2 * cache_line));
-  return control().reader_asleep.load() != 0 && control().reader_asleep.exchange(0) != 0;
+}
+
+bool RingWriter::is_reader_on_this_core() const {
+  return control().reader_core.load(std::memory_order_relaxed) == sched_getcpu();
 }
 
 std::uint64_t RingWriter::consumed() {
@@ -217,9 +222,15 @@ void RingReader::release() {
   control().consumed.store(position_, std::memory_order_release);
 }
 
-bool RingReader::prepare_to_sleep() {
-  control().reader_asleep.store(1);
+bool RingReader::request_doorbell(Doorbell doorbell) {
+  control().reader_core.store(sched_getcpu(), std::memory_order_relaxed);
+  control().wanted_doorbells |= static_cast<std::uint32_t>(doorbell);
   return !has_packet();
+}
+
+void RingReader::cancel_doorbells() {
+  auto& wanted = control().wanted_doorbells;
+  if (wanted.load(std::memory_order_relaxed) != 0) wanted = 0;
 }
 
 bool RingReader::has_packet() const {

@@ -31,6 +31,21 @@ inline constexpr std::size_t relay_mark_size = 4;
 inline constexpr std::size_t max_record_size =
     relay_mark_size + wire::max_packet_size + sizeof(wire::Grh);
 
+// How the reader of a ring asks to be woken. It may ask for both.
+enum class Doorbell : std::uint8_t { socket = 1, futex = 2 };
+
+class Doorbells {
+ public:
+  explicit Doorbells(std::uint32_t bits = 0) : bits_{bits} {}
+  Doorbells(Doorbell one) : bits_{static_cast<std::uint32_t>(one)} {}
+
+  bool any() const { return bits_ != 0; }
+  bool has(Doorbell one) const { return (bits_ & Doorbells{one}.bits_) != 0; }
+
+ private:
+  std::uint32_t bits_;
+};
+
 struct RingControl {
   struct Receipt {
     std::atomic<std::uint64_t> qps;  // The requester's number and the responder's, or 0 if unused.
@@ -39,8 +54,12 @@ struct RingControl {
 
   // Two lines apart, because processors fetch lines in pairs.
   alignas(2 * cache_line) std::atomic<std::uint64_t> consumed;
-  alignas(2 * cache_line) std::atomic<std::uint32_t> reader_asleep;
+  alignas(2 * cache_line) std::atomic<std::uint32_t> wanted_doorbells;
+  std::atomic<std::int32_t> reader_core;  // Where it was when it asked for them.
+  std::atomic<std::uint32_t> writer_wants_reminder;
   alignas(2 * cache_line) std::atomic<std::uint32_t> reader_is_lossless;
+  std::atomic<std::uint32_t> reader_has_closed;
+  std::atomic<std::uint32_t> writer_has_closed;
   // The reader's QPs that take no packets for now. A 0 ends the list.
   std::array<std::atomic<wire::Qpn>, wire::PausedQps::static_capacity> paused;
   // The writer's latest receipts. One is overwritten long after its ACK has gone into the ring.
@@ -79,8 +98,23 @@ class RingWriter : RingView {
 
   // Room for a packet, or null if the ring is full. The reader sees nothing until `publish`.
   std::byte* claim(std::uint32_t size);
-  // Shows all claimed records at once. True if the reader was asleep, and so must be woken.
-  [[nodiscard]] bool publish();
+  // Shows all claimed records at once. With a weaker order it does not wait for the reader's cache
+  // line, and `wants_doorbell` may miss a request that `take_doorbells` will see.
+  void publish(std::memory_order order = std::memory_order_seq_cst);
+  // Says that nothing more will come.
+  void close() { control().writer_has_closed = 1; }
+  // One of these must follow either. Whoever takes the doorbells must ring them.
+  bool wants_doorbell() const { return control().wanted_doorbells != 0; }
+  [[nodiscard]] Doorbells take_doorbells() {
+    return Doorbells{control().wanted_doorbells.exchange(0)};
+  }
+  bool is_reader_on_this_core() const;
+  // Has the reader ring us before it next sleeps. False if it may be asleep already.
+  bool ask_for_reminder() {
+    if (control().writer_wants_reminder == 0) control().writer_wants_reminder = 1;
+    return !wants_doorbell();
+  }
+  bool has_reader_closed() const { return control().reader_has_closed != 0; }
 
   std::uint64_t position() const { return head_; }
   std::uint64_t unpublished() const { return head_ - published_; }
@@ -121,6 +155,7 @@ class RingReader : RingView {
   // The next packet, or nothing. It stays valid until `release`.
   Bytes next();
   void release();
+  std::uint64_t position() const { return position_; }
 
   // Tells the writer that no packet, nor its answer, will be dropped on purpose.
   void promise_no_loss() { control().reader_is_lossless = 1; }
@@ -129,8 +164,15 @@ class RingReader : RingView {
   // Only for a writer that has gone.
   std::vector<wire::Receipt> receipts() const;
 
-  // Asks the writer for a wake-up. False if a packet is already waiting.
-  [[nodiscard]] bool prepare_to_sleep();
+  // Asks the writer to ring once, for its next packet. False if one is already waiting.
+  [[nodiscard]] bool request_doorbell(Doorbell doorbell);
+  void cancel_doorbells();
+  // Follows a request for a doorbell. True if the writer must be rung.
+  [[nodiscard]] bool take_reminder() {
+    return control().writer_wants_reminder != 0 && control().writer_wants_reminder.exchange(0) != 0;
+  }
+  void close() { control().reader_has_closed = 1; }
+  bool has_writer_closed() const { return control().writer_has_closed != 0; }
   bool has_packet() const;
   // True once the writer has written a record that cannot be. The ring is useless then.
   bool is_broken() const { return broken_; }

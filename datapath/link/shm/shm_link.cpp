@@ -1,20 +1,17 @@
 #include "link/shm/shm_link.hpp"
 
-#include <sys/epoll.h>
-
+#include <algorithm>
 #include <array>
+#include <bit>
 
-#include "link/shm/rendezvous.hpp"
+#include "base/tuning.hpp"
 #include "link/shm/sanitizer.hpp"
-#include "os/log.hpp"
-#include "os/random.hpp"
 #include "os/uncancellable.hpp"
 
 namespace verbena::shm {
 namespace {
 
-constexpr std::size_t receive_burst = 32;
-constexpr std::size_t most_strangers = 16;
+using tuning::receive_burst;
 
 // A relayed packet follows this word, which starts with an opcode that does not exist.
 constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
@@ -42,8 +39,6 @@ Arrival arrival_of(Bytes record, std::uint32_t ring) {
           start == 0 ? Arrival::Kind::direct : Arrival::Kind::relayed, ring};
 }
 
-Endpoint random_endpoint() { return Endpoint{os::random<std::uint64_t>() | 1}; }
-
 class ShmLink::ShmPath final : public LinkPath {
  public:
   ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, wire::Qpn peer,
@@ -70,11 +65,14 @@ class ShmLink::ShmPath final : public LinkPath {
     ring_->leave_receipt({peer_, responder, psn});
   }
   void publish() override { ring_->publish(); }
+  bool lets_posts_wait() override { return ring_->lets_posts_wait(); }
   bool wants_streaming() const override { return ring_->wants_streaming(); }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
   bool may_lose() const override { return !ring_->is_lossless(); }
-  bool ends_in_this_process() const override { return ring_->ends_in_this_process(); }
+  bool ends_in_this_process() const override {
+    return process_of(ring_->reader()) == link_.peers_.id();
+  }
 
  private:
   ShmLink& link_;
@@ -84,67 +82,25 @@ class ShmLink::ShmPath final : public LinkPath {
   std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
 };
 
-ShmLink::ShmLink(Registry& registry, Endpoint endpoint, bool is_lossless)
-    : registry_{registry},
-      endpoint_{endpoint},
-      is_lossless_{is_lossless},
-      epoll_{epoll_create1(EPOLL_CLOEXEC), "create an epoll set"} {
-  open_door();
+ShmLink::ShmLink(Registry& registry, PeerTable& peers, unsigned lane)
+    : registry_{registry}, peers_{peers}, endpoint_{endpoint_of(peers.id(), lane)} {
   arrivals_.reserve(receive_burst);
 }
 
-void ShmLink::open_door() {
-  os::Fd listener = listen_at(endpoint_);
-  watch(listener, nullptr);
-  listener_ = std::move(listener);
+bool ShmLink::request_doorbell(Doorbell doorbell) {
+  for (Outbound& ring : unread_) ring.ring_if_owed();
+  const bool is_idle = std::ranges::all_of(
+      inbound_, [&](Inbound& inbound) { return inbound.request_doorbell(doorbell); });
+  needs_review_ = needs_review_ || !is_idle;  // A ring may have been closed.
+  return is_idle && closed_.empty() && !peers_.has_news_for(lane_of(endpoint_));
 }
 
-// A peer that is left waiting would take us for slow, and wait for ever. Closing the listener hangs
-// up on it, and needs no descriptor.
-void ShmLink::accept_peers() try {
-  for (std::size_t taken = 0; taken < most_strangers; ++taken) {
-    os::Fd peer = accept_peer(listener_);
-    if (!peer) break;
-    auto inbound = std::make_unique<Inbound>(std::move(peer), ++last_serial_, is_lossless_);
-    watch(inbound->socket(), inbound.get());
-    inbound_.push_back(std::move(inbound));
-  }
-  limit_strangers();
-} catch (const std::exception& error) {
-  os::log(error.what());
-  listener_ = {};
-  open_door();
-}
-
-// Another user's process may be a member whose greeting is on its way. But those that stay silent
-// must not use up our descriptors.
-void ShmLink::limit_strangers() {
-  std::size_t strangers = 0;
-  for (std::size_t index = inbound_.size(); index-- > 0;) {
-    Inbound& inbound = *inbound_[index];
-    if (inbound.ring() || user_of(inbound.socket()) == registry_.user()) continue;
-    inbound.on_readable(false, key_);
-    if (!inbound.ring() && ++strangers > most_strangers) inbound.turn_away();
-  }
-}
-
-std::vector<ShmLink::ClosedRing> ShmLink::serve_peers() {
-  std::array<epoll_event, 32> events{};
-  const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
-  for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
-    if (auto* inbound = static_cast<Inbound*>(event.data.ptr))
-      inbound->on_readable((event.events & (EPOLLHUP | EPOLLERR)) != 0, key_);
-    else
-      accept_peers();
-  }
-  if (!paused_.empty()) announce(paused_);  // There may be a new ring.
-  if (!arrivals_.empty()) return {};        // Packets in some ring are still in use.
-  return drop_finished();
+void ShmLink::cancel_doorbells() {
+  for (Inbound& inbound : inbound_) inbound.ring().cancel_doorbells();
 }
 
 void ShmLink::announce(const wire::PausedQps& qps) {
-  for (const auto& inbound : inbound_)
-    if (RingReader* ring = inbound->ring()) ring->pause(qps);
+  for (Inbound& inbound : inbound_) inbound.ring().pause(qps);
 }
 
 std::unique_ptr<LinkPath> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
@@ -174,33 +130,31 @@ void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
 
 std::shared_ptr<Outbound> ShmLink::ring_to(Endpoint endpoint) {
   const os::Uncancellable uncancellable;  // Posting a datagram may lead here.
-  if (!listener_) open_door();
   std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
   if (ring && !ring->is_closed()) return ring;
-  os::Fd socket = connect_to(endpoint, registry_.user());
-  if (ring && !socket) return ring;
-
-  std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
-  outbound_[endpoint] = ring =
-      std::make_shared<Outbound>(endpoint, std::move(socket), key_, counters());
+  // Only as the map doubles, so that a connection's cost does not grow with the peers.
+  if (std::has_single_bit(outbound_.size()))
+    std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
+  outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, peers_, counters());
   return ring;
 }
 
 std::span<const Arrival> ShmLink::receive() {
   arrivals_.clear();
-  // Goes on from where the last burst ended, so that one busy peer cannot starve the rest.
-  for (std::size_t left = inbound_.size(); left > 0 && arrivals_.size() < receive_burst; --left) {
-    if (++next_inbound_ >= inbound_.size()) next_inbound_ = 0;
-    Inbound& inbound = *inbound_[next_inbound_];
-    RingReader* ring = inbound.ring();
-    while (ring && arrivals_.size() < receive_burst) {
-      const Bytes packet = ring->next();
-      if (packet.empty()) break;
+  if (needs_review_ || peers_.has_news_for(lane_of(endpoint_))) [[unlikely]]
+    review_rings();
+  for (auto inbound = inbound_.begin(); inbound != inbound_.end(); ++inbound) {
+    for (Bytes packet; !(packet = inbound->ring().next()).empty();) {
       if (is_bare_packet(packet[0])) [[likely]]
         arrivals_.emplace_back().packet = packet;
       else
-        arrivals_.push_back(arrival_of(packet, inbound.serial()));
+        arrivals_.push_back(arrival_of(packet, inbound->serial()));
+      if (arrivals_.size() == receive_burst) break;
     }
+    if (arrivals_.size() < receive_burst) continue;
+    // The next burst starts behind this ring, so that one busy peer cannot starve the rest.
+    inbound_.splice(inbound_.end(), inbound_, inbound_.begin(), std::next(inbound));
+    break;
   }
   if (!arrivals_.empty()) after_reading_at(endpoint_);
   return arrivals_;
@@ -208,47 +162,47 @@ std::span<const Arrival> ShmLink::receive() {
 
 void ShmLink::release() {
   arrivals_.clear();
-  for (const auto& inbound : inbound_)
-    if (RingReader* ring = inbound->ring()) ring->release();
+  for (Inbound& inbound : inbound_) inbound.ring().release();
 }
 
-void ShmLink::publish() {
-  for (Outbound& ring : unread_) ring.publish();
+// Takes in the rings that are new or have been rung, drops those that have ended, and parks idle
+// ones. A parked ring would not hear that a pause is over.
+void ShmLink::review_rings() {
+  const os::Uncancellable uncancellable;
+  needs_review_ = false;
+  const bool may_park = now_ >= next_parking_ && paused_.empty();
+  if (now_ >= next_parking_) next_parking_ = now_ + tuning::parking_interval;
+  for (auto next = inbound_.begin(); may_park && next != inbound_.end();)
+    if (const auto inbound = next++;
+        inbound->has_been_idle() && inbound_.size() > tuning::always_polled_rings)
+      peers_.park(inbound_, inbound);
+
+  if (peers_.has_news_for(lane_of(endpoint_))) {
+    inbound_.splice(inbound_.end(), peers_.collect(lane_of(endpoint_)));
+    if (!paused_.empty()) announce(paused_);
+  }
+  for (auto next = inbound_.begin(); next != inbound_.end();)
+    if (const auto inbound = next++; inbound->is_finished()) drop(inbound);
+}
+
+void ShmLink::drop(PeerTable::Rings::iterator inbound) {
+  const RingReader& ring = inbound->ring();
+  closed_.push_back(
+      {inbound->serial(), ring.is_broken() ? std::vector<wire::Receipt>{} : ring.receipts()});
+  if (ring.is_broken()) ++counters().malformed_pkts;
+  inbound_.erase(inbound);
+}
+
+void ShmLink::publish_acks() {
+  for (Outbound& ring : unread_) ring.publish_acks();
 }
 
 bool ShmLink::flush(Time now) {
+  now_ = now;
+  needs_review_ = needs_review_ || now >= next_parking_;
   for (auto ring = unread_.begin(); ring != unread_.end();)
     ring = ring->flush(now) ? std::next(ring) : unread_.erase(ring);
   return true;
-}
-
-bool ShmLink::prepare_to_sleep(os::WaitSet& /*waits*/, Time /*now*/) {
-  return std::ranges::all_of(inbound_, [](const auto& inbound) {
-    return !inbound->ring() || inbound->ring()->prepare_to_sleep();
-  });
-}
-
-void ShmLink::watch(const os::Fd& socket, Inbound* inbound) const {
-  epoll_event event{.events = EPOLLIN, .data = {.ptr = inbound}};
-  os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event), "watch a Unix socket");
-}
-
-std::vector<ShmLink::ClosedRing> ShmLink::drop_finished() {
-  std::vector<ClosedRing> dropped;
-  for (const auto& inbound : inbound_) {
-    if (!inbound->is_finished()) continue;
-    RingReader* ring = inbound->ring();
-    dropped.push_back({inbound->serial()});
-    if (ring && !ring->is_broken()) dropped.back().receipts = ring->receipts();
-  }
-  std::erase_if(inbound_, [&](const auto& inbound) {
-    if (std::ranges::count(dropped, inbound->serial(), &ClosedRing::serial) == 0) return false;
-    if (inbound->ring() && inbound->ring()->is_broken()) ++counters().malformed_pkts;
-    // Closing would not be enough, if a forked child has a copy of the descriptor.
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, inbound->socket().get(), nullptr);
-    return true;
-  });
-  return dropped;
 }
 
 }  // namespace verbena::shm

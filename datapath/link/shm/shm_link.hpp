@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "link/link.hpp"
-#include "link/shm/inbound.hpp"
 #include "link/shm/outbound.hpp"
+#include "link/shm/peer_table.hpp"
 #include "link/shm/registry.hpp"
 #include "wire/packet.hpp"
 
@@ -18,19 +18,20 @@ namespace verbena::shm {
 // sides poll it makes no system call.
 class ShmLink final : public Link {
  public:
-  // It `is_lossless` unless the lane injects faults.
-  ShmLink(Registry& registry, Endpoint endpoint, bool is_lossless);
+  ShmLink(Registry& registry, PeerTable& peers, unsigned lane);
 
   Endpoint endpoint() const { return endpoint_; }
 
-  // Readable when a peer connects, rings or leaves. `serve_peers` must be called then.
-  int control_fd() const { return epoll_.get(); }
+  // Asks each writer to ring once, for its next packet. False if there is work now.
+  bool request_doorbell(Doorbell doorbell);
+  void cancel_doorbells();
+
   struct ClosedRing {
     std::uint32_t serial = 0;
     std::vector<wire::Receipt> receipts;
   };
-  // Returns the rings that have been closed, and read to their end.
-  std::vector<ClosedRing> serve_peers();
+  // The rings that `receive` has found closed, and read to their end.
+  std::vector<ClosedRing>& closed_rings() { return closed_; }
   // Asks every peer to send nothing to these QPs, and to go on with all others.
   void pause(const wire::PausedQps& qps) {
     if (qps != paused_) [[unlikely]]
@@ -47,37 +48,32 @@ class ShmLink final : public Link {
   Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
   std::span<const Arrival> receive() override;
   void release() override;
-  // The part of `flush` that needs no clock.
-  void publish();
+  // As the rings' own. Whoever calls it must call `request_doorbell` or `flush` again soon.
+  void publish_acks();
   bool flush(Time now) override;
-  bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
 
  private:
   class ShmPath;
 
   std::shared_ptr<Outbound> ring_to(Endpoint endpoint);
-  void open_door();
-  void accept_peers();
-  void limit_strangers();
-  void watch(const os::Fd& socket, Inbound* inbound) const;
-  std::vector<ClosedRing> drop_finished();
+  [[gnu::noinline]] void review_rings();
+  void drop(PeerTable::Rings::iterator inbound);
   [[gnu::noinline]] void announce(const wire::PausedQps& qps);
 
   Registry& registry_;
-  const FabricKey key_ = registry_.key();
+  PeerTable& peers_;
   const Endpoint endpoint_;
-  const bool is_lossless_;
-  const os::Fd epoll_;
-  os::Fd listener_;  // Empty if it could not be opened again.
   std::map<Endpoint, std::weak_ptr<Outbound>> outbound_;
   // Those with packets that the peer is not yet known to have read.
   boost::intrusive::list<Outbound, boost::intrusive::constant_time_size<false>> unread_;
   std::map<Endpoint, std::shared_ptr<Outbound>> relays_, previous_relays_;
   Time renew_relays_at_{};
-  std::vector<std::unique_ptr<Inbound>> inbound_;
+  PeerTable::Rings inbound_;  // Those that are polled. The peer table keeps the idle ones.
+  std::vector<ClosedRing> closed_;
+  Time now_{};  // Of the last flush.
+  Time next_parking_{};
+  bool needs_review_ = false;
   wire::PausedQps paused_;
-  std::uint32_t last_serial_ = 0;
-  std::size_t next_inbound_ = 0;
   std::vector<Arrival> arrivals_;
 };
 

@@ -7,13 +7,24 @@ namespace verbena::shm {
 
 // Raise this with any change to the registry, the greeting or the ring. Processes whose versions
 // differ refuse each other.
-inline constexpr std::uint32_t version = 6;
+inline constexpr std::uint32_t version = 7;
 
 // A random number in the registry, which only its members can read.
 using FabricKey = std::array<std::uint64_t, 2>;
 
-// Names the receiving end of one lane of one process. It is random, so it cannot be taken first.
+// Names a process's engine. It is random, so it cannot be taken first. Its lowest byte is 0.
+enum class ProcessId : std::uint64_t {};
+ProcessId random_process_id();
+
+// Names the receiving end of one lane: a ProcessId, with the lane's number in its lowest byte.
 enum class Endpoint : std::uint64_t { none = 0 };
-Endpoint random_endpoint();
+
+constexpr Endpoint endpoint_of(ProcessId process, unsigned lane) {
+  return Endpoint{static_cast<std::uint64_t>(process) | lane};
+}
+constexpr unsigned lane_of(Endpoint endpoint) { return static_cast<std::uint8_t>(endpoint); }
+constexpr ProcessId process_of(Endpoint endpoint) {
+  return ProcessId{static_cast<std::uint64_t>(endpoint) - lane_of(endpoint)};
+}
 
 }  // namespace verbena::shm

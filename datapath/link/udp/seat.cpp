@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "link/udp/socket_address.hpp"
 #include "link/udp/sockets.hpp"
-#include "os/wait_set.hpp"
+#include "os/clock.hpp"
 #include "wire/cursor.hpp"
 #include "wire/frame.hpp"
 

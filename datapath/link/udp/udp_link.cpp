@@ -5,16 +5,11 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/tuning.hpp"
 #include "link/udp/sockets.hpp"
 #include "os/log.hpp"
 
 namespace verbena::udp {
-namespace {
-
-// Seats and bounces need system calls of their own, so not every poll looks at them.
-constexpr Duration chores_interval = 1ms;
-
-}  // namespace
 
 class UdpLink::UdpPath final : public LinkPath {
  public:
@@ -62,11 +57,18 @@ UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& address)
     : seat{link.registry_, link.endpoint_, link.interface_,
            address,        link.netns_,    std::move(link.spare_sockets_[address])},
       sender{seat.socket().get(), link.counters()},
-      receiver{seat.socket().get(), address, link.counters(), &seat} {}
+      receiver{seat.socket().get(), address, link.counters(), &seat} {
+  link.watch(seat.socket());
+}
 
-UdpLink::GroupSocket::GroupSocket(const std::string& interface, const wire::Gid& group,
-                                  LinkCounters& counters)
-    : fd{open_group_socket(interface, group)}, receiver{fd.get(), group, counters} {}
+void UdpLink::Socket::open_gsi(UdpLink& link, const wire::Gid& address) {
+  link.watch(gsi.emplace(link.interface_, address, link.counters()).fd());
+}
+
+UdpLink::GroupSocket::GroupSocket(UdpLink& link, const wire::Gid& group)
+    : fd{open_group_socket(link.interface_, group)}, receiver{fd.get(), group, link.counters()} {
+  link.watch(fd);
+}
 
 std::unique_ptr<UdpLink::Socket>& UdpLink::socket_at(const wire::Gid& address) {
   if (!sockets_.contains(address))
@@ -92,11 +94,10 @@ void UdpLink::follow_interface(unsigned index, std::span<const wire::Gid> addres
 void UdpLink::reopen_sockets() {
   for (auto& [address, socket] : sockets_) {
     auto fresh = std::make_unique<Socket>(*this, address);
-    if (socket->gsi) fresh->gsi.emplace(interface_, address, counters());
+    if (socket->gsi) fresh->open_gsi(*this, address);
     socket = std::move(fresh);
   }
-  for (auto& [group, socket] : groups_)
-    socket = std::make_unique<GroupSocket>(interface_, group, counters());
+  for (auto& [group, socket] : groups_) socket = std::make_unique<GroupSocket>(*this, group);
 }
 
 std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const {
@@ -105,13 +106,12 @@ std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const
 
 std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
   const auto& socket = socket_at(route.source);
-  if (peer == wire::gsi_qpn && !socket->gsi)
-    socket->gsi.emplace(interface_, route.source, counters());
+  if (peer == wire::gsi_qpn && !socket->gsi) socket->open_gsi(*this, route.source);
   return std::make_unique<UdpPath>(socket, route, peer);
 }
 
 Hold UdpLink::join(const wire::Gid& group) {
-  groups_.emplace(group, std::make_unique<GroupSocket>(interface_, group, counters()));
+  groups_.emplace(group, std::make_unique<GroupSocket>(*this, group));
   return hold_until([this, group] { groups_.erase(group); });
 }
 
@@ -133,7 +133,7 @@ std::span<const Arrival> UdpLink::receive() {
 
 void UdpLink::do_chores() {
   const Time now = os::now();
-  next_chores_ = now + chores_interval;
+  next_chores_ = now + tuning::udp_chores_interval;
   for (const auto& [address, socket] : sockets_) {
     socket->seat.run(now);
     if (socket->gsi) socket->gsi->receive_bounces(arrivals_);
@@ -150,15 +150,32 @@ bool UdpLink::flush(Time now) {
   return all_sent;
 }
 
-bool UdpLink::prepare_to_sleep(os::WaitSet& waits, Time /*now*/) {
-  has_chores_ = true;
+void UdpLink::watch(const os::Fd& socket) const {
+  if (is_watched_) readable_.add(socket.get());
+}
+
+// Each is first taken out, in case an earlier call has failed halfway.
+void UdpLink::set_watched(bool is_watched) {
+  if (is_watched == is_watched_) return;
+  const auto change = [&](const os::Fd& socket) {
+    readable_.remove(socket.get());
+    if (is_watched) readable_.add(socket.get());
+  };
   for (const auto& [address, socket] : sockets_) {
-    waits.add(socket->seat.socket().get());
-    waits.add(socket->seat.deadline());
-    if (socket->gsi) waits.add(socket->gsi->fd().get());
+    change(socket->seat.socket());
+    if (socket->gsi) change(socket->gsi->fd());
   }
-  for (const auto& [group, socket] : groups_) waits.add(socket->fd.get());
-  return true;
+  for (const auto& [group, socket] : groups_) change(socket->fd);
+  is_watched_ = is_watched;
+}
+
+// It may be a bounce that ends the sleep.
+Time UdpLink::before_sleep(Time /*now*/) {
+  set_watched(true);
+  has_chores_ = true;
+  Time due = never;
+  for (const auto& [address, socket] : sockets_) due = std::min(due, socket->seat.deadline());
+  return due;
 }
 
 void UdpLink::send_unlocked(const wire::Route& route, Bytes packet) const {

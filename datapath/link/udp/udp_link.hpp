@@ -11,7 +11,7 @@
 #include "link/udp/seat.hpp"
 #include "link/udp/udp_receiver.hpp"
 #include "link/udp/udp_sender.hpp"
-#include "os/fd.hpp"
+#include "os/epoll.hpp"
 
 namespace verbena::udp {
 
@@ -32,7 +32,9 @@ class UdpLink final : public Link {
   void on_misdelivery() override;
   std::span<const Arrival> receive() override;
   bool flush(Time now) override;
-  bool prepare_to_sleep(os::WaitSet& waits, Time now) override;
+  int fd() const override { return readable_.fd(); }
+  Time before_sleep(Time now) override;
+  void on_polled() override { set_watched(false); }
   void send_unlocked(const wire::Route& route, Bytes packet) const override;
 
  private:
@@ -40,6 +42,7 @@ class UdpLink final : public Link {
 
   struct Socket {
     Socket(UdpLink& link, const wire::Gid& address);
+    void open_gsi(UdpLink& link, const wire::Gid& address);
 
     Seat seat;
     UdpSender sender;
@@ -48,7 +51,7 @@ class UdpLink final : public Link {
   };
 
   struct GroupSocket {
-    GroupSocket(const std::string& interface, const wire::Gid& group, LinkCounters& counters);
+    GroupSocket(UdpLink& link, const wire::Gid& group);
 
     os::Fd fd;
     UdpReceiver receiver;
@@ -58,10 +61,14 @@ class UdpLink final : public Link {
   std::unique_ptr<Socket>& socket_at(const wire::Gid& address);
   void reopen_sockets();
   void do_chores();
+  void set_watched(bool is_watched);
+  void watch(const os::Fd& socket) const;
 
   const std::string interface_;
   shm::Registry& registry_;
   const shm::Endpoint endpoint_;
+  const os::Epoll readable_;
+  bool is_watched_ = false;  // The sockets are in that set.
   unsigned interface_index_ = 0;
   // Both are opened at the start. After chroot the first cannot be, and sockets that are created
   // after setuid cannot share their port with the fabric's other processes.

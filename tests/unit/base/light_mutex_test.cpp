@@ -6,19 +6,21 @@
 #include <mutex>
 #include <thread>
 
+#include "base/futex.hpp"
+
 namespace verbena {
 namespace {
 
 struct Favourite : testing::Test {
   void win_favour() {
-    for (std::uint32_t i = 0; i < LightMutex::run_for_favour; ++i) std::scoped_lock lock{mutex};
+    for (std::uint32_t i = 0; i < LinuxFutex::run_for_favour; ++i) std::scoped_lock lock{mutex};
   }
   bool another_thread_gets_in() {
     const auto attempt = [&] { return std::unique_lock{mutex, std::try_to_lock}.owns_lock(); };
     return std::async(std::launch::async, attempt).get();
   }
 
-  LightMutex mutex;
+  LightMutex<LinuxFutex> mutex;
 };
 
 TEST_F(Favourite, KeepsOthersOutOnlyWhileItIsInside) {
@@ -44,7 +46,7 @@ TEST_F(Favourite, LosesNoUpdateToAThreadThatKeepsEndingItsFavour) {
       }
     }};
     for (std::uint64_t visit = 0; visit < visits; ++visit) {
-      const std::uint64_t favoured_at = own + std::uint64_t{2} * LightMutex::run_for_favour;
+      const std::uint64_t favoured_at = own + std::uint64_t{2} * LinuxFutex::run_for_favour;
       while (own < favoured_at) std::this_thread::yield();
       std::scoped_lock lock{mutex};
       const std::uint64_t seen = total;

@@ -1,4 +1,8 @@
+#include <gtest/gtest.h>
 #include <unistd.h>
+
+#include <list>
+#include <set>
 
 #include "link/shm/registry.hpp"
 #include "support/matchers.hpp"
@@ -47,6 +51,28 @@ TEST_P(Ports, APortIsFreeOnceItsBindingHasGone) {
     EXPECT_FALSE(is_free(at("2001:db8::1")));
   }
   EXPECT_TRUE(is_free(at("::", true)));
+}
+
+TEST_P(Ports, AnyFreePortIsTakenLikeANamedOne) {
+  const auto with_port = [](PortTable::Request request, std::uint16_t port) {
+    request.port = port;
+    return request;
+  };
+  std::list<Binding> taken;
+  std::set<std::uint16_t> ports;
+  for (int i = 0; i < 600; ++i) {
+    PortTable& table = i % 2 == 0 ? first.ports() : other();
+    ports.insert(taken.emplace_back(table, with_port(at("198.18.0.1"), 0)).port());
+  }
+  EXPECT_EQ(ports.size(), taken.size());
+
+  const std::uint16_t port = taken.front().port();
+  EXPECT_FALSE(is_free(with_port(at("198.18.0.1"), port)));
+  EXPECT_FALSE(is_free(with_port(at("0.0.0.0", false, true), port)));
+  EXPECT_TRUE(is_free(with_port(at("198.18.0.2"), port)));
+  taken.pop_front();
+  EXPECT_TRUE(is_free(with_port(at("0.0.0.0"), port)));
+  EXPECT_FALSE(is_free(with_port(at("0.0.0.0"), std::next(taken.begin())->port())));
 }
 
 TEST_P(Ports, SharingLastsUntilOneListens) {

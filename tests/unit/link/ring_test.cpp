@@ -19,7 +19,7 @@ struct ShmRing : testing::Test {
     if (packet) std::memset(packet, static_cast<int>(mark), size);
     return packet != nullptr;
   }
-  void publish() { (void)writer.publish(); }
+  void publish() { writer.publish(); }
 
   std::unique_ptr<Memory> memory = std::make_unique<Memory>();
   RingWriter writer{*memory};
@@ -114,12 +114,22 @@ TEST_F(ShmRing, GrowsOneStepForALapThatFills) {
 }
 
 TEST_F(ShmRing, AsksForOneWakeUpOfASleepingReader) {
-  ASSERT_TRUE(reader.prepare_to_sleep());
+  ASSERT_TRUE(reader.request_doorbell(Doorbell::futex));
   put(12, 1);
-  EXPECT_TRUE(writer.publish());
-  put(12, 1);
-  EXPECT_FALSE(writer.publish());
-  EXPECT_FALSE(reader.prepare_to_sleep());
+  writer.publish();
+  const Doorbells wanted = writer.take_doorbells();
+  EXPECT_TRUE(wanted.has(Doorbell::futex));
+  EXPECT_FALSE(wanted.has(Doorbell::socket));
+  EXPECT_FALSE(writer.wants_doorbell());
+  EXPECT_FALSE(reader.request_doorbell(Doorbell::socket));
+}
+
+TEST_F(ShmRing, PostsWaitOnlyForAReaderThatWillRemindTheWriter) {
+  EXPECT_TRUE(writer.ask_for_reminder());
+  ASSERT_TRUE(reader.request_doorbell(Doorbell::socket));
+  EXPECT_TRUE(reader.take_reminder());
+  EXPECT_FALSE(reader.take_reminder());
+  EXPECT_FALSE(writer.ask_for_reminder());
 }
 
 TEST_F(ShmRing, ARecordOfAnImpossibleSizeBreaksIt) {

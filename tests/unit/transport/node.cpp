@@ -62,7 +62,7 @@ Node::Node(const Settings& settings)
   key_ = static_cast<std::uint32_t>(mr->key());
   ah_.object = create(objects_.ahs, Ah{pd()});
   cq_ = create(objects_.cqs, Cq::Attributes{.entries = settings.cq_size, .async = {events_}},
-               objects_.limits, 0U, objects_.armed_cqs);
+               objects_.limits, 0U);
 
   Qp::Attributes attributes{
       .type = settings.type, .cap = {128, 128, 4, 4, 64}, .creator = {{events_}}};
@@ -141,16 +141,6 @@ void Node::post(Request request) {
   ASSERT_EQ(qp_->post(request.get(), refused), 0);
   scheduler_.on_post_send(*qp_);
   run();
-}
-
-bool Node::post_untimed(Request request, Duration behind) {
-  ibv_send_wr* refused = nullptr;
-  EXPECT_EQ(qp_->post(request.get(), refused), 0);
-  const bool has_sent = scheduler_.send_untimed(*qp_);
-  scheduler_.world().now += behind;
-  scheduler_.on_post_send(*qp_);
-  run();
-  return has_sent;
 }
 
 void Node::post_receive(std::vector<ibv_sge> sges, std::uint64_t id) {

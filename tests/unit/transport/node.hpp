@@ -58,9 +58,6 @@ class Node {
 
   // A datagram gets the address of any other node.
   void post(Request request);
-  // As a lane posts where it can: it sends first, and then finds that its clock was `behind`.
-  // False if nothing could leave before that.
-  bool post_untimed(Request request, Duration behind);
   void post_receive(std::vector<ibv_sge> sges, std::uint64_t id = 0);
   std::vector<ibv_wc> take_completions();
   std::vector<ibv_event_type> take_events();

@@ -65,31 +65,6 @@ TEST(Requester, ResendsInlineDataAsItWasAtThePost) {
   EXPECT_THAT(client.take_packet().payload, ElementsAre(7, 7));
 }
 
-TEST(Requester, ARequestThatLeavesBeforeTheClockIsReadGetsItsWholeTimeout) {
-  Node client;
-  ASSERT_TRUE(client.post_untimed(send(client.sge(0, 1)), 1h));
-  EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
-  client.advance(ack_timeout / 2 - 1ns);
-  EXPECT_THAT(client.take_packets(), IsEmpty());
-  client.advance(1ns);
-  EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
-}
-
-TEST(Requester, WaitsForTheClockOnALinkThatMayLosePackets) {
-  Node client;
-  client.link_may_lose = true;
-  EXPECT_FALSE(client.post_untimed(send(client.sge(0, 1)), 1h));
-  EXPECT_THAT(client.take_packet(), packet(rc_send_only, 100));
-}
-
-TEST(Requester, AQpThatFailsBeforeTheClockIsReadIsFlushed) {
-  Node client;
-  client.post_receive({client.sge(0, 1)}, 2);
-  client.post_untimed(Request{IBV_WR_LOCAL_INV, {}}.id(1), 0s);
-  EXPECT_THAT(client.take_completions(),
-              ElementsAre(completed(1, IBV_WC_MW_BIND_ERR), completed(2, IBV_WC_WR_FLUSH_ERR)));
-}
-
 TEST(Requester, LeavesPsnsForTheResponseToARead) {
   Node client;
   client.post(read(client.sge(0, 3 * mtu), {}));

@@ -1,4 +1,4 @@
-#include "engine/router.hpp"
+#include "progress/router.hpp"
 
 #include "os/log.hpp"
 #include "transport/lossy_path.hpp"

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/links.hpp"
+#include "progress/links.hpp"
 #include "transport/world.hpp"
 
 namespace verbena {

@@ -17,25 +17,34 @@ class Links {
   static constexpr unsigned network_index = 1;
 
   struct Wiring {
-    shm::Endpoint endpoint = shm::random_endpoint();
     std::unique_ptr<Link> network;
     fault::PacketFaults faults;
     std::uint64_t seed = 0;  // Of the faults.
     capture::CaptureFile* capture = nullptr;
   };
 
-  Links(shm::Registry& registry, Wiring wiring)
-      : shm_{registry, wiring.endpoint, !wiring.faults.any()},
-        network_{std::move(wiring.network)},
-        are_lossless_{!network_ && !wiring.faults.any()} {
-    all_.push_back(std::make_unique<fault::FaultyLink>(shm_, wiring.faults, wiring.seed));
-    if (wiring.capture) tap_.emplace(*wiring.capture);
-    if (network_)
-      all_.push_back(std::make_unique<fault::FaultyLink>(*network_, wiring.faults, wiring.seed));
+  Links(shm::Registry& registry, shm::PeerTable& peers, unsigned lane, Wiring wiring);
+
+  // Sends what the paths have lent. Returns a bit for each link that has yet to send some of it.
+  unsigned flush(Time now, const wire::PausedQps& paused) {
+    unsigned backlogged = 0;
+    for (unsigned index = 0; index < all_.size(); ++index)
+      if (!all_[index]->flush(now)) backlogged |= 1U << index;
+    shm_.pause(paused);
+    return backlogged;
+  }
+  // When a packet that a fault has delayed is due.
+  Time deadline() const { return std::min(all_.front()->deadline(), all_.back()->deadline()); }
+
+  // Asks for a wake-up, and says when the links must be run even without one.
+  Time prepare_to_sleep(shm::Doorbell doorbell, Time now);
+  // If the program `is_polling`, no other sleep is expected soon.
+  void cancel_sleep(bool is_polling) {
+    shm_.cancel_doorbells();
+    if (is_polling && network_) network_->on_polled();
   }
 
   shm::ShmLink& shm() { return shm_; }
-  int control_fd() const { return shm_.control_fd(); }
   // Null if the device serves this host only.
   Link* network() const { return network_.get(); }
   // Null without --pcap.
@@ -56,11 +65,7 @@ class Links {
 
  private:
   std::unique_ptr<wire::Path> wrap(unsigned index, std::unique_ptr<LinkPath> path,
-                                   const wire::Route& route) {
-    const bool is_tapped = tap_ && !path->ends_in_this_process();
-    auto faulty = all_[index]->wrap(std::move(path));
-    return is_tapped ? tap_->wrap(std::move(faulty), route) : std::move(faulty);
-  }
+                                   const wire::Route& route);
 
   shm::ShmLink shm_;
   const std::unique_ptr<Link> network_;

@@ -1,0 +1,229 @@
+#include "link/shm/peer_table.hpp"
+
+#include <boost/container/static_vector.hpp>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "os/log.hpp"
+#include "os/uncancellable.hpp"
+
+namespace verbena::shm {
+namespace {
+
+constexpr std::size_t most_strangers = 16;
+constexpr std::size_t batch = 32;
+
+}  // namespace
+
+PeerTable::PeerTable(ProcessId id, const Registry& registry, unsigned lanes, bool is_lossless)
+    : id_{id},
+      user_{registry.user()},
+      key_{registry.key()},
+      is_lossless_{is_lossless},
+      inboxes_(lanes) {
+  listen();
+}
+
+void PeerTable::listen() {
+  os::Fd listener = listen_at(id_);
+  sockets_.add(listener.get());
+  listener_ = std::move(listener);
+}
+
+void PeerTable::serve() {
+  const os::Uncancellable uncancellable;
+  std::scoped_lock lock{mutex_};
+  std::array<epoll_event, batch> room;  // NOLINT(*-member-init): the kernel fills it.
+  boost::container::static_vector<std::pair<int, std::uint64_t>, batch> hung_up;
+  bool has_callers = false;
+  for (const epoll_event& event : sockets_.ready(room)) {
+    const int fd = event.data.fd;
+    const auto found = connections_.find(fd);
+    if (found == connections_.end() || !found->second.peer)
+      has_callers = true;
+    else
+      answer_doorbell(found->second);
+    if (found != connections_.end() && (event.events & (EPOLLHUP | EPOLLERR)) != 0)
+      hung_up.emplace_back(fd, found->second.serial);
+  }
+  // A peer may have hung up in favour of a connection that we have yet to accept.
+  if (has_callers || !hung_up.empty()) accept_connections();
+  for (const auto& [fd, serial] : hung_up)
+    if (const auto found = connections_.find(fd);
+        found != connections_.end() && found->second.serial == serial)
+      close(found->second);
+}
+
+// A peer that is left waiting would take us for slow, and wait for ever. Closing the listener hangs
+// up on it, and needs no descriptor.
+void PeerTable::accept_connections() try {
+  for (auto next = ungreeted_.begin(); next != ungreeted_.end();) take_greeting(*next++->second);
+  for (int taken = 0; listener_ && taken < SOMAXCONN; ++taken) {
+    os::Fd socket = accept_peer(listener_);
+    if (!socket) break;
+    if (!take_greeting(add(std::move(socket)))) limit_strangers();
+  }
+} catch (const std::exception& error) {
+  os::log(error.what());
+  listener_ = {};
+  listen();
+}
+
+// Another user's process may be a member whose greeting is on its way. But those that stay silent
+// must not use up our descriptors.
+void PeerTable::limit_strangers() {
+  std::vector<Connection*> strangers;
+  for (const auto& [serial, connection] : ungreeted_)
+    if (user_of(connection->socket) != user_) strangers.push_back(connection);
+  for (std::size_t oldest = 0; oldest + most_strangers < strangers.size(); ++oldest)
+    if (!take_greeting(*strangers[oldest])) close(*strangers[oldest]);
+}
+
+PeerTable::Connection& PeerTable::add(os::Fd socket) {
+  const int fd = socket.get();
+  sockets_.add(fd);
+  Connection& connection = connections_[fd];
+  connection = {.socket = std::move(socket), .serial = ++last_serial_};
+  try {
+    ungreeted_.emplace(connection.serial, &connection);
+  } catch (...) {
+    close(connection);
+    throw;
+  }
+  return connection;
+}
+
+PeerTable::Entry& PeerTable::entry_of(ProcessId peer) {
+  if (!peers_.contains(peer)) peers_.emplace(peer, Entry{std::make_shared<Peer>(peer)});
+  return peers_.at(peer);
+}
+
+// A process has both ends of its connection to itself, and rings only on one.
+void PeerTable::attach(Connection& connection, ProcessId peer) {
+  connection.peer = peer;
+  Entry& entry = entry_of(peer);
+  ungreeted_.erase(connection.serial);
+  entry.connections.push_back(&connection);
+  std::scoped_lock lock{entry.peer->mutex_};
+  if (peer != id_ || connection.offer) entry.peer->sockets_.push_back(&connection.socket);
+}
+
+std::shared_ptr<Offer> PeerTable::send_ring(Endpoint reader, const os::Fd& ring_memory) {
+  std::scoped_lock lock{mutex_};
+  if (!listener_) listen();
+  const ProcessId process = process_of(reader);
+  os::Fd socket = connect_to(process, user_);
+  if (!socket) return nullptr;
+  Connection& connection = add(std::move(socket));
+  try {
+    connection.peer = process;
+    connection.offer = std::make_shared<Offer>(entry_of(process).peer);
+    attach(connection, process);
+    if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory, doorbell_memory_))
+      return connection.offer;
+  } catch (...) {
+    close(connection);
+    throw;
+  }
+  close(connection);
+  return nullptr;
+}
+
+void PeerTable::answer_doorbell(Connection& connection) {
+  if (silence_doorbell(connection.socket)) connection.is_answered = true;
+  deliver(peers_.at(*connection.peer).parked);
+}
+
+// False if none has come. Otherwise the connection may have been closed.
+bool PeerTable::take_greeting(Connection& connection) {
+  try {
+    const std::optional<Greeting> greeting = receive_greeting(connection.socket, key_);
+    if (!greeting) return false;
+    require(greeting->lane < inboxes_.size(), "a peer has sent a ring for no lane", EPROTO);
+    attach(connection, greeting->sender);
+    Entry& entry = peers_.at(greeting->sender);
+    if (std::scoped_lock lock{entry.peer->mutex_}; !entry.peer->doorbell_)
+      entry.peer->doorbell_.emplace(greeting->doorbell_memory);
+    Rings ring;
+    ring.emplace_back(entry.peer, greeting->ring_memory, greeting->lane,
+                      static_cast<std::uint32_t>(connection.serial), is_lossless_);
+    deliver(ring);
+    ring_doorbell(connection.socket);
+    close_surplus(entry, connection);
+    return true;
+  } catch (const Refusal& refusal) {
+    os::log(os::LogLevel::warn, "{}", refusal.what());
+  } catch (const std::exception& error) {
+    os::log(error.what());
+  }
+  close(connection);
+  return true;
+}
+
+void PeerTable::close_surplus(Entry& entry, Connection& accepted) {
+  const ProcessId peer = *accepted.peer;
+  if (std::ranges::any_of(entry.connections, [&](const Connection* other) {
+        return other != &accepted && (!other->offer || id_ < peer);
+      }))
+    return close(accepted);
+  if (id_ <= peer) return;
+  // The peer itself closes those that it has yet to accept.
+  for (auto next = entry.connections.begin(); next != entry.connections.end();) {
+    Connection& other = **next++;
+    if (other.offer && (other.is_answered |= silence_doorbell(other.socket))) close(other);
+  }
+}
+
+// A doorbell may be lost with the socket, so the peer's parked rings go back to their lanes.
+void PeerTable::close(Connection& connection) {
+  if (connection.offer && !connection.is_answered) connection.offer->is_refused = true;
+  if (const auto found = peers_.find(connection.peer.value_or(ProcessId{}));
+      found != peers_.end()) {
+    Entry& entry = found->second;
+    entry.connections.remove(&connection);
+    {
+      std::scoped_lock lock{entry.peer->mutex_};
+      std::erase(entry.peer->sockets_, &connection.socket);
+    }
+    deliver(entry.parked);
+    if (entry.connections.empty()) {
+      entry.peer->is_gone_ = true;
+      peers_.erase(found);
+      for (Inbox& inbox : inboxes_) inbox.has_news = true;
+    }
+  }
+  ungreeted_.erase(connection.serial);
+  const int fd = connection.socket.get();
+  sockets_.remove(fd);
+  connections_.erase(fd);
+}
+
+void PeerTable::deliver(Rings& rings) {
+  while (!rings.empty()) {
+    Inbox& inbox = inboxes_[rings.front().lane()];
+    inbox.rings.splice(inbox.rings.end(), rings, rings.begin());
+    inbox.has_news = true;
+  }
+}
+
+PeerTable::Rings PeerTable::collect(unsigned lane) {
+  std::scoped_lock lock{mutex_};
+  inboxes_[lane].has_news = false;
+  Rings rings;
+  rings.swap(inboxes_[lane].rings);
+  return rings;
+}
+
+// Under the lock, so that the doorbell cannot be answered before the ring is here.
+void PeerTable::park(Rings& rings, Rings::iterator ring) {
+  std::scoped_lock lock{mutex_};
+  if (!ring->request_doorbell(Doorbell::socket)) return;
+  Rings& parked = peers_.at(ring->writer().id()).parked;
+  parked.splice(parked.end(), rings, ring);
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,152 @@
+#include "progress/lane.hpp"
+
+#include <algorithm>
+
+#include "base/tuning.hpp"
+#include "os/mapping.hpp"
+
+namespace verbena {
+
+Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wiring)
+    : platform_{shared.platform},
+      wakeups_{wakeups},
+      links_{shared.registry, shared.peers, number, std::move(wiring.links)},
+      router_{shared.registry, links_},
+      scheduler_{shared.objects, router_, os::guarded_copy},
+      dispatcher_{shared.registry, links_, scheduler_, wiring.inbox} {
+  scheduler_.world().is_captured = links_.tap() != nullptr;
+  scheduler_.world().witness = wiring.witness;
+}
+
+[[gnu::flatten]] int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused,
+                                     Posting posting) {
+  std::scoped_lock lock{mutex_};
+  const std::uint32_t outstanding = qp.sq().size();
+  const int error = qp.post(list, refused, posting);
+  if (error != 0) [[unlikely]]
+    explain(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
+  if (outstanding >= tuning::batching_depth) {
+    posts_since_run_.store(posts_since_run_.load(std::memory_order_relaxed) + 1,
+                           std::memory_order_relaxed);
+    if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
+  }
+  // Reading the clock is slow. On a link that loses nothing, only a first request starts a timer.
+  if (outstanding == 0 || !links_.are_lossless()) scheduler_.world().now = platform_.now();
+  scheduler_.on_post_send(qp);
+  send_deferred();
+  finish(qp.sq().empty());  // A request may complete at once, as on a UD QP or in ERR.
+  return error;
+}
+
+// Something must send it even if the program makes no more calls. A peer on shared memory does that
+// at no cost while it is awake. Otherwise it takes a short lease, whose timers pay only for
+// messages of one packet.
+bool Lane::defer_post(Qp& qp) {
+  if (sleep_ || qp.state() != IBV_QPS_RTS) return false;
+  const bool may_wait =
+      scheduler_.lets_posts_wait(qp) || (qp.sq()[qp.sq().tail() - 1].length <= wire::max_mtu &&
+                                         wakeups_.is_alarm_early(scheduler_.world().now));
+  if (may_wait) scheduler_.defer_post_send(qp);
+  return may_wait;
+}
+
+void Lane::send_deferred() {
+  if (std::exchange(deferred_posts_, 0) != 0) scheduler_.give_turns();
+}
+
+[[gnu::flatten]] int Lane::post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused) {
+  std::scoped_lock lock{mutex_};
+  const int error = qp.post(list, refused);
+  if (error != 0) [[unlikely]]
+    explain(qp, "post_recv", refused->wr_id, qp.rq().last_refusal());
+  return error;
+}
+
+void Lane::explain(const Qp& qp, const char* verb, std::uint64_t wr_id, const char* reason) {
+  if (Witness* witness = scheduler_.world().witness)
+    witness->on_refused_post(qp, verb, wr_id, reason);
+}
+
+bool Lane::try_run(Time now) {
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  return lock && run_locked(now);
+}
+
+bool Lane::run(Time now) {
+  std::scoped_lock lock{mutex_};
+  return run_locked(now);
+}
+
+// Receives before it looks at timers, so that an answer which has come is never taken for lost.
+[[gnu::flatten]] bool Lane::run_locked(Time now) {
+  World& world = scheduler_.world();
+  world.now = std::max(world.now, now);
+  const std::uint64_t sent_before = world.packets_sent;
+  const std::uint64_t acks_before = world.acks_sent;
+  const bool has_received = dispatcher_.receive();
+  const bool has_timer_due = scheduler_.next_deadline() <= world.now;
+  scheduler_.run();
+  deferred_posts_ = 0;
+  posts_since_run_.store(0, std::memory_order_relaxed);
+
+  const std::uint64_t sent = world.packets_sent - sent_before;
+  if (sent != 0 && sent == world.acks_sent - acks_before && !sleep_) links_.shm().publish_acks();
+  const bool has_moved = has_received || sent != 0;
+  if (has_moved) last_progress_ = world.now;
+  finish(has_moved || has_timer_due);
+  return has_moved;
+}
+
+// Ends each turn with the lock. The program may never call again, so the progress thread must know
+// of all that is left to do.
+void Lane::finish(bool was_active) {
+  World& world = scheduler_.world();
+  const unsigned backlogged_before = backlogged_links_;
+  backlogged_links_ = links_.flush(world.now, world.backlogged_qps);
+  scheduler_.on_links_flushed(backlogged_links_);
+
+  if (was_active || backlogged_before != backlogged_links_) {
+    activity_.store(activity() + 1, std::memory_order_relaxed);
+    wakeups_.wake_sleepers();
+  }
+  if (!sleep_) return;
+  if (std::min(scheduler_.next_deadline(), links_.deadline()) < sleep_->until ||
+      (has_work() && !sleep_->expects_work)) {
+    sleep_.reset();
+    wakeups_.progress_thread.set();
+  }
+}
+
+// The network link may have opened a socket, which has timers of its own.
+void Lane::finish_update() {
+  if (network() && std::exchange(sleep_, std::nullopt)) wakeups_.progress_thread.set();
+  finish(true);
+}
+
+Time Lane::prepare_to_sleep(shm::Doorbell doorbell, Time now) {
+  std::scoped_lock lock{mutex_};
+  return links_due(doorbell, now);
+}
+
+Time Lane::leave_to_progress_thread(Time now) {
+  std::scoped_lock lock{mutex_};
+  const Time due = std::min(links_due(shm::Doorbell::socket, now), scheduler_.next_deadline());
+  sleep_ = {due, has_work()};
+  return due;
+}
+
+Time Lane::links_due(shm::Doorbell doorbell, Time now) {
+  if (deferred_posts_ != 0) return now;
+  const Time due = links_.prepare_to_sleep(doorbell, now);
+  if (!has_work()) return due;
+  return std::min(
+      due, now + std::clamp(now - last_progress_, tuning::shortest_retry, tuning::longest_retry));
+}
+
+void Lane::take_over(bool is_polling) {
+  std::scoped_lock lock{mutex_};
+  sleep_.reset();
+  links_.cancel_sleep(is_polling);
+}
+
+}  // namespace verbena

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "base/tuning.hpp"
+#include "os/thread.hpp"
+#include "progress/links.hpp"
+#include "progress/platform.hpp"
+#include "progress/router.hpp"
+#include "progress/rx_dispatcher.hpp"
+#include "progress/wakeups.hpp"
+#include "transport/scheduler.hpp"
+
+namespace verbena {
+
+// The unit of locking: one mutex over a set of QPs with their timers, run queue and links. Whoever
+// holds it runs the tasks, be that a thread of the program or the progress thread.
+//
+// The lock order is lease, lane, then window or SRQ, then CQ, then pool. No thread holds two lanes.
+class Lane {
+ public:
+  // What all lanes of a process share.
+  struct Shared {
+    Objects& objects;
+    shm::Registry& registry;
+    shm::PeerTable& peers;
+    Platform& platform;
+  };
+  // Only one lane has a network link or the connection manager's messages.
+  struct Wiring {
+    Links::Wiring links;
+    GsiInbox* inbox = nullptr;
+    Witness* witness = nullptr;
+  };
+
+  Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wiring);
+
+  // Null if the device serves this host only.
+  const Link* network() const { return links_.network(); }
+
+  int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting);
+  // True once the program has posted so much since the lane last ran that its ACKs are piling up,
+  // and a short lease may be near its end. On a network, one batch takes that long.
+  bool needs_run() const {
+    return posts_since_run_.load(std::memory_order_relaxed) >=
+           (network() ? tuning::post_batch : tuning::most_posts_between_runs);
+  }
+  int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused);
+
+  // Calls `look(scheduler)` under the lock. It must leave no task anything new to do.
+  template <class Look>
+  auto inspect(Look look) {
+    std::scoped_lock lock{mutex_};
+    return look(scheduler_);
+  }
+  // Calls `change(scheduler, links)` under the lock, and sends what that has put on the paths.
+  template <class Change>
+  auto update(Change change) {
+    std::scoped_lock lock{mutex_};
+    scheduler_.world().now = platform_.now();
+    send_deferred();
+    const std::unique_ptr<Lane, void (*)(Lane*)> afterwards{
+        this, [](Lane* lane) { lane->finish_update(); }};
+    return change(scheduler_, links_);
+  }
+  // Calls `look(scheduler, links)` without the lock, so what it reads may not quite agree.
+  void peek(auto look) { look(scheduler_, links_); }
+
+  // Takes in packets and runs the tasks, unless another thread is at it. True if any packet moved.
+  bool try_run(Time now);
+  // The same, for a poll of one of its CQs.
+  bool poll(Time now) {
+    last_poll_.store(now, std::memory_order_relaxed);
+    return try_run(now);
+  }
+  // The same, but it waits for the lock.
+  bool run(Time now);
+  Time last_poll() const { return last_poll_.load(std::memory_order_relaxed); }
+  // Rises with everything that may have completed a request.
+  std::uint64_t activity() const { return activity_.load(std::memory_order_relaxed); }
+
+  // For a thread of the program that is about to sleep. Asks the peers to ring, and says when the
+  // links must be run even if none does.
+  Time prepare_to_sleep(shm::Doorbell doorbell, Time now);
+  // The same for the progress thread, which runs the timers too. The lane wakes it if that time
+  // proves too late.
+  Time leave_to_progress_thread(Time now);
+  // The program runs the lane from now on, so nobody need be woken for it.
+  void take_over(bool is_polling);
+  bool is_in_use() { return !std::unique_lock{mutex_, std::try_to_lock}; }
+
+ private:
+  [[gnu::noinline]] bool run_locked(Time now);
+  void finish(bool was_active);
+  void finish_update();
+  Time links_due(shm::Doorbell doorbell, Time now);
+  bool defer_post(Qp& qp);
+  void send_deferred();
+  bool has_work() const { return scheduler_.has_runnable() || backlogged_links_ != 0; }
+  [[gnu::cold, gnu::noinline]] void explain(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                                            const char* reason);
+
+  Platform& platform_;
+  Wakeups& wakeups_;
+  std::atomic<Time> last_poll_{};
+  std::atomic<std::uint32_t> posts_since_run_{0};
+  std::atomic<std::uint64_t> activity_{0};
+
+  os::PoliteMutex mutex_;
+  Links links_;
+  // These come after the links, which must outlive paths.
+  LaneRouter router_;
+  Scheduler scheduler_;
+  RxDispatcher dispatcher_;
+
+  unsigned backlogged_links_ = 0;  // A bit for each.
+  std::uint32_t deferred_posts_ = 0;
+  Time last_progress_{};
+  // Set while the progress thread sleeps, and relies on us to wake it.
+  struct Sleep {
+    Time until;
+    bool expects_work;
+  };
+  std::optional<Sleep> sleep_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,59 @@
+#include "progress/lanes.hpp"
+
+#include <algorithm>
+
+namespace verbena {
+
+Lanes::Lanes(const Lane::Shared& shared, std::vector<Lane::Wiring> wirings)
+    : platform_{shared.platform},
+      peers_{shared.peers},
+      wakeups_{peers_.doorbell(), wirings.front().links.network != nullptr} {
+  for (unsigned number = 0; number < wirings.size(); ++number)
+    lanes_.push_back(std::make_unique<Lane>(shared, wakeups_, number, std::move(wirings[number])));
+}
+
+bool Lanes::try_run(Time now) const {
+  bool has_moved = false;
+  for (const auto& lane : lanes_) has_moved = lane->try_run(now) || has_moved;
+  return has_moved;
+}
+
+bool Lanes::run(Time now) const {
+  bool has_moved = false;
+  for (const auto& lane : lanes_) has_moved = lane->run(now) || has_moved;
+  return has_moved;
+}
+
+bool Lanes::run_neglected(Time now) const {
+  bool has_moved = false;
+  for (const auto& lane : lanes_)
+    if (now > lane->last_poll() + tuning::sweep_interval)
+      has_moved = lane->try_run(now) || has_moved;
+  return has_moved;
+}
+
+std::uint64_t Lanes::activity() const {
+  std::uint64_t sum = 0;
+  for (const auto& lane : lanes_) sum += lane->activity();
+  return sum;
+}
+
+Time Lanes::prepare_to_sleep(shm::Doorbell doorbell, Time now) const {
+  Time due = never;
+  for (const auto& lane : lanes_) due = std::min(due, lane->prepare_to_sleep(doorbell, now));
+  return due;
+}
+
+Time Lanes::leave_to_progress_thread(Time now) const {
+  Time due = never;
+  for (const auto& lane : lanes_) due = std::min(due, lane->leave_to_progress_thread(now));
+  return due;
+}
+
+void Lanes::take_over(bool is_polling) const {
+  for (const auto& lane : lanes_) lane->take_over(is_polling);
+}
+
+bool Lanes::is_any_in_use() const { return std::ranges::any_of(lanes_, &Lane::is_in_use); }
+
+}  // namespace verbena

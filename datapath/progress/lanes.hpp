@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "progress/lane.hpp"
+
+namespace verbena {
+
+// All lanes of a process.
+class Lanes {
+ public:
+  Lanes(const Lane::Shared& shared, std::vector<Lane::Wiring> wirings);
+
+  std::size_t size() const { return lanes_.size(); }
+  Lane* operator[](std::size_t number) const { return lanes_[number].get(); }
+  Lane* front() const { return lanes_.front().get(); }
+  auto begin() const { return lanes_.begin(); }
+  auto end() const { return lanes_.end(); }
+
+  Platform& platform() const { return platform_; }
+  shm::PeerTable& peers() const { return peers_; }
+  Wakeups& wakeups() { return wakeups_; }
+  // The network link's descriptor, or -1.
+  int network_fd() const { return front()->network() ? front()->network()->fd() : -1; }
+
+  // Each does for all lanes what a lane's own does.
+  bool try_run(Time now) const;
+  bool run(Time now) const;
+  std::uint64_t activity() const;
+  Time prepare_to_sleep(shm::Doorbell doorbell, Time now) const;
+  Time leave_to_progress_thread(Time now) const;
+  void take_over(bool is_polling) const;
+  bool is_any_in_use() const;
+
+  // Runs those that no poll has run lately.
+  bool run_neglected(Time now) const;
+
+ private:
+  Platform& platform_;
+  shm::PeerTable& peers_;
+  Wakeups wakeups_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,189 @@
+#include "progress/lease.hpp"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "base/tuning.hpp"
+
+namespace verbena {
+
+using std::memory_order_relaxed;
+
+Lease::Lease(Lanes& lanes, bool is_off) : lanes_{lanes}, is_off_{is_off} {
+  unmuted_.add(lanes.peers().fd());
+  if (lanes.network_fd() >= 0) unmuted_.add(lanes.network_fd());
+}
+
+void Lease::count_poll(Time now) {
+  const std::uint32_t count = polls() + 1;
+  polls_.store(count, memory_order_relaxed);
+  if (count < tuning::polls_for_lease || is_off_) return;
+  std::scoped_lock lock{mutex_};
+  if (!is_held()) hold(now, true);
+}
+
+// A neglected lane that has traffic is run again with the next poll.
+bool Lease::sweep(Time now) {
+  next_sweep_.store(now + tuning::sweep_interval, memory_order_relaxed);
+  if (now >= renew_at_.load(memory_order_relaxed)) {
+    const std::unique_lock lock{mutex_, std::try_to_lock};
+    if (lock && is_held()) hold(now, !has_holder_slept_);
+  }
+  if (!lanes_.run_neglected(now)) return false;
+  next_sweep_.store(now, memory_order_relaxed);
+  return true;
+}
+
+void Lease::on_cq_armed() {
+  if (!is_for_waiting()) release();
+}
+
+void Lease::hold_for_waiting(Time now) {
+  if (is_for_waiting() && now < renew_at_.load(memory_order_relaxed)) return;
+  if (is_off_) return;
+  std::scoped_lock lock{mutex_};
+  hold(now, false);
+}
+
+void Lease::hold(Time now, bool is_polling) {
+  const bool was_held = is_held();
+  const std::uint64_t activity = lanes_.activity();
+  const bool has_traffic = std::exchange(activity_, activity) != activity && was_held;
+  if (lanes_.wakeups().take_wish_for_early_alarm() || (is_polling && !has_traffic))
+    length_ = tuning::shortest_lease;
+  else if (has_traffic)
+    lengthen();
+  set_end(now);
+  holder_ = &platform_.this_thread();
+  has_holder_slept_ = false;
+  const bool was_polling = !is_for_waiting_.exchange(!is_polling, memory_order_relaxed);
+  if (!was_held) {
+    is_held_ = true;
+    if (lanes_.network_fd() >= 0) unmuted_.set_muted(lanes_.network_fd(), true);
+  }
+  if (!was_held || (is_polling && !was_polling)) lanes_.take_over(is_polling);
+}
+
+// Setting the alarm is slow, so one that is nearly right stays.
+void Lease::set_end(Time now) {
+  if (alarm_ > now + length_ || alarm_ <= now + length_ / 2)
+    platform_.set_alarm(alarm_ = now + length_);
+  renew_at_.store(alarm_ - length_ / 2, memory_order_relaxed);
+  lanes_.wakeups().set_lease_end(alarm_);
+}
+
+void Lease::release() {
+  if (polls() != 0) polls_.store(0, memory_order_relaxed);
+  if (!is_held()) return;
+  std::scoped_lock lock{mutex_};
+  if (!is_held() || (holder_ != &platform_.this_thread() && !is_for_waiting())) return;
+  end();
+  const Time now = platform_.now();
+  if (leave_to_progress_thread(now) <= now) lanes_.wakeups().progress_thread.set();
+}
+
+// Those who sleep on the futex count on the alarm to wake them.
+void Lease::end() {
+  is_held_ = false;
+  lanes_.wakeups().set_lease_end(never);
+  is_for_waiting_.store(false, memory_order_relaxed);
+  is_holder_watching_ = false;
+  polls_.store(0, memory_order_relaxed);
+  mute_doorbells(false);
+  if (lanes_.network_fd() >= 0) unmuted_.set_muted(lanes_.network_fd(), false);
+  lanes_.wakeups().wake_sleepers();
+}
+
+void Lease::sleep(std::uint64_t activity, Time now) {
+  const Wakeups::Sleeper sleeper{lanes_.wakeups()};
+  lanes_.wakeups().sleepers_fd() ? sleep_on_descriptors(activity, now)
+                                 : sleep_on_futex(activity, now);
+}
+
+// The alarm ends this sleep. A timer of its own would cost more than all the rest.
+void Lease::sleep_on_futex(std::uint64_t activity, Time now) {
+  const shm::FutexDoorbell& doorbell = lanes_.wakeups().doorbell();
+  const std::uint32_t rings = doorbell.rings();
+  hold_for_waiting(now);
+  const Time due = lanes_.prepare_to_sleep(shm::Doorbell::futex, now);
+  if (due > now && lanes_.activity() == activity)
+    platform_.wait(doorbell, rings, due < now + tuning::longest_lease ? due : never);
+  std::scoped_lock lock{mutex_};
+  has_holder_slept_ = true;
+  if (is_held()) lanes_.take_over(false);
+}
+
+// This one has a timer, since another sleeper may clear the wake-up before we have seen it.
+void Lease::sleep_on_descriptors(std::uint64_t activity, Time now) {
+  const os::EventFd& wakeup = *lanes_.wakeups().sleepers_fd();
+  std::array<pollfd, 3> fds{{{wakeup.fd(), POLLIN}, {-1}, {-1}}};
+  Time due = now + tuning::longest_lease;
+  if (!is_off_) {
+    hold_for_waiting(now);
+    due = std::min(due, watch_doorbells(now));
+    fds[1] = {lanes_.peers().fd(), POLLIN};
+    fds[2] = {lanes_.network_fd(), POLLIN};
+  }
+  if (due > now && lanes_.activity() == activity) platform_.wait(fds, due);
+  if (fds[0].revents != 0) wakeup.clear();
+  answer_doorbells();
+}
+
+Time Lease::watch_doorbells(Time now) {
+  std::scoped_lock lock{mutex_};
+  if (!is_held()) return now;
+  mute_doorbells(true);
+  is_holder_watching_ = has_holder_slept_ = true;
+  const Time due = lanes_.prepare_to_sleep(shm::Doorbell::socket, now);
+  return due < alarm_ ? due : never;
+}
+
+// A peer rings only once. So without the lease this must be left to the progress thread, which then
+// asks the peer again.
+void Lease::answer_doorbells() {
+  std::scoped_lock lock{mutex_};
+  if (!is_held()) return;
+  is_holder_watching_ = false;
+  lanes_.take_over(false);
+  lanes_.peers().serve();
+  mute_doorbells(false);
+}
+
+void Lease::mute_doorbells(bool is_muted) {
+  if (std::exchange(are_doorbells_muted_, is_muted) != is_muted)
+    unmuted_.set_muted(lanes_.peers().fd(), is_muted);
+}
+
+// A holder that is inside one of our calls has not stopped calling, and only needs more time.
+void Lease::expire_if_due() {
+  std::scoped_lock lock{mutex_};
+  const Time now = platform_.now();
+  if (now < alarm_) return;
+  alarm_ = never;
+  if (!is_held()) return;
+  if (length_ < tuning::longest_lease &&
+      (is_holder_watching_ || lanes_.wakeups().has_sleepers() || lanes_.is_any_in_use())) {
+    lengthen();
+    set_end(now);
+    lanes_.try_run(now);  // A post may have counted on the alarm.
+    return;
+  }
+  length_ = tuning::shortest_lease;
+  end();
+}
+
+bool Lease::prepare_to_sleep() {
+  std::scoped_lock lock{mutex_};
+  const Time now = platform_.now();
+  return is_held() || leave_to_progress_thread(now) > now;
+}
+
+// An alarm that is too early stays, since one needless wake-up is cheaper than moving it each time.
+Time Lease::leave_to_progress_thread(Time now) {
+  const Time due = lanes_.leave_to_progress_thread(now);
+  if (due > now && due < alarm_) platform_.set_alarm(alarm_ = due);
+  return due;
+}
+
+}  // namespace verbena

@@ -1,0 +1,84 @@
+#include "progress/poller.hpp"
+
+#include <bit>
+#include <utility>
+
+#include "base/tuning.hpp"
+
+namespace verbena {
+
+void Poller::arm(Cq& cq, bool solicited_only) {
+  if (!cq.has_channel()) return;
+  cq.arm(solicited_only);
+  lease_.on_cq_armed();
+}
+
+void Poller::run(Lane& lane) {
+  const Time now = platform_.now();
+  lane.poll(now);
+  lease_.on_poll(now);
+}
+
+bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {
+  // An event loop drains a CQ and then waits, which runs the lanes once for all of its CQs. Running
+  // them here too would take the packets, and send the ACKs, one by one.
+  if (thread.uses_events && lease_.is_for_waiting() &&
+      (cq.size() != 0 || thread.has_just_completed))
+    return true;
+
+  const Time now = platform_.now();
+  bool has_moved = false;
+  for (unsigned lanes = cq.feeding_lanes(); lanes != 0; lanes &= lanes - 1)
+    has_moved = lanes_[std::countr_zero(lanes)]->poll(now) || has_moved;
+  if (lease_.on_poll(now) || has_moved || cq.size() != 0) return true;
+
+  ThreadState::IdlePolls& idle = thread.idle;
+  if (now - idle.last > tuning::longest_idle_poll) idle = {.first = now};
+  idle.last = now;
+  if (now - idle.first > tuning::longest_lease / 2) thread.uses_events = false;
+  return ++idle.count >= tuning::idle_polls && !thread.uses_events && !cq.is_armed() &&
+         now >= thread.awake_until && on_idle_poll(cq, thread, now);
+}
+
+// It sleeps only once the thread has been through all of its CQs, and nothing has completed since.
+// The mark moves on at doubling intervals, as the thread may never come back to the marked CQ.
+bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
+  ThreadState::IdlePolls& idle = thread.idle;
+  if (!platform_.is_contended(now) || is_spinning(thread, now)) return false;
+  const bool is_marking = !idle.marked_cq || std::has_single_bit(idle.count);
+  if (!is_marking && idle.marked_cq != &cq) return false;
+  idle.marked_cq = &cq;
+  const std::uint64_t activity = lanes_.activity();
+  if (std::exchange(idle.activity, activity) != activity || is_marking) return false;
+
+  lease_.sleep(activity, now);
+  const Time after = platform_.now();
+  if (lanes_.try_run(after) || lanes_.activity() != activity) return true;
+  // It may be waiting for something that is not ours, so it stays awake for longer each time.
+  thread.time_awake =
+      std::clamp(2 * thread.time_awake, tuning::longest_idle_poll, tuning::longest_lease);
+  thread.awake_until = after + thread.time_awake;
+  idle = {};
+  return false;
+}
+
+bool Poller::is_spinning(ThreadState& thread, Time now) {
+  ThreadState::IdlePolls& idle = thread.idle;
+  if (!std::exchange(idle.has_chosen, true) && thread.spins.should_spin())
+    idle.spin_until = now + tuning::spin_length;
+  if (idle.spin_until == never) return false;
+  if (now < idle.spin_until) return true;
+  thread.spins.on_miss();
+  idle.spin_until = never;
+  return false;
+}
+
+void Poller::end_idle_polls(ThreadState& thread) {
+  if (thread.idle.count == 0) return;
+  if (thread.idle.spin_until != never) thread.spins.on_hit();
+  thread.idle = {};
+  thread.awake_until = {};
+  thread.time_awake = {};
+}
+
+}  // namespace verbena

@@ -1,0 +1,103 @@
+#include "progress/progress_thread.hpp"
+
+#include <mutex>
+#include <utility>
+
+#include "base/tuning.hpp"
+#include "os/log.hpp"
+#include "os/thread.hpp"
+
+namespace verbena {
+
+// The new thread cannot run on the core of a real-time creator until that waits.
+ProgressThread::ProgressThread(Lanes& lanes, Lease& lease, std::vector<Duty> duties,
+                               std::optional<unsigned> polling_core)
+    : lanes_{lanes},
+      lease_{lease},
+      duties_{std::move(duties)},
+      thread_{os::start_thread("verbena", [this, polling_core] { run(polling_core); })} {
+  std::unique_lock lock{mutex_};
+  started_.wait(lock, [this] { return has_started_; });
+  platform_.raise_progress_thread();
+}
+
+ProgressThread::~ProgressThread() {
+  is_stopping_ = true;
+  lanes_.wakeups().progress_thread.set();
+  thread_.join();
+}
+
+void ProgressThread::run(std::optional<unsigned> polling_core) {
+  platform_.place_progress_thread();
+  {
+    std::scoped_lock lock{mutex_};
+    has_started_ = true;
+    started_.notify_all();
+  }
+  while (!is_stopping_) {
+    try {
+      if (polling_core) os::move_this_thread_to(*std::exchange(polling_core, {}));
+      wait(lease_.is_off() ? poll_lanes() : run_lanes() || !lease_.prepare_to_sleep());
+    } catch (const std::exception& error) {
+      os::log(error.what());
+    }
+  }
+}
+
+// It does not spin beside a program that polls, since that needs the core and runs the lanes too.
+bool ProgressThread::run_lanes() {
+  lease_.expire_if_due();
+  const Time start = platform_.now();
+  for (Time now = start; now < start + tuning::duty_interval; now = platform_.now()) {
+    if (lease_.is_held()) break;
+    if (lanes_.run(now)) {
+      if (spin_until_ != never) spins_.on_hit();
+      const bool is_alone = std::exchange(polls_seen_, lease_.polls()) == lease_.polls();
+      const bool spins = is_alone && may_spin_ && spins_.should_spin();
+      spin_until_ = spins ? platform_.now() + tuning::spin_length : never;
+    } else if (spin_until_ == never || now >= spin_until_) {
+      if (std::exchange(spin_until_, never) != never) spins_.on_miss();
+      return false;
+    }
+  }
+  if (!lease_.is_held()) return true;
+  spin_until_ = never;
+  return false;
+}
+
+// It keeps off the lock, and out of the cache, of a program that polls.
+bool ProgressThread::poll_lanes() {
+  const Time start = platform_.now();
+  for (Time now = start; now < start + tuning::duty_interval; now = platform_.now()) {
+    if (std::exchange(polls_seen_, lease_.polls()) == lease_.polls())
+      lanes_.try_run(now);
+    else
+      while (platform_.now() < now + tuning::longest_idle_poll) continue;
+  }
+  return true;
+}
+
+void ProgressThread::wait(bool is_busy) {
+  const os::EventFd& wakeup = lanes_.wakeups().progress_thread;
+  waits_.clear();
+  waits_.add(wakeup.fd());
+  waits_.add(lease_.fd());
+  if (is_busy) waits_.add(Time{});
+  for (const Duty& duty : duties_) {
+    waits_.add(duty.fd);
+    waits_.add(duty.due);
+  }
+  platform_.wait_or_alarm(waits_);
+
+  if (waits_.is_readable(wakeup.fd())) wakeup.clear();
+  if (waits_.is_readable(lease_.fd())) {
+    lanes_.peers().serve();
+    // A peer rings the holder of the lease only for a packet that the holder has not seen.
+    if (lease_.is_held()) lanes_.run(platform_.now());
+  }
+  const Time now = platform_.now();
+  for (Duty& duty : duties_)
+    if (waits_.is_readable(duty.fd) || now >= duty.due) duty.due = duty.run(now);
+}
+
+}  // namespace verbena

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "progress/lease.hpp"
+
+namespace verbena {
+
+// Runs the lanes while the program does not hold the lease, which is how a WRITE lands in a program
+// that calls nothing. It has no tick: it sleeps until a doorbell, a descriptor or a timer.
+class ProgressThread {
+ public:
+  // Other work for the thread.
+  struct Duty {
+    int fd = -1;
+    // Called when `fd` is readable, and at the time that it has last returned.
+    std::function<Time(Time now)> run;
+    Time due = never;
+  };
+
+  // Given a `polling_core`, the thread moves there and never sleeps. The lease must then be off.
+  ProgressThread(Lanes& lanes, Lease& lease, std::vector<Duty> duties,
+                 std::optional<unsigned> polling_core = {});
+  ProgressThread(const ProgressThread&) = delete;
+  ~ProgressThread();
+
+  // The program uses events, so the thread that this one wakes may need its core.
+  void stop_spinning() {
+    if (may_spin_.load(std::memory_order_relaxed)) may_spin_ = false;
+  }
+
+ private:
+  void run(std::optional<unsigned> polling_core);
+  // Each is true if there may be more to do at once.
+  bool run_lanes();
+  bool poll_lanes();
+  void wait(bool is_busy);
+
+  Lanes& lanes_;
+  Lease& lease_;
+  Platform& platform_ = lanes_.platform();
+  std::vector<Duty> duties_;
+  os::WaitSet waits_;
+  SpinBackoff spins_;
+  Time spin_until_ = never;
+  std::uint32_t polls_seen_ = 0;
+  std::atomic<bool> may_spin_{true};
+  Sync::Atomic<bool> is_stopping_{false};
+
+  Sync::Mutex mutex_;
+  Sync::Condition started_;
+  bool has_started_ = false;
+  Sync::Thread thread_;
+};
+
+}  // namespace verbena

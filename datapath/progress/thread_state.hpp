@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/time.hpp"
+#include "progress/spin_backoff.hpp"
+
+namespace verbena {
+
+// What the progress layer remembers of one of the program's threads.
+struct ThreadState {
+  // A run of polls that have found nothing.
+  struct IdlePolls {
+    std::uint64_t count = 0;
+    Time first{};
+    Time last{};
+    const void* marked_cq = nullptr;  // When it comes again, the thread has polled all of its CQs.
+    std::uint64_t activity = 0;       // Of the lanes, when that CQ was last polled.
+    Time spin_until = never;          // `never` unless it is spinning.
+    bool has_chosen = false;          // Whether to spin.
+  };
+
+  // One blocking call that waits for completion events.
+  struct EventWait {
+    std::uint64_t waiter = 0;  // Which EventWaiter has counted it, or 0 outside a call.
+    Time start{};
+    bool runs_lanes = false;
+    bool has_chosen = false;  // Whether to spin.
+    bool is_spinning = false;
+    bool is_watching_doorbells = false;
+    std::uint64_t activity = 0;  // Of the lanes, before the caller last looked for an event.
+  };
+
+  bool has_just_completed = false;  // Its last poll has returned something.
+  IdlePolls idle;
+  // After a sleep that has brought nothing, a poller does not sleep again before this.
+  Time awake_until{};
+  Duration time_awake{};
+  EventWait wait;
+  bool uses_events =
+      false;  // It has read one or waited for one, and has not polled for long since.
+  bool was_last_wait_short = true;
+  SpinBackoff spins;
+};
+
+}  // namespace verbena

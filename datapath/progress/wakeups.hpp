@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "base/sync.hpp"
+#include "base/tuning.hpp"
+#include "link/shm/futex_doorbell.hpp"
+#include "os/fd.hpp"
+
+namespace verbena {
+
+// How a lane wakes the other threads of its process.
+class Wakeups {
+ public:
+  // While one exists, a thread of the program may be asleep until the lanes have been active.
+  class Sleeper {
+   public:
+    explicit Sleeper(Wakeups& wakeups) : wakeups_{wakeups} { wakeups.sleepers_.fetch_add(1); }
+    Sleeper(const Sleeper&) = delete;
+    ~Sleeper() { wakeups_.sleepers_.fetch_sub(1); }
+
+   private:
+    Wakeups& wakeups_;
+  };
+
+  // A network link cannot ring a futex, so with one the sleepers wait on descriptors.
+  Wakeups(const shm::FutexDoorbell& doorbell, bool has_network) : doorbell_{doorbell} {
+    if (has_network) sleepers_fd_.emplace();
+  }
+
+  const shm::FutexDoorbell& doorbell() const { return doorbell_; }
+  // Null if they sleep on the futex.
+  const os::EventFd* sleepers_fd() const { return sleepers_fd_ ? &*sleepers_fd_ : nullptr; }
+  bool has_sleepers() const { return sleepers_.load() != 0; }
+  void wake_sleepers() const {
+    if (has_sleepers()) [[unlikely]]
+      sleepers_fd_ ? sleepers_fd_->set() : doorbell_.ring();
+  }
+
+  // Whether the progress thread will run the lanes soon, if the program makes no more calls. Asking
+  // has the next lease be short enough for that.
+  bool is_alarm_early(Time now) {
+    if (!wants_early_alarm_.load(std::memory_order_relaxed)) wants_early_alarm_ = true;
+    return lease_end_.load(std::memory_order_relaxed) <= now + tuning::shortest_lease;
+  }
+  bool take_wish_for_early_alarm() { return wants_early_alarm_.exchange(false); }
+  void set_lease_end(Time end) { lease_end_.store(end, std::memory_order_relaxed); }
+
+  const os::EventFd progress_thread;
+
+ private:
+  const shm::FutexDoorbell& doorbell_;
+  std::optional<os::EventFd> sleepers_fd_;
+  Sync::Atomic<unsigned> sleepers_{0};
+  std::atomic<Time> lease_end_{never};
+  std::atomic<bool> wants_early_alarm_{false};
+};
+
+}  // namespace verbena

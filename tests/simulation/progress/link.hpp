@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "link/link.hpp"
+#include "os/fd.hpp"
+#include "simulation/chance.hpp"
+
+namespace verbena::simulation {
+
+// One end of a cable that loses nothing and takes no time.
+class CableEnd final : public Link {
+ public:
+  struct Traits {
+    bool has_descriptor = true;  // As a socket has, and a DPDK port has not.
+    bool is_ever_full = false;
+  };
+  // How long it lets a lane sleep, if it has no descriptor.
+  static constexpr Duration nap = 300us;
+
+  CableEnd(Traits traits, Chance& chance) : traits_{traits}, chance_{chance} {}
+  ~CableEnd() override;
+  static void join(CableEnd& one, CableEnd& other);
+
+  std::string_view name() const override { return "cable"; }
+  std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
+  Hold join(const wire::Gid& /*group*/) override { return {}; }
+  std::span<const Arrival> receive() override;
+  bool flush(Time now) override;
+
+  int fd() const override { return traits_.has_descriptor ? readable_.fd() : -1; }
+  Time before_sleep(Time now) override;
+  void on_polled() override { show(false); }
+
+ private:
+  class Path;
+  using Packets = std::deque<std::vector<std::byte>>;
+
+  void show(bool is_watched);
+
+  const Traits traits_;
+  Chance& chance_;
+  CableEnd* far_end_ = nullptr;
+  const os::EventFd readable_;
+  bool is_watched_ = false;
+  bool is_readable_ = false;
+  bool is_backlogged_ = false;
+  Packets lent_;
+  Packets waiting_;
+  Packets received_;
+  std::vector<Arrival> arrivals_;
+};
+
+}  // namespace verbena::simulation
