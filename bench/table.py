@@ -89,6 +89,8 @@ ROWS = [
         "iperf3 TCP", peers.tcp_bandwidth(udp_1500), 0.7, 1.2),
     Row("udp-send-lat", "us", ours.latency(udp_pair, "send", 8, 100_000),
         "sockperf UDP", peers.udp_latency(udp_pair, 8), 2.2, 1.3),
+    Row("udp-send-lat-floor", "us", ours.latency(udp_pair, "send", 8, 100_000),
+        "bare ACKs", peers.udp_floor(udp_pair)),
     Row("dpdk-write-bw", "Gbit/s", ours.bandwidth(dpdk_pair, "write", LARGE, 100_000),
         "testpmd", peers.testpmd_bandwidth(4096), 0.5, 0.8),
     Row("dpdk-send-lat", "us", ours.latency(dpdk_pair, "send", 8, 300_000),

@@ -13,9 +13,6 @@
 // Streaming stores go to memory, past the caches. No order holds for them until `finish`.
 namespace verbena::streaming {
 
-// A shorter copy has too few whole cache lines to gain from them.
-inline constexpr std::size_t least_size = 1024;
-
 #ifdef __SSE2__
 // NOLINTBEGIN(portability-simd-intrinsics): the language has no such stores.
 inline void copy(MutableBytes to, const std::byte* from) {

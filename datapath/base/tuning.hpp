@@ -17,8 +17,12 @@ inline constexpr std::uint32_t polls_for_lease = 256;
 // within 200 us. With steady traffic it doubles up to the second, where timers cost 1%.
 inline constexpr Duration shortest_lease = 120us;
 inline constexpr Duration longest_lease = 2ms;
-// How often the holder of the lease runs the lanes that no poll has run. About one wake-up.
-inline constexpr Duration sweep_interval = 20us;
+// About what a wake-up takes, so there is no gain in looking more often: at lanes that no poll
+// runs, at a link that is full, or at a DPDK port.
+inline constexpr Duration shortest_interval = 20us;
+// For work that is not worth doing with every poll: parking rings, steering, reading ICMP errors,
+// and retrying a link that has long been full.
+inline constexpr Duration housekeeping_interval = 2ms;
 // How long a packet lies unread before its writer rings, whether or not the reader has asked.
 inline constexpr Duration unread_timeout = 40us;
 
@@ -26,15 +30,11 @@ inline constexpr Duration unread_timeout = 40us;
 // then sent in batches of so many.
 inline constexpr std::uint32_t batching_depth = 8;
 inline constexpr std::uint32_t post_batch = 16;
-// On shared memory, so many such posts take less time than `unread_timeout`.
-inline constexpr std::uint32_t most_posts_between_runs = 128;
 
 // A spin must outlast the peer's wake-up and its answer, or two sleepers never both start to spin.
 inline constexpr Duration spin_length = 60us;
 // Where spinning never pays, as on one core, so many waits share the cost of one more try.
 inline constexpr std::uint32_t most_skipped_spins = 255;
-// How long the progress thread runs the lanes before it looks at its descriptors again.
-inline constexpr Duration duty_interval = 200us;
 
 // So many empty polls in a row, each so soon after the last, are a thread that only waits.
 inline constexpr std::uint32_t idle_polls = 16;
@@ -43,24 +43,32 @@ inline constexpr Duration longest_idle_poll = 5us;
 inline constexpr Duration contention_interval = 10ms;
 // How long a yes stands, since a thread that sleeps no longer sees the contention.
 inline constexpr Duration contention_memory = 250ms;
+// After a yield that has lost it a time slice, a poller sleeps instead for so many times as long.
+inline constexpr int yield_penalty = 20;
 
 // A thread that takes a lock so often in a row has saved more than the end of its favour will cost.
 inline constexpr std::uint32_t locks_for_favour = 4096;
 
-// A full link does not say when it has room again. It is retried after as long as it has been full.
-inline constexpr Duration shortest_retry = 20us;
-inline constexpr Duration longest_retry = 2ms;
 // A DPDK port has no descriptor. This bounds both the delay of a first packet and the idle cost.
 inline constexpr Duration longest_nic_nap = 30ms;
-// Steering and ICMP errors need system calls of their own, so not every poll looks at them.
-inline constexpr Duration udp_chores_interval = 1ms;
 
-// A lane stops polling a ring that has been idle for this long, unless it has no more than so many.
-inline constexpr Duration parking_interval = 2ms;
+// A lane parks no idle ring while it has only so many, since polling one takes a few nanoseconds.
 inline constexpr std::size_t always_polled_rings = 4;
-// Packets that one ACK may answer, on shared memory.
+// Packets that a lane takes from a link before it answers them.
 inline constexpr std::size_t receive_burst = 32;
 // Past so many bytes, the reader may start on a burst while the writer is still building it.
 inline constexpr std::uint64_t publish_size = 16 << 10;
+
+// A shorter copy has too few whole cache lines to gain from streaming stores.
+inline constexpr std::size_t least_streamed_size = 1024;
+// They are not tried while a lap of the ring takes less, since memory is not that much faster.
+inline constexpr Duration fast_lap = 500us;
+// A trial of the other kind of store takes two laps, so this keeps its cost near 1%.
+inline constexpr int most_laps_between_trials = 192;
+
+// How long a WRITE's completion may wait for the peer's answering WRITE. It outlasts a short lease.
+inline constexpr Duration completion_delay = 200us;
+// After such waits have failed, so many answered WRITEs in a row bring them back.
+inline constexpr std::uint32_t most_answers_needed = 1024;
 
 }  // namespace verbena::tuning

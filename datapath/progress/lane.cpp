@@ -42,10 +42,10 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
 // at no cost while it is awake. Otherwise it takes a short lease, whose timers pay only for
 // messages of one packet.
 bool Lane::defer_post(Qp& qp) {
-  if (sleep_ || qp.state() != IBV_QPS_RTS) return false;
-  const bool may_wait =
-      scheduler_.lets_posts_wait(qp) || (qp.sq()[qp.sq().tail() - 1].length <= wire::max_mtu &&
-                                         wakeups_.is_alarm_early(scheduler_.world().now));
+  if (qp.state() != IBV_QPS_RTS) return false;
+  const bool may_wait = (!sleep_ && scheduler_.lets_posts_wait(qp)) ||
+                        (qp.sq()[qp.sq().tail() - 1].length <= wire::max_mtu &&
+                         wakeups_.ask_for_short_lease() && !sleep_);
   if (may_wait) scheduler_.defer_post_send(qp);
   return may_wait;
 }
@@ -139,8 +139,8 @@ Time Lane::links_due(shm::Doorbell doorbell, Time now) {
   if (deferred_posts_ != 0) return now;
   const Time due = links_.prepare_to_sleep(doorbell, now);
   if (!has_work()) return due;
-  return std::min(
-      due, now + std::clamp(now - last_progress_, tuning::shortest_retry, tuning::longest_retry));
+  return std::min(due, now + std::clamp(now - last_progress_, tuning::shortest_interval,
+                                        tuning::housekeeping_interval));
 }
 
 void Lane::take_over(bool is_polling) {

@@ -46,7 +46,7 @@ class Lane {
   // and a short lease may be near its end. On a network, one batch takes that long.
   bool needs_run() const {
     return posts_since_run_.load(std::memory_order_relaxed) >=
-           (network() ? tuning::post_batch : tuning::most_posts_between_runs);
+           tuning::post_batch * (network() ? 1 : tuning::batching_depth);
   }
   int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused);
 

@@ -27,7 +27,7 @@ bool Lanes::run(Time now) const {
 bool Lanes::run_neglected(Time now) const {
   bool has_moved = false;
   for (const auto& lane : lanes_)
-    if (now > lane->last_poll() + tuning::sweep_interval)
+    if (now > lane->last_poll() + tuning::shortest_interval)
       has_moved = lane->try_run(now) || has_moved;
   return has_moved;
 }

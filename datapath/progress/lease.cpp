@@ -15,17 +15,19 @@ Lease::Lease(Lanes& lanes, bool is_off) : lanes_{lanes}, is_off_{is_off} {
   if (lanes.network_fd() >= 0) unmuted_.add(lanes.network_fd());
 }
 
+// A program that streams polls seldom, and needs the lease to batch its posts.
 void Lease::count_poll(Time now) {
   const std::uint32_t count = polls() + 1;
   polls_.store(count, memory_order_relaxed);
-  if (count < tuning::polls_for_lease || is_off_) return;
+  if ((count < tuning::polls_for_lease && !lanes_.wakeups().is_short_lease_wanted()) || is_off_)
+    return;
   std::scoped_lock lock{mutex_};
   if (!is_held()) hold(now, true);
 }
 
 // A neglected lane that has traffic is run again with the next poll.
 bool Lease::sweep(Time now) {
-  next_sweep_.store(now + tuning::sweep_interval, memory_order_relaxed);
+  next_sweep_.store(now + tuning::shortest_interval, memory_order_relaxed);
   if (now >= renew_at_.load(memory_order_relaxed)) {
     const std::unique_lock lock{mutex_, std::try_to_lock};
     if (lock && is_held()) hold(now, !has_holder_slept_);
@@ -46,14 +48,21 @@ void Lease::hold_for_waiting(Time now) {
   hold(now, false);
 }
 
+// A holder that shares its core would lose a short lease whenever it is pre-empted.
 void Lease::hold(Time now, bool is_polling) {
   const bool was_held = is_held();
   const std::uint64_t activity = lanes_.activity();
   const bool has_traffic = std::exchange(activity_, activity) != activity && was_held;
-  if (lanes_.wakeups().take_wish_for_early_alarm() || (is_polling && !has_traffic))
-    length_ = tuning::shortest_lease;
+  is_holder_contended_ = platform_.is_contended(now);
+  if (lanes_.wakeups().take_wish_for_short_lease())
+    length_ = shortest_;
+  else if (is_holder_contended_)
+    length_ = tuning::longest_lease;
   else if (has_traffic)
     lengthen();
+  else if (is_polling)
+    length_ = shortest_;
+  mute_doorbells(false);
   set_end(now);
   holder_ = &platform_.this_thread();
   has_holder_slept_ = false;
@@ -65,12 +74,20 @@ void Lease::hold(Time now, bool is_polling) {
   if (!was_held || (is_polling && !was_polling)) lanes_.take_over(is_polling);
 }
 
-// Setting the alarm is slow, so one that is nearly right stays.
+// Setting the alarm is slow, so one that is nearly right stays. Under a tracer or in a sandbox it
+// is so slow that a short lease would go on little else, and then that has to be longer.
 void Lease::set_end(Time now) {
-  if (alarm_ > now + length_ || alarm_ <= now + length_ / 2)
+  const bool is_short = length_ <= shortest_;
+  if (alarm_ > now + length_ || alarm_ <= now + length_ / 2) {
+    const Time before = platform_.now();
     platform_.set_alarm(alarm_ = now + length_);
+    const Duration cost = platform_.now() - before;
+    // The lesser of two, as the thread may have been pre-empted in one.
+    const Duration usual_cost = std::min(cost, std::exchange(last_alarm_cost_, cost));
+    shortest_ = std::clamp(8 * usual_cost, tuning::shortest_lease, tuning::longest_lease);
+  }
   renew_at_.store(alarm_ - length_ / 2, memory_order_relaxed);
-  lanes_.wakeups().set_lease_end(alarm_);
+  lanes_.wakeups().set_lease_short(is_short);
 }
 
 void Lease::release() {
@@ -86,7 +103,7 @@ void Lease::release() {
 // Those who sleep on the futex count on the alarm to wake them.
 void Lease::end() {
   is_held_ = false;
-  lanes_.wakeups().set_lease_end(never);
+  lanes_.wakeups().set_lease_short(false);
   is_for_waiting_.store(false, memory_order_relaxed);
   is_holder_watching_ = false;
   polls_.store(0, memory_order_relaxed);
@@ -147,7 +164,8 @@ void Lease::answer_doorbells() {
   is_holder_watching_ = false;
   lanes_.take_over(false);
   lanes_.peers().serve();
-  mute_doorbells(false);
+  // On a shared core the next sleep is sure to come soon, and otherwise the next renewal does this.
+  if (!is_holder_contended_) mute_doorbells(false);
 }
 
 void Lease::mute_doorbells(bool is_muted) {
@@ -169,7 +187,7 @@ void Lease::expire_if_due() {
     lanes_.try_run(now);  // A post may have counted on the alarm.
     return;
   }
-  length_ = tuning::shortest_lease;
+  length_ = shortest_;
   end();
 }
 

@@ -35,6 +35,10 @@ class Lease {
     count_poll(now);
     return false;
   }
+  // Posts count towards taking it too, at the next poll.
+  void on_post() {
+    if (!is_held()) polls_.store(polls() + 1, std::memory_order_relaxed);
+  }
   // The program may be about to sleep where we cannot see it.
   void on_cq_armed();
   // Takes or renews it, for a thread that waits inside one of our calls.
@@ -55,7 +59,7 @@ class Lease {
 
   // Readable when the peer table or, without the lease, the network needs the thread.
   int fd() const { return unmuted_.fd(); }
-  // Rises with the polls that are made without the lease.
+  // Rises with the polls and posts that are made without the lease.
   std::uint32_t polls() const { return polls_.load(std::memory_order_relaxed); }
   void expire_if_due();
   // False if the lanes have work now.
@@ -86,8 +90,11 @@ class Lease {
 
   Sync::Mutex mutex_;
   const ThreadState* holder_ = nullptr;
-  Duration length_ = tuning::shortest_lease;
+  Duration shortest_ = tuning::shortest_lease;
+  Duration length_ = shortest_;
+  Duration last_alarm_cost_{};
   std::uint64_t activity_ = 0;  // Of the lanes, at the last renewal.
+  bool is_holder_contended_ = false;
   bool is_holder_watching_ = false;
   bool has_holder_slept_ = false;  // Since the last renewal.
   Time alarm_ = never;             // While it is held, its end.

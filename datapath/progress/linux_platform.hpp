@@ -17,6 +17,7 @@ class LinuxPlatform final : public Platform {
   Time now() override { return os::now(); }
   ThreadState& this_thread() override;
   bool is_contended(Time now) override;
+  void yield() override { sched_yield(); }
 
   void set_alarm(Time time) override;
   void wait_or_alarm(os::WaitSet& waits) override;

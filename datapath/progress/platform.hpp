@@ -21,6 +21,7 @@ class Platform {
   virtual ThreadState& this_thread() = 0;
   // Whether the calling thread has lately had to wait for a processor.
   virtual bool is_contended(Time now) = 0;
+  virtual void yield() = 0;
 
   // Any thread may set the progress thread's alarm. Each setting replaces the last, and rings once.
   virtual void set_alarm(Time time) = 0;

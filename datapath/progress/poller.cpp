@@ -44,7 +44,12 @@ bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {
 // The mark moves on at doubling intervals, as the thread may never come back to the marked CQ.
 bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
   ThreadState::IdlePolls& idle = thread.idle;
-  if (!platform_.is_contended(now) || is_spinning(thread, now)) return false;
+  if (!platform_.is_contended(now)) return false;
+  if (now >= thread.no_yield_until) {
+    yield(thread, now);
+    return false;
+  }
+  if (is_spinning(thread, now)) return false;
   const bool is_marking = !idle.marked_cq || std::has_single_bit(idle.count);
   if (!is_marking && idle.marked_cq != &cq) return false;
   idle.marked_cq = &cq;
@@ -60,6 +65,13 @@ bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
   thread.awake_until = after + thread.time_awake;
   idle = {};
   return false;
+}
+
+void Poller::yield(ThreadState& thread, Time now) {
+  platform_.yield();
+  thread.idle = {};
+  if (const Duration lost = platform_.now() - now; lost > tuning::longest_lease / 2)
+    thread.no_yield_until = now + tuning::yield_penalty * lost;
 }
 
 bool Poller::is_spinning(ThreadState& thread, Time now) {

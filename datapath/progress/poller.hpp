@@ -10,8 +10,9 @@ namespace verbena {
 // Runs the lanes from the program's calls on the data path.
 //
 // An adapter works however hard the program spins, but our peer needs a processor. So while those
-// are scarce, a thread that does nothing but poll sleeps until a packet comes. sched_yield would
-// not do: it gives a whole time slice to any process that happens to be busy.
+// are scarce, a thread that does nothing but poll gives up its own. Among other pollers, yielding
+// is the cheapest way. But a busy process would keep the core for a whole time slice, so beside one
+// the thread sleeps until a packet comes.
 //
 // The poll of an armed CQ never sleeps, and nor does that of a thread which uses events, since it
 // has its own place for that. The test is not of the whole process, as UCX uses events now and
@@ -34,6 +35,7 @@ class Poller {
   int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
     Lane& lane = *lanes_[qp.lane()];
     const int error = lane.post_send(qp, list, refused, posting);
+    lease_.on_post();
     if (lane.needs_run()) [[unlikely]]
       run(lane);
     return error;
@@ -45,6 +47,7 @@ class Poller {
   // False if there is still nothing new.
   bool run_lanes_of(const Cq& cq, ThreadState& thread);
   [[gnu::noinline]] bool on_idle_poll(const Cq& cq, ThreadState& thread, Time now);
+  void yield(ThreadState& thread, Time now);
   static bool is_spinning(ThreadState& thread, Time now);
   static void end_idle_polls(ThreadState& thread);
 

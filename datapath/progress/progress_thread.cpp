@@ -44,11 +44,12 @@ void ProgressThread::run(std::optional<unsigned> polling_core) {
   }
 }
 
-// It does not spin beside a program that polls, since that needs the core and runs the lanes too.
+// It looks at its descriptors as often as a short lease would end. It does not spin beside a
+// program that polls, since that needs the core and runs the lanes too.
 bool ProgressThread::run_lanes() {
   lease_.expire_if_due();
   const Time start = platform_.now();
-  for (Time now = start; now < start + tuning::duty_interval; now = platform_.now()) {
+  for (Time now = start; now < start + tuning::shortest_lease; now = platform_.now()) {
     if (lease_.is_held()) break;
     if (lanes_.run(now)) {
       if (spin_until_ != never) spins_.on_hit();
@@ -68,7 +69,7 @@ bool ProgressThread::run_lanes() {
 // It keeps off the lock, and out of the cache, of a program that polls.
 bool ProgressThread::poll_lanes() {
   const Time start = platform_.now();
-  for (Time now = start; now < start + tuning::duty_interval; now = platform_.now()) {
+  for (Time now = start; now < start + tuning::shortest_lease; now = platform_.now()) {
     if (std::exchange(polls_seen_, lease_.polls()) == lease_.polls())
       lanes_.try_run(now);
     else
@@ -94,6 +95,7 @@ void ProgressThread::wait(bool is_busy) {
     lanes_.peers().serve();
     // A peer rings the holder of the lease only for a packet that the holder has not seen.
     if (lease_.is_held()) lanes_.run(platform_.now());
+    lanes_.wakeups().wake_sleepers();  // There may be a new ring for them to sleep on.
   }
   const Time now = platform_.now();
   for (Duty& duty : duties_)

@@ -33,6 +33,7 @@ struct ThreadState {
 
   bool has_just_completed = false;  // Its last poll has returned something.
   IdlePolls idle;
+  Time no_yield_until{};
   // After a sleep that has brought nothing, a poller does not sleep again before this.
   Time awake_until{};
   Duration time_awake{};

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "base/sync.hpp"
-#include "base/tuning.hpp"
 #include "link/shm/futex_doorbell.hpp"
 #include "os/fd.hpp"
 
@@ -38,14 +37,19 @@ class Wakeups {
       sleepers_fd_ ? sleepers_fd_->set() : doorbell_.ring();
   }
 
-  // Whether the progress thread will run the lanes soon, if the program makes no more calls. Asking
-  // has the next lease be short enough for that.
-  bool is_alarm_early(Time now) {
-    if (!wants_early_alarm_.load(std::memory_order_relaxed)) wants_early_alarm_ = true;
-    return lease_end_.load(std::memory_order_relaxed) <= now + tuning::shortest_lease;
+  // True if the program holds a short lease, so that the progress thread will soon run the lanes if
+  // the program makes no more calls. Asking has the next lease be short too.
+  bool ask_for_short_lease() {
+    if (!is_short_lease_wanted()) is_short_lease_wanted_ = true;
+    return is_lease_short_.load(std::memory_order_relaxed);
   }
-  bool take_wish_for_early_alarm() { return wants_early_alarm_.exchange(false); }
-  void set_lease_end(Time end) { lease_end_.store(end, std::memory_order_relaxed); }
+  bool is_short_lease_wanted() const {
+    return is_short_lease_wanted_.load(std::memory_order_relaxed);
+  }
+  bool take_wish_for_short_lease() { return is_short_lease_wanted_.exchange(false); }
+  void set_lease_short(bool is_short) {
+    is_lease_short_.store(is_short, std::memory_order_relaxed);
+  }
 
   const os::EventFd progress_thread;
 
@@ -53,8 +57,8 @@ class Wakeups {
   const shm::FutexDoorbell& doorbell_;
   std::optional<os::EventFd> sleepers_fd_;
   Sync::Atomic<unsigned> sleepers_{0};
-  std::atomic<Time> lease_end_{never};
-  std::atomic<bool> wants_early_alarm_{false};
+  std::atomic<bool> is_lease_short_{false};
+  std::atomic<bool> is_short_lease_wanted_{false};
 };
 
 }  // namespace verbena

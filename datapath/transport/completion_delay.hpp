@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "base/time.hpp"
+#include "base/tuning.hpp"
 #include "wire/psn.hpp"
 
 namespace verbena {
@@ -15,30 +15,29 @@ namespace verbena {
 // The requester already has the ACK, so the delay harms nobody if either side dies.
 class CompletionDelay {
  public:
-  static constexpr Duration longest = 200us;
-
   bool is_wanted() const { return awaits_the_peer_ && answers_ >= answers_needed_; }
   bool is_running() const { return due_ != never; }
   Time deadline() const { return due_; }
 
   void on_post(Time now) {
-    answers_ = now < answer_expected_until_ ? std::min(answers_ + 1, most) : 0;
+    answers_ =
+        now < answer_expected_until_ ? std::min(answers_ + 1, tuning::most_answers_needed) : 0;
     awaits_the_peer_ = true;
   }
   void on_request(bool is_write, Time now) {
-    answer_expected_until_ = is_write ? now + longest : Time::min();
+    answer_expected_until_ = is_write ? now + tuning::completion_delay : Time::min();
     awaits_the_peer_ = false;
     if (is_running() && answers_needed_ > 1) --answers_needed_;
   }
   // The peer may have been waiting for our program, so the next delay needs more evidence.
   void on_deadline() {
     answers_ = 0;
-    answers_needed_ = std::min(4 * answers_needed_, most / 2);
+    answers_needed_ = std::min(4 * answers_needed_, tuning::most_answers_needed);
   }
 
   void start(wire::Psn acknowledged, Time now) {
     acknowledged_ = acknowledged;
-    due_ = now + longest;
+    due_ = now + tuning::completion_delay;
   }
   // Returns the PSN of the ACK that was put aside.
   wire::Psn stop() {
@@ -47,8 +46,6 @@ class CompletionDelay {
   }
 
  private:
-  static constexpr std::uint32_t most = 2048;
-
   wire::Psn acknowledged_;
   Time due_ = never;
   Time answer_expected_until_ = Time::min();

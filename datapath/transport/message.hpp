@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/streaming.hpp"
+#include "base/tuning.hpp"
 #include "transport/connection.hpp"
 #include "transport/scatter_list.hpp"
 #include "wire/headers.hpp"
@@ -16,7 +17,7 @@ constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
 }
 
 inline bool wants_streaming(const wire::Path& path, std::size_t payload_size) {
-  return payload_size >= streaming::least_size && path.wants_streaming();
+  return payload_size >= tuning::least_streamed_size && path.wants_streaming();
 }
 
 // A SEND, WRITE or READ response, to be cut into packets. Any packet follows from its index alone,

@@ -10,7 +10,6 @@ bool is_any_readable(std::span<pollfd> fds) { return poll(fds.data(), fds.size()
 }  // namespace
 
 void ExploredPlatform::set_alarm(Time time) {
-  run_.yield();
   alarm_ = time;
   progress_wait_.deadline = std::min(duty_, alarm_);
 }

@@ -16,6 +16,8 @@ class ExploredPlatform final : public Platform {
   Time now() override { return os::now(); }
   ThreadState& this_thread() override { return threads_.at(run_.this_thread()); }
   bool is_contended(Time /*now*/) override { return is_contended_; }
+  // It is as if a busy process took a whole time slice, so that pollers soon sleep instead.
+  void yield() override { run_.now += 3ms; }
 
   void set_alarm(Time time) override;
   void wait_or_alarm(os::WaitSet& waits) override;

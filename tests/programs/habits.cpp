@@ -13,8 +13,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <thread>
 
@@ -184,6 +186,29 @@ void make_mistakes() {
       "a wrong key is refused");
 }
 
+// The thread never gives up its core, and makes no call that could run the lanes.
+void spin_in_real_time() {
+  cpu_set_t one{};
+  CPU_SET(sched_getcpu(), &one);
+  const sched_param priority{.sched_priority = 10};
+  expect(sched_setaffinity(0, sizeof one, &one) == 0 &&
+             sched_setscheduler(0, SCHED_FIFO, &priority) == 0,
+         "the thread may become real-time");
+  Loopback pair;
+  pair.client.memory.bytes[0] = 1;
+  check(pair.client.post(write(pair.client.memory.sge(0, 1), pair.server.remote())),
+        "ibv_post_send");
+  const std::atomic_ref target{pair.server.memory.bytes[0]};
+  for (const std::time_t limit = std::time(nullptr) + 20; target == 0;)
+    expect(std::time(nullptr) < limit, "the WRITE lands");
+
+  for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    cpu_set_t cores{};
+    sched_getaffinity(std::stoi(task.path().filename()), sizeof cores, &cores);
+    fmt::print("{}\n", CPU_COUNT(&cores));
+  }
+}
+
 int run(const std::string& name) try {
   const std::map<std::string, void (*)()> habits{
       {"exit-while-polling", exit_while_polling},
@@ -205,6 +230,7 @@ int run(const std::string& name) try {
       {"reuse-low-numbers", reuse_low_numbers},
       {"connect-on-a-small-stack", [] { run_constrained(connect_through_the_cm, false); }},
       {"fail-on-a-small-stack", [] { run_constrained(make_mistakes, false); }},
+      {"spin-in-real-time", spin_in_real_time},
       {"limit-file-size", limit_file_size},
       {"clear-environment", clear_environment},
   };

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <array>
 #include <atomic>
 #include <thread>
 
@@ -34,6 +37,32 @@ TEST_F(Cq, RefusesASizeOrVectorOutOfRange) {
   EXPECT_EQ(create(0, 0), EINVAL);
   EXPECT_EQ(create(-1, 0), EINVAL);
   EXPECT_EQ(create(1, context->num_comp_vectors), EINVAL);
+}
+
+TEST_F(Cq, ThereIsAVectorForEachProcessor) {
+  EXPECT_GE(context->num_comp_vectors, sysconf(_SC_NPROCESSORS_ONLN));
+  EXPECT_EQ(
+      errno_of(ibv_create_cq(context.get(), 1, nullptr, nullptr, context->num_comp_vectors - 1)),
+      0);
+}
+
+TEST_F(Cq, ADuplicateOfTheChannelGivesTheSameEvents) {
+  const int original = server.channel->fd;
+  const int spare = open("/dev/null", O_RDONLY);
+  const int first = dup(original);
+  const std::array copies{dup2(first, spare), dup3(original, 200, O_CLOEXEC),
+                          fcntl(original, F_DUPFD, 0), fcntl(original, F_DUPFD_CLOEXEC, 100)};
+  close(first);
+  for (const int copy : copies) {
+    ibv_req_notify_cq(server.cq.get(), 0);
+    send_to_server();
+    std::uintptr_t element = 0;
+    ASSERT_EQ(::read(copy, &element, sizeof element), sizeof element);
+    EXPECT_EQ(element, reinterpret_cast<std::uintptr_t>(server.cq.get()));
+    EXPECT_FALSE(is_readable(original));
+    ibv_ack_cq_events(server.cq.get(), 1);
+    close(copy);
+  }
 }
 
 TEST_F(Cq, WhileAQpUsesItItIsBusyAndKeepsWorking) {

@@ -151,7 +151,7 @@ bool EtherLink::read_headers(const Frame& frame, Heading& heading) {
 // A NIC has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.
 Time EtherLink::before_sleep(Time now) {
   return now +
-         std::clamp((now - last_traffic_) / 8, tuning::shortest_retry, tuning::longest_nic_nap);
+         std::clamp((now - last_traffic_) / 8, tuning::shortest_interval, tuning::longest_nic_nap);
 }
 
 }  // namespace verbena::ether

@@ -52,7 +52,7 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
     counters_.sent_bytes += buffer.size;
   }
   counters_.sent_pkts += lent;
-  if (lent != 0 && buffers.front().size >= streaming::least_size)
+  if (lent != 0 && buffers.front().size >= tuning::least_streamed_size)
     long_bytes_ += lent * buffers.front().size;
   return lent;
 }
@@ -99,8 +99,12 @@ void Outbound::publish() {
 
 void Outbound::publish_acks() {
   if (!show_packets(std::memory_order_release)) return;
-  if (ring_.wants_doorbell() && !ring_.is_reader_on_this_core()) return ring_if_wanted();
   owes_doorbell_ = true;
+  if (!ring_.wants_doorbell()) return;
+  if (ring_.is_reader_on_this_core())
+    next_check_ = never;  // It starts afresh.
+  else
+    ring_if_wanted();
 }
 
 void Outbound::ring_if_owed() {

@@ -120,11 +120,14 @@ std::shared_ptr<Offer> PeerTable::send_ring(Endpoint reader, const os::Fd& ring_
   if (!socket) return nullptr;
   Connection& connection = add(std::move(socket));
   try {
-    connection.peer = process;
-    connection.offer = std::make_shared<Offer>(entry_of(process).peer);
-    attach(connection, process);
-    if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory, doorbell_memory_))
+    // Other threads ring on an attached socket, and no doorbell may come before the greeting.
+    if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory,
+                      doorbell_memory_)) {
+      connection.peer = process;
+      connection.offer = std::make_shared<Offer>(entry_of(process).peer);
+      attach(connection, process);
       return connection.offer;
+    }
   } catch (...) {
     close(connection);
     throw;

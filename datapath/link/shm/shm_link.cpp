@@ -171,7 +171,7 @@ void ShmLink::review_rings() {
   const os::Uncancellable uncancellable;
   needs_review_ = false;
   const bool may_park = now_ >= next_parking_ && paused_.empty();
-  if (now_ >= next_parking_) next_parking_ = now_ + tuning::parking_interval;
+  if (now_ >= next_parking_) next_parking_ = now_ + tuning::housekeeping_interval;
   for (auto next = inbound_.begin(); may_park && next != inbound_.end();)
     if (const auto inbound = next++;
         inbound->has_been_idle() && inbound_.size() > tuning::always_polled_rings)

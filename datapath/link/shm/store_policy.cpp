@@ -15,7 +15,7 @@ void StorePolicy::on_lap(Time now) {
   // The better of two, as the thread may have been held up in one.
   to_beat_ = std::min(lap, std::exchange(last_lap_, lap));
   if (laps_left_ > 0) --laps_left_;
-  if (laps_left_ == 0 && (prefers_streaming_ || to_beat_ > fast_lap)) laps_left_ = -1;
+  if (laps_left_ == 0 && (prefers_streaming_ || to_beat_ > tuning::fast_lap)) laps_left_ = -1;
 }
 
 // Streaming has to win clearly. Where the program sets the pace, it would only add delay.
@@ -24,7 +24,8 @@ void StorePolicy::end_trial(Duration lap) {
       prefers_streaming_ ? std::pair{lap, to_beat_} : std::pair{to_beat_, lap};
   const bool is_better = streamed < cached * 3 / 4;
   const bool has_changed = std::exchange(prefers_streaming_, is_better) != is_better;
-  laps_left_ = interval_ = has_changed ? least_interval : std::min(2 * interval_, most_interval);
+  laps_left_ = interval_ =
+      has_changed ? least_interval : std::min(2 * interval_, tuning::most_laps_between_trials);
 }
 
 }  // namespace verbena::shm

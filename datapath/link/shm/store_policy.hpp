@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "base/time.hpp"
+#include "base/tuning.hpp"
 #include "link/shm/ring.hpp"
 
 namespace verbena::shm {
@@ -15,16 +15,13 @@ namespace verbena::shm {
 class StorePolicy {
  public:
   static constexpr std::uint64_t lap_length = ring_length;  // In bytes.
-  // Streaming is not tried while laps take less, since memory is not that much faster.
-  static constexpr Duration fast_lap = 500us;
 
   bool streams() const { return prefers_streaming_ != (laps_left_ < 0); }
   void on_lap(Time now);
 
  private:
   static constexpr int trial_laps = 2;  // The first only clears the ring of the other way's lines.
-  static constexpr int least_interval = 3;
-  static constexpr int most_interval = 192;
+  static constexpr int least_interval = trial_laps + 1;
 
   void end_trial(Duration lap);
 

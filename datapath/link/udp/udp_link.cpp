@@ -127,13 +127,16 @@ std::span<const Arrival> UdpLink::receive() {
   arrivals_.clear();
   for (const auto& [address, socket] : sockets_) socket->receiver.receive(arrivals_);
   for (const auto& [group, socket] : groups_) socket->receiver.receive(arrivals_);
+  // Packets that come one by one share their ACKs' system call only if they are taken together.
+  burst_ += arrivals_.size();
+  has_more_ = arrivals_.size() == UdpReceiver::batches_per_call && burst_ < tuning::receive_burst;
   if (std::exchange(has_chores_, false)) do_chores();
   return arrivals_;
 }
 
 void UdpLink::do_chores() {
   const Time now = os::now();
-  next_chores_ = now + tuning::udp_chores_interval;
+  next_chores_ = now + tuning::housekeeping_interval;
   for (const auto& [address, socket] : sockets_) {
     socket->seat.run(now);
     if (socket->gsi) socket->gsi->receive_bounces(arrivals_);
@@ -141,6 +144,7 @@ void UdpLink::do_chores() {
 }
 
 bool UdpLink::flush(Time now) {
+  burst_ = 0;
   has_chores_ = has_chores_ || now >= next_chores_;
   bool all_sent = true;
   for (const auto& [address, socket] : sockets_) {

@@ -31,6 +31,7 @@ class UdpLink final : public Link {
   void on_new_claim() override;
   void on_misdelivery() override;
   std::span<const Arrival> receive() override;
+  bool has_more() const override { return has_more_; }
   bool flush(Time now) override;
   int fd() const override { return readable_.fd(); }
   Time before_sleep(Time now) override;
@@ -78,6 +79,8 @@ class UdpLink final : public Link {
   std::map<wire::Gid, std::unique_ptr<GroupSocket>> groups_;
   std::vector<Arrival> arrivals_;
   Time next_chores_{};
+  std::size_t burst_ = 0;  // Packets since the last flush.
+  bool has_more_ = false;
   bool has_chores_ = false;
 };
 

@@ -16,6 +16,8 @@ namespace verbena::udp {
 // Takes batches from a socket (UDP_GRO), cuts them into packets, and checks each one's ICRC.
 class UdpReceiver {
  public:
+  static constexpr std::size_t batches_per_call = 8;
+
   // Probes go to `seat`, if there is one.
   UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat = nullptr);
   UdpReceiver(const UdpReceiver&) = delete;
@@ -24,8 +26,6 @@ class UdpReceiver {
   void receive(std::vector<Arrival>& arrivals);
 
  private:
-  static constexpr std::size_t batches_per_call = 8;
-
   struct Slot {
     SocketAddress source;
     iovec data{};

@@ -27,6 +27,17 @@ void add_option(msghdr& message, int level, int type, T value) {
   message.msg_controllen += CMSG_SPACE(sizeof value);
 }
 
+// As sendmmsg. A lone datagram with no options spares the kernel three copies from our memory.
+int send_some(int socket, std::span<mmsghdr> messages) {
+  const msghdr& first = messages.front().msg_hdr;
+  if (messages.size() > 1 || first.msg_controllen != 0)
+    return sendmmsg(socket, messages.data(), static_cast<unsigned>(messages.size()), 0);
+  return sendto(socket, first.msg_iov->iov_base, first.msg_iov->iov_len, 0,
+                static_cast<const sockaddr*>(first.msg_name), first.msg_namelen) < 0
+             ? -1
+             : 1;
+}
+
 }  // namespace
 
 bool UdpSender::Batch::can_take(const Target& to, std::size_t size,
@@ -81,8 +92,7 @@ bool UdpSender::flush() {
   while (messages_.size() < batches_.size()) messages_.push_back(seal(batches_[messages_.size()]));
 
   while (sent_ < messages_.size()) {
-    const int count =
-        sendmmsg(socket_, &messages_[sent_], static_cast<unsigned>(messages_.size() - sent_), 0);
+    const int count = send_some(socket_, std::span{messages_}.subspan(sent_));
     if (count < 0 && errno == EAGAIN) return false;
     if (count < 0 && errno == ECONNREFUSED) continue;  // That is news of an earlier packet.
     if (count < 0) on_error(batches_[sent_++]);

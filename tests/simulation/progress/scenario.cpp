@@ -84,13 +84,14 @@ Round::Round(Chance& chance, const Setting& setting, std::array<Manner, 2> habit
 
 Duration Round::allowed_delay(const Setting& setting, bool is_first) const {
   // A lease may double all the way while its holder sleeps, at either end.
-  const Duration any = 4 * tuning::longest_lease + 2 * tuning::longest_retry;
+  const Duration any = 4 * tuning::longest_lease + 2 * tuning::housekeeping_interval;
   if (!setting.is_plain() || receives_are_late) return any;
+  const Duration young_lease = setting.is_contended ? any : tuning::shortest_lease;
   if (!are_writes && sides.at(1 - sender).manner != Manner::uses_select) {
     const bool sender_leaves = sender_stops || sides.at(sender).manner == Manner::uses_select;
-    return sender_leaves && requests > tuning::batching_depth ? tuning::shortest_lease : 0ns;
+    return sender_leaves && requests > tuning::batching_depth ? young_lease : 0ns;
   }
-  return is_first ? tuning::shortest_lease : any;
+  return is_first ? young_lease : any;
 }
 
 class Conversation {

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <list>
 #include <set>
 
@@ -73,6 +75,21 @@ TEST_P(Ports, AnyFreePortIsTakenLikeANamedOne) {
   taken.pop_front();
   EXPECT_TRUE(is_free(with_port(at("0.0.0.0"), port)));
   EXPECT_FALSE(is_free(with_port(at("0.0.0.0"), std::next(taken.begin())->port())));
+}
+
+TEST_P(Ports, PortsOfItsOwnChoiceTakeFewLocks) {
+  std::list<Binding> taken;
+  PortTable::Request any = at("198.18.0.1");
+  any.port = 0;
+  while (taken.size() < 2000) taken.emplace_back(other(), any);
+  taken.remove_if([](const Binding& one) { return one.port() % 2 == 0; });
+  struct stat file {};
+  ASSERT_EQ(stat(("/dev/shm" + name).c_str(), &file), 0);
+  std::ifstream locks{"/proc/locks"};
+  int count = 0;
+  for (std::string line; std::getline(locks, line);)
+    if (line.find(fmt::format(":{} ", file.st_ino)) != std::string::npos) ++count;
+  EXPECT_THAT(count, testing::AllOf(testing::Gt(0), testing::Lt(50)));
 }
 
 TEST_P(Ports, SharingLastsUntilOneListens) {

@@ -103,7 +103,7 @@ TEST_F(WritePingPong, TheAckLeavesAtOnceAndTheCompletionWaitsForThePeersAnswer) 
 TEST_F(WritePingPong, ItWaitsOnlyBriefly) {
   ping();
   ASSERT_TRUE(pong());
-  server.advance(CompletionDelay::longest);
+  server.advance(tuning::completion_delay);
   EXPECT_THAT(server.take_completions(), ElementsAre(completed(0)));
 }
 
@@ -119,7 +119,7 @@ TEST_F(WritePingPong, APeerThatDoesNotAnswerAtOnceIsSeldomWaitedFor) {
   for (int round = 0; round < 1000; ++round) {
     ping();
     waits_in_vain += pong() ? 1 : 0;
-    for (Node* node : {&client, &server}) node->advance(CompletionDelay::longest);
+    for (Node* node : {&client, &server}) node->advance(tuning::completion_delay);
   }
   EXPECT_THAT(waits_in_vain, AllOf(testing::Gt(0), testing::Lt(8)));
 }
