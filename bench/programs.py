@@ -4,7 +4,7 @@ import os
 
 from figure import Figure, Measure
 from testbed.links import MakePair, one_host_pair
-from testbed.sandbox import Sandbox, Word
+from testbed.sandbox import Sandbox
 
 
 def request_response(make_pair: MakePair, transport: str, connections: int) -> Measure:
@@ -22,7 +22,7 @@ def all_reduce(transport: str) -> Measure:
             options = ("mpi_yield_when_idle 0, pml ucx, btl self, pml_ucx_tls any, "
                        "pml_ucx_devices any")
             launcher = [str(sandbox.verbena), "run", "--"]
-        words: list[Word] = [word for one in options.split(", ") for word in ("--mca", *one.split())]
+        words = [word for one in options.split(", ") for word in ("--mca", *one.split())]
         job = one_host_pair(sandbox).server.host.start(
             "mpirun", "--allow-run-as-root", "-np", 8, "--oversubscribe", "--bind-to", "none",
             *words, *launcher, "bin/all_reduce",

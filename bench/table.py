@@ -111,7 +111,7 @@ Pairs = list[tuple[Figure, Figure]]
 
 
 def take_pairs(row: Row, build: Path, wanted: int, baseline: Path | None) -> dict[str, Pairs]:
-    """By placement. A pair during which the cores have moved counts only if no others can be had."""
+    """By placement. Pairs during which the cores have moved count only if others are too few."""
     def look() -> str:
         return placement.ONE_CORE if row.is_on_one_core else placement.current(build)
 
@@ -151,8 +151,8 @@ def print_table(results: list[dict[str, Any]]) -> None:
         tail = "" if figure["p99"] is None else f"{figure['p99']:.3g}"
         return f"{figure['value']:>7.3g} {tail:>8} {figure['cores']:>5.1f}"
 
-    print(f"\n{'':<24} placement pairs        verbena      p99 cores  {'':<12}    peer      p99 cores"
-          "  ratio  range      must  goal  reaches")
+    print(f"\n{'':<24} placement pairs        verbena      p99 cores"
+          f"  {'':<12}    peer      p99 cores  ratio  range      must  goal  reaches")
     for row in results:
         print(f"{row['name']:<24} {row['placement']:<9} {len(row['ratios']):>5}"
               f" {row['unit']:<6} {columns(row['verbena'])}"

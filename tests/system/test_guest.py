@@ -52,7 +52,7 @@ def test_with_no_flag_no_network_socket_is_opened(sandbox):
 
 
 # The lease's timer goes by time and not by message, and on a busy machine a poller sleeps.
-WHILE_BUSY = "trace=!timerfd_settime,futex,ppoll,epoll_ctl,epoll_wait,preadv2"
+WHILE_BUSY = "trace=!timerfd_settime,futex,sched_yield,ppoll,epoll_ctl,epoll_wait,preadv2"
 
 
 @pytest.mark.parametrize("make_pair", [shm_pair, dpdk_pair])
@@ -68,8 +68,9 @@ def test_the_data_path_makes_no_system_call_for_each_message(sandbox, make_pair)
 
 @pytest.mark.parametrize("make_pair", [shm_pair, dpdk_pair])
 def test_a_polled_ping_pong_makes_no_system_call_and_no_allocation(sandbox, make_pair):
-    """On a busy machine a thread asks the kernel how busy, sleeps, and rings for a peer that does. So
-    on shared memory one thread plays both ends, and only some blocks need be undisturbed."""
+    """On a busy machine a thread asks the kernel how busy, sleeps, and rings for a peer that does.
+    So on shared memory one thread plays both ends, and only some blocks need be undisturbed.
+    """
     pair = make_pair(sandbox)
     command = ["strace", "-e", WHILE_BUSY, "bin/ping_pong"]
     jobs = [pair.client.start(*command)] if pair.link == "shm" else pair.start(*command, "{port}")

@@ -36,7 +36,8 @@ def test_a_local_peer_costs_one_descriptor(sandbox):
 @pytest.mark.parametrize("flags", [["-e"], []], ids=["events", "polling"])
 def test_both_ends_share_one_core(pair, flags):
     core = min(os.sched_getaffinity(0))
-    output = pair.run("taskset", "-c", core, "ibv_rc_pingpong", "-g", 1, "-p", "{port}", "-c", *flags)
+    output = pair.run("taskset", "-c", core, "ibv_rc_pingpong", "-g", 1, "-p", "{port}", "-c",
+                      *flags)
     assert "1000 iters" in output
 
 
