@@ -184,7 +184,7 @@ void Lease::expire_if_due() {
       (is_holder_watching_ || lanes_.wakeups().has_sleepers() || lanes_.is_any_in_use())) {
     lengthen();
     set_end(now);
-    lanes_.try_run(now);  // A post may have counted on the alarm.
+    lanes_.run(now);  // A post may have counted on the alarm.
     return;
   }
   length_ = shortest_;
