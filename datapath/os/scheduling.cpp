@@ -18,7 +18,7 @@ namespace {
 // The kernel's struct sched_attr, which glibc declares only from 2.41 on.
 struct SchedulingAttributes {
   std::uint32_t size = sizeof(SchedulingAttributes);
-  std::uint32_t policy = SCHED_OTHER;
+  std::uint32_t policy = 0;
   std::uint64_t flags = 0;
   std::int32_t nice = 0;
   std::uint32_t priority = 0;
@@ -35,8 +35,10 @@ bool is_real_time(int policy) { return policy == SCHED_FIFO || policy == SCHED_R
 // The thread still works if the kernel refuses either.
 void become_service_thread(const cpu_set_t& cores, Duration time_slice) {
   sched_setaffinity(0, sizeof cores, &cores);
-  if (is_real_time(policy_of(0))) return;
-  const SchedulingAttributes attributes{.nice = getpriority(PRIO_PROCESS, 0),
+  const int policy = policy_of(0);
+  if (is_real_time(policy)) return;
+  const SchedulingAttributes attributes{.policy = static_cast<std::uint32_t>(policy),
+                                        .nice = getpriority(PRIO_PROCESS, 0),
                                         .runtime = static_cast<std::uint64_t>(time_slice.count())};
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -54,14 +54,13 @@ void Lease::hold(Time now, bool is_polling) {
   const std::uint64_t activity = lanes_.activity();
   const bool has_traffic = std::exchange(activity_, activity) != activity && was_held;
   is_holder_contended_ = platform_.is_contended(now);
-  if (lanes_.wakeups().take_wish_for_short_lease())
+  const bool is_idle = is_polling && !has_traffic && !is_holder_contended_;
+  if (lanes_.wakeups().take_wish_for_short_lease() || is_idle)
     length_ = shortest_;
   else if (is_holder_contended_)
     length_ = tuning::longest_lease;
   else if (has_traffic)
     lengthen();
-  else if (is_polling)
-    length_ = shortest_;
   mute_doorbells(false);
   set_end(now);
   holder_ = &platform_.this_thread();

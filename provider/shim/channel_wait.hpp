@@ -34,7 +34,7 @@ class HeldSignals {
   bool would_interrupt_a_read() const;
 
  private:
-  sigset_t before_;  // NOLINT(*-member-init): set before it is read.
+  sigset_t before_{};
   bool is_holding_ = false;
 };
 

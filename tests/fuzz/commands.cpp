@@ -15,11 +15,13 @@
 // It stands in for the shim, which would send the descriptors' calls to the provider.
 const verbena::shim::Services* verbena::shim::verbena_shim_attach(const Hooks* /*hooks*/) {
   static RangeFilter registered;
+  static const cpu_set_t no_cores{};
   static constexpr Services services{.claim = [](int, Role) { return true; },
                                      .on_fork = [] {},
                                      .watch_mappings = [] {},
                                      .watch_heap = [](HeapWatch) {},
                                      .registered = registered,
+                                     .first_cores = no_cores,
                                      .has_main_exited = [] { return false; },
                                      .setting = secure_getenv};
   return &services;
