@@ -17,7 +17,8 @@ namespace {
 
 enum class Call : std::uint8_t { read, poll, ppoll, epoll_wait, epoll_pwait, select };
 
-std::atomic<int> signals_handled{0};
+// ThreadSanitizer runs no handler during a call that restarts, so the sender counts.
+std::atomic<int> signals_sent{0};
 
 struct Wait : testing::TestWithParam<Call>, Loopback {
   Wait() {
@@ -86,7 +87,7 @@ struct Wait : testing::TestWithParam<Call>, Loopback {
   void under_signals(int flags, const std::function<void()>& body) const {
     struct sigaction action {};
     struct sigaction before {};
-    action.sa_handler = [](int) { ++signals_handled; };
+    action.sa_handler = [](int) {};
     action.sa_flags = flags;
     sigaction(SIGUSR1, &action, &before);
     {
@@ -94,6 +95,7 @@ struct Wait : testing::TestWithParam<Call>, Loopback {
         while (!stop.stop_requested()) {
           client.run(write(client.memory.sge(0, 8), server.remote(8192)));
           pthread_kill(target, SIGUSR1);
+          ++signals_sent;
           std::this_thread::yield();
         }
       }};
@@ -186,8 +188,8 @@ TEST_P(BlockingRead, GoesOnAfterAHandlerThatAsksForARestart) {
     connect(sender, receiver);
     ibv_req_notify_cq(receiver.cq.get(), 0);
     ASSERT_EQ(receiver.post_receive(), 0);
-    const std::jthread later{[&, until = signals_handled + 10] {
-      while (signals_handled < until) std::this_thread::yield();
+    const std::jthread later{[&, until = signals_sent + 10] {
+      while (signals_sent < until) std::this_thread::yield();
       sender.run(send(sender.memory.sge(0, 8)));
     }};
     ibv_cq* cq = nullptr;
