@@ -17,7 +17,6 @@ namespace {
 
 enum class Call : std::uint8_t { read, poll, ppoll, epoll_wait, epoll_pwait, select };
 
-// ThreadSanitizer runs no handler during a call that restarts, so the sender counts.
 std::atomic<int> signals_sent{0};
 
 struct Wait : testing::TestWithParam<Call>, Loopback {
@@ -85,6 +84,9 @@ struct Wait : testing::TestWithParam<Call>, Loopback {
   // The first signal may come before the call, so they go on until `body` has returned. WRITEs keep
   // the lanes busy meanwhile.
   void under_signals(int flags, const std::function<void()>& body) const {
+#ifdef __SANITIZE_THREAD__
+    GTEST_SKIP() << "ThreadSanitizer delivers signals in its own way";
+#endif
     struct sigaction action {};
     struct sigaction before {};
     action.sa_handler = [](int) {};
@@ -152,6 +154,7 @@ TEST_P(Wait, AWriteLandsAfterTheLastOne) {
   fd_set readable{};
   FD_SET(client.channel->fd, &readable);
   ASSERT_EQ(select(FD_SETSIZE, &readable, nullptr, nullptr, nullptr), 1);
+  ASSERT_THAT(client.completion(), completed(0));
   EXPECT_EQ(server.memory.bytes[8192], 7);
 }
 
