@@ -133,6 +133,9 @@ TEST_P(Wait, ASignalInterruptsIt) {
 }
 
 TEST_P(Wait, AThreadCanBeCancelledInIt) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer sees no locks in a thread that is cancelled in a blocking call";
+#endif
   exchange(20);
   pthread_t thread{};
   const auto wait_for_ever = [](void* self) -> void* {
