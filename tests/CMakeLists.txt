@@ -65,7 +65,7 @@ verbena_tests(verbs rapidcheck)
 target_compile_options(verbs_tests PRIVATE -Wno-deprecated-enum-enum-conversion)
 set(programs verbs_tests)
 if(NOT VERBENA_SANITIZE)  # The injector replaces functions that a sanitizer replaces too.
-  verbena_tests(failure verbena::injector)
+  verbena_tests(failure verbena::injector verbena::link)
   list(APPEND programs failure_tests)
   add_executable(ping_pong programs/ping_pong.cpp)
   target_link_libraries(ping_pong PRIVATE test_support verbena::injector verbena::os)

@@ -102,14 +102,13 @@ PeerTable::Entry& PeerTable::entry_of(ProcessId peer) {
   return peers_.at(peer);
 }
 
-// A process has both ends of its connection to itself, and rings only on one.
-void PeerTable::attach(Connection& connection, ProcessId peer) {
-  connection.peer = peer;
-  Entry& entry = entry_of(peer);
+// The caller holds the peer's lock. A process has both ends of its connection to itself, and rings
+// only on one.
+void PeerTable::attach(Connection& connection, Entry& entry) {
   ungreeted_.erase(connection.serial);
   entry.connections.push_back(&connection);
-  std::scoped_lock lock{entry.peer->mutex_};
-  if (peer != id_ || connection.offer) entry.peer->sockets_.push_back(&connection.socket);
+  if (entry.peer->id() != id_ || connection.offer)
+    entry.peer->sockets_.push_back(&connection.socket);
 }
 
 std::shared_ptr<Offer> PeerTable::send_ring(Endpoint reader, const os::Fd& ring_memory) {
@@ -119,15 +118,17 @@ std::shared_ptr<Offer> PeerTable::send_ring(Endpoint reader, const os::Fd& ring_
   os::Fd socket = connect_to(process, user_);
   if (!socket) return nullptr;
   Connection& connection = add(std::move(socket));
+  // The greeting is the last step that can fail. Once it has left, the reader may close other
+  // connections in favour of this one, so we must not take it back.
   try {
-    // Other threads ring on an attached socket, and no doorbell may come before the greeting.
-    if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory,
-                      doorbell_memory_)) {
-      connection.peer = process;
-      connection.offer = std::make_shared<Offer>(entry_of(process).peer);
-      attach(connection, process);
+    connection.peer = process;
+    Entry& entry = entry_of(process);
+    connection.offer = std::make_shared<Offer>(entry.peer);
+    // Other threads ring under this lock, and no doorbell may come before the greeting.
+    std::scoped_lock no_doorbell{entry.peer->mutex_};
+    attach(connection, entry);
+    if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory, doorbell_memory_))
       return connection.offer;
-    }
   } catch (...) {
     close(connection);
     throw;
@@ -147,10 +148,13 @@ bool PeerTable::take_greeting(Connection& connection) {
     const std::optional<Greeting> greeting = receive_greeting(connection.socket, key_);
     if (!greeting) return false;
     require(greeting->lane < inboxes_.size(), "a peer has sent a ring for no lane", EPROTO);
-    attach(connection, greeting->sender);
-    Entry& entry = peers_.at(greeting->sender);
-    if (std::scoped_lock lock{entry.peer->mutex_}; !entry.peer->doorbell_)
-      entry.peer->doorbell_.emplace(greeting->doorbell_memory);
+    connection.peer = greeting->sender;
+    Entry& entry = entry_of(greeting->sender);
+    {
+      std::scoped_lock lock{entry.peer->mutex_};
+      attach(connection, entry);
+      if (!entry.peer->doorbell_) entry.peer->doorbell_.emplace(greeting->doorbell_memory);
+    }
     Rings ring;
     ring.emplace_back(entry.peer, greeting->ring_memory, greeting->lane,
                       static_cast<std::uint32_t>(connection.serial), is_lossless_);

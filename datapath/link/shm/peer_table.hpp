@@ -68,7 +68,7 @@ class PeerTable {
   void limit_strangers();
   Connection& add(os::Fd socket);
   Entry& entry_of(ProcessId peer);
-  void attach(Connection& connection, ProcessId peer);
+  void attach(Connection& connection, Entry& entry);
   void answer_doorbell(Connection& connection);
   bool take_greeting(Connection& connection);
   void close_surplus(Entry& entry, Connection& accepted);
