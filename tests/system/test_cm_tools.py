@@ -14,11 +14,7 @@ def rping(pair, server_address=SERVER_IP, client_address=SERVER_IP):
     server.wait_for_cm_listener()
     client = pair.client.start(*common, client_address, "-c")
     for job in (client, server):
-        # rping closes its channel without stopping the thread that reads it. That thread fails if
-        # it asks for its next event while the process is ending, which takes DPDK a while.
-        has_raced = job.wait() != 0 and job.stderr.endswith("cm_event: Bad file descriptor\n")
-        assert job.wait() == 0 or has_raced, job
-        assert job.stdout.count("ping data") == 20, job
+        assert job.finish().stdout.count("ping data") == 20, job
     assert pair.links_used() == {pair.link}
 
 

@@ -52,7 +52,10 @@ def test_a_container_with_no_capability_a_read_only_root_and_no_sysfs(sandbox):
         grep -q 'CapEff:.0*$' /proc/self/status
         test ! -w .
         rping -s -a 127.0.0.1 -C 5 -V &
-        for _ in $(seq 1000); do rping -c -a 127.0.0.1 -C 5 -V -v && break; sleep 0.1; done
+        for _ in $(seq 1000); do
+            rping -c -a 127.0.0.1 -C 5 -V -v | grep data && break
+            sleep 0.1
+        done
         wait $!
     """
     job = sandbox.new_host().start_as_admin(

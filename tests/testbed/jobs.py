@@ -55,9 +55,15 @@ class Job:
 
     def finish(self) -> "Job":
         """Waits for the job, which must succeed."""
-        if self.wait() != 0:
+        if self.wait() != 0 and not self._is_rping_that_raced_its_exit():
             raise RuntimeError(f"failed: {self}")
         return self
+
+    def _is_rping_that_raced_its_exit(self) -> bool:
+        """When all is done, rping closes its CM channel without stopping the thread that reads it.
+        That thread ends the process with an error if it asks for its next event only afterwards."""
+        return (any("rping" in word for word in self.argv)
+                and self.stderr.endswith("rdma_get_cm_event: Bad file descriptor\n"))
 
     def wait_for(self, condition: Callable[[], object], what: str) -> None:
         """Waits for something that the job brings about while it runs."""
