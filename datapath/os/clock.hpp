@@ -6,7 +6,12 @@
 
 namespace verbena::os {
 
-inline Time now() { return std::chrono::steady_clock::now(); }
+// Every poll reads the clock, so this skips the call through the C++ library.
+inline Time now() {
+  timespec time;  // NOLINT(*-member-init): the call fills it.
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return Time{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
+}
 
 inline timespec to_timespec(Duration duration) {
   return {.tv_sec = duration / 1s, .tv_nsec = (duration % 1s).count()};

@@ -21,17 +21,18 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
 [[gnu::flatten]] int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused,
                                      Posting posting) {
   std::scoped_lock lock{mutex_};
-  const std::uint32_t outstanding = qp.sq().size();
+  const bool is_streaming = qp.sq().size() >= tuning::batching_depth;
   const int error = qp.post(list, refused, posting);
   if (error != 0) [[unlikely]]
     explain(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
-  if (outstanding >= tuning::batching_depth) {
+  if (is_streaming) {
     posts_since_run_.store(posts_since_run_.load(std::memory_order_relaxed) + 1,
                            std::memory_order_relaxed);
     if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
   }
-  // Reading the clock is slow. On a link that loses nothing, only a first request starts a timer.
-  if (outstanding == 0 || !links_.are_lossless()) scheduler_.world().now = platform_.now();
+  // Reading the clock is slow. A lane that is awake has read it lately, which is good enough for a
+  // timeout. Only a link that can lose packets needs exact send times.
+  if (sleep_ || !links_.are_lossless()) scheduler_.world().now = platform_.now();
   scheduler_.on_post_send(qp);
   send_deferred();
   finish(qp.sq().empty());  // A request may complete at once, as on a UD QP or in ERR.

@@ -71,14 +71,21 @@ class Lane {
 
   // Takes in packets and runs the tasks, unless another thread is at it. True if any packet moved.
   bool try_run(Time now);
-  // The same, for a poll of one of its CQs.
-  bool poll(Time now) {
+  // As `try_run`, but it waits for the lock.
+  bool run(Time now);
+  // As `try_run`, for a `thread` that polls one of the lane's CQs.
+  bool poll(Time now, const ThreadState& thread) {
     last_poll_.store(now, std::memory_order_relaxed);
+    last_poller_.store(&thread, std::memory_order_relaxed);
     return try_run(now);
   }
-  // The same, but it waits for the lock.
-  bool run(Time now);
-  Time last_poll() const { return last_poll_.load(std::memory_order_relaxed); }
+  // Whether `thread` should run the lane, since nobody has polled it lately. Another thread gets
+  // longer to come back, because taking the lock away from it is slow.
+  bool is_neglected(Time now, const ThreadState& thread) const {
+    const bool is_own = last_poller_.load(std::memory_order_relaxed) == &thread;
+    return now > last_poll_.load(std::memory_order_relaxed) +
+                     (is_own ? tuning::shortest_interval : tuning::shortest_lease);
+  }
   // Rises with everything that may have completed a request.
   std::uint64_t activity() const { return activity_.load(std::memory_order_relaxed); }
 
@@ -106,6 +113,7 @@ class Lane {
   Platform& platform_;
   Wakeups& wakeups_;
   std::atomic<Time> last_poll_{};
+  std::atomic<const ThreadState*> last_poller_{nullptr};
   std::atomic<std::uint32_t> posts_since_run_{0};
   std::atomic<std::uint64_t> activity_{0};
 

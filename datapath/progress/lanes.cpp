@@ -26,9 +26,9 @@ bool Lanes::run(Time now) const {
 
 bool Lanes::run_neglected(Time now) const {
   bool has_moved = false;
+  const ThreadState& thread = platform_.this_thread();
   for (const auto& lane : lanes_)
-    if (now > lane->last_poll() + tuning::shortest_interval)
-      has_moved = lane->try_run(now) || has_moved;
+    if (lane->is_neglected(now, thread)) has_moved = lane->try_run(now) || has_moved;
   return has_moved;
 }
 

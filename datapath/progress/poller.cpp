@@ -15,7 +15,7 @@ void Poller::arm(Cq& cq, bool solicited_only) {
 
 void Poller::run(Lane& lane) {
   const Time now = platform_.now();
-  lane.poll(now);
+  lane.poll(now, platform_.this_thread());
   lease_.on_poll(now);
 }
 
@@ -29,7 +29,7 @@ bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {
   const Time now = platform_.now();
   bool has_moved = false;
   for (unsigned lanes = cq.feeding_lanes(); lanes != 0; lanes &= lanes - 1)
-    has_moved = lanes_[std::countr_zero(lanes)]->poll(now) || has_moved;
+    has_moved = lanes_[std::countr_zero(lanes)]->poll(now, thread) || has_moved;
   if (lease_.on_poll(now) || has_moved || cq.size() != 0) return true;
 
   ThreadState::IdlePolls& idle = thread.idle;
