@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "objects/pooled.hpp"
+#include "base/pooled.hpp"
 #include "support/loopback.hpp"
 #include "wire/icrc.hpp"
 #include "wire/packet.hpp"

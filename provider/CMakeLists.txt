@@ -1,7 +1,7 @@
 # In the order of dependence: each uses only those above it.
 add_subdirectory(abi)
 add_subdirectory(shim)
-add_subdirectory(memory)
+add_subdirectory(mappings)
 add_subdirectory(process)
 add_subdirectory(check)
 add_subdirectory(rdma_cm)

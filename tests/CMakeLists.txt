@@ -56,7 +56,7 @@ function(verbena_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
 endfunction()
 
-verbena_tests(unit verbena::abi verbena::engine verbena::memory PkgConfig::pcap)
+verbena_tests(unit verbena::abi verbena::engine verbena::mappings PkgConfig::pcap)
 target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 

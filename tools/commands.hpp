@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/config.hpp"
+#include "config/config.hpp"
 
 namespace verbena::tools {
 

@@ -9,10 +9,10 @@
 
 #include "abi/release.hpp"
 #include "base/error.hpp"
-#include "engine/port.hpp"
-#include "link/shm/registry.hpp"
+#include "fabric/registry.hpp"
 #include "link/shm/ring.hpp"
 #include "os/mapping.hpp"
+#include "port/port.hpp"
 #include "tools/environment.hpp"
 #include "tools/preflight.hpp"
 #include "tools/subcommand.hpp"

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "engine/control.hpp"
-#include "engine/incidents.hpp"
-#include "engine/option_text.hpp"
+#include "config/option_text.hpp"
+#include "control/control.hpp"
+#include "control/inject_request.hpp"
 #include "tools/processes.hpp"
 #include "tools/subcommand.hpp"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
-#include "engine/option_text.hpp"
+#include "config/option_text.hpp"
 #include "os/fd.hpp"
 #include "os/log.hpp"
 #include "tools/commands.hpp"

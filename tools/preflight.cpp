@@ -10,11 +10,11 @@
 #include <string>
 
 #include "base/error.hpp"
-#include "engine/counter_report.hpp"
-#include "engine/port.hpp"
+#include "control/counter_report.hpp"
 #include "link/capture/capture_file.hpp"
 #include "os/fd.hpp"
 #include "os/thread.hpp"
+#include "port/port.hpp"
 
 namespace verbena::tools {
 namespace {

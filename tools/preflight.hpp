@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "engine/config.hpp"
+#include "config/config.hpp"
 
 namespace verbena::tools {
 

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "engine/control.hpp"
-#include "engine/option_text.hpp"
+#include "config/option_text.hpp"
+#include "control/control.hpp"
 
 namespace verbena::tools {
 namespace {

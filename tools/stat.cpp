@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "engine/option_text.hpp"
+#include "config/option_text.hpp"
 #include "os/clock.hpp"
 #include "tools/processes.hpp"
 #include "tools/subcommand.hpp"

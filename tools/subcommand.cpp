@@ -1,7 +1,7 @@
 #include "tools/subcommand.hpp"
 
 #include "base/error.hpp"
-#include "engine/option_text.hpp"
+#include "config/option_text.hpp"
 
 namespace verbena::tools {
 namespace {

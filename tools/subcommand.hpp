@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/config.hpp"
+#include "config/config.hpp"
 #include "tools/commands.hpp"
 
 namespace verbena::tools {

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "base/hold.hpp"
+#include "base/registration.hpp"
 #include "cm/connection.hpp"
 #include "cm/lookup.hpp"
 

@@ -1,6 +1,6 @@
 #include "engine/engine.hpp"
 
-#include "engine/inventory.hpp"
+#include "admin/inventory.hpp"
 #include "link/ether/ether_link.hpp"
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"

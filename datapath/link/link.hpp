@@ -8,7 +8,7 @@
 
 #include "base/bytes.hpp"
 #include "base/counters.hpp"
-#include "base/hold.hpp"
+#include "base/registration.hpp"
 #include "base/time.hpp"
 #include "os/clock.hpp"
 #include "wire/address.hpp"

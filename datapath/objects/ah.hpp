@@ -2,7 +2,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "objects/pd.hpp"
+#include "memory/pd.hpp"
 #include "wire/address.hpp"
 
 namespace verbena {

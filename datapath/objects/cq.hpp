@@ -6,10 +6,10 @@
 #include <mutex>
 #include <span>
 
+#include "base/limits.hpp"
 #include "base/time.hpp"
+#include "memory/pd.hpp"
 #include "objects/event.hpp"
-#include "objects/limits.hpp"
-#include "objects/pd.hpp"
 #include "objects/ring.hpp"
 #include "wire/headers.hpp"
 

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/counters.hpp"
-#include "base/hold.hpp"
+#include "base/registration.hpp"
+#include "memory/pd.hpp"
 #include "objects/cq.hpp"
 #include "objects/event.hpp"
-#include "objects/fault.hpp"
-#include "objects/pd.hpp"
 #include "objects/qp_attributes.hpp"
 #include "objects/receive_queue.hpp"
 #include "objects/send_queue.hpp"
 #include "objects/srq.hpp"
+#include "objects/transport_error.hpp"
 
 namespace verbena {
 

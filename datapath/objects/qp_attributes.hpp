@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "objects/limits.hpp"
+#include "base/limits.hpp"
 
 namespace verbena {
 

@@ -6,16 +6,14 @@
 #include <variant>
 
 #include "base/bytes.hpp"
+#include "base/limits.hpp"
+#include "memory/mw.hpp"
 #include "objects/ah.hpp"
-#include "objects/fault.hpp"
-#include "objects/limits.hpp"
-#include "objects/mw.hpp"
+#include "objects/transport_error.hpp"
 #include "objects/work_queue.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena {
-
-inline constexpr std::uint32_t atomic_size = 8;
 
 // Where a datagram goes.
 struct DatagramTarget {

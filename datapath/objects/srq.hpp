@@ -4,10 +4,10 @@
 
 #include <optional>
 
+#include "base/limits.hpp"
+#include "memory/pd.hpp"
 #include "objects/cq.hpp"
 #include "objects/event.hpp"
-#include "objects/limits.hpp"
-#include "objects/pd.hpp"
 #include "objects/receive_queue.hpp"
 #include "objects/xrcd.hpp"
 #include "wire/headers.hpp"

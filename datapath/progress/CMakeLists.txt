@@ -1,4 +1,4 @@
 verbena_module(progress
-  SOURCES event_waiter.cpp gsi_inbox.cpp lane.cpp lanes.cpp lease.cpp linux_platform.cpp links.cpp
-          poller.cpp progress_thread.cpp router.cpp rx_dispatcher.cpp
-  USES verbena::link verbena::transport)
+  SOURCES event_waiter.cpp lane.cpp lanes.cpp lease.cpp linux_platform.cpp poller.cpp
+          progress_thread.cpp
+  USES verbena::dispatch)

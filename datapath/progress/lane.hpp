@@ -6,11 +6,11 @@
 #include <optional>
 
 #include "base/tuning.hpp"
+#include "dispatch/links.hpp"
+#include "dispatch/router.hpp"
+#include "dispatch/rx_dispatcher.hpp"
 #include "os/thread.hpp"
-#include "progress/links.hpp"
 #include "progress/platform.hpp"
-#include "progress/router.hpp"
-#include "progress/rx_dispatcher.hpp"
 #include "progress/wakeups.hpp"
 #include "transport/scheduler.hpp"
 

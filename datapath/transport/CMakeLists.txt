@@ -1,7 +1,7 @@
-# No verbena::os here: the transport makes no system call and reads no clock.
+# It does not use verbena::os: the transport makes no system call and reads no clock.
 verbena_module(transport
-  SOURCES completer.cpp executor.cpp lossy_path.cpp message.cpp receive_backlog.cpp
-          reliable_tasks.cpp reorder_buffer.cpp replies.cpp requester.cpp responder.cpp
-          scatter_list.cpp scheduler.cpp short_messages.cpp tasks.cpp unreliable_requester.cpp
-          unreliable_responder.cpp work_request.cpp
+  SOURCES message.cpp qp_tasks.cpp rc/completer.cpp rc/rc_responder.cpp rc/rc_tasks.cpp
+          rc/reorder_buffer.cpp rc/requester.cpp rc/responder_resources.cpp rc/short_messages.cpp
+          responder.cpp scheduler.cpp unreliable/lossy_path.cpp unreliable/receive_backlog.cpp
+          unreliable/unreliable_requester.cpp unreliable/unreliable_responder.cpp work_request.cpp
   USES verbena::objects)

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "objects/qp.hpp"
-#include "transport/world.hpp"
+#include "transport/task_context.hpp"
 #include "wire/headers.hpp"
 #include "wire/path.hpp"
 

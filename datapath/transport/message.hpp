@@ -5,8 +5,8 @@
 
 #include "base/streaming.hpp"
 #include "base/tuning.hpp"
+#include "memory/scatter_list.hpp"
 #include "transport/connection.hpp"
-#include "transport/scatter_list.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena {

@@ -1,205 +1,172 @@
 #include "transport/responder.hpp"
 
-#include <limits>
+#include <algorithm>
 
-#include "transport/message.hpp"
+#include "wire/frame.hpp"
 
 namespace verbena {
+namespace {
 
 using wire::Operation;
-using wire::Syndrome;
 
-Responder::Responder(Connection& connection, const ibv_qp_attr& attr)
-    : connection_{connection},
-      executor_{connection},
-      expected_psn_{attr.rq_psn},
-      replies_{attr.max_dest_rd_atomic},
-      early_{connection.world} {}
+// On RoCE, adapters report the kind of a datagram's header in place of a service level.
+std::uint8_t packet_type(const wire::Route& route) { return route.source.is_ipv4() ? 2 : 1; }
 
-void Responder::on_request(const wire::Packet& packet) {
-  if (has_failed()) [[unlikely]]
-    return;
-  if (packet.bth.psn != expected_psn_) [[unlikely]]
-    return packet.bth.psn.is_behind(expected_psn_) ? on_duplicate(packet) : on_early(packet);
-  on_expected(packet);
-  if (!early_.empty()) [[unlikely]]
-    catch_up();
+}  // namespace
+
+unsigned Executor::remote_access(Operation operation) {
+  if (operation == Operation::send) return 0;
+  if (operation == Operation::read) return IBV_ACCESS_REMOTE_READ;
+  return is_atomic(operation) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE;
 }
 
-// Only a further gap is reported. The rest of the one that is closing may well be on its way.
-void Responder::catch_up() {
-  const wire::Psn gap_end = expected_psn_;
-  if (deadline() <= connection_.world.now) early_.clear();
-  while (const wire::Packet* next = early_.first_from(expected_psn_)) {
-    if (next->bth.psn != expected_psn_) break;
-    connection_.count(&Count::recovered_pkts);
-    on_expected(early_.take_first()->packet);
+Fault Executor::check(Request& request) {
+  Fault fault = check_opcode_sequence(request);
+  if (is_sound(fault)) fault = check_target(request);
+  if (is_sound(fault)) fault = check_resources(request);
+  if (is_sound(fault)) fault = check_length(request);
+  if (is_sound(fault)) fault = check_memory(request);
+  return fault;
+}
+
+Fault Executor::check_opcode_sequence(const Request& request) const {
+  const wire::OpcodeInfo& info = request.info;
+  const Operation under_way = info.is_first() ? Operation::none : info.operation;
+  const bool changes_srq =
+      info.has(wire::part::xrceth) && !info.is_first() && request.packet.srq != inbound_.srq;
+  return inbound_.operation == under_way && !changes_srq ? Fault::none : Fault::opcode_sequence;
+}
+
+Fault Executor::check_target(const Request& request) {
+  const wire::Packet& packet = request.packet;
+  if (request.info.has(wire::part::deth) && packet.deth.qkey != wire::Qkey{qp_.attr().qkey})
+    return Fault::bad_qkey;
+  if (request.info.has(wire::part::xrceth) && !select_xrc_srq(packet.srq)) return Fault::bad_srq;
+  const unsigned needed = remote_access(request.info.operation);
+  return (qp_.attr().qp_access_flags & needed) == needed ? Fault::none : Fault::operation_disabled;
+}
+
+Fault Executor::check_resources(const Request& request) {
+  if (!request.has_reply_room) return Fault::too_many_reads;
+  return !uses_a_receive(request.info) || qp_.claim_receive() ? Fault::none : Fault::no_receive;
+}
+
+Fault Executor::check_length(const Request& request) const {
+  const wire::Packet& packet = request.packet;
+  const wire::OpcodeInfo& info = request.info;
+  const std::uint64_t size = packet.payload.size();
+  const std::uint64_t so_far = inbound_.received + size;
+  const std::uint32_t mtu = connection_.mtu();
+  const std::uint32_t most = connection_.world.objects.limits.max_msg_sz;
+
+  bool sound = info.is_last() ? size <= mtu && (size > 0 || info.is_first()) : size == mtu;
+  sound = sound && so_far <= most;
+  if (info.has(wire::part::reth)) sound = sound && packet.reth.length <= most;
+  if (info.operation == Operation::write) {
+    const std::uint32_t whole = info.is_first() ? packet.reth.length : inbound_.reth.length;
+    sound = sound && (info.is_last() ? so_far == whole : so_far < whole);
   }
-  if (expected_psn_ != gap_end && !early_.empty()) report_gap();
+  if (info.operation == Operation::atomic_write)
+    sound = sound && size == atomic_size && packet.reth.length == atomic_size;
+  return sound ? Fault::none : Fault::bad_length;
 }
 
-// Each case becomes a copy of the same code, less all the branches that its opcode rules out.
-void Responder::on_expected(const wire::Packet& packet) {
-  using enum wire::Opcode;
-  switch (packet.bth.opcode) {
-    case rc_send_only: return serve_known<rc_send_only>(packet);
-    case rc_write_only: return serve_known<rc_write_only>(packet);
-    case rc_send_middle: return serve_known<rc_send_middle>(packet);
-    case rc_write_middle: return serve_known<rc_write_middle>(packet);
-    default: return serve_any(packet);
-  }
-}
-
-template <wire::Opcode opcode>
-void Responder::serve_known(const wire::Packet& packet) {
-  constexpr wire::OpcodeInfo known = info(opcode);
-  serve(packet, known);
-}
-
-[[gnu::flatten]] void Responder::serve_any(const wire::Packet& packet) {
-  serve(packet, packet.info);
-}
-
-void Responder::serve(const wire::Packet& packet, wire::OpcodeInfo info) {
-  // Earlier READs see memory as it was before this request, unless the link is too full for them.
-  // The specification allows that case, and has the fence for it.
-  if (replies_.are_owed() && (info.operation != Operation::read || !replies_.has_room()))
-      [[unlikely]]
-    publish_replies();
-  if (has_failed()) [[unlikely]]
-    return;
-
-  ScatterList memory{connection_.world};
-  Executor::Request request{packet, info, memory};
-  request.has_reply_room = !needs_reply(info.operation) || replies_.has_room();
-  Fault fault = executor_.check(request);
-  if (is_sound(fault)) fault = execute(request);
-  if (!is_sound(fault)) refuse(packet, fault);
-}
-
-void Responder::refuse(const wire::Packet& packet, Fault fault) {
-  if (Witness* witness = connection_.world.witness)
-    witness->on_refusal(connection_.qp, packet, fault);
-  reject(packet.bth.psn, fault, executor_.involves_a_receive(packet));
-}
-
-Fault Responder::execute(const Executor::Request& request) {
+// Checks the whole message's range at every packet, as its MR may have gone since the last.
+Fault Executor::check_memory(Request& request) {
   const wire::Packet& packet = request.packet;
   const Operation operation = request.info.operation;
-  std::uint32_t psns = 1;
-  std::optional<std::uint64_t> original = 0;
-  if (operation == Operation::read) {
-    psns = packet_count(packet.reth.length, connection_.mtu());
-  } else if (is_atomic(operation)) {
-    original = request.memory.apply_atomic(operation, packet.atomic);
-    if (!original) return Fault::bad_rkey;
-  } else if (const Fault fault = execute_placement(request); fault != Fault::none) {
-    return fault;
+  if (operation == Operation::send) {
+    ReceiveQueue& rq = qp_.rq();
+    if (!request.memory.add_local(qp_.receive_protection(), rq.sges(rq.head()),
+                                  IBV_ACCESS_LOCAL_WRITE))
+      return Fault::bad_receive_buffer;
+    const std::uint64_t start = request.route ? sizeof(wire::Grh) : inbound_.received;
+    return start + packet.payload.size() <= request.memory.size() ? Fault::none
+                                                                  : Fault::receive_too_short;
   }
 
-  nak_.reset();
-  awaiting_retry_ = false;
-  expected_psn_ += psns;
-  if (request.info.is_last()) ++msn_;
-  if (!needs_reply(operation)) return Fault::none;
-  replies_.add(packet, connection_.qp.accessor(), psns, *original, msn_);
-  if (operation != Operation::read) publish_replies();  // The program can already see its effect.
-  return Fault::none;
+  const wire::Reth word{packet.atomic.address, packet.atomic.rkey, atomic_size};
+  const wire::Reth& range = request.info.is_first() ? packet.reth : inbound_.reth;
+  const wire::Reth& target = is_atomic(operation) ? word : range;
+  const bool needs_word = is_atomic(operation) || operation == Operation::atomic_write;
+  if (needs_word && target.address % atomic_size != 0) return Fault::misaligned_atomic;
+  if (!request.memory.add_remote(qp_.accessor(), target, remote_access(operation)))
+    return Fault::bad_rkey;
+  // A zero-based key can start anywhere, so an aligned address need not be an aligned word.
+  return !needs_word || request.memory.is_aligned_word() ? Fault::none : Fault::misaligned_atomic;
 }
 
-Fault Responder::execute_placement(const Executor::Request& request) {
-  const wire::Packet& packet = request.packet;
-  const Fault fault = executor_.place(request);
-  if (fault != Fault::none || needs_reply(request.info.operation)) return fault;
-
-  if (request.info.is_last() && request.info.operation == Operation::send)
-    connection_.path->leave_receipt(connection_.qp.number(), packet.bth.psn);
-  owes_ack_ = owes_ack_ || request.info.is_last() || packet.bth.ack_request;
-  return Fault::none;
-}
-
-// Our answer was lost. It is repeated, and nothing is executed again except to re-read memory.
-void Responder::on_duplicate(const wire::Packet& packet) {
-  connection_.count(&Count::duplicate_request);
-  if (!needs_reply(packet.info.operation))
-    owes_ack_ = true;
-  else if (replies_.replay(packet, connection_.mtu()))
-    connection_.count(&Count::replayed_requests);
-}
-
-void Responder::on_early(const wire::Packet& packet) {
-  if (early_.empty()) forget_early_at_ = connection_.world.now + early_lifetime;
-  early_.keep(packet, expected_psn_);
-  report_gap();
-}
-
-void Responder::report_gap() {
-  if (std::exchange(awaiting_retry_, true)) return;
-  connection_.count(&Count::out_of_seq_request);
-  nak_ = {expected_psn_, Syndrome::nak(wire::NakCode::psn_sequence_error)};
-}
-
-void Responder::reject(wire::Psn psn, Fault fault, bool uses_a_receive) {
-  early_.clear();
-  const Qp& qp = connection_.qp;
-  const Syndrome answer = reaction(qp.service(), fault).answer.value_or(Syndrome{});
-  if (answer.kind == wire::AckKind::rnr_nak) {
-    connection_.count(&Count::send_rnr_err);
-    awaiting_retry_ = true;
-    nak_ = {psn, Syndrome::rnr_nak(qp.attr().min_rnr_timer)};
-  } else {
-    connection_.count(&Count::sent_fatal_naks);
-    nak_ = {psn, answer, fault, uses_a_receive};
-  }
-}
-
-Pause Responder::run() {
-  if (deadline() <= connection_.world.now) early_.clear();
-  if (replies_.are_owed())
-    if (const Pause pause = send_replies(turn_length); pause != Pause::idle) return pause;
-
-  if (nak_) [[unlikely]] {
-    if (!nak_->is_sent && !send_acknowledge(nak_->psn, nak_->syndrome)) return Pause::blocked;
-    nak_->is_sent = true;
-    if (!has_failed()) nak_.reset();
-  } else if (owes_ack_) {
-    if (!send_acknowledge(expected_psn_ - 1, Syndrome::ack())) return Pause::blocked;
-  }
-  return Pause::idle;
-}
-
-void Responder::stop() {
-  early_.clear();
-  if (owes_ack_ && !replies_.are_owed() && !has_failed())
-    send_acknowledge(expected_psn_ - 1, Syndrome::ack());
-}
-
-void Responder::on_flushed() {
-  Qp& qp = connection_.qp;
-  if (awaits_flush() && qp.state() != IBV_QPS_ERR)
-    qp.fail_receive(nak_->fault, nak_->uses_a_receive);
-}
-
-void Responder::publish_replies() {
-  send_replies(std::numeric_limits<std::uint32_t>::max());
-  connection_.path->publish();
-}
-
-Pause Responder::send_replies(std::uint32_t most) {
-  const auto [pause, lost_access_at] = replies_.send(connection_, most);
-  if (lost_access_at) reject(*lost_access_at, Fault::bad_rkey, false);
-  return pause;
-}
-
-// A NAK also acknowledges all before it, so either kind settles the ACK that is owed.
-[[gnu::flatten]] bool Responder::send_acknowledge(wire::Psn psn, Syndrome syndrome) {
-  if (!send_headers(connection_, {.bth = connection_.bth(Operation::acknowledge, psn),
-                                  .aeth = {syndrome, msn_}}))
-    return false;
-  owes_ack_ = false;
-  ++connection_.world.acks_sent;
-  connection_.qp.on_receives_acknowledged();
+bool Executor::select_xrc_srq(wire::Srqn number) {
+  if (qp_.srq() && qp_.srq()->number() == number) return true;
+  Objects& objects = connection_.world.objects;
+  Ref<Srq> srq = objects.srqs.find(objects.srq_numbers.find(static_cast<std::uint32_t>(number)));
+  if (!srq || srq->domain() != qp_.domain()) return false;
+  qp_.select_xrc_srq(std::move(srq));
   return true;
+}
+
+Fault Executor::place(const Request& request) {
+  const wire::Packet& packet = request.packet;
+  const wire::OpcodeInfo& info = request.info;
+  const Fault hole =
+      info.operation == Operation::send ? Fault::bad_receive_buffer : Fault::bad_rkey;
+  if (info.is_first()) {
+    inbound_.operation = info.operation;
+    inbound_.received = 0;
+    inbound_.srq = packet.srq;
+    if (!info.is_last()) inbound_.reth = packet.reth;
+  }
+
+  if (request.route) {
+    const auto size =
+        packet_size(packet.bth.opcode, static_cast<std::uint32_t>(packet.payload.size()));
+    if (!request.memory.scatter(0, grh_of(*request.route, size), false)) return hole;
+    inbound_.received = sizeof(wire::Grh);
+  }
+  const bool ends_a_write = info.operation == Operation::write && info.is_last();
+  if (!(ends_a_write ? end_write(request)
+                     : request.memory.scatter(inbound_.received, packet.payload, info.is_last())))
+    return hole;
+  inbound_.received += static_cast<std::uint32_t>(packet.payload.size());
+  if (!info.is_last()) return Fault::none;
+
+  if (info.has(wire::part::ieth) &&
+      !connection_.world.keys.invalidate(qp_.accessor(), packet.invalidate))
+    return Fault::bad_invalidate;
+  if (uses_a_receive(info))
+    qp_.complete_receive([=, this](ibv_wc& wc) { describe(request, wc); }, packet.bth.solicited);
+  inbound_ = {};
+  return Fault::none;
+}
+
+// A program may watch the last word, and leave the moment that it changes. So the receipt comes
+// just before that one store. Only a requester whose peer has died ever reads it.
+bool Executor::end_write(const Request& request) const {
+  const Bytes payload = request.packet.payload;
+  const std::size_t body = payload.size() - std::min<std::size_t>(payload.size(), atomic_size);
+  if (body != 0 && !request.memory.scatter(inbound_.received, payload.first(body), false))
+    return false;
+  connection_.path->leave_receipt(qp_.number(), request.packet.bth.psn);
+  return request.memory.scatter(inbound_.received + body, payload.subspan(body), true);
+}
+
+void Executor::describe(const Request& request, ibv_wc& completion) const {
+  const wire::Packet& packet = request.packet;
+  if (request.info.operation != Operation::send) completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+  completion.byte_len = inbound_.received;
+  completion.src_qp = qp_.attr().dest_qp_num;
+  if (request.info.has(wire::part::immdt)) {
+    completion.imm_data = static_cast<std::uint32_t>(packet.immediate);
+    completion.wc_flags = IBV_WC_WITH_IMM;
+  } else if (request.info.has(wire::part::ieth)) {
+    completion.invalidated_rkey = static_cast<std::uint32_t>(packet.invalidate);
+    completion.wc_flags = IBV_WC_WITH_INV;
+  }
+  if (request.route) {
+    completion.src_qp = static_cast<std::uint32_t>(packet.deth.source);
+    completion.wc_flags |= IBV_WC_GRH;
+    completion.sl = packet_type(*request.route);
+  }
 }
 
 }  // namespace verbena

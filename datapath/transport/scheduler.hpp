@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "transport/connection.hpp"
-#include "transport/tasks.hpp"
+#include "transport/qp_tasks.hpp"
 #include "wire/address.hpp"
 #include "wire/packet.hpp"
 

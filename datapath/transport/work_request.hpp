@@ -1,8 +1,8 @@
 #pragma once
 
+#include "memory/scatter_list.hpp"
 #include "transport/connection.hpp"
 #include "transport/message.hpp"
-#include "transport/scatter_list.hpp"
 
 namespace verbena {
 

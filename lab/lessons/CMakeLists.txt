@@ -1,6 +1,6 @@
 # The shipped sources of each module that has a lock, compiled again with the explorer's types.
 set(explored_modules)
-foreach(module engine progress link transport objects os)
+foreach(module engine admin device progress dispatch port link fabric transport objects memory os)
   get_target_property(sources verbena_${module} SOURCES)
   get_target_property(folder verbena_${module} SOURCE_DIR)
   list(TRANSFORM sources PREPEND "${folder}/")

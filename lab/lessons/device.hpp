@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "device/event_queue.hpp"
 #include "engine/engine.hpp"
-#include "engine/event_queue.hpp"
-#include "verbs/shell.hpp"
+#include "verbs/verbs_object.hpp"
 
 namespace verbena::lab {
 

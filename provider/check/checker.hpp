@@ -11,7 +11,7 @@
 
 #include "check/ledger.hpp"
 #include "check/requests.hpp"
-#include "objects/range.hpp"
+#include "memory/range.hpp"
 
 namespace verbena::check {
 

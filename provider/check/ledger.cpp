@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "objects/mr.hpp"
+#include "memory/mr.hpp"
 
 namespace verbena::check {
 namespace {

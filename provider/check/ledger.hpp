@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/hold.hpp"
+#include "base/registration.hpp"
 #include "check/trace.hpp"
 
 namespace verbena::check {

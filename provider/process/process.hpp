@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "engine/engine.hpp"
-#include "memory/mapping_watch.hpp"
+#include "mappings/mapping_watch.hpp"
 #include "process/descriptor.hpp"
 #include "process/last_thread.hpp"
 #include "process/verb_faults.hpp"

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "engine/fault_option.hpp"
+#include "config/fault_option.hpp"
 
 namespace verbena::provider {
 

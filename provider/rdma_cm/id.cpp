@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "engine/addressing.hpp"
 #include "os/random.hpp"
+#include "port/addressing.hpp"
 #include "process/boundary.hpp"
 
 namespace verbena::provider::rdma_cm {

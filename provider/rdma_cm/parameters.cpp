@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstring>
 
-#include "engine/addressing.hpp"
 #include "link/udp/socket_address.hpp"
+#include "port/addressing.hpp"
 
 namespace verbena::provider::rdma_cm {
 

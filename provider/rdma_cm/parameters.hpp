@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "cm/connection.hpp"
-#include "engine/port.hpp"
+#include "port/port.hpp"
 #include "rdma_cm/abi.hpp"
 
 // Between the structs of librdmacm's commands and the values of the CM's messages.

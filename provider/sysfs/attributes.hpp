@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/port.hpp"
+#include "port/port.hpp"
 
 namespace verbena::provider {
 

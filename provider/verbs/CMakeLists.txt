@@ -1,9 +1,9 @@
 verbena_module(verbs)
 
 verbena_plugin(verbena-rdmav34 EXPORTS exports.map COMPONENT verbena
-  SOURCES channel.cpp context.cpp cq_cursor.cpp cq_ops.cpp datagram_ops.cpp device_ops.cpp
-          dm_ops.cpp domain_ops.cpp driver.cpp mr_ops.cpp mw_ops.cpp qp_ops.cpp shells.cpp
-          shim_hooks.cpp srq_ops.cpp wr_batch.cpp
+  SOURCES channel.cpp context.cpp cq_cursor.cpp driver.cpp ops/cq_ops.cpp ops/datagram_ops.cpp
+          ops/device_ops.cpp ops/dm_ops.cpp ops/domain_ops.cpp ops/mr_ops.cpp ops/mw_ops.cpp
+          ops/qp_ops.cpp ops/srq_ops.cpp shim_hooks.cpp verbs_objects.cpp wr_batch.cpp
   USES verbena::verbs verbena::abi verbena::check verbena::rdma_cm verbena::sysfs)
 target_compile_definitions(verbena-rdmav34 PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
 target_compile_options(verbena-rdmav34 PRIVATE ${lto_options})

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/event_queue.hpp"
+#include "device/event_queue.hpp"
 #include "process/descriptor.hpp"
 
 namespace verbena::provider {

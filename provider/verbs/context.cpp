@@ -6,7 +6,7 @@
 #include "os/uncancellable.hpp"
 #include "process/boundary.hpp"
 #include "verbs/channel.hpp"
-#include "verbs/ops.hpp"
+#include "verbs/ops/ops.hpp"
 
 namespace verbena::provider {
 namespace {

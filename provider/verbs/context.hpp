@@ -7,7 +7,7 @@
 
 #include "check/checker.hpp"
 #include "sysfs/attributes.hpp"
-#include "verbs/shell.hpp"
+#include "verbs/verbs_object.hpp"
 
 namespace verbena::provider {
 

@@ -2,7 +2,7 @@
 
 #include "process/boundary.hpp"
 #include "process/entry.hpp"
-#include "verbs/shells.hpp"
+#include "verbs/verbs_objects.hpp"
 
 namespace verbena::provider {
 

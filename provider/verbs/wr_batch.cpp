@@ -3,7 +3,7 @@
 #include "check/checked_verb.hpp"
 #include "process/boundary.hpp"
 #include "process/entry.hpp"
-#include "verbs/shells.hpp"
+#include "verbs/verbs_objects.hpp"
 
 namespace verbena::provider {
 

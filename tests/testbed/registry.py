@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-# As in datapath/link/shm/registry_file.hpp and notice_board.hpp.
+# As in datapath/fabric/registry_file.hpp and record_table.hpp.
 NOTICES_AT = 64
 NOTICE = struct.Struct("=I28x")
 LISTENERS = {3, 4}

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/hold.hpp"
+#include "base/registration.hpp"
 #include "link/dpdk/module.hpp"
 #include "os/thread.hpp"
 

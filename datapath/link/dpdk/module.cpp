@@ -1,6 +1,6 @@
 #include "link/dpdk/module.hpp"
 
-#include "base/hold.hpp"
+#include "base/registration.hpp"
 #include "link/dpdk/eal.hpp"
 #include "link/dpdk/ethdev.hpp"
 

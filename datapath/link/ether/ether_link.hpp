@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "link/ether/identity.hpp"
-#include "link/ether/neighbourhood.hpp"
+#include "link/ether/neighbour_cache.hpp"
 #include "link/ether/nic.hpp"
-#include "link/ether/outbox.hpp"
+#include "link/ether/tx_queue.hpp"
 #include "link/link.hpp"
 #include "wire/icrc.hpp"
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "link/fault/gauntlet.hpp"
+#include "link/fault/fault_queue.hpp"
 
 namespace verbena::fault {
 

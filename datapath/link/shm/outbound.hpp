@@ -8,10 +8,10 @@
 
 #include "base/counters.hpp"
 #include "base/time.hpp"
+#include "fabric/version.hpp"
 #include "link/shm/peer_table.hpp"
 #include "link/shm/ring.hpp"
 #include "link/shm/store_policy.hpp"
-#include "link/shm/version.hpp"
 #include "os/mapping.hpp"
 #include "wire/path.hpp"
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/sync.hpp"
+#include "fabric/version.hpp"
 #include "link/shm/futex_doorbell.hpp"
 #include "link/shm/ring.hpp"
-#include "link/shm/version.hpp"
 
 namespace verbena::shm {
 

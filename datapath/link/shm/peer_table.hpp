@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "fabric/registry.hpp"
 #include "link/shm/inbound.hpp"
-#include "link/shm/registry.hpp"
 #include "link/shm/rendezvous.hpp"
 #include "os/epoll.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "link/shm/version.hpp"
+#include "fabric/version.hpp"
 #include "os/fd.hpp"
 
 namespace verbena::shm {

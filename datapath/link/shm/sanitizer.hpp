@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/sanitizer.hpp"
-#include "link/shm/version.hpp"
+#include "fabric/version.hpp"
 
 // A ring between two lanes of one process is mapped twice, so ThreadSanitizer cannot see that it
 // orders what they do. These tell it.

@@ -6,10 +6,10 @@
 #include <memory>
 #include <vector>
 
+#include "fabric/registry.hpp"
 #include "link/link.hpp"
 #include "link/shm/outbound.hpp"
 #include "link/shm/peer_table.hpp"
-#include "link/shm/registry.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena::shm {

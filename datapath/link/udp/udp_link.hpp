@@ -8,7 +8,7 @@
 
 #include "link/link.hpp"
 #include "link/udp/gsi_socket.hpp"
-#include "link/udp/seat.hpp"
+#include "link/udp/reuseport_socket.hpp"
 #include "link/udp/udp_receiver.hpp"
 #include "link/udp/udp_sender.hpp"
 #include "os/epoll.hpp"

@@ -8,7 +8,7 @@
 
 #include "link/link.hpp"
 #include "link/udp/id_filter.hpp"
-#include "link/udp/seat.hpp"
+#include "link/udp/reuseport_socket.hpp"
 #include "link/udp/socket_address.hpp"
 
 namespace verbena::udp {

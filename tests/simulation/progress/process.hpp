@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "engine/event_queue.hpp"
-#include "engine/qp_numbers.hpp"
+#include "device/event_queue.hpp"
+#include "device/qp_numbers.hpp"
 #include "lessons/explored_platform.hpp"
 #include "progress/event_waiter.hpp"
 #include "progress/poller.hpp"

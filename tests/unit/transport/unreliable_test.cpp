@@ -1,4 +1,4 @@
-#include "transport/lossy_path.hpp"
+#include "transport/unreliable/lossy_path.hpp"
 #include "unit/transport/ends.hpp"
 
 namespace verbena::test {

@@ -1,0 +1,152 @@
+#include "admin/error_log.hpp"
+
+#include <bit>
+
+#include "objects/names.hpp"
+#include "os/log.hpp"
+#include "transport/responder.hpp"
+
+namespace verbena {
+namespace {
+
+using os::LogLevel;
+
+std::string_view reason_for(Fault fault) {
+  using enum Fault;
+  switch (fault) {
+    case bad_send_buffer:
+    case bad_receive_buffer: return "a part of its buffer is not mapped";
+    case datagram_too_long: return "a datagram must fit the port's MTU; shorten it";
+    case reads_disabled: return "max_rd_atomic is 0; raise it on the way to RTS";
+    case bad_window_request: return "the window or key cannot be bound or invalidated like that";
+    case retries_exhausted:
+      return "the peer does not answer; see that it lives, that its QP is in RTR or RTS, that both "
+             "have the other's GID, QP number and PSN, and that it has --netdev if it is on "
+             "another host";
+    case rnr_retries_exhausted:
+      return "the peer has posted no receive; post one sooner, or raise rnr_retry";
+    case bad_response:
+    case bad_response_length: return "the peer's response does not fit it; compare the path MTUs";
+    case invalid_request_nak:
+      return "the peer finds it invalid; see its qp_access_flags, path MTU and receive's length";
+    case remote_access_nak:
+      return "the peer refuses the R_Key, range or right; --log there says which";
+    case remote_operation_nak: return "the peer's receive has a bad buffer";
+    case no_receive: return "no receive is posted; post one sooner";
+    case opcode_sequence: return "a packet of the message is missing";
+    case bad_srq: return "the XRC domain has no SRQ of that number";
+    case too_many_reads: return "more are under way than max_dest_rd_atomic; raise that";
+    case misaligned_atomic: return "its address is no multiple of 8";
+    case bad_length: return "its length is wrong; give both QPs the same path MTU";
+    case bad_rkey: return "its window does not grant it, or its memory is gone";
+    case bad_invalidate: return "its key names no window that this QP can invalidate";
+    default: return "the QP has failed";
+  }
+}
+
+// The data path must go on, even with no memory for the words.
+template <class Explain>
+void say(LogLevel level, const Qp& qp, Explain explain) noexcept try {
+  if (os::is_logged(level)) os::log(level, "{}: {}", name_of(qp.number()), explain());
+} catch (const std::exception& error) {
+  os::log(error.what());
+}
+
+}  // namespace
+
+void Explainer::on_failed_send(Qp& qp, Fault fault) noexcept {
+  say(LogLevel::warn, qp, [&] {
+    const SendWqe& wqe = qp.sq().front();
+    std::string detail;
+    if (fault == Fault::bad_send_buffer)
+      detail = objection_to(qp.sq().sges(qp.sq().head()), qp.accessor().protection,
+                            needs_reply(wqe.operation) ? IBV_ACCESS_LOCAL_WRITE : 0);
+    return fmt::format("{} with wr_id {} failed: {}", name_of(wqe.operation), wqe.wr_id,
+                       detail.empty() ? reason_for(fault) : detail);
+  });
+}
+
+void Explainer::on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept {
+  const bool is_retried = fault == Fault::no_receive && is_reliable(qp.service());
+  say(is_retried ? LogLevel::info : LogLevel::warn, qp, [&] {
+    const std::string detail = detail_of(qp, request, fault);
+    return fmt::format("{} refused: {}", name_of(request.info.operation),
+                       detail.empty() ? reason_for(fault) : detail);
+  });
+}
+
+void Explainer::on_lost_cq(Qp& qp) noexcept {
+  say(LogLevel::warn, qp,
+      [] { return "its CQ has overrun or failed; poll it sooner, or create a larger one"; });
+}
+
+std::string Explainer::detail_of(Qp& qp, const wire::Packet& request, Fault fault) const {
+  const unsigned right = Executor::remote_access(request.info.operation);
+  if (fault == Fault::operation_disabled)
+    return fmt::format("qp_access_flags lacks {}; add it on the way to INIT",
+                       name_of_rights(right));
+  if (fault == Fault::bad_qkey)
+    return fmt::format("its Q_Key is {:#x}, and the QP's is {:#x}",
+                       static_cast<std::uint32_t>(request.deth.qkey), qp.attr().qkey);
+  if (fault == Fault::bad_rkey && request.info.has(wire::part::reth))
+    return objection_to(request.reth.rkey, {request.reth.address, request.reth.length},
+                        qp.accessor().protection, right);
+  if (fault == Fault::bad_rkey && request.info.has(wire::part::atomic_eth))
+    return objection_to(request.atomic.rkey, {request.atomic.address, atomic_size},
+                        qp.accessor().protection, right);
+  if (fault == Fault::bad_receive_buffer)
+    return objection_to(qp.rq().sges(qp.rq().head()), qp.receive_protection(),
+                        IBV_ACCESS_LOCAL_WRITE);
+  if (fault == Fault::receive_too_short)
+    return fmt::format("the receive with wr_id {} is too short; post a longer one{}",
+                       qp.rq().front().wr_id,
+                       qp.type() == IBV_QPT_UD ? ", with 40 bytes for the GRH" : "");
+  return {};
+}
+
+std::string Explainer::objection_to(std::span<const ibv_sge> list, Protection protection,
+                                    unsigned access) const {
+  for (const auto& [address, length, lkey] : list)
+    if (std::string objection =
+            objection_to(wire::Key{lkey}, {address, length}, protection, access);
+        length != 0 && !objection.empty())
+      return objection;
+  return {};
+}
+
+std::string Explainer::objection_to(wire::Key key, Range range, Protection protection,
+                                    unsigned access) const {
+  const auto number = static_cast<std::uint32_t>(key);
+  const Ref<Mr> mr = objects_.mrs.find(handle_of<Mr>(objects_.keys, key));
+  if (!mr || mr->key() != key)
+    return fmt::format("no MR has the key {:#x}, and no window grants it", number);
+  if (mr->protection() != protection) return fmt::format("MR {:#x} is in another PD", number);
+  if (const unsigned lacking = access & ~mr->attributes().access)
+    return fmt::format("MR {:#x} lacks {}; register it with that", number, name_of_rights(lacking));
+  const Range whole = mr->attributes().range();
+  if (whole.contains(range)) return {};
+  if (range.start < whole.start)
+    return fmt::format("address {:#x} lies before MR {:#x}, which starts at {:#x}", range.start,
+                       number, whole.start);
+  const std::uint64_t first = range.start - whole.start;
+  return fmt::format("bytes {}..{} run past MR {:#x} ({} bytes)", first, first + range.length - 1,
+                     number, whole.length);
+}
+
+void Explainer::on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                                const char* reason) noexcept {
+  say(LogLevel::warn, qp,
+      [&] { return fmt::format("{} refused wr_id {}: {}", verb, wr_id, reason); });
+}
+
+void Explainer::on_modified(const Qp& qp, ibv_qp_state before) noexcept {
+  if (qp.state() == before) return;
+  say(LogLevel::info, qp, [&] {
+    std::string step = fmt::format("{} to {}", name_of(before), name_of(qp.state()));
+    if (qp.state() != IBV_QPS_RTR || qp.type() == IBV_QPT_UD) return step;
+    return fmt::format("{}, with {} at {}", step, name_of(wire::Qpn{qp.attr().dest_qp_num}),
+                       std::bit_cast<wire::Gid>(qp.attr().ah_attr.grh.dgid).to_string());
+  });
+}
+
+}  // namespace verbena

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "transport/task_context.hpp"
+
+namespace verbena {
+
+// Says why requests fail, for --log. All of it runs under the lock of the QP's lane.
+class Explainer final : public Witness {
+ public:
+  explicit Explainer(Objects& objects) : objects_{objects} {}
+
+  void on_failed_send(Qp& qp, Fault fault) noexcept override;
+  void on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept override;
+  void on_lost_cq(Qp& qp) noexcept override;
+  void on_modified(const Qp& qp, ibv_qp_state before) noexcept override;
+  void on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                       const char* reason) noexcept override;
+
+ private:
+  // Each is empty if the memory is granted.
+  std::string objection_to(wire::Key key, Range range, Protection protection,
+                           unsigned access) const;
+  std::string objection_to(std::span<const ibv_sge> list, Protection protection,
+                           unsigned access) const;
+  std::string detail_of(Qp& qp, const wire::Packet& request, Fault fault) const;
+
+  Objects& objects_;
+};
+
+}  // namespace verbena

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+namespace verbena {
+
+// What one process may have. The names are ibv_devinfo's. Users can lower each, and raise none.
+struct Limits {
+  std::uint32_t max_qp = 1U << 16;
+  std::uint32_t max_qp_wr = 1U << 15;
+  std::uint32_t max_sge = 30;
+  std::uint32_t max_inline_data = 512;
+  std::uint32_t max_qp_rd_atom = 128;
+  std::uint32_t max_msg_sz = 1U << 31;
+  std::uint32_t max_cq = 1U << 20;
+  std::uint32_t max_cqe = 1U << 22;
+  std::uint32_t max_pd = 1U << 20;
+  std::uint32_t max_mr = 1U << 20;
+  std::uint32_t max_mw = 1U << 20;
+  std::uint32_t max_ah = 1U << 20;
+  std::uint32_t max_srq = 1U << 20;
+  std::uint32_t max_srq_wr = 1U << 15;
+  std::uint32_t max_srq_sge = 30;
+  std::uint32_t max_mcast_grp = 1U << 13;
+  std::uint32_t max_mcast_qp_attach = 256;
+  std::uint32_t max_dm_size = 1U << 24;
+};
+
+inline constexpr Limits highest_limits{};
+
+// The longest that a running process takes to answer, as a time code: 134 ms. That covers the nap
+// of an idle DPDK port, and the wait for a processor on a busy host.
+inline constexpr std::uint8_t local_ca_ack_delay = 15;
+
+// Atomics and atomic writes act on one word of this size.
+inline constexpr std::uint32_t atomic_size = 8;
+
+// The device has one port, and ports count from 1.
+inline constexpr std::uint8_t only_port = 1;
+
+}  // namespace verbena

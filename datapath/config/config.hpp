@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/limits.hpp"
+#include "config/fault_option.hpp"
+#include "link/dpdk/module.hpp"
+#include "os/log.hpp"
+
+namespace verbena {
+
+// The user's settings as they were typed. Empty means not set.
+struct Options {
+  static Options from_environment(char* (*look_up)(const char* name) = secure_getenv);
+
+  std::string netdev;
+  std::string dpdk;
+  std::string addr;
+  std::string gateway;
+  std::string vlan;
+  std::string mtu;
+  std::string dpdk_poll;
+  std::string counters;
+  std::string limits;
+  std::string fabric;
+  std::string devices;
+  std::string check;
+  std::string fault;
+  std::string pcap;
+  std::string log;
+};
+
+// Each is a flag of `verbena run`, and the variable that carries it to the provider.
+struct OptionInfo {
+  enum class Use : std::uint8_t { any, with_dpdk };
+
+  std::string Options::*member = nullptr;
+  const char* flag = nullptr;
+  const char* variable = nullptr;
+  const char* value_name = nullptr;
+  const char* help = nullptr;
+  const char* implied = nullptr;  // If the flag may stand alone, the value that it then has.
+  bool is_list = false;           // The flag may be repeated, and its values add up.
+  Use use = Use::any;
+};
+
+inline constexpr std::array option_table{
+    OptionInfo{&Options::netdev, "--netdev", "VERBENA_NETDEV", "IF",
+               "Reach other hosts through UDP sockets on this interface"},
+    OptionInfo{&Options::dpdk, "--dpdk", "VERBENA_DPDK", "PORT",
+               "Reach other hosts through DPDK: give a PCI address, a vdev, or \"EAL ARGS\""},
+    OptionInfo{&Options::addr, "--addr", "VERBENA_ADDR", "CIDR,...",
+               "The DPDK port's addresses, such as 198.18.0.1/24 or 2001:db8::1/64", nullptr, true,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::gateway, "--gateway", "VERBENA_GATEWAY", "ADDRESS,...",
+               "The DPDK port's router, one for each IP version", nullptr, true,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::vlan, "--vlan", "VERBENA_VLAN", "ID", "Put the DPDK port in this VLAN",
+               nullptr, false, OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::mtu, "--mtu", "VERBENA_MTU", "BYTES",
+               "The MTU of the DPDK port's network, such as 9000 for jumbo frames", nullptr, false,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::dpdk_poll, "--dpdk-poll", "VERBENA_DPDK_POLL", "CORE",
+               "Poll the DPDK port without rest, in a thread on this core", nullptr, false,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
+               "Append each process's packet counters to this file, as a line of JSON"},
+    OptionInfo{&Options::limits, "--limits", "VERBENA_LIMITS", "NAME=N,...",
+               "Lower the device's limits, as in max_qp=64,max_sge=2", nullptr, true},
+    OptionInfo{&Options::fabric, "--fabric", "VERBENA_FABRIC", "NAME",
+               "Share the device only with processes that give the same name"},
+    OptionInfo{&Options::devices, "--devices", "VERBENA_DEVICES", "N",
+               "Show N devices, from verbena0 up"},
+    OptionInfo{&Options::check, "--check", "VERBENA_CHECK", "",
+               "Report misuse of verbs; with --check=fatal, stop at the first", "on"},
+    OptionInfo{&Options::fault, "--fault", "VERBENA_FAULT", "NAME=VALUE,...",
+               "Strike packets or verbs, as in loss=2%,delay=50us or verb=reg_mr:nth=3", nullptr,
+               true},
+    OptionInfo{&Options::pcap, "--pcap", "VERBENA_PCAP", "FILE",
+               "Add every packet to this capture file, for Wireshark"},
+    OptionInfo{&Options::log, "--log", "VERBENA_LOG", "LEVEL",
+               "With warn, say why verbs and requests fail; with info, also what QPs do"},
+};
+
+enum class Checking : std::uint8_t { off, report, fatal };
+
+// The settings, checked. The command and the provider both read them through here.
+struct Config {
+  static constexpr unsigned max_devices = 16;
+
+  // Throws an Error that names the flag and says what to do.
+  static Config parse(const Options& options);
+
+  std::string netdev;
+  std::optional<dpdk::Settings> dpdk;
+  std::filesystem::path counters;
+  Limits limits;
+  std::string fabric;
+  unsigned devices = 1;
+  Checking checking = Checking::off;
+  Faults faults;
+  std::filesystem::path pcap;
+  os::LogLevel log_level = os::LogLevel::error;
+  std::optional<std::uint32_t> seed;  // Of the keys. It is random unless a test sets it.
+};
+
+}  // namespace verbena

@@ -1,0 +1,99 @@
+#include "device/gsi.hpp"
+
+#include "device/qp_numbers.hpp"
+#include "os/log.hpp"
+
+namespace verbena {
+
+// On this host, the message says which process it is for. If none has the port or the ID, it goes
+// to our own agent, which refuses it as the host's kernel would.
+class Gsi::Courier final : public cm::Courier {
+ public:
+  Courier(Gsi& gsi, const wire::Route& route, bool is_local)
+      : gsi_{gsi}, route_{route}, is_local_{is_local} {
+    if (is_local) return;
+    require(gsi.lane_.network() != nullptr, "the peer is not on this host", ENETUNREACH);
+    path_ =
+        gsi.open_path([&](Links& links) { return links.open_network_path(route, wire::gsi_qpn); });
+  }
+
+  void send(const wire::Mad& mad) override {
+    try {
+      if (gsi_.bypasses_lane_) {
+        if (!is_local_) gsi_.lane_.network()->send_unlocked(route_, build_mad(mad, gsi_.next_psn_));
+        return;
+      }
+      if (is_local_ && (!path_ || mad.service() || mad.recipient != wire::CommId::none))
+        turn_to(addressee_of(mad, gsi_.registry_, false));
+      gsi_.send(path_, mad);
+    } catch (const std::exception& error) {  // The message is lost, and will be repeated.
+      os::log(error.what());
+    }
+  }
+
+  bool is_waiting_for_peer() override {
+    return path_ && gsi_.lane_.inspect([&](Scheduler&) { return path_->is_waiting_for_peer(); });
+  }
+
+ private:
+  void turn_to(shm::Endpoint peer) {
+    if (path_ && peer == peer_) return;
+    path_ = gsi_.open_path([&](Links& links) {
+      return links.open_local_datagram_path(
+          route_, peer != shm::Endpoint::none ? peer : links.shm().endpoint(), wire::gsi_qpn);
+    });
+    peer_ = peer;
+  }
+
+  Gsi& gsi_;
+  const wire::Route route_;
+  const bool is_local_;
+  shm::Endpoint peer_ = shm::Endpoint::none;
+  SharedPath path_;  // Its ring stays open, so that the peer can tell by its closing that we died.
+};
+
+// They go round in a cycle, with four for each QP that a process can have.
+wire::CommId Gsi::next_id() {
+  constexpr std::uint32_t max_blocks = 4;
+  constexpr std::uint32_t per_block = 1U << 16;
+  const std::uint32_t block = ids_used_ / per_block % max_blocks;
+  if (block == blocks_.size()) blocks_.push_back(lease_block(registry_, lane_));
+  return blocks_[block]->comm_id(ids_used_++);
+}
+
+std::unique_ptr<cm::Courier> Gsi::courier_for(const wire::Route& route) {
+  return std::make_unique<Courier>(*this, route, port_.current()->is_local(route.destination));
+}
+
+// A path is closed under its lane's lock too.
+template <class Open>
+Gsi::SharedPath Gsi::open_path(Open open) {
+  return {lane_.update([&](Scheduler&, Links& links) { return open(links); }).release(),
+          [this](wire::Path* path) {
+            if (!bypasses_lane_) lane_.update([&](Scheduler&, Links&) { delete path; });
+          }};
+}
+
+void Gsi::send(SharedPath path, const wire::Mad& mad) {
+  waiting_.push_back({std::move(path), build_mad(mad, next_psn_),
+                      os::now() + cm::duration_of(cm::response_timeout)});
+  next_psn_ += 1;
+  if (waiting_.size() == 1) send_waiting();
+}
+
+void Gsi::send_waiting() {
+  const Time now = os::now();
+  std::erase_if(waiting_, [&](const Letter& one) { return try_send(one) || now > one.give_up_at; });
+}
+
+bool Gsi::try_send(const Letter& letter) {
+  return lane_.update([&](Scheduler&, Links&) {
+    wire::Buffer buffer{.size = sizeof letter.packet};
+    if (letter.path->lend({&buffer, 1}) == 0) return false;
+    std::ranges::copy(letter.packet, buffer.data);
+    letter.path->show(letter.packet);
+    return true;
+  });
+}
+
+}  // namespace verbena

@@ -1,0 +1,79 @@
+#include "device/memory_verbs.hpp"
+
+#include "os/mapping.hpp"
+
+namespace verbena {
+namespace {
+
+// Memory is not pinned. Populating it finds the holes and wrong rights that pinning would.
+void check_registration(const Mr::Attributes& attributes) {
+  attributes.check();
+  if (attributes.is_on_demand()) return;
+  const Bytes memory{reinterpret_cast<const std::byte*>(attributes.memory.start),
+                     attributes.memory.length};
+  require(os::populate(memory, (attributes.access & IBV_ACCESS_LOCAL_WRITE) != 0),
+          "the memory is not mapped with the rights asked for", EFAULT);
+}
+
+}  // namespace
+
+Ref<Mr> Registrar::reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes) {
+  check_registration(attributes);
+  return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes,
+                         objects_.address_space);
+}
+
+Ref<Mr> Registrar::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access) {
+  require((access & IBV_ACCESS_ZERO_BASED) && !(access & IBV_ACCESS_ON_DEMAND),
+          "an MR on device memory is zero-based, and not on demand");
+  Dependency<Dm> memory = depend_on(objects_.dms, dm);
+  const auto address = reinterpret_cast<std::uintptr_t>(memory->bytes(range).data());
+  const Mr::Attributes attributes{{address, range.length}, address, access};
+  attributes.check();
+  return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes,
+                         nullptr, std::move(memory));
+}
+
+void Registrar::dereg_mr(Handle<Mr> mr) { require(objects_.mrs.destroy(mr, evictor())); }
+
+void Registrar::rereg_mr(Handle<Mr> mr, const Change& change) {
+  Mr::Attributes attributes;
+  {
+    const Ref<Mr> current = objects_.mrs.find(mr);
+    require(current && !current->is_device_memory(), "no MR that can be registered again");
+    attributes = current->attributes();
+  }
+  if (change.memory)
+    attributes = {*change.memory, change.memory->start, attributes.access, attributes.is_guarded};
+  if (change.access) attributes.access = *change.access;
+  check_registration(attributes);
+
+  Dependency<Pd> pd = depend_on(objects_.pds, change.pd);
+  require(objects_.mrs.modify(mr, evictor(), [&](Mr& hidden) {
+    hidden.change(std::move(pd), attributes, change.memory.has_value());
+  }));
+}
+
+void Registrar::advise_mr(Handle<Pd> pd, std::span<const ibv_sge> ranges, const Advice& advice) {
+  const Protection protection = depend_on(objects_.pds, pd)->protection();
+  for (const auto& [address, length, lkey] : ranges) {
+    const Ref<Mr> mr = objects_.mrs.find(handle_of<Mr>(objects_.keys, wire::Key{lkey}));
+    require(mr && mr->key() == wire::Key{lkey}, "no MR has that key", EFAULT);
+    require(mr->attributes().is_on_demand(), "the MR is not on demand");
+    require(mr->protection() == protection, "the MR is in another PD", EPERM);
+    require(!advice.for_writing || (mr->attributes().access & IBV_ACCESS_LOCAL_WRITE),
+            "the MR is not writable", EPERM);
+    require(mr->grants(protection, {address, length}, 0), "the range runs past the MR", EFAULT);
+    const auto memory = mr->memory_at({address, length}, 0);
+    if (advice.faults_in && memory && !os::populate(memory->bytes, advice.for_writing))
+      require(!advice.must_succeed, "the range has a hole", EFAULT);
+  }
+}
+
+Ref<Mw> Registrar::alloc_mw(Handle<Pd> pd, ibv_mw_type type) {
+  return create_with_key(objects_.mws, objects_.keys, depend_on(objects_.pds, pd), type);
+}
+
+void Registrar::dealloc_mw(Handle<Mw> mw) { require(objects_.mws.destroy(mw, evictor())); }
+
+}  // namespace verbena

@@ -1,0 +1,71 @@
+#include "device/xrc.hpp"
+
+#include <boost/container_hash/hash.hpp>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+namespace verbena {
+namespace {
+
+struct NamedDomain : XrcDomain {
+  os::Fd inode;  // Kept open, or a new file could get its number. As O_PATH it disturbs no lock.
+  Hold mark;     // Tells other processes that the domain exists.
+};
+
+}  // namespace
+
+Handle<Xrcd> XrcNames::open_xrcd(int fd, int flags) {
+  std::scoped_lock lock{mutex_};
+  auto domain =
+      fd == -1 ? std::make_shared<XrcDomain>(XrcDomain{next_lane()}) : domain_of(fd, flags);
+  return create(objects_.xrcds, Xrcd{std::move(domain)}).handle();
+}
+
+std::shared_ptr<const XrcDomain> XrcNames::domain_of(int fd, int flags) {
+  struct stat status {};
+  require(fstat(fd, &status) == 0, "no such descriptor", EBADF);
+  const Inode inode{status.st_dev, status.st_ino};
+  const std::size_t name = boost::hash_value(inode);
+
+  std::erase_if(domains_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const XrcDomain>& known = domains_[inode];
+  std::shared_ptr<const XrcDomain> domain = known.lock();
+  const bool exists = domain || registry_.is_marked_by_another(name);
+  require(exists || (flags & O_CREAT), "the file has no XRC domain", EAGAIN);
+  require(!exists || !(flags & O_EXCL), "the file has an XRC domain already");
+  if (domain) return domain;
+
+  os::Fd file{open(fmt::format("/proc/thread-self/fd/{}", fd).c_str(), O_PATH | O_CLOEXEC)};
+  if (!file)  // After chroot there may be no /proc.
+    file = {fcntl(fd, F_DUPFD_CLOEXEC, 0), "hold the XRC domain's file"};
+  known = domain = std::make_shared<NamedDomain>(
+      NamedDomain{{next_lane()}, std::move(file), registry_.mark(name)});
+  return domain;
+}
+
+void XrcNames::add(wire::Qpn qpn, Handle<Qp> qp) {
+  std::scoped_lock lock{mutex_};
+  receive_qps_[qpn] = qp;
+}
+
+Ref<Qp> XrcNames::open_qp(Handle<Xrcd> xrcd, wire::Qpn qpn, Listener async) {
+  Qp::Opener opener{std::move(async), depend_on(objects_.xrcds, xrcd)};
+  std::scoped_lock lock{mutex_};
+  const auto found = receive_qps_.find(qpn);
+  Ref<Qp> qp = found != receive_qps_.end() ? objects_.qps.find(found->second) : Ref<Qp>{};
+  require(qp && qp->domain() == opener.xrcd->domain.get(), "the domain has no such receive QP");
+  lanes_[qp->lane()]->inspect([&](Scheduler&) { qp->open(std::move(opener)); });
+  return qp;
+}
+
+bool XrcNames::close_qp(Ref<Qp>& qp, std::uint64_t element) {
+  std::scoped_lock lock{mutex_};
+  const bool lives_on = lanes_[qp->lane()]->inspect([&](Scheduler&) { return qp->close(element); });
+  if (lives_on)
+    qp = {};
+  else
+    receive_qps_.erase(qp->number());
+  return lives_on;
+}
+
+}  // namespace verbena

@@ -1,0 +1,3 @@
+verbena_module(dispatch
+  SOURCES gsi_inbox.cpp links.cpp router.cpp rx_dispatcher.cpp
+  USES verbena::link verbena::transport)

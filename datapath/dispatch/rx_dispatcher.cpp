@@ -1,0 +1,112 @@
+#include "dispatch/rx_dispatcher.hpp"
+
+#include "base/error.hpp"
+
+namespace verbena {
+namespace {
+
+// The start of a long packet can be on its way from another core while its headers are checked.
+// GCC drops a call to a function that only prefetches.
+[[gnu::always_inline]] inline void prefetch_payload(Bytes packet) {
+  constexpr std::size_t lead = 12 * shm::cache_line;
+  if (packet.size() <= lead) return;
+  for (std::size_t at = shm::cache_line; at <= lead; at += shm::cache_line)
+    __builtin_prefetch(&packet[at]);
+}
+
+}  // namespace
+
+shm::Endpoint addressee_of(const wire::Mad& mad, shm::Registry& registry, bool from_network) {
+  if (!mad.ip()) return registry.find(mad.recipient);
+  return registry.ports().listener_of(*mad.service(), mad.ip()->destination, from_network);
+}
+
+bool RxDispatcher::receive() {
+  bool has_received = false;
+  for (unsigned index = 0; index < links_.all().size(); ++index) {
+    while (receive_from(index)) {
+      has_received = true;
+      if (!links_.all()[index]->link().has_more()) break;
+    }
+  }
+  if (links_.shm().closed_rings().empty()) [[likely]]
+    return has_received;
+  report_closed_rings();
+  return true;
+}
+
+bool RxDispatcher::receive_from(unsigned link_index) {
+  fault::FaultyLink& link = *links_.all()[link_index];
+  const auto arrivals = link.receive(scheduler_.world().now);
+  if (arrivals.empty()) return false;
+  if (links_.tap()) [[unlikely]]
+    links_.tap()->on_arrivals(arrivals);
+
+  LinkCounters& counters = link.link().counters();
+  wire::Packet packet;
+  for (const Arrival& arrival : arrivals) {
+    prefetch_payload(arrival.packet);
+    if (!parse(arrival.packet, packet)) [[unlikely]] {
+      ++counters.malformed_pkts;
+      continue;
+    }
+    deliver(arrival, packet, link_index);
+    if (arrival.is_bounce()) continue;
+    ++counters.rcvd_pkts;
+    counters.rcvd_bytes += arrival.packet.size();
+  }
+  link.release();
+  return true;
+}
+
+// Only on shared memory may a packet wait for a receive, since only there can its sender be paused.
+void RxDispatcher::deliver(const Arrival& arrival, const wire::Packet& packet,
+                           unsigned link_index) {
+  const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : Links::network_index;
+  if (origin == links_.all().size()) [[unlikely]] {  // We have not been asked to serve the network.
+    ++scheduler_.world().counters.stray_pkts;
+    return;
+  }
+  if (arrival.is_bounce() ||
+      !scheduler_.deliver(packet, {origin, arrival.route}, origin == Links::shm_index)) [[unlikely]]
+    deliver_elsewhere(arrival, packet, links_.all()[link_index]->link());
+}
+
+void RxDispatcher::deliver_elsewhere(const Arrival& arrival, const wire::Packet& packet,
+                                     Link& link) {
+  std::optional<wire::Mad> mad;
+  if (packet.bth.destination == wire::gsi_qpn && !(mad = parse_mad(packet))) {
+    ++link.counters().malformed_pkts;
+    return;
+  }
+
+  if (&link == links_.network() && arrival.kind == Arrival::Kind::direct) {
+    const shm::Endpoint owner =
+        mad ? addressee_of(*mad, registry_, true) : registry_.find(packet.bth.destination);
+    if (owner != shm::Endpoint::none && owner != links_.shm().endpoint())
+      return relay(arrival, owner);
+  }
+
+  const std::uint32_t ring = arrival.kind == Arrival::Kind::direct ? arrival.ring : 0;
+  if (!mad || !inbox_ || !inbox_->put({mad, arrival.kind, arrival.route, ring}))
+    ++scheduler_.world().counters.stray_pkts;
+}
+
+void RxDispatcher::relay(const Arrival& arrival, shm::Endpoint owner) {
+  links_.network()->on_misdelivery();
+  try {
+    links_.shm().relay(arrival, owner, scheduler_.world().now);
+    ++scheduler_.world().counters.relayed_pkts;
+  } catch (const Error&) {  // The rest of the burst must still be delivered.
+    ++links_.shm().counters().send_err;
+  }
+}
+
+void RxDispatcher::report_closed_rings() {
+  for (const auto& [serial, receipts] : std::exchange(links_.shm().closed_rings(), {})) {
+    for (const wire::Receipt& receipt : receipts) scheduler_.deliver(receipt);
+    if (inbox_) inbox_->put({.ring = serial});
+  }
+}
+
+}  // namespace verbena

@@ -1,0 +1,198 @@
+#include "fabric/port_table.hpp"
+
+#include <boost/container_hash/hash.hpp>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// Linux's default range.
+constexpr std::uint16_t first_ephemeral = 32768;
+constexpr std::uint16_t ephemeral_ports = 28232;
+
+// A port's range has a half for IPv4, and one for IPv6. Addresses are hashed into their half.
+constexpr off_t family_size = off_t{1} << 24;
+
+RegistryFile::Range range_of_port(wire::ServiceId service) {
+  return {RegistryFile::ports_at + static_cast<off_t>(service) * 2 * family_size, 2 * family_size};
+}
+
+constexpr std::uint32_t ports_in_a_bitmap = 8 * sizeof(wire::Gid);
+
+std::uint32_t first_of_bitmap(wire::ServiceId service) {
+  return static_cast<std::uint32_t>(service) / ports_in_a_bitmap * ports_in_a_bitmap;
+}
+
+// The byte of a bitmap that has the port's bit, and its mask.
+std::pair<std::size_t, std::byte> bit_of(wire::ServiceId service) {
+  const std::uint32_t index = static_cast<std::uint32_t>(service) % ports_in_a_bitmap;
+  return {index / 8, std::byte{1} << index % 8};
+}
+
+// Where a range lies within that of its port, and how long it is.
+Endpoint pack(wire::ServiceId service, RegistryFile::Range range) {
+  return Endpoint{static_cast<std::uint64_t>((range.start - range_of_port(service).start) << 32 |
+                                             range.length)};
+}
+
+RegistryFile::Range unpack(wire::ServiceId service, Endpoint packed) {
+  const auto bits = static_cast<std::uint64_t>(packed);
+  return {range_of_port(service).start + static_cast<off_t>(bits >> 32),
+          static_cast<std::uint32_t>(bits)};
+}
+
+bool overlap(RegistryFile::Range one, RegistryFile::Range other) {
+  return one.start < other.start + other.length && other.start < one.start + one.length;
+}
+
+}  // namespace
+
+PortTable::Binding::Binding(PortTable& table, Request request) : table_{table}, request_{request} {
+  request_.is_dual = request.is_dual && request.address == wire::Gid{};
+  if (request.port != 0)
+    require(try_take(request.is_shared), "the port is taken", EADDRINUSE);
+  else
+    take_any();
+  try {
+    if (request.port == 0 && !request.is_shared) {
+      table_.set_bit(service(), range(), true);
+      in_bitmap_ = range();
+      unlock();
+    }
+    table_.ours_.emplace(service(), this);
+  } catch (...) {
+    if (in_bitmap_) table_.set_bit(service(), *in_bitmap_, false);
+    unlock();
+    throw;
+  }
+}
+
+void PortTable::Binding::take_any() {
+  for (std::uint32_t tries = 0;; ++tries) {
+    require(tries < ephemeral_ports, "no port is free", EADDRNOTAVAIL);
+    request_.port =
+        static_cast<std::uint16_t>(first_ephemeral + table_.next_port_++ % ephemeral_ports);
+    if (try_take(false)) break;
+  }
+  // Only now, or it might have chosen a port that is in use.
+  if (request_.is_shared) try_take(true);
+}
+
+PortTable::Binding::~Binding() {
+  notices_.clear();
+  auto entry = table_.ours_.lower_bound(service());
+  while (entry->second != this) ++entry;
+  table_.ours_.erase(entry);
+  if (in_bitmap_) table_.set_bit(service(), *in_bitmap_, false);
+  unlock();
+}
+
+// What another of ours overlaps stays locked, until the last on the port frees the whole range.
+void PortTable::Binding::unlock() {
+  if (!table_.ours_.contains(service()))
+    table_.file_.unlock(range_of_port(service()));
+  else if (!overlaps_one_of_ours(false))
+    table_.file_.unlock(range());
+}
+
+bool PortTable::Binding::covers(const wire::Gid& address) const {
+  return request_.is_dual || shm::covers(request_.address, address);
+}
+
+void PortTable::Binding::keep_to_one_family() {
+  if (!std::exchange(request_.is_dual, false)) return;
+  if (in_bitmap_) {
+    table_.set_bit(service(), range(), true);
+    table_.set_bit(service(), *std::exchange(in_bitmap_, range()), false);
+  }
+  if (table_.ours_.count(service()) == 1)
+    table_.file_.unlock({range_of_port(service()).start, family_size});
+}
+
+void PortTable::Binding::listen(Endpoint endpoint, bool is_public) {
+  require(in_bitmap_ || try_take(false), "others share the port", EADDRINUSE);
+  request_.is_shared = false;
+  Notice notice{is_public ? Notice::Kind::public_listener : Notice::Kind::host_listener,
+                static_cast<std::uint32_t>(service()), endpoint, request_.address};
+  notices_.emplace_back(table_.board_, notice);
+  notice.address = wire::Gid::wildcard(true);
+  if (request_.is_dual) notices_.emplace_back(table_.board_, notice);
+}
+
+RegistryFile::Range PortTable::Binding::range() const {
+  const RegistryFile::Range port = range_of_port(service());
+  const wire::Gid& address = request_.address;
+  const off_t family = port.start + (address.is_ipv4() ? 0 : family_size);
+  if (request_.is_dual) return port;
+  if (address.is_wildcard()) return {family, family_size};
+  return {family + static_cast<off_t>(boost::hash_value(address.bytes) % family_size)};
+}
+
+bool PortTable::Binding::overlaps_one_of_ours(bool unless_shared) const {
+  const auto [first, last] = table_.ours_.equal_range(service());
+  return std::any_of(first, last, [&, ours = range()](const auto& entry) {
+    const Binding& other = *entry.second;
+    return &other != this && !(unless_shared && other.request_.is_shared) &&
+           overlap(ours, other.range());
+  });
+}
+
+bool PortTable::Binding::try_take(bool shared) {
+  using Lock = RegistryFile::Lock;
+  if (overlaps_one_of_ours(shared) ||
+      !table_.file_.try_lock(range(), shared ? Lock::shared : Lock::exclusive))
+    return false;
+  if (!table_.is_in_a_bitmap(service(), range())) return true;
+  unlock();
+  return false;
+}
+
+// Clearing a bit cannot fail. If it cannot be written, the port only stays taken for longer.
+void PortTable::set_bit(wire::ServiceId service, RegistryFile::Range range, bool is_set) {
+  const std::pair key{first_of_bitmap(service), pack(service, range)};
+  const auto [byte, mask] = bit_of(service);
+  const auto entry = bitmaps_.try_emplace(key).first;
+  Bitmap& bitmap = entry->second;
+  Notice changed{Notice::Kind::ports, key.first, key.second, bitmap.notice.address};
+  std::byte& bits = changed.address.bytes[byte];
+  bits = is_set ? bits | mask : bits & ~mask;
+  try {
+    bitmap.pin ? bitmap.pin->rewrite(changed) : void(bitmap.pin.emplace(board_, changed));
+  } catch (const Error&) {
+    if (is_set) throw;
+  }
+  bitmap.notice = changed;
+  if (changed.address == wire::Gid{}) bitmaps_.erase(entry);
+}
+
+bool PortTable::is_in_a_bitmap(wire::ServiceId service, RegistryFile::Range range) const {
+  const auto [byte, mask] = bit_of(service);
+  const std::vector<Notice> notices = board_.read();
+  for (std::size_t slot = 0; slot < notices.size(); ++slot) {
+    const Notice& notice = notices[slot];
+    if (notice.kind == Notice::Kind::ports && notice.number == first_of_bitmap(service) &&
+        (notice.address.bytes[byte] & mask) == mask &&
+        overlap(range, unpack(service, notice.endpoint)) && board_.has_live_author(slot))
+      return true;
+  }
+  return false;
+}
+
+Endpoint PortTable::listener_of(wire::ServiceId service, const wire::Gid& address,
+                                bool from_network) const {
+  const std::vector<Notice> notices = board_.read();
+  for (std::size_t slot = 0; slot < notices.size(); ++slot) {
+    const Notice& notice = notices[slot];
+    const bool listens = notice.kind == Notice::Kind::public_listener ||
+                         (notice.kind == Notice::Kind::host_listener && !from_network);
+    if (listens && wire::ServiceId{notice.number} == service && covers(notice.address, address) &&
+        board_.has_live_author(slot))
+      return notice.endpoint;
+  }
+  return Endpoint::none;
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,84 @@
+#include "fabric/registry.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// Block 0 holds the management QPs and the last holds the multicast QP, so neither is leased.
+constexpr std::uint32_t leasable_blocks = wire::max_qpn / Registry::block_size - 1;
+
+constexpr off_t place_of_block(std::uint32_t index) {
+  return RegistryFile::blocks_at + off_t{index};
+}
+
+constexpr RegistryFile::Range range_of_mark(std::uint64_t name) {
+  return {RegistryFile::marks_at + static_cast<off_t>(name % RegistryFile::marks_at)};
+}
+
+}  // namespace
+
+Registry::Block::Block(Registry& registry, Endpoint owner)
+    : index_{registry.lease_next_block()},
+      lease_{hold_until([&registry, at = place_of_block(index_)] { registry.file_.release(at); })},
+      notice_{registry.board_, {Notice::Kind::block, index_, owner}} {
+  registry.file_.write(RegistryFile::cursor_at, index_);
+}
+
+// A fabric's name may hold any byte, and a file's may not.
+std::string Registry::shared_name(std::string_view fabric) {
+  struct stat network {};
+  os::check(stat("/proc/thread-self/ns/net", &network), "identify the network namespace in /proc");
+  std::string name = RegistryFile::prefix_of_this_user() + std::to_string(network.st_ino);
+  if (!fabric.empty()) name += '-';
+  for (const unsigned char byte : fabric)
+    name += byte > '/' && byte <= 'z' ? fmt::format("{:c}", byte) : fmt::format("%{:02x}", byte);
+  return name;
+}
+
+// Two processes may read the same cursor. The entry's lock then decides.
+std::uint32_t Registry::lease_next_block() {
+  auto index = file_.read<std::uint32_t>(RegistryFile::cursor_at);
+  for (std::uint32_t tries = 0; tries < leasable_blocks; ++tries) {
+    index = index % leasable_blocks + 1;
+    if (file_.try_lease(place_of_block(index))) return index;
+  }
+  throw Error{ENOMEM, "all QP numbers of this host are in use"};
+}
+
+Endpoint Registry::owner_of(std::uint32_t block) const {
+  const std::vector<Notice> notices = board_.read();
+  for (std::size_t slot = 0; slot < notices.size(); ++slot)
+    if (const Notice& notice = notices[slot]; notice.kind == Notice::Kind::block &&
+                                              notice.number == block &&
+                                              board_.has_live_author(slot))
+      return notice.endpoint;
+  return Endpoint::none;
+}
+
+Hold Registry::join(const wire::Gid& group, Endpoint member) {
+  return std::make_shared<NoticeBoard::Pin>(board_, Notice{Notice::Kind::member, 0, member, group});
+}
+
+std::vector<Endpoint> Registry::members_of(const wire::Gid& group) const {
+  std::vector<Endpoint> members;
+  for (const Notice& notice : board_.read())
+    if (notice.kind == Notice::Kind::member && notice.address == group)
+      members.push_back(notice.endpoint);
+  return members;
+}
+
+Hold Registry::mark(std::uint64_t name) {
+  if (!file_.try_lock(range_of_mark(name), RegistryFile::Lock::shared))
+    os::fail("lock the QP registry");
+  return hold_until([this, name] { file_.unlock(range_of_mark(name)); });
+}
+
+bool Registry::is_marked_by_another(std::uint64_t name) const {
+  return file_.is_locked_by_another(range_of_mark(name));
+}
+
+}  // namespace verbena::shm

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/registration.hpp"
+#include "fabric/port_table.hpp"
+#include "fabric/record_table.hpp"
+#include "fabric/registry_file.hpp"
+#include "os/random.hpp"
+#include "wire/mad.hpp"
+
+namespace verbena::shm {
+
+// Who has what among the processes that share a device: QP numbers, multicast groups and the
+// connection manager's ports.
+class Registry {
+ public:
+  static constexpr std::uint32_t block_size = 256;
+  static constexpr std::size_t max_fabric_length = 64;
+
+  // A lease on 256 QP numbers, or on 65,536 communication IDs. Either says which block it is from.
+  class Block {
+   public:
+    Block(Registry& registry, Endpoint owner);
+    Block(const Block&) = delete;
+
+    static std::uint32_t index_of(wire::Qpn qpn) { return static_cast<std::uint32_t>(qpn) >> 8; }
+    static std::uint32_t index_of(wire::CommId id) { return static_cast<std::uint32_t>(id) >> 16; }
+    wire::Qpn qpn(std::uint32_t nth) const {
+      return wire::Qpn{index_ << 8 | static_cast<std::uint8_t>(first_ + nth)};
+    }
+    wire::CommId comm_id(std::uint32_t nth) const {
+      return wire::CommId{index_ << 16 | static_cast<std::uint16_t>(first_ + nth)};
+    }
+
+   private:
+    // Another host remembers our numbers for a while after the last process here has gone, and the
+    // registry with it. So a block does not start where it did before.
+    const std::uint16_t first_ = os::random<std::uint16_t>();
+    const std::uint32_t index_;
+    const Hold lease_;
+    const NoticeBoard::Pin notice_;
+  };
+
+  // The name that this user's processes in this network namespace and fabric share.
+  static std::string shared_name(std::string_view fabric);
+
+  // With an empty name the registry is private to this object.
+  explicit Registry(std::string name) : file_{std::move(name)} {}
+
+  // Blocks go round in a cycle, so a number is not reused soon.
+  std::shared_ptr<const Block> lease(Endpoint owner) {
+    return std::make_shared<const Block>(*this, owner);
+  }
+  // Who has the block of a QP number or communication ID.
+  Endpoint find(auto number) const { return owner_of(Block::index_of(number)); }
+
+  Hold join(const wire::Gid& group, Endpoint member);
+  // Some of them may be gone.
+  std::vector<Endpoint> members_of(const wire::Gid& group) const;
+
+  // Shows the other processes that we use something of this name. Any number of them may.
+  Hold mark(std::uint64_t name);
+  bool is_marked_by_another(std::uint64_t name) const;
+
+  PortTable& ports() { return ports_; }
+  NoticeBoard& board() { return board_; }
+  std::uint64_t secret() const { return file_.secret(); }
+  FabricKey key() const { return file_.key(); }
+  uid_t user() const { return file_.user(); }
+  void leave() { file_.leave(); }
+
+ private:
+  std::uint32_t lease_next_block();
+  Endpoint owner_of(std::uint32_t block) const;
+
+  RegistryFile file_;
+  NoticeBoard board_{file_};
+  PortTable ports_{file_, board_};
+};
+
+}  // namespace verbena::shm

@@ -1,0 +1,184 @@
+#include "fabric/registry_file.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "os/output.hpp"
+#include "os/random.hpp"
+#include "os/uncancellable.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// Every member holds a shared lock on this, so whoever gets an exclusive one is alone.
+constexpr RegistryFile::Range membership{RegistryFile::version_at, 8};
+
+bool set_lock(const os::Fd& file, RegistryFile::Range range, short type,
+              int command = F_OFD_SETLK) {
+  const struct flock request { .l_type = type, .l_start = range.start, .l_len = range.length };
+  return TEMP_FAILURE_RETRY(fcntl(file.get(), command, &request)) == 0;
+}
+
+bool is_unlinked(const os::Fd& file) {
+  struct stat status {};
+  return fstat(file.get(), &status) == 0 && status.st_nlink == 0;
+}
+
+// Any user can make any name in /dev/shm, so the owner is what tells our files from the rest.
+std::vector<std::string> files_of_this_user(const std::string& prefix) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir("/dev/shm"), closedir};
+  if (!folder) os::fail("look for the QP registry in /dev/shm");
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(folder.get())) {  // NOLINT(concurrency-mt-unsafe): its own.
+    std::string name = std::string{'/'} + entry->d_name;
+    struct stat status {};
+    if (name.starts_with(prefix) &&
+        fstatat(dirfd(folder.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        status.st_uid == geteuid() && S_ISREG(status.st_mode))
+      names.push_back(std::move(name));
+  }
+  return names;
+}
+
+bool remove_if_unused(const os::Fd& file, const std::string& name) {
+  const bool is_unused = set_lock(file, membership, F_WRLCK) && !is_unlinked(file);
+  if (is_unused) shm_unlink(name.c_str());
+  set_lock(file, membership, F_UNLCK);
+  return is_unused;
+}
+
+// A fabric whose last process was killed has left its file behind.
+void remove_abandoned_files() noexcept try {
+  for (const std::string& name : files_of_this_user(RegistryFile::prefix_of_this_user()))
+    remove_if_unused(os::Fd{shm_open(name.c_str(), O_RDWR | O_CLOEXEC, 0)}, name);
+} catch (const std::exception&) {  // They can wait for the next process that leaves.
+}
+
+}  // namespace
+
+std::string RegistryFile::prefix_of_this_user() { return fmt::format("/verbena-{}-", geteuid()); }
+
+RegistryFile::RegistryFile(std::string name) : stem_{std::move(name)} {
+  if (stem_.empty()) {
+    file_ = {memfd_create("verbena-registry", MFD_CLOEXEC), "create the QP registry"};
+    initialise();
+    return;
+  }
+  try {
+    while (!try_join()) file_ = {};
+  } catch (const Error& error) {
+    if (error.code() == ENOSPC || error.code() == EFBIG) leave();  // Or the empty file would stay.
+    throw;
+  }
+  if (const auto theirs = read<std::uint32_t>(version_at); theirs != version)
+    throw Error{EPROTO,
+                "running processes use another release of verbena (shared memory version {}, not "
+                "{}); stop them, use one release for all, or pass --fabric NAME",
+                theirs, version};
+}
+
+std::vector<std::string> RegistryFile::our_files() const {
+  std::vector<std::string> names = files_of_this_user(stem_);
+  std::erase_if(names,
+                [&](const auto& name) { return name != stem_ && name[stem_.size()] != '.'; });
+  return names;
+}
+
+// False if the name has changed hands meanwhile.
+bool RegistryFile::try_open() {
+  const std::vector<std::string> ours = our_files();
+  struct stat status {};
+  if (!ours.empty())
+    name_ = ours.front();
+  else if (lstat(("/dev/shm" + stem_).c_str(), &status) != 0)
+    name_ = stem_;
+  else
+    name_ = fmt::format("{}.{:016x}", stem_, os::random<std::uint64_t>());
+
+  const int creation = ours.empty() ? O_CREAT | O_EXCL : 0;
+  file_ = os::Fd{shm_open(name_.c_str(), O_RDWR | O_CLOEXEC | creation, S_IRUSR | S_IWUSR)};
+  if (!file_ && errno == (ours.empty() ? EEXIST : ENOENT)) return false;
+  if (!file_) os::fail("open the QP registry /dev/shm" + name_);
+
+  os::check(fstat(file_.get(), &status), "examine the QP registry");
+  if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
+    throw Error{EACCES, "/dev/shm{} is not private to this user; remove it", name_};
+  return true;
+}
+
+// False if the file has been removed under us. One comes into use only after a look that has found
+// no other, so of two that were made at once, at least one gives way.
+bool RegistryFile::try_join() {
+  if (!try_open()) return false;
+  if (set_lock(file_, membership, F_WRLCK) && !is_unlinked(file_)) {
+    if (our_files().size() == 1)
+      initialise();
+    else
+      shm_unlink(name_.c_str());
+  }
+  if (!set_lock(file_, membership, F_RDLCK, F_OFD_SETLKW)) os::fail("lock the QP registry");
+  // One that was alone may also have died before it could write anything.
+  if (read<std::uint32_t>(version_at) == 0) return false;
+  return !is_unlinked(file_);
+}
+
+void RegistryFile::initialise() const {
+  os::check(ftruncate(file_.get(), 0), "empty the QP registry");
+  write(secret_at, os::random<std::uint64_t>());
+  write(key_at, os::random<FabricKey>());
+  write(cursor_at, os::random<std::uint32_t>());
+  write(version_at, version);
+}
+
+void RegistryFile::leave() {
+  if (name_.empty()) return;
+  unlock(membership);
+  if (remove_if_unused(file_, name_)) remove_abandoned_files();
+}
+
+std::size_t RegistryFile::read(off_t at, MutableBytes into) const {
+  const os::Uncancellable uncancellable;
+  return os::check(pread(file_.get(), into.data(), into.size(), at), "read the QP registry");
+}
+
+bool RegistryFile::try_write_bytes(off_t at, Bytes bytes) const {
+  return os::write_at(file_, bytes, at);
+}
+
+bool RegistryFile::try_lock(Range range, Lock lock) const {
+  if (set_lock(file_, range, lock == Lock::shared ? F_RDLCK : F_WRLCK)) return true;
+  if (errno != EAGAIN && errno != EACCES) os::fail("lock the QP registry");
+  return false;
+}
+
+void RegistryFile::unlock(Range range) const { set_lock(file_, range, F_UNLCK); }
+
+bool RegistryFile::is_locked_by_another(Range range) const {
+  struct flock request {
+    .l_type = F_WRLCK, .l_start = range.start, .l_len = range.length
+  };
+  os::check(fcntl(file_.get(), F_OFD_GETLK, &request), "examine the QP registry");
+  return request.l_type != F_UNLCK;
+}
+
+bool RegistryFile::try_lease(off_t at) {
+  std::scoped_lock lock{mutex_};
+  return !leased_.contains(at) && try_lock({at}, Lock::exclusive) && leased_.insert(at).second;
+}
+
+void RegistryFile::release(off_t at) {
+  std::scoped_lock lock{mutex_};
+  unlock({at});
+  leased_.erase(at);
+}
+
+bool RegistryFile::is_leased(off_t at) const {
+  std::scoped_lock lock{mutex_};
+  return leased_.contains(at) || is_locked_by_another({at});
+}
+
+}  // namespace verbena::shm

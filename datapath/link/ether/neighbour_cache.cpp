@@ -1,0 +1,86 @@
+#include "link/ether/neighbour_cache.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace verbena::ether {
+
+using wire::Arp, wire::Gid, wire::Icmp, wire::Mac;
+
+Neighbourhood::Neighbourhood(const Identity& identity, const Mac& mac, Outbox& outbox)
+    : identity_{identity}, subnets_{identity.subnets()}, mac_{mac}, outbox_{outbox} {}
+
+bool Neighbourhood::is_ours(const Gid& address) const {
+  return std::ranges::find(subnets_, address, &wire::Subnet::address) != subnets_.end();
+}
+
+Neighbourhood::Neighbour& Neighbourhood::name(const Gid& address) {
+  Neighbour& neighbour = neighbours_.try_emplace(address, Neighbour{address}).first->second;
+  if (address.is_multicast()) {
+    neighbour.mac = mac_of_group(address);
+  } else {
+    neighbour.asker = identity_.source_for(address).value();
+    neighbour.ask_at = Time::min();  // Even if we know it: it may have restarted with another MAC.
+  }
+  return neighbour;
+}
+
+void Neighbourhood::ask(Neighbour& neighbour, Time now) {
+  if (!outbox_.empty()) return;
+  neighbour.ask_at = now + 20ms;
+  if (neighbour.address.is_ipv4())
+    return send({Arp::Kind::request, mac_, neighbour.asker, {}, neighbour.address});
+  const Gid group = solicited_node_group(neighbour.address);
+  send({Icmp::Kind::solicitation, neighbour.asker, group, {}, neighbour.address, mac_},
+       mac_of_group(group));
+}
+
+void Neighbourhood::learn(const Gid& address, const Mac& mac) {
+  const auto known = neighbours_.find(address);
+  if (known == neighbours_.end() || address.is_multicast()) return;
+  known->second.mac = mac;
+  known->second.ask_at = never;
+}
+
+void Neighbourhood::on_frame(const wire::Ethernet& ethernet, Bytes payload) {
+  if (ethernet.type == wire::EtherType::arp) {
+    if (const auto arp = wire::parse_arp(payload)) on_arp(*arp);
+  } else if (const auto message = wire::parse_icmp(payload)) {
+    if (ethernet.type == ether_type_of(message->source)) on_icmp(*message, ethernet.source);
+  }
+}
+
+void Neighbourhood::on_arp(const Arp& arp) {
+  learn(arp.sender, arp.sender_mac);
+  if (arp.kind == Arp::Kind::request && is_ours(arp.target))
+    send({Arp::Kind::reply, mac_, arp.target, arp.sender_mac, arp.sender});
+}
+
+void Neighbourhood::on_icmp(const Icmp& message, const Mac& from) {
+  using enum Icmp::Kind;
+  if (message.mac)
+    learn(message.kind == solicitation ? message.source : message.target, *message.mac);
+
+  if (message.kind == echo_request && is_ours(message.destination) && message.source.is_unicast())
+    return send({echo_reply, message.destination, message.source, message.echo}, from);
+  if (message.kind != solicitation || !is_ours(message.target)) return;
+  // A host that has no address yet asks whether ours is free, and hears that it is not.
+  const bool is_probe = !message.source.is_unicast();
+  const Gid to = is_probe ? wire::all_nodes_group() : message.source;
+  send({advertisement, message.target, to, {}, message.target, mac_},
+       is_probe ? mac_of_group(to) : from);
+}
+
+void Neighbourhood::send(const Arp& arp) {
+  std::array<std::byte, wire::arp_frame_size> frame{};
+  build_arp_frame(arp, frame.data());
+  wire::Ethernet ethernet = wire::parse_ethernet(frame).value();
+  ethernet.tag = identity_.tag(0);
+  outbox_.send(ethernet, Bytes{frame}.subspan(wire::ethernet_size));
+}
+
+void Neighbourhood::send(const Icmp& message, const Mac& to) {
+  outbox_.send({to, mac_, ether_type_of(message.source), identity_.tag(0)}, build_icmp(message));
+}
+
+}  // namespace verbena::ether

@@ -1,0 +1,84 @@
+#include "link/ether/tx_queue.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace verbena::ether {
+namespace {
+
+constexpr std::size_t max_queued = 128;
+// So few that they are still in the first-level cache when a software NIC copies them.
+constexpr std::size_t flush_at = 16;
+
+}  // namespace
+
+Outbox::Outbox(Nic& nic) : nic_{nic}, traits_{nic.traits()} {
+  queue_.reserve(max_queued);
+  unsealed_.reserve(max_queued);
+}
+
+std::span<Frame> Outbox::append(std::size_t count) {
+  if (queue_.size() + count > max_queued) return {};
+  queue_.resize(queue_.size() + count);
+  const std::span frames = std::span{queue_}.last(count);
+  if (nic_.allocate(frames)) return frames;
+  queue_.resize(queue_.size() - count);
+  return {};
+}
+
+std::size_t Outbox::lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
+                         std::span<wire::Buffer> buffers) {
+  if (queue_.size() >= flush_at) flush();
+  std::span frames = append(buffers.size());
+  if (frames.empty()) frames = append(1);  // A NIC that is short of buffers may have one.
+
+  const auto checksum = envelope.route.source.is_ipv4() ? traits_.checksum : wire::Checksum::ours;
+  const std::uint32_t headers_size = ethernet.size() + envelope.size();
+  const Frame* model = nullptr;  // Frames of one size have the same headers.
+  wire::IcrcSeed seed{};
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    Frame& frame = frames[i];
+    frame.size = static_cast<std::uint16_t>(headers_size + buffers[i].size + wire::icrc_size);
+    frame.checksum = checksum;
+    frame.ip_offset = static_cast<std::uint8_t>(ethernet.size());
+    const MutableBytes payload = frame.bytes().subspan(headers_size);
+    if (model && model->size == frame.size) {
+      std::memcpy(frame.data, model->data, headers_size);
+    } else {
+      build_ethernet(ethernet, frame.data);
+      build_envelope(envelope, payload.size(), frame.data + frame.ip_offset, checksum);
+      seed = icrc_seed(envelope, payload.size());
+      model = &frame;
+    }
+    buffers[i].data = payload.data();
+    unsealed_.push_back({seed, payload});
+  }
+  return frames.size();
+}
+
+void Outbox::send(const wire::Ethernet& ethernet, Bytes payload) {
+  if (payload.size() > traits_.mtu) return;
+  for (Frame& frame : append(1)) {
+    frame.size = static_cast<std::uint16_t>(ethernet.size() + payload.size());
+    build_ethernet(ethernet, frame.data);
+    std::ranges::copy(payload, frame.data + ethernet.size());
+  }
+}
+
+std::size_t Outbox::flush() {
+  for (const auto& [seed, payload, corruption] : unsealed_) {
+    write_icrc(seed, payload);
+    if (corruption) wire::corrupt(payload, *corruption);
+  }
+  unsealed_.clear();
+
+  std::size_t taken = 0;
+  for (std::size_t last = Nic::max_burst; last == Nic::max_burst && taken != queue_.size();) {
+    const std::span rest = std::span{queue_}.subspan(taken);
+    taken += last = nic_.transmit(rest.first(std::min(rest.size(), Nic::max_burst)));
+  }
+  queue_.erase(queue_.begin(), queue_.begin() + static_cast<std::ptrdiff_t>(taken));
+  return taken;
+}
+
+}  // namespace verbena::ether

@@ -1,0 +1,161 @@
+#include "link/udp/reuseport_socket.hpp"
+
+#include <boost/container_hash/hash.hpp>
+#include <fcntl.h>
+#include <net/if.h>
+
+#include "base/error.hpp"
+#include "link/udp/socket_address.hpp"
+#include "link/udp/sockets.hpp"
+#include "os/clock.hpp"
+#include "wire/cursor.hpp"
+#include "wire/frame.hpp"
+
+namespace verbena::udp {
+namespace {
+
+// When a socket has moved, its packets may be going to a stopped process, which says nothing. So
+// each one that can still move checks this often that its own probe reaches it.
+constexpr Duration check_interval = 200ms;
+constexpr Duration probe_patience = 10ms;
+
+// Two interfaces may have the same link-local address.
+wire::Gid name_of(const std::string& interface, wire::Gid address) {
+  const auto word = wire::Reader{&address.bytes[4]}.get<std::uint32_t>();
+  wire::Writer{&address.bytes[4]}.put(word ^ if_nametoindex(interface.c_str()));
+  return address;
+}
+
+// The kernel lets any socket of this user join the group, but one with another registry would spoil
+// the steering. The only file that both can see is the network namespace, so that is where each
+// address has a range of bytes, and each registry locks a byte of its own.
+Hold keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name, const wire::Gid& address,
+                            std::uint64_t secret) {
+  constexpr off_t range = 1 << 20;
+  const auto start = static_cast<off_t>(boost::hash_value(name.bytes) >> 24) * range;
+  const off_t ours = start + 1 + static_cast<off_t>(secret % (range - 2));
+  const struct flock lock { .l_type = F_RDLCK, .l_start = ours, .l_len = 1 };
+  os::check(fcntl(file.get(), F_OFD_SETLK, &lock), "lock the network namespace");
+  Hold hold = hold_until([&file, ours] {
+    const struct flock unlock { .l_type = F_UNLCK, .l_start = ours, .l_len = 1 };
+    fcntl(file.get(), F_OFD_SETLK, &unlock);
+  });
+
+  for (const auto& [from, to] : {std::pair{start, ours}, {ours + 1, start + range}}) {
+    struct flock other {
+      .l_type = F_WRLCK, .l_start = from, .l_len = to - from
+    };
+    os::check(fcntl(file.get(), F_OFD_GETLK, &other), "examine the network namespace");
+    if (other.l_type != F_UNLCK)
+      throw Error{EADDRINUSE,
+                  "UDP port 4791 of {} is held by another user, fabric or container; stop that, or "
+                  "use another address",
+                  address.to_string()};
+  }
+  return hold;
+}
+
+}  // namespace
+
+Seat::Seat(shm::Registry& registry, shm::Endpoint endpoint, const std::string& interface,
+           const wire::Gid& address, const os::Fd& netns, os::Fd spare)
+    : registry_{registry},
+      endpoint_{endpoint},
+      interface_{interface},
+      address_{address},
+      name_{name_of(interface, address)},
+      secret_{registry.secret()},
+      fabric_lock_{keep_other_fabrics_out(netns, name_, address, secret_)},
+      pin_{registry.board(), notice()},
+      socket_{open_socket(interface, address, std::move(spare))} {
+  if (read_steering().sockets == 1) {
+    posted_position_ = position_ = 0;
+    pin_.rewrite(notice());
+  }
+  steer();
+  if (position_ == unknown) call_roll(os::now());
+}
+
+bool Seat::take_probe(Bytes datagram) {
+  const auto position = parse_probe(datagram, secret_);
+  if (position && *position <= position_) {
+    position_ = *position;
+    if (std::exchange(awaits_probe_, false)) next_check_ += check_interval;
+  }
+  return position.has_value();
+}
+
+// Another process may be doing the same from older notices. Whoever attaches last will see that.
+void Seat::steer() const {
+  Steering attached{.sockets = 1};
+  for (int round = 0; round < 8; ++round) {
+    Steering wanted = read_steering();
+    if (wanted.sockets == 1 || wanted == attached) return;
+    attach(socket_, wanted);
+    attached = std::move(wanted);
+  }
+}
+
+void Seat::run(Time now) {
+  if (std::exchange(posted_position_, position_) != position_) {
+    pin_.rewrite(notice());
+    steer();
+  }
+  if (now < deadline()) return;
+  if (awaits_probe_ || is_in_doubt_) {
+    call_roll(now);
+    steer();
+  } else {
+    send_probes(position_, 1);
+    awaits_probe_ = true;
+    next_check_ = now + probe_patience;
+  }
+}
+
+Time Seat::deadline() const {
+  if (position_ != posted_position_) return {};
+  if (is_in_doubt_) return next_roll_call_;
+  if (position_ == 0) return never;
+  return awaits_probe_ ? std::max(next_check_, next_roll_call_) : next_check_;
+}
+
+Steering Seat::read_steering() const {
+  using Kind = shm::Notice::Kind;
+  const std::vector<shm::Notice> notices = registry_.board().read();
+  std::map<shm::Endpoint, std::uint32_t> seats;
+  for (std::size_t slot = 0; slot < notices.size(); ++slot)
+    if (const shm::Notice& one = notices[slot];
+        one.kind == Kind::seat && one.address == name_ && registry_.board().has_live_author(slot))
+      seats[one.endpoint] = one.number;
+
+  Steering steering{.sockets = static_cast<std::uint32_t>(seats.size())};
+  for (const shm::Notice& one : notices) {
+    const bool is_key = one.kind == Kind::block ||
+                        (one.kind == Kind::public_listener && shm::covers(one.address, address_));
+    if (const auto seat = seats.find(one.endpoint);
+        is_key && seat != seats.end() && seat->second != unknown)
+      steering.positions[one.number] = seat->second;
+  }
+  return steering;
+}
+
+void Seat::call_roll(Time now) {
+  send_probes(0, read_steering().sockets);
+  is_in_doubt_ = false;
+  awaits_probe_ = position_ != 0;
+  next_check_ = now + probe_patience;
+  next_roll_call_ = now + check_interval;
+}
+
+// From a new port each time, or the probe for a position that is no more would always be hashed to
+// the same socket. Binding fails unless the address is ours, so no probe ever leaves the host.
+void Seat::send_probes(std::uint32_t first, std::uint32_t count) const {
+  const os::Fd sender = open_prober(interface_, address_);
+  SocketAddress group{address_, wire::roce_port};
+  for (std::uint32_t position = first; sender && position != first + count; ++position) {
+    const Probe probe = make_probe(secret_, position);
+    sendto(sender.get(), probe.data(), probe.size(), 0, group.get(), SocketAddress::size());
+  }
+}
+
+}  // namespace verbena::udp

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+
+#include "memory/memory_pools.hpp"
+
+namespace verbena {
+
+// One lane's view of the keys. What it returns is valid while the lane stays locked, because
+// deregistration has to lock the lane to evict from this cache.
+class KeyCache {
+ public:
+  explicit KeyCache(MemoryPools& pools) : pools_{pools} {}
+
+  // An L_Key names a region.
+  std::optional<Memory> translate(Protection protection, wire::Key lkey, Range range,
+                                  unsigned access) {
+    const Mr* mr = find(mrs_, pools_.mrs, lkey);
+    if (!mr || mr->key() != lkey || !mr->grants(protection, range, access)) [[unlikely]]
+      return std::nullopt;
+    return mr->memory_at(range, access);
+  }
+
+  // An R_Key may name a window too, which it leaves locked in `window_lock`.
+  std::optional<Memory> translate(const Accessor& accessor, wire::Key rkey, Range range,
+                                  unsigned access, Mw::Lock& window_lock) {
+    const Mr* mr = mws_.contains(stem_of(rkey)) ? nullptr : find(mrs_, pools_.mrs, rkey);
+    if (!mr || mr->key() != rkey || !mr->grants(accessor.protection, range, access)) [[unlikely]]
+      return translate_window(accessor, rkey, range, access, window_lock);
+    return mr->memory_at(range, access);
+  }
+
+  [[nodiscard]] bool bind(const Accessor& accessor, const Mw::Bind& request);
+  [[nodiscard]] bool invalidate(const Accessor& accessor, wire::Key key);
+
+  bool holds(const Mr& mr) { return mrs_.contains(stem_of(mr.key())); }
+  bool holds(const Mw& mw) { return mws_.contains(stem_of(mw.first_key())); }
+  void evict(const Mr& mr) { mrs_.evict(stem_of(mr.key())); }
+  void evict(const Mw& mw) { mws_.evict(stem_of(mw.first_key())); }
+
+ private:
+  [[gnu::noinline]] std::optional<Memory> translate_window(const Accessor& accessor, wire::Key rkey,
+                                                           Range range, unsigned access,
+                                                           Mw::Lock& window_lock);
+
+  template <class T>
+  T* find(RefCache<T>& cache, Pool<T>& pool, wire::Key key) {
+    if (T* cached = cache.peek(stem_of(key))) [[likely]]
+      return cached;
+    return look_up(cache, pool, key);
+  }
+
+  template <class T>
+  [[gnu::noinline]] T* look_up(RefCache<T>& cache, Pool<T>& pool, wire::Key key) {
+    return cache.find(stem_of(key), [&] { return pool.find(handle_of<T>(pools_.keys, key)); });
+  }
+
+  MemoryPools& pools_;
+  RefCache<Mr> mrs_;
+  RefCache<Mw> mws_;
+};
+
+}  // namespace verbena

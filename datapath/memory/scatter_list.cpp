@@ -1,0 +1,150 @@
+#include "memory/scatter_list.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "base/streaming.hpp"
+
+namespace verbena {
+namespace {
+
+template <class Word>
+bool try_copy_ending_in(MutableBytes to, const std::byte* from) {
+  if (to.size() < sizeof(Word)) return false;
+  const std::size_t body = to.size() - sizeof(Word);
+  if (reinterpret_cast<std::uintptr_t>(&to[body]) % sizeof(Word) != 0) return false;
+  Word last = 0;
+  std::memcpy(&last, from + body, sizeof last);
+  if (body != 0) std::memcpy(to.data(), from, body);
+  std::atomic_ref{*reinterpret_cast<Word*>(&to[body])}.store(last, std::memory_order_release);
+  return true;
+}
+
+// memcpy may store in any order, and may store a byte twice.
+void copy_in_order(MutableBytes to, const std::byte* from) {
+  if (!try_copy_ending_in<std::uint64_t>(to, from) && !try_copy_ending_in<std::uint32_t>(to, from))
+    try_copy_ending_in<std::uint8_t>(to, from);
+}
+
+void land(std::byte* to, Bytes from, bool is_end) {
+  if (is_end)
+    copy_in_order({to, from.size()}, from.data());
+  else
+    std::memcpy(to, from.data(), from.size());
+}
+
+bool guarded_copy_in_order(GuardedCopy copy, std::byte* to, Bytes from, bool is_end) {
+  if (!is_end || from.size() <= atomic_size) return copy(to, from);
+  const std::size_t body = from.size() - atomic_size;
+  return copy(to, from.first(body)) && copy(to + body, from.subspan(body));
+}
+
+}  // namespace
+
+bool ScatterList::add_local(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
+  if (sges.size() == 1) [[likely]]
+    return add_local(protection, sges.front(), access);
+  return add_each(protection, sges, access);
+}
+
+bool ScatterList::add_each(Protection protection, std::span<const ibv_sge> sges, unsigned access) {
+  return std::ranges::all_of(
+      sges, [&](const ibv_sge& sge) { return add_local(protection, sge, access); });
+}
+
+bool ScatterList::add_local(Protection protection, const ibv_sge& sge, unsigned access) {
+  if (sge.length == 0) [[unlikely]]
+    return true;  // No access, so the specification asks for no valid key.
+  const auto memory =
+      lane_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
+  if (memory) add(*memory);
+  return memory.has_value();
+}
+
+bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target, unsigned access) {
+  if (target.length == 0) return true;
+  const auto memory = lane_.keys.translate(accessor, target.rkey, {target.address, target.length},
+                                           access, window_lock_);
+  if (memory) add(*memory);
+  return memory.has_value();
+}
+
+void ScatterList::add(const Memory& checked) {
+  parts_.emplace_back(checked.bytes.data(), checked.bytes.size());
+  size_ += checked.bytes.size();
+  may_have_holes_ = may_have_holes_ || checked.may_have_holes;
+}
+
+bool ScatterList::is_aligned_word() const {
+  return reinterpret_cast<std::uintptr_t>(parts_.front().data()) % atomic_size == 0;
+}
+
+// Calls `visit(piece, done)` until it fails, where `done` is the length of the pieces before.
+template <class Visit>
+bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const {
+  std::size_t done = 0;
+  for (auto part = parts_.begin(); done < length; ++part) {
+    if (offset >= part->size()) {
+      offset -= part->size();
+      continue;
+    }
+    const MutableBytes piece =
+        part->subspan(offset, std::min(part->size() - offset, length - done));
+    if (!visit(piece, done)) return false;
+    done += piece.size();
+    offset = 0;
+  }
+  return true;
+}
+
+bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
+  if (!is_plain()) [[unlikely]]
+    return gather_pieces(offset, out);
+  std::memcpy(out.data(), parts_.front().data() + offset, out.size());
+  return true;
+}
+
+bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
+  return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
+    if (may_have_holes_) return lane_.guarded_copy(&out[done], piece);
+    std::memcpy(&out[done], piece.data(), piece.size());
+    return true;
+  });
+}
+
+void ScatterList::stream(std::uint64_t offset, MutableBytes out) const {
+  for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
+    streaming::copy(out.subspan(done, piece.size()), piece.data());
+    return true;
+  });
+}
+
+bool ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {
+  if (!is_plain()) [[unlikely]]
+    return scatter_pieces(offset, in, ends_message);
+  land(parts_.front().data() + offset, in, ends_message);
+  return true;
+}
+
+bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_message) const {
+  return for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
+    const bool is_end = ends_message && done + piece.size() == in.size();
+    const Bytes from = in.subspan(done, piece.size());
+    if (may_have_holes_)
+      return guarded_copy_in_order(lane_.guarded_copy, piece.data(), from, is_end);
+    land(piece.data(), from, is_end);
+    return true;
+  });
+}
+
+std::optional<std::uint64_t> ScatterList::apply_atomic(wire::Operation operation,
+                                                       const wire::AtomicEth& operands) const {
+  auto& word = *reinterpret_cast<std::uint64_t*>(parts_.front().data());
+  AddressSpace* address_space = lane_.address_space;
+  return may_have_holes_ && address_space
+             ? address_space->apply_guarded_atomic(word, operation, operands)
+             : verbena::apply_atomic(word, operation, operands);
+}
+
+}  // namespace verbena

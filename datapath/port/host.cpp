@@ -1,0 +1,95 @@
+#include "port/host.hpp"
+
+#include <net/if.h>
+#include <netlink/netlink.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+
+#include "base/error.hpp"
+
+namespace verbena {
+namespace {
+
+using Socket = std::unique_ptr<nl_sock, decltype(&nl_socket_free)>;
+using Cache = std::unique_ptr<nl_cache, decltype(&nl_cache_free)>;
+
+void check(int result) {
+  if (result < 0) throw Error{EIO, "cannot list the network interfaces: {}", nl_geterror(result)};
+}
+
+template <class Object, class Fill, class Visit>
+void for_each(Fill fill, Visit visit) {
+  nl_cache* filled = nullptr;
+  check(fill(&filled));
+  const Cache cache{filled, nl_cache_free};
+  for (nl_object* object = nl_cache_get_first(filled); object; object = nl_cache_get_next(object))
+    visit(reinterpret_cast<Object*>(object));
+}
+
+Bytes bytes_of(const nl_addr* address) {
+  if (!address) return {};
+  return {static_cast<const std::byte*>(nl_addr_get_binary_addr(address)),
+          nl_addr_get_len(address)};
+}
+
+Interface describe(rtnl_link* link) {
+  constexpr unsigned lower_up = 1U << 16;  // IFF_LOWER_UP, which only the kernel's headers name.
+  const unsigned flags = rtnl_link_get_flags(link);
+  Interface result{.name = rtnl_link_get_name(link),
+                   .mtu = rtnl_link_get_mtu(link),
+                   .is_up = (flags & IFF_UP) != 0,
+                   .is_loopback = (flags & IFF_LOOPBACK) != 0,
+                   .has_carrier = (flags & lower_up) != 0,
+                   .index = static_cast<unsigned>(rtnl_link_get_ifindex(link))};
+  if (const Bytes mac = bytes_of(rtnl_link_get_addr(link)); mac.size() == result.mac.size())
+    std::ranges::copy(mac, result.mac.begin());
+  return result;
+}
+
+}  // namespace
+
+std::vector<Interface> host_interfaces() {
+  const Socket socket{nl_socket_alloc(), nl_socket_free};
+  check(socket ? nl_connect(socket.get(), NETLINK_ROUTE) : -NLE_NOMEM);
+  // The kernel answers at once. libnl would wait for ever for a request that it has failed to send.
+  check(nl_socket_set_nonblocking(socket.get()));
+
+  std::map<int, Interface> by_index;
+  for_each<rtnl_link>(
+      [&](nl_cache** cache) { return rtnl_link_alloc_cache(socket.get(), AF_UNSPEC, cache); },
+      [&](rtnl_link* link) { by_index[rtnl_link_get_ifindex(link)] = describe(link); });
+  for_each<rtnl_addr>([&](nl_cache** cache) { return rtnl_addr_alloc_cache(socket.get(), cache); },
+                      [&](rtnl_addr* address) {
+                        const auto owner = by_index.find(rtnl_addr_get_ifindex(address));
+                        const Bytes ip = bytes_of(rtnl_addr_get_local(address));
+                        if (owner != by_index.end() && (ip.size() == 4 || ip.size() == 16))
+                          owner->second.addresses.push_back(wire::Gid::from_ip(ip));
+                      });
+
+  std::vector<Interface> interfaces;
+  interfaces.reserve(by_index.size());
+  for (auto& [index, interface] : by_index) interfaces.push_back(std::move(interface));
+  return interfaces;
+}
+
+HostWatch::HostWatch()
+    : socket_{socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE),
+              "create a netlink socket"} {
+  const sockaddr_nl groups{.nl_family = AF_NETLINK,
+                           .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+  os::check(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups),
+            "watch the network interfaces");
+}
+
+// What the messages say does not matter, nor whether some were lost: the caller lists all afresh.
+bool HostWatch::take_changes() const {
+  bool any = false;
+  while (recv(socket_.get(), nullptr, 0, 0) >= 0 || errno == ENOBUFS) any = true;
+  return any;
+}
+
+}  // namespace verbena

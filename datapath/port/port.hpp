@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+#include "objects/ah.hpp"
+#include "port/host.hpp"
+#include "wire/packet.hpp"
+
+namespace verbena {
+
+// Who the device is on the network: its GUID and GIDs, and which destinations are its own host.
+class Port {
+ public:
+  // The last slot is always empty, as programs that scan the table expect.
+  static constexpr std::size_t gid_table_size = 16;
+
+  struct GidEntry {
+    friend bool operator==(const GidEntry&, const GidEntry&) = default;
+    bool is_empty() const { return gid == wire::Gid{}; }
+
+    wire::Gid gid;
+    std::string interface;  // Empty if the kernel has no such interface.
+  };
+
+  // Throws an Error if `--netdev` names an interface that cannot be used.
+  Port(const Config& config, const std::vector<Interface>& host);
+  // Takes in a change of the host. The GUID stays, and so does the index of each GID that remains.
+  void follow(const Config& config, const std::vector<Interface>& host);
+
+  const wire::Guid& guid() const { return guid_; }
+  // By convention, entry 0 is link-local and entry 1 the first IPv4 address.
+  const std::vector<GidEntry>& gids() const { return gids_; }
+  bool has_network() const { return has_network_; }
+  bool is_active() const { return is_active_ && is_enabled_; }
+  // `verbena inject` can take the port down, whatever the state of its interface.
+  bool is_enabled() const { return is_enabled_; }
+  void set_enabled(bool is_enabled) { is_enabled_ = is_enabled; }
+  // For a link of which the kernel knows nothing.
+  bool has_carrier() const { return is_active_; }
+  void set_carrier(bool has_carrier) { is_active_ = has_carrier; }
+  // The largest path MTU that the `--netdev` interface carries.
+  std::uint32_t mtu() const { return mtu_; }
+  // That interface as it is now. Its index is 0 while it does not exist.
+  const Interface& netdev() const { return netdev_; }
+
+  bool is_local(const wire::Gid& gid) const;
+  // The first GID of one IP version.
+  std::optional<wire::Gid> first_gid(bool ipv4) const;
+
+  // The destination GID chooses the link. Throws an Error if the address leads nowhere.
+  Destination resolve(const ibv_ah_attr& address, wire::Service service) const;
+
+ private:
+  void fill_table(const std::vector<Interface>& interfaces);
+  wire::Gid source_for(const wire::Gid& destination, std::size_t index) const;
+
+  bool has_network_;
+  Interface netdev_;
+  wire::Guid guid_{};
+  std::vector<GidEntry> gids_;
+  std::vector<wire::Gid> local_;
+  bool is_active_ = true;
+  bool is_enabled_ = true;
+  std::uint32_t mtu_ = wire::max_mtu;
+};
+
+}  // namespace verbena

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "objects/ring.hpp"
+#include "transport/congestion/congestion_window.hpp"
+#include "transport/congestion/round_trip.hpp"
+#include "transport/connection.hpp"
+#include "transport/message.hpp"
+
+namespace verbena {
+
+// For each READ request or atomic under way, oldest first: the PSN that follows its response. Each
+// takes one of the peer's responder resources.
+using AwaitedReplies = Ring<wire::Psn>;
+
+// Turns the send queue of an RC or XRC QP into request packets.
+//
+//   oldest_psn          next_psn             fresh_psn
+//       | sent, not acked  | to be sent again    | never sent
+//
+// Outside a retry, next_psn equals fresh_psn.
+//
+// A responder sends a response as fast as it can. So a long READ goes out as several requests, and
+// the window paces them. A retry stays within one of them, as it must match what the peer has kept.
+class Requester {
+ public:
+  // Made at RTS. `awaited` has room for max_rd_atomic entries.
+  Requester(Connection& connection, AwaitedReplies& awaited);
+
+  [[gnu::noinline]] Pause run();
+
+  wire::Psn oldest_psn() const { return oldest_psn_; }
+  wire::Psn next_psn() const { return next_psn_; }
+  bool is_outstanding(wire::Psn psn) const {
+    return psn.since(oldest_psn_) < fresh_psn_.since(oldest_psn_);
+  }
+  // Whether a request has been started and has not completed.
+  bool is_under_way() const { return unstarted_ != connection_.qp.sq().head(); }
+  std::uint32_t in_flight() const { return next_psn_.since(oldest_psn_); }
+  const RoundTrip& round_trip() const { return round_trip_; }
+  // It has sent nothing that is unanswered, and other QPs are using up the shared window.
+  bool waits_its_turn() const { return waits_its_turn_; }
+  bool is_resting() const { return resume_at_ != never; }
+  bool is_idle() const { return connection_.qp.sq().empty() && !is_resting(); }
+  Time deadline() const { return resume_at_; }
+
+  // The completer steers the requester with these.
+
+  // All before `psn` has been answered, and the requests that end there have left the queue.
+  void slide_window(wire::Psn psn);
+  // Go back N: send everything again, from the oldest PSN.
+  void rewind();
+  // Sends one packet of a SEND or WRITE again, out of turn. False if it could not.
+  bool resend_oldest() {
+    return in_flight() != 0 && resend(connection_.qp.sq().head(), oldest_psn_);
+  }
+  // Asks again, out of turn, for the oldest reply's packets before `limit`. The peer must be known
+  // to have executed the request. Returns the end of what it has asked for, or nothing.
+  std::optional<wire::Psn> ask_again(wire::Psn limit);
+  // Sends as little as will draw an answer that shows what has been lost.
+  void probe();
+  CongestionWindow& window() { return window_; }
+  void rest_until(Time time) { resume_at_ = time; }
+
+ private:
+  bool may_start(const SendWqe& wqe) const;
+  void start(SendWqe& wqe, wire::Psn psn);
+  [[gnu::noinline]] void run_local_request(const SendWqe& wqe);
+  bool may_issue(const SendWqe& wqe) const;
+  bool paces_reads() const;
+  std::uint32_t read_window() const;
+  std::uint32_t next_reply_length(const SendWqe& wqe) const;
+  bool resend(SendQueue::Index index, wire::Psn psn);
+  bool resend_request_for(wire::Psn from, wire::Psn end);
+  bool must_let_others_send() const;
+  void update_share();
+  void on_sent(const SendWqe& wqe, std::uint32_t psns);
+  void advance(std::uint32_t psns);
+  // Each counts the PSNs that it used up.
+  std::uint32_t send_short_ones(std::uint32_t most);
+  [[gnu::noinline]] Progress send_next(const SendWqe& wqe);
+  Progress send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
+                     std::uint32_t ack_interval);
+  Progress request_reply(SendQueue::Index index, wire::Psn from, std::uint32_t packets);
+
+  Connection& connection_;
+  AwaitedReplies& awaited_;
+  CongestionWindow window_;
+  SharedWindow::Share share_;
+  bool waits_its_turn_ = false;
+  RoundTrip round_trip_;
+  SendQueue::Index cursor_;     // The WQE that holds next_psn.
+  SendQueue::Index unstarted_;  // The first WQE that has no PSNs yet.
+  wire::Psn oldest_psn_;
+  wire::Psn next_psn_;
+  wire::Psn fresh_psn_;
+  Time resume_at_ = never;  // Set while backing off after an RNR NAK.
+};
+
+}  // namespace verbena

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "transport/task_context.hpp"
+#include "wire/address.hpp"
+#include "wire/packet.hpp"
+
+namespace verbena {
+
+// Copies of the UC or UD packets that wait for one QP's program to post receives. While there are
+// any, the QP is listed in `World::backlogged_qps`, and those who send to it pause.
+class ReceiveBacklog {
+ public:
+  struct Entry {
+    wire::Packet packet;
+    wire::Route route;
+    std::vector<std::byte> payload;
+  };
+
+  ReceiveBacklog(World& world, wire::Qpn qpn) : world_{world}, qpn_{qpn} {}
+  ReceiveBacklog(const ReceiveBacklog&) = delete;
+  ~ReceiveBacklog() { clear(); }
+
+  bool empty() const { return entries_.empty(); }
+  const Entry& front() const { return entries_.front(); }
+
+  // False if there is no room for it.
+  bool push(const wire::Packet& packet, const wire::Route& route);
+  void pop();
+  void clear();
+
+ private:
+  World& world_;
+  const wire::Qpn qpn_;
+  std::list<Entry> entries_;
+};
+
+}  // namespace verbena

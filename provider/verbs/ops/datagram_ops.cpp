@@ -1,0 +1,43 @@
+// Address handles and multicast.
+
+#include <bit>
+
+#include "process/boundary.hpp"
+#include "verbs/ops/ops.hpp"
+#include "verbs/verbs_objects.hpp"
+
+namespace verbena::provider {
+namespace {
+
+ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* address) {
+  return or_null([&] {
+    auto shell = std::make_unique<AhShell>();
+    shell->object = engine_of(pd).create_ah(PdShell::of(pd).object, *address);
+    shell->handle = shell->object.handle().index();
+    return Context::of(pd->context).adopt(std::move(shell));
+  });
+}
+
+// RoCE has no LIDs.
+int attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
+  return or_errno([&] {
+    engine_of(qp).multicast().attach(QpShell::of(qp).object, std::bit_cast<wire::Gid>(*group));
+  });
+}
+
+int detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
+  return or_errno([&] {
+    engine_of(qp).multicast().detach(*QpShell::of(qp).object, std::bit_cast<wire::Gid>(*group));
+  });
+}
+
+}  // namespace
+
+void add_datagram_ops(abi::OpsTable& ops) {
+  offer<create_ah>(ops, "create_ah");
+  offer<AhShell::destroy>(ops, "destroy_ah");
+  offer<attach_mcast>(ops, "attach_mcast");
+  offer<detach_mcast>(ops, "detach_mcast");
+}
+
+}  // namespace verbena::provider

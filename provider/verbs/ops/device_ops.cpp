@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "process/boundary.hpp"
+#include "verbs/context.hpp"
+#include "verbs/cq_cursor.hpp"
+#include "verbs/ops/ops.hpp"
+
+namespace verbena::provider {
+namespace {
+
+// From the locally administered range, so that no program takes us for an adapter that it knows.
+constexpr std::uint32_t vendor_id = 0x027662;
+
+ibv_device_attr device_attributes(Device device, const Port& port, const Limits& limits) {
+  const auto n = [](std::uint32_t limit) { return static_cast<int>(limit); };
+  constexpr unsigned for_windows =
+      IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
+  constexpr unsigned for_srqs = IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC;
+  constexpr unsigned always = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+                              IBV_DEVICE_UD_AV_PORT_ENFORCE | IBV_DEVICE_CURR_QP_STATE_MOD |
+                              IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
+                              IBV_DEVICE_RC_RNR_NAK_GEN;
+  return {
+      .fw_ver = VERBENA_VERSION,
+      .node_guid = std::bit_cast<__be64>(device.guid(port)),
+      .sys_image_guid = std::bit_cast<__be64>(port.guid()),
+      .max_mr_size = std::numeric_limits<std::uint64_t>::max(),
+      .page_size_cap = 0xfffff000,
+      .vendor_id = vendor_id,
+      .max_qp = n(limits.max_qp),
+      .max_qp_wr = n(limits.max_qp_wr),
+      .device_cap_flags =
+          always | (limits.max_mw != 0 ? for_windows : 0) | (limits.max_srq != 0 ? for_srqs : 0),
+      .max_sge = n(limits.max_sge),
+      .max_sge_rd = n(limits.max_sge),
+      .max_cq = n(limits.max_cq),
+      .max_cqe = n(limits.max_cqe),
+      .max_mr = n(limits.max_mr),
+      .max_pd = n(limits.max_pd),
+      .max_qp_rd_atom = n(limits.max_qp_rd_atom),
+      .max_res_rd_atom = n(limits.max_qp_rd_atom * limits.max_qp),
+      .max_qp_init_rd_atom = n(limits.max_qp_rd_atom),
+      .atomic_cap = IBV_ATOMIC_HCA,  // On-demand memory is not atomic against the processor.
+      .max_mw = n(limits.max_mw),
+      .max_mcast_grp = n(limits.max_mcast_grp),
+      .max_mcast_qp_attach = n(limits.max_mcast_qp_attach),
+      .max_total_mcast_qp_attach = n(limits.max_mcast_grp * limits.max_mcast_qp_attach),
+      .max_ah = n(limits.max_ah),
+      .max_srq = n(limits.max_srq),
+      .max_srq_wr = n(limits.max_srq_wr),
+      .max_srq_sge = n(limits.max_srq_sge),
+      .max_pkeys = 1,
+      .local_ca_ack_delay = local_ca_ack_delay,
+      .phys_port_cnt = 1,
+  };
+}
+
+ibv_device_attr_ex extended_attributes(Device device, const Port& port, const Limits& limits) {
+  constexpr unsigned for_ud =
+      IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+  constexpr unsigned for_uc = for_ud | IBV_ODP_SUPPORT_WRITE;
+  constexpr unsigned for_rc = for_uc | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+  const ibv_device_attr basic = device_attributes(device, port, limits);
+  return {.orig_attr = basic,
+          .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {for_rc, for_uc, for_ud}},
+          .completion_timestamp_mask = std::numeric_limits<std::uint64_t>::max(),
+          .hca_core_clock = core_clock_khz,
+          .device_cap_flags_ex = basic.device_cap_flags,
+          .max_dm_size = limits.max_dm_size,
+          .xrc_odp_caps = for_rc,
+          .phys_port_cnt_ex = basic.phys_port_cnt};
+}
+
+// `size` is that of the struct as the program knows it, which may be older or newer than ours.
+int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input,
+                    ibv_device_attr_ex* out, std::size_t size) {
+  return or_errno([&] {
+    require((!input || input->comp_mask == 0) && size >= sizeof(ibv_device_attr),
+            "unknown request");
+    Engine& engine = Context::of(context).engine();
+    const auto attributes = extended_attributes(Context::of(context).device(),
+                                                *engine.port().current(), engine.objects().limits);
+    std::memset(out, 0, size);
+    std::memcpy(out, &attributes, std::min(size, sizeof attributes));
+  });
+}
+
+int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
+  constexpr std::uint8_t width_4x = 2;
+  constexpr std::uint8_t speed_25_gbps = 32;
+  constexpr std::uint8_t link_disabled = 3;
+  constexpr std::uint8_t link_up = 5;
+  return or_errno([&] {
+    require(port == only_port, "no such port");
+    Engine& engine = Context::of(context).engine();
+    const auto current = engine.port().current();
+    const bool is_active = current->is_active();
+    const TransportCounters counters = engine.counters().transport;
+    *out = {
+        .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+        .max_mtu = static_cast<ibv_mtu>(wire::mtu_code(wire::max_mtu)),
+        .active_mtu = static_cast<ibv_mtu>(wire::mtu_code(engine.active_mtu(*current))),
+        .gid_tbl_len = Port::gid_table_size,
+        .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
+        .max_msg_sz = engine.objects().limits.max_msg_sz,
+        .bad_pkey_cntr = static_cast<std::uint32_t>(counters.bad_pkey_pkts),
+        .qkey_viol_cntr = static_cast<std::uint32_t>(counters.bad_qkey_pkts),
+        .pkey_tbl_len = 1,
+        .max_vl_num = 1,
+        .active_width = width_4x,  // Nominal: there is no cable.
+        .active_speed = speed_25_gbps,
+        .phys_state = is_active ? link_up : link_disabled,
+        .link_layer = IBV_LINK_LAYER_ETHERNET,
+        .flags = IBV_QPF_GRH_REQUIRED,
+    };
+  });
+}
+
+// Adapters put the whole count of ticks in tv_nsec, and programs expect it there.
+int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
+  if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return errno = EINVAL;
+  if (values->comp_mask != 0) values->raw_clock = {0, static_cast<long>(device_ticks(os::now()))};
+  return 0;
+}
+
+}  // namespace
+
+void add_device_ops(abi::OpsTable& ops) {
+  offer<query_device_ex>(ops, "query_device_ex");
+  offer<query_port>(ops, "query_port");
+  offer<query_rt_values>(ops, "query_rt_values");
+}
+
+}  // namespace verbena::provider

@@ -1,0 +1,107 @@
+#include "fabric/registry.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "support/matchers.hpp"
+
+namespace verbena::shm {
+namespace {
+
+// File locks belong to the open file, so two of these in one process stand for two processes.
+struct ShmRegistry : testing::Test {
+  const std::string name = fmt::format("/verbena-test-{}", getpid());
+  const std::filesystem::path file = "/dev/shm" + name;
+};
+
+TEST_F(ShmRegistry, MembersGetDifferentNumbersAndFindEachOther) {
+  Registry one{name};
+  Registry other{name};
+  const auto ours = one.lease(Endpoint{1});
+  const auto theirs = other.lease(Endpoint{2});
+  EXPECT_EQ(other.find(ours->qpn(Registry::block_size - 1)), Endpoint{1});
+  EXPECT_EQ(one.find(theirs->qpn(0)), Endpoint{2});
+  EXPECT_EQ(one.find(wire::Qpn{1}), Endpoint::none);
+}
+
+TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeLeased) {
+  Registry registry{name};
+  const wire::Qpn returned = registry.lease(Endpoint{1})->qpn(0);
+  EXPECT_NE(registry.lease(Endpoint{1})->qpn(0), returned);
+}
+
+// Otherwise another host would take a new process's requests for repeats of an old one's.
+TEST_F(ShmRegistry, TheFirstIdAndQpNumberOfABlockAreAnywhereInIt) {
+  std::set<std::uint32_t> ids;
+  std::set<std::uint32_t> qpns;
+  for (int process = 0; process < 50; ++process) {
+    Registry registry{name};
+    const auto block = registry.lease(Endpoint{1});
+    ids.insert(static_cast<std::uint32_t>(block->comm_id(0)) & 0xffff);
+    qpns.insert(static_cast<std::uint32_t>(block->qpn(0)) & 0xff);
+  }
+  EXPECT_GT(ids.size(), 40);
+  EXPECT_GT(qpns.size(), 25);
+}
+
+TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyHoldOn) {
+  Registry one{name};
+  Registry other{name};
+  const wire::Gid group = wire::Gid::parse("239.1.1.1").value();
+  std::vector<Hold> crowd(200);
+  for (Hold& hold : crowd) hold = one.join(wire::Gid::parse("239.1.1.2").value(), Endpoint{9});
+  Hold ours = one.join(group, Endpoint{1});
+  const Hold theirs = other.join(group, Endpoint{2});
+  EXPECT_THAT(one.members_of(group), test::ElementsAre(Endpoint{1}, Endpoint{2}));
+  ours.reset();
+  EXPECT_THAT(one.members_of(group), test::ElementsAre(Endpoint{2}));
+}
+
+TEST_F(ShmRegistry, AMarkShowsToTheOthersWhileItIsHeld) {
+  Registry one{name};
+  const Registry other{name};
+  Hold mark = one.mark(~0ULL);
+  EXPECT_TRUE(other.is_marked_by_another(~0ULL));
+  EXPECT_FALSE(other.is_marked_by_another(1));
+  mark.reset();
+  EXPECT_FALSE(other.is_marked_by_another(~0ULL));
+}
+
+TEST_F(ShmRegistry, TheLastMemberRemovesTheFile) {
+  Registry last{name};
+  Registry{name}.leave();
+  EXPECT_TRUE(exists(file));
+  last.leave();
+  EXPECT_FALSE(exists(file));
+}
+
+TEST_F(ShmRegistry, AnotherReleaseIsRefusedByName) {
+  const Registry running{name};
+  std::fstream{file, std::ios::in | std::ios::out}.put(version + 1);
+  EXPECT_THAT([&] { Registry{name}.leave(); }, test::fails_with(EPROTO, "another release"));
+}
+
+TEST_F(ShmRegistry, AFileThatOthersCanWriteIsRefused) {
+  const Registry running{name};
+  permissions(file, std::filesystem::perms::all);
+  EXPECT_THAT([&] { Registry{name}.leave(); }, test::fails_with(EACCES, "not private"));
+}
+
+// As after a race between two that found the name taken by another user.
+TEST_F(ShmRegistry, OfTwoUnusedFilesOneGivesWay) {
+  const std::filesystem::path second = file.string() + ".1";
+  for (const auto& path : {file, second}) {
+    std::ofstream{path}.close();
+    permissions(path, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+  }
+  const Registry one{name};
+  const Registry other{name};
+  EXPECT_EQ(one.secret(), other.secret());
+  EXPECT_NE(exists(file), exists(second));
+}
+
+}  // namespace
+}  // namespace verbena::shm

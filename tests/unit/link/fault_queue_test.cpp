@@ -1,0 +1,72 @@
+#include "link/fault/fault_queue.hpp"
+
+#include "support/matchers.hpp"
+
+namespace verbena::fault {
+namespace {
+
+constexpr std::size_t packets_sent = 4000;
+
+struct Outcome {
+  std::vector<std::size_t> order;  // A packet is known by its size.
+  LinkCounters counters;
+};
+
+Outcome pass(const PacketFaults& faults, std::uint64_t seed = 7) {
+  Outcome outcome;
+  Gauntlet::Dice dice{faults, outcome.counters, std::mt19937_64{seed}};
+  Gauntlet gauntlet{dice, false};
+  for (std::size_t size = 0; size < packets_sent; ++size) gauntlet.enter(size);
+  gauntlet.strike({});
+  for (; const auto* packet = gauntlet.front(Time{1s}); gauntlet.pop())
+    outcome.order.push_back(packet->bytes.size());
+  return outcome;
+}
+
+auto about_a_tenth() { return test::AllOf(testing::Gt(330U), testing::Lt(470U)); }
+
+TEST(Gauntlet, LosesAndCorruptsAtItsRatesAndCountsEach) {
+  const auto [after_loss, of_loss] = pass({.loss = 0.1});
+  EXPECT_THAT(of_loss.injected_loss, about_a_tenth());
+  EXPECT_EQ(after_loss.size(), packets_sent - of_loss.injected_loss);
+  const auto [after_corruption, of_corruption] = pass({.corrupt = 0.1});
+  EXPECT_THAT(of_corruption.injected_corrupt, about_a_tenth());
+  EXPECT_EQ(after_corruption.size(), packets_sent - of_corruption.injected_corrupt);
+}
+
+TEST(Gauntlet, RepeatsPacketsInPlace) {
+  const auto [order, counters] = pass({.dup = 0.1});
+  EXPECT_THAT(counters.injected_dup, about_a_tenth());
+  EXPECT_EQ(order.size(), packets_sent + counters.injected_dup);
+  EXPECT_TRUE(std::ranges::is_sorted(order));
+}
+
+TEST(Gauntlet, ReordersWithoutLosing) {
+  auto [order, counters] = pass({.reorder = 0.1});
+  std::size_t overtaken = 0;
+  for (std::size_t i = 1; i < order.size(); ++i) overtaken += order[i] < order[i - 1] ? 1 : 0;
+  EXPECT_THAT(overtaken, about_a_tenth());
+  EXPECT_LE(counters.injected_reorder - overtaken, 1);  // None may have followed the last.
+  std::ranges::sort(order);
+  EXPECT_EQ(order, pass({}).order);
+}
+
+TEST(Gauntlet, HoldsAPacketForItsDelay) {
+  const PacketFaults faults{.delay = 50us};
+  LinkCounters counters;
+  Gauntlet::Dice dice{faults, counters};
+  Gauntlet gauntlet{dice, false};
+  gauntlet.enter(1);
+  gauntlet.strike(Time{1s});
+  EXPECT_EQ(gauntlet.deadline(), Time{1s + 50us});
+  EXPECT_EQ(gauntlet.front(Time{1s + 49us}), nullptr);
+  EXPECT_NE(gauntlet.front(Time{1s + 50us}), nullptr);
+}
+
+TEST(Gauntlet, TheSeedDecidesWhichPacketsAreStruck) {
+  EXPECT_EQ(pass({.loss = 0.1}, 1).order, pass({.loss = 0.1}, 1).order);
+  EXPECT_NE(pass({.loss = 0.1}, 1).order, pass({.loss = 0.1}, 2).order);
+}
+
+}  // namespace
+}  // namespace verbena::fault
