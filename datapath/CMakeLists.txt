@@ -2,6 +2,7 @@
 add_subdirectory(base)
 add_subdirectory(os)
 add_subdirectory(wire)
+add_subdirectory(trace)
 add_subdirectory(memory)
 add_subdirectory(objects)
 add_subdirectory(transport)

@@ -28,6 +28,9 @@ class RefCache {
     return entry.name == name && entry.ref ? &*entry.ref : nullptr;
   }
 
+  // The object whose Ref a miss on `name` would drop, or null.
+  T* occupant(std::uint32_t name) { return entry_for(name).ref.get(); }
+
   bool contains(std::uint32_t name) {
     const Entry& entry = entry_for(name);
     return entry.name == name && entry.ref;

@@ -14,7 +14,8 @@ target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgCo
 # The system tests take a copy of this folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-foreach(program bytecheck cm_peer datagram_echo habits mistakes port_report puppet)
+foreach(program bytecheck cm_peer datagram_echo habits mistakes port_report puppet
+                trace_samples)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
   target_compile_options(${program} PRIVATE -O1)

@@ -12,7 +12,7 @@ _verbena() {
     for ((at = 2; at <= COMP_CWORD; ++at)); do
       [[ ${COMP_WORDS[at - 1]} == -- ]] && break
       [[ ${COMP_WORDS[at]} == [-=]* ]] && continue
-      [[ ${COMP_WORDS[at - 1]} == [-=]* && ${COMP_WORDS[at - 1]} != --check ]] || break
+      [[ ${COMP_WORDS[at - 1]} == [-=]* && ${COMP_WORDS[at - 1]} != --check && ${COMP_WORDS[at - 1]} != --trace ]] || break
     done
     if ((at == COMP_CWORD)); then
       mapfile -t COMPREPLY < <(compgen -c -- "$word")

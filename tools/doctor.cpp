@@ -42,14 +42,14 @@ Finding check_libibverbs(const Patient& /*patient*/) {
   return {fmt::format("rdma-core {}", abi::check_loaded_release().number)};
 }
 
-Finding check_shared_memory(const Patient& patient) {
+Finding check_shared_memory(const Patient& setup) {
   constexpr std::size_t least = shm::least_ring_memory;
   const os::Mapping ring{os::create_sealed_memory("verbena-doctor", least, shm::ring_memory_size),
                          least, shm::ring_memory_size};
   if (!os::populate(ring.bytes().first(least), true))
     throw Error{ENOSYS, "the kernel cannot populate memory; use Linux 5.14 or later"};
   try {
-    const shm::Registry registry{shm::Registry::shared_name(patient.config.fabric)};
+    const fabric::Registry registry{fabric::Registry::shared_name(setup.config.fabric)};
   } catch (const Error& error) {
     throw Error{error.code(), "{}; mount a writable tmpfs with some free room on /dev/shm",
                 error.what()};
@@ -100,10 +100,10 @@ std::vector<uid_t> holders_of_the_port() {
   return users;
 }
 
-Finding check_port(const Patient& patient) {
-  if (!Port{patient.config, host_interfaces()}.is_active())
+Finding check_port(const Patient& setup) {
+  if (!Port{setup.config, host_interfaces()}.is_active())
     throw Error{ENETDOWN, "{:?} has no carrier; plug it in, or bring its other end up",
-                patient.config.netdev};
+                setup.config.netdev};
   const std::vector<uid_t> users = holders_of_the_port();
   if (users.empty()) return {"it is active, and UDP port 4791 is free"};
   return {fmt::format("a socket of user {} has UDP port 4791; unless it is this fabric's, --netdev "
@@ -112,9 +112,9 @@ Finding check_port(const Patient& patient) {
           false};
 }
 
-Finding check_dpdk(const Patient& patient) {
-  if (patient.config.dpdk) {
-    preflight(patient.config, library_folder());
+Finding check_dpdk(const Patient& setup) {
+  if (setup.config.dpdk) {
+    preflight(setup.config, library_folder());
     return {"it starts, and finds the port"};
   }
   try {
@@ -125,13 +125,13 @@ Finding check_dpdk(const Patient& patient) {
   }
 }
 
-Finding check_transfer(const Patient& patient) {
+Finding check_transfer(const Patient& setup) {
   const os::Fd output{memfd_create("verbena-doctor", MFD_CLOEXEC), "capture a program's output"};
   const pid_t child = os::check(fork(), "start a transfer");
   if (child == 0) {
     dup2(output.get(), STDERR_FILENO);
     try {
-      become({library_folder() / "verbena-transfer"}, patient.options);
+      become({library_folder() / "verbena-transfer"}, setup.options);
     } catch (const std::exception& error) {
       fmt::print(stderr, "{}\n", error.what());
     }
@@ -155,7 +155,7 @@ int doctor(Arguments arguments) {
   if (!request->command.empty())
     throw Error{EINVAL, "`verbena doctor` takes only flags, and not {:?}",
                 request->command.front()};
-  const Patient patient{request->options};
+  const Patient setup{request->options};
 
   int status = 0;
   for (const auto& [topic, check] : {std::pair{"libibverbs", &check_libibverbs},
@@ -166,7 +166,7 @@ int doctor(Arguments arguments) {
                                      {"DPDK", check_dpdk},
                                      {"transfer", check_transfer}}) {
     try {
-      const Finding finding = check(patient);
+      const Finding finding = check(setup);
       fmt::print("{:<5} {:<15} {}\n", finding.is_fine ? "ok" : "note", topic, finding.text);
     } catch (const std::exception& error) {
       fmt::print("{:<5} {:<15} {}\n", "FAIL", topic, error.what());

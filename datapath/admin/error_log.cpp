@@ -11,9 +11,9 @@ namespace {
 
 using os::LogLevel;
 
-std::string_view reason_for(Fault fault) {
-  using enum Fault;
-  switch (fault) {
+std::string_view reason_for(TransportError error) {
+  using enum TransportError;
+  switch (error) {
     case bad_send_buffer:
     case bad_receive_buffer: return "a part of its buffer is not mapped";
     case datagram_too_long: return "a datagram must fit the port's MTU; shorten it";
@@ -54,68 +54,67 @@ void say(LogLevel level, const Qp& qp, Explain explain) noexcept try {
 
 }  // namespace
 
-void Explainer::on_failed_send(Qp& qp, Fault fault) noexcept {
+void ErrorLog::on_failed_send(Qp& qp, TransportError error) noexcept {
   say(LogLevel::warn, qp, [&] {
     const SendWqe& wqe = qp.sq().front();
     std::string detail;
-    if (fault == Fault::bad_send_buffer)
-      detail = objection_to(qp.sq().sges(qp.sq().head()), qp.accessor().protection,
-                            needs_reply(wqe.operation) ? IBV_ACCESS_LOCAL_WRITE : 0);
+    if (error == TransportError::bad_send_buffer)
+      detail = why_refused(qp.sq().sges(qp.sq().head()), qp.accessor().protection,
+                           needs_reply(wqe.operation) ? IBV_ACCESS_LOCAL_WRITE : 0);
     return fmt::format("{} with wr_id {} failed: {}", name_of(wqe.operation), wqe.wr_id,
-                       detail.empty() ? reason_for(fault) : detail);
+                       detail.empty() ? reason_for(error) : detail);
   });
 }
 
-void Explainer::on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept {
-  const bool is_retried = fault == Fault::no_receive && is_reliable(qp.service());
+void ErrorLog::on_refusal(Qp& qp, const wire::Packet& request, TransportError error) noexcept {
+  const bool is_retried = error == TransportError::no_receive && is_reliable(qp.service());
   say(is_retried ? LogLevel::info : LogLevel::warn, qp, [&] {
-    const std::string detail = detail_of(qp, request, fault);
+    const std::string detail = detail_of(qp, request, error);
     return fmt::format("{} refused: {}", name_of(request.info.operation),
-                       detail.empty() ? reason_for(fault) : detail);
+                       detail.empty() ? reason_for(error) : detail);
   });
 }
 
-void Explainer::on_lost_cq(Qp& qp) noexcept {
+void ErrorLog::on_lost_cq(Qp& qp) noexcept {
   say(LogLevel::warn, qp,
       [] { return "its CQ has overrun or failed; poll it sooner, or create a larger one"; });
 }
 
-std::string Explainer::detail_of(Qp& qp, const wire::Packet& request, Fault fault) const {
-  const unsigned right = Executor::remote_access(request.info.operation);
-  if (fault == Fault::operation_disabled)
+std::string ErrorLog::detail_of(Qp& qp, const wire::Packet& request, TransportError error) const {
+  const unsigned right = Responder::remote_access(request.info.operation);
+  if (error == TransportError::operation_disabled)
     return fmt::format("qp_access_flags lacks {}; add it on the way to INIT",
                        name_of_rights(right));
-  if (fault == Fault::bad_qkey)
+  if (error == TransportError::bad_qkey)
     return fmt::format("its Q_Key is {:#x}, and the QP's is {:#x}",
                        static_cast<std::uint32_t>(request.deth.qkey), qp.attr().qkey);
-  if (fault == Fault::bad_rkey && request.info.has(wire::part::reth))
-    return objection_to(request.reth.rkey, {request.reth.address, request.reth.length},
-                        qp.accessor().protection, right);
-  if (fault == Fault::bad_rkey && request.info.has(wire::part::atomic_eth))
-    return objection_to(request.atomic.rkey, {request.atomic.address, atomic_size},
-                        qp.accessor().protection, right);
-  if (fault == Fault::bad_receive_buffer)
-    return objection_to(qp.rq().sges(qp.rq().head()), qp.receive_protection(),
-                        IBV_ACCESS_LOCAL_WRITE);
-  if (fault == Fault::receive_too_short)
+  if (error == TransportError::bad_rkey && request.info.has(wire::part::reth))
+    return why_refused(request.reth.rkey, {request.reth.address, request.reth.length},
+                       qp.accessor().protection, right);
+  if (error == TransportError::bad_rkey && request.info.has(wire::part::atomic_eth))
+    return why_refused(request.atomic.rkey, {request.atomic.address, atomic_size},
+                       qp.accessor().protection, right);
+  if (error == TransportError::bad_receive_buffer)
+    return why_refused(qp.rq().sges(qp.rq().head()), qp.receive_protection(),
+                       IBV_ACCESS_LOCAL_WRITE);
+  if (error == TransportError::receive_too_short)
     return fmt::format("the receive with wr_id {} is too short; post a longer one{}",
                        qp.rq().front().wr_id,
                        qp.type() == IBV_QPT_UD ? ", with 40 bytes for the GRH" : "");
   return {};
 }
 
-std::string Explainer::objection_to(std::span<const ibv_sge> list, Protection protection,
-                                    unsigned access) const {
+std::string ErrorLog::why_refused(std::span<const ibv_sge> list, Protection protection,
+                                  unsigned access) const {
   for (const auto& [address, length, lkey] : list)
-    if (std::string objection =
-            objection_to(wire::Key{lkey}, {address, length}, protection, access);
-        length != 0 && !objection.empty())
-      return objection;
+    if (std::string reason = why_refused(wire::Key{lkey}, {address, length}, protection, access);
+        length != 0 && !reason.empty())
+      return reason;
   return {};
 }
 
-std::string Explainer::objection_to(wire::Key key, Range range, Protection protection,
-                                    unsigned access) const {
+std::string ErrorLog::why_refused(wire::Key key, Range range, Protection protection,
+                                  unsigned access) const {
   const auto number = static_cast<std::uint32_t>(key);
   const Ref<Mr> mr = objects_.mrs.find(handle_of<Mr>(objects_.keys, key));
   if (!mr || mr->key() != key)
@@ -133,13 +132,13 @@ std::string Explainer::objection_to(wire::Key key, Range range, Protection prote
                      number, whole.length);
 }
 
-void Explainer::on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
-                                const char* reason) noexcept {
+void ErrorLog::on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
+                               const char* reason) noexcept {
   say(LogLevel::warn, qp,
       [&] { return fmt::format("{} refused wr_id {}: {}", verb, wr_id, reason); });
 }
 
-void Explainer::on_modified(const Qp& qp, ibv_qp_state before) noexcept {
+void ErrorLog::on_modified(const Qp& qp, ibv_qp_state before) noexcept {
   if (qp.state() == before) return;
   say(LogLevel::info, qp, [&] {
     std::string step = fmt::format("{} to {}", name_of(before), name_of(qp.state()));

@@ -7,12 +7,12 @@
 namespace verbena {
 
 // Says why requests fail, for --log. All of it runs under the lock of the QP's lane.
-class Explainer final : public Witness {
+class ErrorLog final : public ErrorObserver {
  public:
-  explicit Explainer(Objects& objects) : objects_{objects} {}
+  explicit ErrorLog(Objects& objects) : objects_{objects} {}
 
-  void on_failed_send(Qp& qp, Fault fault) noexcept override;
-  void on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept override;
+  void on_failed_send(Qp& qp, TransportError error) noexcept override;
+  void on_refusal(Qp& qp, const wire::Packet& request, TransportError error) noexcept override;
   void on_lost_cq(Qp& qp) noexcept override;
   void on_modified(const Qp& qp, ibv_qp_state before) noexcept override;
   void on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
@@ -20,11 +20,10 @@ class Explainer final : public Witness {
 
  private:
   // Each is empty if the memory is granted.
-  std::string objection_to(wire::Key key, Range range, Protection protection,
-                           unsigned access) const;
-  std::string objection_to(std::span<const ibv_sge> list, Protection protection,
-                           unsigned access) const;
-  std::string detail_of(Qp& qp, const wire::Packet& request, Fault fault) const;
+  std::string why_refused(wire::Key key, Range range, Protection protection, unsigned access) const;
+  std::string why_refused(std::span<const ibv_sge> list, Protection protection,
+                          unsigned access) const;
+  std::string detail_of(Qp& qp, const wire::Packet& request, TransportError error) const;
 
   Objects& objects_;
 };

@@ -9,10 +9,10 @@ std::string counted(std::size_t count, std::string_view noun) {
 
 }  // namespace
 
-std::string Incidents::bring_about(const Incident& incident) {
-  using enum Incident::Kind;
+std::string EventInjector::inject(const InjectRequest& incident) {
+  using enum InjectRequest::Kind;
   if (incident.kind == qp_fatal) {
-    const std::size_t count = fail(find_qps(incident.qp), Fault::qp_fatal);
+    const std::size_t count = fail(find_qps(incident.qp), TransportError::qp_fatal);
     if (count == 0) throw Error{ENOENT, "it has no QP to fail, outside RESET and ERR"};
     return counted(count, "QP") + " failed";
   }
@@ -23,7 +23,7 @@ std::string Incidents::bring_about(const Incident& incident) {
   }
   if (incident.kind == device_fatal) {
     ++device_failures_;
-    const std::size_t count = fail(find_qps(), Fault::device_fatal);
+    const std::size_t count = fail(find_qps(), TransportError::device_fatal);
     port_.raise_device_fatal();
     cm_.on_device_failure();
     return fmt::format("the device failed, with {}", counted(count, "QP"));
@@ -32,7 +32,7 @@ std::string Incidents::bring_about(const Incident& incident) {
   return port_.current()->is_active() ? "the port is up" : "the port is down";
 }
 
-std::vector<Ref<Qp>> Incidents::find_qps(std::optional<wire::Qpn> number) {
+std::vector<Ref<Qp>> EventInjector::find_qps(std::optional<wire::Qpn> number) {
   std::vector<Ref<Qp>> qps;
   for (const Handle<Qp> handle : objects_.qps.handles())
     if (Ref<Qp> qp = objects_.qps.find(handle); qp && (!number || qp->number() == number))
@@ -42,18 +42,18 @@ std::vector<Ref<Qp>> Incidents::find_qps(std::optional<wire::Qpn> number) {
   return qps;
 }
 
-std::size_t Incidents::fail(std::span<const Ref<Qp>> qps, Fault fault) {
+std::size_t EventInjector::fail(std::span<const Ref<Qp>> qps, TransportError error) {
   return std::ranges::count_if(qps, [&](const Ref<Qp>& qp) {
     return lanes_[qp->lane()]->update([&](Scheduler& scheduler, Links&) {
       if (qp->state() == IBV_QPS_RESET || qp->state() == IBV_QPS_ERR) return false;
-      scheduler.fail(*qp, fault);
+      scheduler.fail(*qp, error);
       return true;
     });
   });
 }
 
 // Each QP that has lost a CQ fails too.
-std::size_t Incidents::fail_cqs(std::optional<wire::Qpn> number) {
+std::size_t EventInjector::fail_cqs(std::optional<wire::Qpn> number) {
   const std::vector<Ref<Qp>> named = find_qps(number);
   std::size_t count = 0;
   for (const Handle<Cq> handle : objects_.cqs.handles())
@@ -63,7 +63,7 @@ std::size_t Incidents::fail_cqs(std::optional<wire::Qpn> number) {
 
   std::vector<Ref<Qp>> qps = find_qps();
   std::erase_if(qps, [](const Ref<Qp>& qp) { return !qp->has_lost_a_cq(); });
-  fail(qps, Fault::cq_overrun);
+  fail(qps, TransportError::cq_overrun);
   return count;
 }
 

@@ -10,20 +10,20 @@
 namespace verbena {
 
 // Makes the device fail as an adapter would, with the same events and completions.
-class Incidents {
+class EventInjector {
  public:
-  Incidents(Objects& objects, const Lanes& lanes, PortMonitor& port, ConnectionManager& cm)
+  EventInjector(Objects& objects, const Lanes& lanes, PortMonitor& port, ConnectionManager& cm)
       : objects_{objects}, lanes_{lanes}, port_{port}, cm_{cm} {}
 
   // Says what it has done, or throws an Error if there was nothing to strike.
-  std::string bring_about(const Incident& incident);
+  std::string inject(const InjectRequest& incident);
 
   // A context that was opened before the last of them is of no more use.
   unsigned device_failures() const { return device_failures_.load(); }
 
  private:
   std::vector<Ref<Qp>> find_qps(std::optional<wire::Qpn> number = {});
-  std::size_t fail(std::span<const Ref<Qp>> qps, Fault fault);
+  std::size_t fail(std::span<const Ref<Qp>> qps, TransportError error);
   std::size_t fail_cqs(std::optional<wire::Qpn> number);
 
   Objects& objects_;

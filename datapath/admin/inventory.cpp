@@ -83,7 +83,7 @@ class Inventory {
 
   void add_key_caches(const auto& memory) {
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
-      if (lanes_[lane]->inspect([&](Scheduler& in) { return in.world().keys.holds(memory); }))
+      if (lanes_[lane]->inspect([&](Scheduler& in) { return in.context().keys.holds(memory); }))
         add_holder(fmt::format("the key cache of lane {}", lane));
   }
 

@@ -13,7 +13,7 @@ namespace {
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 // A favourite would have no time to tell a sanitizer.
-const bool allows_favourites =
+const bool supports_bias =
     !sanitizer::is_watching() && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool stands_aside = false;
@@ -27,7 +27,7 @@ void LinuxFutex::wait_while(Word& word, std::uint32_t value) {
 
 void LinuxFutex::wake_one(Word& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
 void LinuxFutex::fence_all_threads() { membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED); }
-bool LinuxFutex::may_favour_this_thread() { return allows_favourites && !stands_aside; }
+bool LinuxFutex::may_bias_to_this_thread() { return supports_bias && !stands_aside; }
 void LinuxFutex::stand_aside() { stands_aside = true; }
 
 }  // namespace verbena

@@ -1,17 +1,43 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <utility>
 
 namespace verbena {
 
-// Keeps something that has no object of its own, such as a membership, until its last copy goes.
-using Hold = std::shared_ptr<const void>;
+// Owns an entry in someone else's table, such as a listener or a multicast membership. Destroying
+// it removes the entry. It can be moved but not copied, so the entry has exactly one owner.
+class Registration {
+ public:
+  Registration() = default;
+  // Calls `remove` on destruction, or at once if this constructor throws.
+  template <std::invocable Remove>
+  explicit Registration(Remove remove) try : entry_{std::make_unique<Removal<Remove>>(remove)} {
+  } catch (...) {
+    remove();
+  }
+  // For an entry that `owner`, a smart pointer, already removes by itself.
+  template <class Owner>
+  static Registration owning(Owner owner) {
+    return Registration{[kept = std::shared_ptr<const void>{std::move(owner)}] {}};
+  }
 
-// If this throws, it has called `release`.
-template <class Release>
-Hold hold_until(Release release) {
-  return {nullptr, [release = std::move(release)](const void*) { release(); }};
-}
+  void reset() { entry_.reset(); }
+  explicit operator bool() const { return entry_ != nullptr; }
+
+ private:
+  struct Entry {
+    virtual ~Entry() = default;
+  };
+  template <class Remove>
+  struct Removal final : Entry {
+    explicit Removal(const Remove& function) : remove{function} {}
+    ~Removal() override { remove(); }
+    Remove remove;
+  };
+
+  std::unique_ptr<Entry> entry_;
+};
 
 }  // namespace verbena

@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "base/biased_mutex.hpp"
 #include "base/futex.hpp"
-#include "base/light_mutex.hpp"
 #include "pool/sync.hpp"
 
 // The one place that chooses how the engine's threads meet. The lab compiles the same sources with
@@ -15,7 +15,7 @@
 namespace verbena {
 
 struct Sync : pool::StdSync {
-  using LightMutex = verbena::LightMutex<LinuxFutex>;
+  using BiasedMutex = verbena::BiasedMutex<LinuxFutex>;
   using Thread = std::thread;
 };
 

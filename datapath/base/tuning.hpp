@@ -47,7 +47,7 @@ inline constexpr Duration contention_memory = 250ms;
 inline constexpr int yield_penalty = 20;
 
 // A thread that takes a lock so often in a row has saved more than the end of its favour will cost.
-inline constexpr std::uint32_t locks_for_favour = 4096;
+inline constexpr std::uint32_t locks_for_bias = 4096;
 
 // A DPDK port has no descriptor. This bounds both the delay of a first packet and the idle cost.
 inline constexpr Duration longest_nic_nap = 30ms;

@@ -22,18 +22,18 @@ wire::Route way_back(const Mad& mad, const Origin& origin) {
 
 }  // namespace
 
-Hold Agent::listen(wire::ServiceId service, Listener& listener) {
+Registration Agent::listen(wire::ServiceId service, Listener& listener) {
   const auto entry = listeners_.emplace(service, &listener);
-  return hold_until([this, entry] { listeners_.erase(entry); });
+  return Registration{[this, entry] { listeners_.erase(entry); }};
 }
 
 template <class Kind, class... Args>
 Kind& Agent::open(const wire::Route& route, const Args&... args) {
   require(exchanges_.size() < max_exchanges, "too many connections", ENOMEM);
-  CommId id = surroundings_.next_id();
-  while (exchanges_.contains(id)) id = surroundings_.next_id();
-  auto made = std::make_unique<Kind>(Exchange::Parties{id, route, surroundings_.courier_for(route)},
-                                     args...);
+  CommId id = host_.next_id();
+  while (exchanges_.contains(id)) id = host_.next_id();
+  auto made =
+      std::make_unique<Kind>(Exchange::Parties{id, route, host_.sender_for(route)}, args...);
   Kind& exchange = *made;
   decltype(timers_) timer{{exchange.deadline(), id}};
   exchanges_.emplace(id, std::move(made));
@@ -92,7 +92,7 @@ void Agent::on_request(const Mad& request, const Origin& origin, Time now) {
 // could reach a listener on loopback.
 Listener* Agent::listener_for(const Mad& request, const Origin& origin) const {
   const std::optional<wire::IpHeader>& ip = request.ip();
-  if (!ip || (origin.carrier == Carrier::network && ip->destination != origin.route.destination))
+  if (!ip || (origin.ring == RingId::network && ip->destination != origin.route.destination))
     return nullptr;
   const auto [first, last] = listeners_.equal_range(*request.service());
   for (auto entry = first; entry != last; ++entry)
@@ -104,7 +104,7 @@ Listener* Agent::listener_for(const Mad& request, const Origin& origin) const {
 // this host we hear of deaths directly.
 bool Agent::ends_stale_connection(const Mad& request, const Origin& origin, Time now) {
   const auto* req = std::get_if<wire::Req>(&request.body);
-  if (!req || origin.carrier != Carrier::network) return false;
+  if (!req || origin.ring != RingId::network) return false;
   auto* old =
       static_cast<Connection*>(find(by_peer_qp_, name_of(origin.route.source, req->qp.qpn)));
   if (!old || old->state() != Connection::State::established) return false;
@@ -116,7 +116,7 @@ bool Agent::ends_stale_connection(const Mad& request, const Origin& origin, Time
 // busy.
 void Agent::refuse(const Mad& mad, const Origin& origin, wire::RejectReason reason) {
   const auto answer = [&](const Mad::Body& body) {
-    surroundings_.courier_for(way_back(mad, origin))
+    host_.sender_for(way_back(mad, origin))
         ->send({mad.transaction, mad.recipient, mad.sender, body});
   };
   if (std::holds_alternative<wire::Req>(mad.body)) answer(wire::Rej{wire::Subject::req, reason});
@@ -126,9 +126,9 @@ void Agent::refuse(const Mad& mad, const Origin& origin, wire::RejectReason reas
     answer(wire::SidrRep{.status = wire::SidrStatus::unsupported, .service = req->service});
 }
 
-void Agent::on_bounce(const Mad& mad, Bounce bounce, Time now) {
+void Agent::on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now) {
   if (Exchange* exchange = find(mad.sender))
-    act(*exchange, [&] { exchange->on_bounce(mad, bounce, now); });
+    act(*exchange, [&] { exchange->on_icmp_error(mad, icmp_error, now); });
 }
 
 template <class Visit>
@@ -139,14 +139,14 @@ void Agent::for_each(Visit visit) {
   }
 }
 
-void Agent::on_carrier_lost(Carrier carrier, Time now) {
+void Agent::on_carrier_lost(RingId ring, Time now) {
   for_each([&](Exchange& exchange) {
-    if (exchange.depends_on(carrier)) exchange.on_peer_gone(now);
+    if (exchange.depends_on(ring)) exchange.on_peer_gone(now);
   });
 }
 
-void Agent::take_leave(Time now) {
-  for_each([&](Exchange& exchange) { exchange.take_leave(now); });
+void Agent::notify_peer_of_close(Time now) {
+  for_each([&](Exchange& exchange) { exchange.notify_peer_of_close(now); });
 }
 
 void Agent::run_timers(Time now) {
@@ -166,7 +166,7 @@ Exchange* Agent::find(const std::map<PeerName, CommId>& index, const PeerName& n
   return found != index.end() ? find(found->second) : nullptr;
 }
 
-void Agent::settle(Exchange& exchange, Time deadline_before) noexcept {
+void Agent::update_timers(Exchange& exchange, Time deadline_before) noexcept {
   const CommId id = exchange.id();
   auto timer = timers_.extract({deadline_before, id});
   if (!exchange.is_finished()) {

@@ -12,12 +12,12 @@
 namespace verbena::cm {
 
 // The world, as the agent sees it.
-class Surroundings {
+class Host {
  public:
-  virtual ~Surroundings() = default;
+  virtual ~Host() = default;
   // From a cycle that is longer than `Agent::max_exchanges`.
   virtual CommId next_id() = 0;
-  virtual std::unique_ptr<Courier> courier_for(const wire::Route& route) = 0;
+  virtual std::unique_ptr<MadSender> sender_for(const wire::Route& route) = 0;
 };
 
 class Listener {
@@ -38,9 +38,9 @@ class Agent {
  public:
   static constexpr std::size_t max_exchanges = 1 << 17;
 
-  explicit Agent(Surroundings& surroundings) : surroundings_{surroundings} {}
+  explicit Agent(Host& host) : host_{host} {}
 
-  Hold listen(wire::ServiceId service, Listener& listener);
+  Registration listen(wire::ServiceId service, Listener& listener);
   // Each stays valid until the client has abandoned it.
   Connection& connect(Client& client, const wire::Req& req, Time now);
   Lookup& look_up(Client& client, const wire::SidrReq& req, const wire::Route& route, Time now);
@@ -52,18 +52,18 @@ class Agent {
     try {
       step();
     } catch (...) {
-      settle(exchange, before);
+      update_timers(exchange, before);
       throw;
     }
-    settle(exchange, before);
+    update_timers(exchange, before);
   }
 
   void receive(const Mad& mad, const Origin& origin, Time now);
-  void on_bounce(const Mad& mad, Bounce bounce, Time now);
-  void on_carrier_lost(Carrier carrier, Time now);
+  void on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now);
+  void on_carrier_lost(RingId ring, Time now);
   void run_timers(Time now);
   // For a process that is about to end, though its other threads may still hold exchanges.
-  void take_leave(Time now);
+  void notify_peer_of_close(Time now);
 
   Time next_deadline() const { return timers_.empty() ? never : timers_.begin()->first; }
   std::size_t size() const { return exchanges_.size(); }
@@ -82,9 +82,9 @@ class Agent {
   void on_request(const Mad& request, const Origin& origin, Time now);
   bool ends_stale_connection(const Mad& request, const Origin& origin, Time now);
   void refuse(const Mad& mad, const Origin& origin, wire::RejectReason reason);
-  void settle(Exchange& exchange, Time deadline_before) noexcept;
+  void update_timers(Exchange& exchange, Time deadline_before) noexcept;
 
-  Surroundings& surroundings_;
+  Host& host_;
   std::multimap<wire::ServiceId, Listener*> listeners_;
   std::map<CommId, std::unique_ptr<Exchange>> exchanges_;
   // The passive ends, by what their requests said.

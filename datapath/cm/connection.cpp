@@ -64,7 +64,7 @@ void Connection::disconnect(Time now) {
   }
 }
 
-void Connection::take_leave(Time now) {
+void Connection::notify_peer_of_close(Time now) {
   if (state_ == State::req_sent)
     reject({.reason = RejectReason::timeout, .ca_guid = ours_->ca_guid}, now);
   else if (is_opening())
@@ -94,7 +94,7 @@ void Connection::on_no_answer(int error, Time now) {
     end(error, now);
 }
 
-void Connection::on_rested() {
+void Connection::on_linger_over() {
   state_ = State::closed;
   if (was_disconnected_) report({Event::Kind::time_wait_over});
 }
@@ -184,7 +184,7 @@ void Connection::end(int error, Time now) {
 
 void Connection::enter_time_wait(Time now) {
   state_ = State::time_wait;
-  rest(time_wait, now);
+  linger(time_wait, now);
 }
 
 }  // namespace verbena::cm

@@ -50,13 +50,13 @@ class Connection final : public Exchange {
   void on_first_packet();
   void disconnect(Time now);
 
-  void take_leave(Time now) override;
+  void notify_peer_of_close(Time now) override;
   void on_peer_gone(Time now) override;
 
  private:
   void on_message(const Mad& mad, Time now) override;
   void on_no_answer(int error, Time now) override;
-  void on_rested() override;
+  void on_linger_over() override;
 
   void on(const Mad& mad, const wire::Req& req, Time now);
   void on(const Mad& mad, const wire::Mra& mra, Time now);

@@ -8,16 +8,16 @@ Exchange::Exchange(Parties parties, std::uint64_t transaction)
     : transaction_{transaction},
       id_{parties.id},
       route_{parties.route},
-      courier_{std::move(parties.courier)} {}
+      sender_{std::move(parties.sender)} {}
 
 void Exchange::abandon(Time now) {
   client_ = nullptr;
-  take_leave(now);
+  notify_peer_of_close(now);
 }
 
 bool Exchange::accepts(const Mad& mad, const Origin& origin) const {
   const bool is_same_link =
-      !carrier_ || (carrier_ == Carrier::network) == (origin.carrier == Carrier::network);
+      !ring_ || (ring_ == RingId::network) == (origin.ring == RingId::network);
   // A REJ need not name its sender.
   const bool is_same_sender =
       peer_id_ == CommId::none || mad.sender == CommId::none || mad.sender == peer_id_;
@@ -25,25 +25,25 @@ bool Exchange::accepts(const Mad& mad, const Origin& origin) const {
 }
 
 void Exchange::receive(const Mad& mad, const Origin& origin, Time now) {
-  carrier_ = origin.carrier;
+  ring_ = origin.ring;
   on_message(mad, now);
 }
 
-void Exchange::on_bounce(const Mad& mad, Bounce bounce, Time now) {
-  if (deadline_ == never || !patience_ || mad.body.index() != last_->body.index()) return;
+void Exchange::on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now) {
+  if (deadline_ == never || !retry_ || mad.body.index() != last_->body.index()) return;
   stop_timer();
-  on_no_answer(bounce == Bounce::nobody_listens ? ECONNREFUSED : EHOSTUNREACH, now);
+  on_no_answer(icmp_error == IcmpError::nobody_listens ? ECONNREFUSED : EHOSTUNREACH, now);
 }
 
 void Exchange::on_timer(Time now) {
   stop_timer();
-  if (!patience_) return on_rested();
+  if (!retry_) return on_linger_over();
   // Nothing is lost while a peer is stopped in a debugger, so that costs no retry.
-  if (!client_ || !courier_->is_waiting_for_peer()) {
-    if (patience_->retries-- == 0) return on_no_answer(ETIMEDOUT, now);
+  if (!client_ || !sender_->is_waiting_for_peer()) {
+    if (retry_->retries-- == 0) return on_no_answer(ETIMEDOUT, now);
     answer_again();
   }
-  deadline_ = now + patience_->timeout;
+  deadline_ = now + retry_->timeout;
 }
 
 void Exchange::answer(const Mad::Body& body) {
@@ -52,33 +52,33 @@ void Exchange::answer(const Mad::Body& body) {
 }
 
 void Exchange::answer_again() {
-  if (last_) courier_->send(*last_);
+  if (last_) sender_->send(*last_);
 }
 
-void Exchange::ask(const Mad::Body& body, Patience patience, Time now) {
+void Exchange::ask(const Mad::Body& body, RetryPolicy retry, Time now) {
   answer(body);
-  patience_ = patience;
-  deadline_ = now + patience.timeout;
+  retry_ = retry;
+  deadline_ = now + retry.timeout;
 }
 
 void Exchange::wait_longer(Duration timeout, Time now) {
-  patience_->timeout = timeout;
+  retry_->timeout = timeout;
   deadline_ = now + timeout;
 }
 
 // The pauses grow fast, since a host sends only a few ICMP errors in a row.
 bool Exchange::ask_again_soon(Time now) {
   first_refused_ = std::min(first_refused_, now);
-  if (now >= first_refused_ + listener_grace) return false;
-  carrier_.reset();  // Whoever has refused is not our peer.
-  ++patience_->retries;
+  if (now >= first_refused_ + listener_wait) return false;
+  ring_.reset();  // Whoever has refused is not our peer.
+  ++retry_->retries;
   deadline_ = std::min(now + std::max<Duration>(3 * (now - first_refused_), 8ms),
-                       first_refused_ + listener_grace);
+                       first_refused_ + listener_wait);
   return true;
 }
 
-void Exchange::rest(Duration duration, Time now) {
-  patience_.reset();
+void Exchange::linger(Duration duration, Time now) {
+  retry_.reset();
   deadline_ = now + duration;
 }
 

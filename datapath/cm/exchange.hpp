@@ -24,20 +24,20 @@ inline constexpr wire::TimeCode service_timeout{24};
 // Programs such as perftest and qperf tell their peer to connect just before they listen. An
 // adapter is slow enough to hide that race, and we are not. So a port with no listener is tried for
 // this long.
-inline constexpr Duration listener_grace = 500ms;
+inline constexpr Duration listener_wait = 500ms;
 
 // What brings one peer's messages on this host, and breaks when that peer dies.
-enum class Carrier : std::uint32_t { network = 0 };
+enum class RingId : std::uint32_t { network = 0 };
 
 struct Origin {
   wire::Route route;
-  Carrier carrier = Carrier::network;
+  RingId ring = RingId::network;
 };
 
 // The way to one peer, and all that the CM knows of a link. A message may be lost.
-class Courier {
+class MadSender {
  public:
-  virtual ~Courier() = default;
+  virtual ~MadSender() = default;
   virtual void send(const Mad& mad) = 0;
   // True if the peer is known to be alive but has yet to read what was sent.
   virtual bool is_waiting_for_peer() = 0;
@@ -66,7 +66,7 @@ class Client {
 };
 
 // What the network says of a message that it could not deliver.
-enum class Bounce : std::uint8_t { nobody_listens, host_unreachable };
+enum class IcmpError : std::uint8_t { nobody_listens, host_unreachable };
 
 // A conversation with one peer, and the timer that repeats its last message. It outlives its client
 // for as long as the peer may still need an answer.
@@ -76,7 +76,7 @@ class Exchange {
   struct Parties {
     CommId id{};
     wire::Route route;
-    std::unique_ptr<Courier> courier;
+    std::unique_ptr<MadSender> sender;
   };
 
   Exchange(const Exchange&) = delete;
@@ -87,25 +87,25 @@ class Exchange {
   const wire::Route& route() const { return route_; }
   Time deadline() const { return deadline_; }
   bool is_finished() const { return !client_ && deadline_ == never; }
-  bool depends_on(Carrier carrier) const { return carrier_ == carrier; }
+  bool depends_on(RingId ring) const { return ring_ == ring; }
 
   void attach(Client& client) { client_ = &client; }
   // Tells the peer that this end is going, in whatever way the state calls for.
-  virtual void take_leave(Time now) = 0;
+  virtual void notify_peer_of_close(Time now) = 0;
   // The client has gone.
   void abandon(Time now);
 
   // Whether the message comes from this exchange's peer.
   bool accepts(const Mad& mad, const Origin& origin) const;
   void receive(const Mad& mad, const Origin& origin, Time now);
-  void on_bounce(const Mad& mad, Bounce bounce, Time now);
+  void on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now);
   void on_timer(Time now);
   virtual void on_peer_gone(Time now) = 0;
 
  protected:
   Exchange(Parties parties, std::uint64_t transaction);
 
-  struct Patience {
+  struct RetryPolicy {
     Duration timeout = duration_of(response_timeout);
     unsigned retries = max_retries;
   };
@@ -113,20 +113,20 @@ class Exchange {
   virtual void on_message(const Mad& mad, Time now) = 0;
   // The message that is being repeated will get no answer. ECONNREFUSED means that nobody is there.
   virtual void on_no_answer(int error, Time now) = 0;
-  virtual void on_rested() = 0;
+  virtual void on_linger_over() = 0;
 
-  void send(const Mad::Body& body) { courier_->send(envelope(body)); }
+  void send(const Mad::Body& body) { sender_->send(envelope(body)); }
   // For a message that is to be repeated if the peer repeats its own.
   void answer(const Mad::Body& body);
   void answer_again();
   // For a message that is to be repeated until it is answered.
-  void ask(const Mad::Body& body, Patience patience, Time now);
+  void ask(const Mad::Body& body, RetryPolicy retry, Time now);
   void wait_longer(Duration timeout, Time now);
   // For a request that has found no listener. False once the grace is over.
   bool ask_again_soon(Time now);
   void stop_timer() { deadline_ = never; }
-  // Stays for the sake of late messages, and then calls `on_rested`.
-  void rest(Duration duration, Time now);
+  // Stays for the sake of late messages, and then calls `on_linger_over`.
+  void linger(Duration duration, Time now);
   void report(const Event& event) const;
 
   CommId peer_id_ = CommId::none;
@@ -137,11 +137,11 @@ class Exchange {
 
   const CommId id_;
   const wire::Route route_;
-  const std::unique_ptr<Courier> courier_;
+  const std::unique_ptr<MadSender> sender_;
   Client* client_ = nullptr;
-  std::optional<Carrier> carrier_;  // Known from the peer's first message on.
+  std::optional<RingId> ring_;  // Known from the peer's first message on.
   std::optional<Mad> last_;
-  std::optional<Patience> patience_;  // Empty while resting.
+  std::optional<RetryPolicy> retry_;  // Empty while resting.
   Time deadline_ = never;
   Time first_refused_ = never;
 };

@@ -21,7 +21,7 @@ void Lookup::reply(wire::SidrRep rep, Time now) {
   rep.service = service_;
   state_ = State::done;
   answer(rep);
-  rest(5s, now);
+  linger(5s, now);
 }
 
 void Lookup::on_message(const Mad& mad, Time now) {
@@ -40,7 +40,7 @@ void Lookup::on_no_answer(int error, Time now) {
     finish({.kind = Event::Kind::unreachable, .error = error});
 }
 
-void Lookup::take_leave(Time now) {
+void Lookup::notify_peer_of_close(Time now) {
   if (state_ == State::req_sent) stop_timer();
   if (state_ == State::req_received) reply({wire::SidrStatus::rejected}, now);
 }

@@ -16,7 +16,7 @@ class Lookup final : public Exchange {
   // Throws a Refusal unless a request waits for it.
   void reply(wire::SidrRep rep, Time now);
 
-  void take_leave(Time now) override;
+  void notify_peer_of_close(Time now) override;
   void on_peer_gone(Time /*now*/) override {}
 
  private:
@@ -24,7 +24,7 @@ class Lookup final : public Exchange {
 
   void on_message(const Mad& mad, Time now) override;
   void on_no_answer(int error, Time now) override;
-  void on_rested() override {}
+  void on_linger_over() override {}
 
   void finish(const Event& event);
 

@@ -21,15 +21,31 @@ unsigned parse_devices(const std::string& text) {
   return static_cast<unsigned>(count);
 }
 
-Checking parse_checking(const std::string& text) {
+// Empty if the text is no word for on or off.
+std::optional<bool> parse_switch(const std::string& text) {
   const std::string word = boost::algorithm::to_lower_copy(boost::trim_copy(text));
   const auto is_one_of = [&](std::initializer_list<const char*> words) {
     return std::ranges::find(words, word) != words.end();
   };
-  if (is_one_of({"", "off", "0", "no", "false"})) return Checking::off;
-  if (is_one_of({"on", "1", "yes", "true"})) return Checking::report;
-  if (word == "fatal") return Checking::fatal;
+  if (is_one_of({"", "off", "0", "no", "false"})) return false;
+  return is_one_of({"on", "1", "yes", "true"}) ? std::optional{true} : std::nullopt;
+}
+
+Checking parse_checking(const std::string& text) {
+  if (const auto is_on = parse_switch(text)) return *is_on ? Checking::report : Checking::off;
+  if (boost::algorithm::to_lower_copy(boost::trim_copy(text)) == "fatal") return Checking::fatal;
   throw Error{EINVAL, "--check={:?}: say on, off or fatal", text};
+}
+
+// Programs never get QP 0 or QP 1, so those numbers can mean off and on.
+std::optional<Tracing> parse_tracing(const std::string& text) {
+  if (const auto is_on = parse_switch(text))
+    return *is_on ? std::optional{Tracing{}} : std::nullopt;
+  const std::uint64_t number = parse_whole_number(text).value_or(~0ULL);
+  if (number > wire::max_qpn)
+    throw Error{EINVAL, "--trace={:?}: give a QP number, as in --trace=0x100, or say on or off",
+                text};
+  return Tracing{wire::Qpn{static_cast<std::uint32_t>(number)}};
 }
 
 os::LogLevel parse_log_level(const std::string& text) {
@@ -43,9 +59,9 @@ os::LogLevel parse_log_level(const std::string& text) {
 
 std::string parse_fabric(const std::string& text) {
   std::string name = boost::trim_copy(text);
-  if (name.size() > shm::Registry::max_fabric_length)
+  if (name.size() > fabric::Registry::max_fabric_length)
     throw Error{EINVAL, "--fabric: the name has {} bytes; shorten it to {}", name.size(),
-                shm::Registry::max_fabric_length};
+                fabric::Registry::max_fabric_length};
   return name;
 }
 
@@ -66,7 +82,8 @@ Config Config::parse(const Options& options) {
                 .devices = parse_devices(options.devices),
                 .checking = parse_checking(options.check),
                 .faults = parse_faults(options.fault),
-                .log_level = parse_log_level(options.log)};
+                .log_level = parse_log_level(options.log),
+                .trace = parse_tracing(options.trace)};
   if (!options.counters.empty()) config.counters = std::filesystem::absolute(options.counters);
   if (!options.pcap.empty()) config.pcap = std::filesystem::absolute(options.pcap);
   return config;

@@ -10,6 +10,7 @@
 #include "config/fault_option.hpp"
 #include "link/dpdk/module.hpp"
 #include "os/log.hpp"
+#include "wire/headers.hpp"
 
 namespace verbena {
 
@@ -32,6 +33,7 @@ struct Options {
   std::string fault;
   std::string pcap;
   std::string log;
+  std::string trace;
 };
 
 // Each is a flag of `verbena run`, and the variable that carries it to the provider.
@@ -84,9 +86,16 @@ inline constexpr std::array option_table{
                "Add every packet to this capture file, for Wireshark"},
     OptionInfo{&Options::log, "--log", "VERBENA_LOG", "LEVEL",
                "With warn, say why verbs and requests fail; with info, also what QPs do"},
+    OptionInfo{&Options::trace, "--trace", "VERBENA_TRACE", "",
+               "Print each request's way through the tasks; with --trace=QPN, only that QP's",
+               "on"},
 };
 
 enum class Checking : std::uint8_t { off, report, fatal };
+
+struct Tracing {
+  std::optional<wire::Qpn> only;  // Empty for all QPs.
+};
 
 // The settings, checked. The command and the provider both read them through here.
 struct Config {
@@ -105,6 +114,7 @@ struct Config {
   Faults faults;
   std::filesystem::path pcap;
   os::LogLevel log_level = os::LogLevel::error;
+  std::optional<Tracing> trace;
   std::optional<std::uint32_t> seed;  // Of the keys. It is random unless a test sets it.
 };
 

@@ -17,7 +17,7 @@ namespace verbena {
 namespace {
 
 constexpr std::string_view mailbox_name = "verbena-control-";
-constexpr Duration answer_patience = 5s;
+constexpr Duration answer_timeout = 5s;
 
 // The first byte in the mailbox. It is written last.
 enum class Mark : char { none = 0, request = '?', reply = '+', refusal = '-' };
@@ -72,7 +72,7 @@ Control::Control(Handler handler) : handler_{std::move(handler)} {
   std::array<int, 2> ends{};
   os::check(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), "create a pipe");
   doorbell_ = os::Fd{ends[0]};
-  button_ = os::Fd{ends[1]};
+  doorbell_writer_ = os::Fd{ends[1]};
   mailbox_ = {memfd_create(fmt::format("{}{}", mailbox_name, fd()).c_str(), MFD_CLOEXEC),
               "create the control mailbox"};
 }
@@ -104,7 +104,7 @@ std::string Control::ask(pid_t pid, const std::string& request) {
   post(mailbox, Mark::request, request);
   os::check(write(doorbell.get(), "!", 1), step);
 
-  for (const Time limit = os::now() + answer_patience; os::now() < limit;) {
+  for (const Time limit = os::now() + answer_timeout; os::now() < limit;) {
     const Mark mark = mark_in(mailbox);
     if (mark == Mark::reply) return text_in(mailbox);
     if (mark == Mark::refusal) throw Error{EINVAL, "process {}: {}", pid, text_in(mailbox)};

@@ -32,7 +32,7 @@ class Control {
  private:
   const Handler handler_;
   os::Fd doorbell_;
-  os::Fd button_;  // Without a writer, the pipe would always be readable.
+  os::Fd doorbell_writer_;  // Without a writer, the pipe would always be readable.
   os::Fd mailbox_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace verbena {
 
-Incident Incident::parse(const std::string& request) {
+InjectRequest InjectRequest::parse(const std::string& request) {
   std::istringstream words{request};
   std::string verb;
   std::string name;
@@ -15,12 +15,12 @@ Incident Incident::parse(const std::string& request) {
   const auto* found = std::ranges::find(names, name);
   if (verb != "inject" || found == names.end())
     throw Error{EPROTO, "its release of verbena does not know the request {:?}", request};
-  Incident incident{static_cast<Kind>(found - names.begin())};
+  InjectRequest incident{static_cast<Kind>(found - names.begin())};
   if (std::uint32_t number = 0; words >> number) incident.qp = wire::Qpn{number};
   return incident;
 }
 
-std::string Incident::to_string() const {
+std::string InjectRequest::to_string() const {
   return fmt::format("inject {} {}", names.at(static_cast<std::size_t>(kind)),
                      qp ? std::to_string(static_cast<std::uint32_t>(*qp)) : "all");
 }

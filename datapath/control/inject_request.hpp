@@ -10,13 +10,13 @@
 namespace verbena {
 
 // What `verbena inject` asks of a process.
-struct Incident {
+struct InjectRequest {
   enum class Kind : std::uint8_t { qp_fatal, cq_error, port_down, port_up, device_fatal };
   static constexpr std::array<std::string_view, 5> names{"qp-fatal", "cq-error", "port-down",
                                                          "port-up", "device-fatal"};
 
   // As a control request.
-  static Incident parse(const std::string& request);
+  static InjectRequest parse(const std::string& request);
   std::string to_string() const;
 
   Kind kind{};

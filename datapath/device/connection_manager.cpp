@@ -15,9 +15,10 @@ void ConnectionManager::unlock() {
 }
 
 // Sockets come first, so that a listener that cannot be reached is refused.
-Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& listener) {
+Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
+                                       cm::Listener& listener) {
   const auto port = port_.current();
-  Hold hold = agent_.listen(binding.service(), listener);
+  Registration hold = agent_.listen(binding.service(), listener);
   lane_.update([&](Scheduler&, Links& links) {
     Link* network = links.network();
     bool is_public = network && binding.is_wildcard();
@@ -36,9 +37,9 @@ Hold ConnectionManager::listen(shm::PortTable::Binding& binding, cm::Listener& l
 Time ConnectionManager::run() {
   std::scoped_lock lock{mutex_};
   const Time now = os::now();
-  for (const GsiInbox::Mail& mail : inbox_.take()) {
+  for (const GsiInbox::Mail& received : inbox_.take()) {
     try {
-      deliver(mail, now);
+      deliver(received, now);
     } catch (const std::exception& error) {
       os::log(error.what());
     }
@@ -48,25 +49,25 @@ Time ConnectionManager::run() {
   return next_run_ = deadline();
 }
 
-void ConnectionManager::deliver(const GsiInbox::Mail& mail, Time now) {
-  const cm::Carrier carrier{mail.ring};
-  if (!mail.mad)
+void ConnectionManager::deliver(const GsiInbox::Mail& received, Time now) {
+  const cm::RingId carrier{received.ring};
+  if (!received.mad)
     agent_.on_carrier_lost(carrier, now);
-  else if (mail.kind == Arrival::Kind::refused)
-    agent_.on_bounce(*mail.mad, cm::Bounce::nobody_listens, now);
-  else if (mail.kind == Arrival::Kind::undeliverable)
-    agent_.on_bounce(*mail.mad, cm::Bounce::host_unreachable, now);
-  else if (mail.route.destination.is_unicast() && mail.route.source.is_unicast())
-    agent_.receive(*mail.mad, {mail.route, carrier}, now);
+  else if (received.kind == Arrival::Kind::refused)
+    agent_.on_icmp_error(*received.mad, cm::IcmpError::nobody_listens, now);
+  else if (received.kind == Arrival::Kind::undeliverable)
+    agent_.on_icmp_error(*received.mad, cm::IcmpError::host_unreachable, now);
+  else if (received.route.destination.is_unicast() && received.route.source.is_unicast())
+    agent_.receive(*received.mad, {received.route, carrier}, now);
 }
 
 Time ConnectionManager::deadline() const {
   return std::min(agent_.next_deadline(), gsi_.has_waiting() ? os::now() + 1ms : never);
 }
 
-Hold ConnectionManager::watch_device(std::function<void()> on_failure) {
+Registration ConnectionManager::watch_device(std::function<void()> on_failure) {
   const auto entry = device_watchers_.insert(device_watchers_.end(), std::move(on_failure));
-  return hold_until([this, entry] { device_watchers_.erase(entry); });
+  return Registration{[this, entry] { device_watchers_.erase(entry); }};
 }
 
 void ConnectionManager::on_device_failure() {
@@ -76,7 +77,7 @@ void ConnectionManager::on_device_failure() {
 
 void ConnectionManager::on_exit() {
   std::scoped_lock lock{*this};
-  agent_.take_leave(os::now());
+  agent_.notify_peer_of_close(os::now());
   gsi_.send_waiting();
 }
 
@@ -86,7 +87,7 @@ void ConnectionManager::on_interrupted_exit() {
   for (const Time limit = os::now() + 100ms; !mutex_.try_lock(); std::this_thread::sleep_for(1ms))
     if (os::now() > limit) return;
   gsi_.bypass_lane();
-  agent_.take_leave(os::now());
+  agent_.notify_peer_of_close(os::now());
 }
 
 }  // namespace verbena

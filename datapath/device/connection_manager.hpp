@@ -16,7 +16,7 @@ namespace verbena {
 // it messages and runs its timers, so connections make progress whatever the program does.
 class ConnectionManager {
  public:
-  ConnectionManager(Lane& lane, Connector& connector, shm::Registry& registry, PortMonitor& port,
+  ConnectionManager(Lane& lane, Connector& connector, fabric::Registry& registry, PortMonitor& port,
                     GsiInbox& inbox)
       : lane_{lane},
         connector_{connector},
@@ -30,10 +30,10 @@ class ConnectionManager {
 
   // These need the lock.
   cm::Agent& agent() { return agent_; }
-  shm::PortTable& ports() { return registry_.ports(); }
+  fabric::PortTable& ports() { return registry_.ports(); }
   // Has the requests for a port brought to the listener, while the hold and the binding last.
-  Hold listen(shm::PortTable::Binding& binding, cm::Listener& listener);
-  Hold watch_device(std::function<void()> on_failure);
+  Registration listen(fabric::PortTable::Binding& binding, cm::Listener& listener);
+  Registration watch_device(std::function<void()> on_failure);
 
   // For the progress thread, which must run it when this is readable, or at the time it returned.
   int fd() const { return inbox_.fd(); }
@@ -44,12 +44,12 @@ class ConnectionManager {
   void on_interrupted_exit();
 
  private:
-  void deliver(const GsiInbox::Mail& mail, Time now);
+  void deliver(const GsiInbox::Mail& received, Time now);
   Time deadline() const;
 
   Lane& lane_;
   Connector& connector_;
-  shm::Registry& registry_;
+  fabric::Registry& registry_;
   PortMonitor& port_;
   GsiInbox& inbox_;
   Sync::Mutex mutex_;

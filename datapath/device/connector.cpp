@@ -17,7 +17,7 @@ std::uint32_t Connector::mtu_of(const Port& port) const {
 void Connector::follow(const Port& port) {
   for (const auto& lane : lanes_) {
     lane->update([&](Scheduler& scheduler, Links& links) {
-      scheduler.world().port_mtu = mtu_of(port);
+      scheduler.context().port_mtu = mtu_of(port);
       for (const auto& link : links.all()) link->set_down(!port.is_enabled());
       if (!links.network()) return;
       links.network()->follow_interface(port.netdev().index, port.netdev().addresses);
@@ -34,14 +34,14 @@ void Connector::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned ma
                        const Port& port) {
   lanes_[qp->lane()]->update([&](Scheduler& scheduler, Links& links) {
     const ibv_qp_attr attr =
-        modified(qp->type(), scheduler.world().objects.limits, qp->attr(), wanted, mask);
+        modified(qp->type(), scheduler.context().objects.limits, qp->attr(), wanted, mask);
     if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && links.network() &&
         !std::exchange(has_datagram_qps_, true))
       listen(port, *links.network());
     const ibv_qp_state before = qp->state();
     scheduler.modify(qp, attr,
                      mask & IBV_QP_AV ? connect(*qp, attr, port, links) : Scheduler::Peer{});
-    if (Witness* witness = scheduler.world().witness) witness->on_modified(*qp, before);
+    if (ErrorObserver* observer = scheduler.context().observer) observer->on_modified(*qp, before);
   });
 }
 
@@ -55,7 +55,7 @@ Scheduler::Peer Connector::connect(const Qp& qp, const ibv_qp_attr& attr, const 
   if (bytes_of(attr.path_mtu) > mtu_of(port))
     throw Error{EINVAL, "path MTU {} does not fit the link to {}; use the port's active MTU, {}",
                 bytes_of(attr.path_mtu), route.destination.to_string(), mtu_of(port)};
-  if (is_reliable(qp.service())) route.invite_marks();
+  if (is_reliable(qp.service())) route.set_ecn_capable();
   return {links.open_network_path(route, peer),
           {Links::network_index, {.source = route.destination}}};
 }

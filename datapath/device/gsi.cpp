@@ -7,9 +7,9 @@ namespace verbena {
 
 // On this host, the message says which process it is for. If none has the port or the ID, it goes
 // to our own agent, which refuses it as the host's kernel would.
-class Gsi::Courier final : public cm::Courier {
+class Gsi::MadSender final : public cm::MadSender {
  public:
-  Courier(Gsi& gsi, const wire::Route& route, bool is_local)
+  MadSender(Gsi& gsi, const wire::Route& route, bool is_local)
       : gsi_{gsi}, route_{route}, is_local_{is_local} {
     if (is_local) return;
     require(gsi.lane_.network() != nullptr, "the peer is not on this host", ENETUNREACH);
@@ -36,11 +36,11 @@ class Gsi::Courier final : public cm::Courier {
   }
 
  private:
-  void turn_to(shm::Endpoint peer) {
+  void turn_to(fabric::Endpoint peer) {
     if (path_ && peer == peer_) return;
     path_ = gsi_.open_path([&](Links& links) {
       return links.open_local_datagram_path(
-          route_, peer != shm::Endpoint::none ? peer : links.shm().endpoint(), wire::gsi_qpn);
+          route_, peer != fabric::Endpoint::none ? peer : links.shm().endpoint(), wire::gsi_qpn);
     });
     peer_ = peer;
   }
@@ -48,7 +48,7 @@ class Gsi::Courier final : public cm::Courier {
   Gsi& gsi_;
   const wire::Route route_;
   const bool is_local_;
-  shm::Endpoint peer_ = shm::Endpoint::none;
+  fabric::Endpoint peer_ = fabric::Endpoint::none;
   SharedPath path_;  // Its ring stays open, so that the peer can tell by its closing that we died.
 };
 
@@ -57,12 +57,12 @@ wire::CommId Gsi::next_id() {
   constexpr std::uint32_t max_blocks = 4;
   constexpr std::uint32_t per_block = 1U << 16;
   const std::uint32_t block = ids_used_ / per_block % max_blocks;
-  if (block == blocks_.size()) blocks_.push_back(lease_block(registry_, lane_));
+  if (block == blocks_.size()) blocks_.push_back(claim_block(registry_, lane_));
   return blocks_[block]->comm_id(ids_used_++);
 }
 
-std::unique_ptr<cm::Courier> Gsi::courier_for(const wire::Route& route) {
-  return std::make_unique<Courier>(*this, route, port_.current()->is_local(route.destination));
+std::unique_ptr<cm::MadSender> Gsi::sender_for(const wire::Route& route) {
+  return std::make_unique<MadSender>(*this, route, port_.current()->is_local(route.destination));
 }
 
 // A path is closed under its lane's lock too.
@@ -83,15 +83,16 @@ void Gsi::send(SharedPath path, const wire::Mad& mad) {
 
 void Gsi::send_waiting() {
   const Time now = os::now();
-  std::erase_if(waiting_, [&](const Letter& one) { return try_send(one) || now > one.give_up_at; });
+  std::erase_if(waiting_,
+                [&](const PendingMad& one) { return try_send(one) || now > one.give_up_at; });
 }
 
-bool Gsi::try_send(const Letter& letter) {
+bool Gsi::try_send(const PendingMad& pending) {
   return lane_.update([&](Scheduler&, Links&) {
-    wire::Buffer buffer{.size = sizeof letter.packet};
-    if (letter.path->lend({&buffer, 1}) == 0) return false;
-    std::ranges::copy(letter.packet, buffer.data);
-    letter.path->show(letter.packet);
+    wire::Buffer buffer{.size = sizeof pending.packet};
+    if (pending.path->lend({&buffer, 1}) == 0) return false;
+    std::ranges::copy(pending.packet, buffer.data);
+    pending.path->show(pending.packet);
     return true;
   });
 }

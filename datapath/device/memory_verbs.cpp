@@ -17,13 +17,13 @@ void check_registration(const Mr::Attributes& attributes) {
 
 }  // namespace
 
-Ref<Mr> Registrar::reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes) {
+Ref<Mr> MemoryVerbs::reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes) {
   check_registration(attributes);
   return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes,
                          objects_.address_space);
 }
 
-Ref<Mr> Registrar::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access) {
+Ref<Mr> MemoryVerbs::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access) {
   require((access & IBV_ACCESS_ZERO_BASED) && !(access & IBV_ACCESS_ON_DEMAND),
           "an MR on device memory is zero-based, and not on demand");
   Dependency<Dm> memory = depend_on(objects_.dms, dm);
@@ -34,9 +34,9 @@ Ref<Mr> Registrar::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned
                          nullptr, std::move(memory));
 }
 
-void Registrar::dereg_mr(Handle<Mr> mr) { require(objects_.mrs.destroy(mr, evictor())); }
+void MemoryVerbs::dereg_mr(Handle<Mr> mr) { require(objects_.mrs.destroy(mr, evictor())); }
 
-void Registrar::rereg_mr(Handle<Mr> mr, const Change& change) {
+void MemoryVerbs::rereg_mr(Handle<Mr> mr, const Change& change) {
   Mr::Attributes attributes;
   {
     const Ref<Mr> current = objects_.mrs.find(mr);
@@ -54,7 +54,7 @@ void Registrar::rereg_mr(Handle<Mr> mr, const Change& change) {
   }));
 }
 
-void Registrar::advise_mr(Handle<Pd> pd, std::span<const ibv_sge> ranges, const Advice& advice) {
+void MemoryVerbs::advise_mr(Handle<Pd> pd, std::span<const ibv_sge> ranges, const Advice& advice) {
   const Protection protection = depend_on(objects_.pds, pd)->protection();
   for (const auto& [address, length, lkey] : ranges) {
     const Ref<Mr> mr = objects_.mrs.find(handle_of<Mr>(objects_.keys, wire::Key{lkey}));
@@ -70,10 +70,10 @@ void Registrar::advise_mr(Handle<Pd> pd, std::span<const ibv_sge> ranges, const 
   }
 }
 
-Ref<Mw> Registrar::alloc_mw(Handle<Pd> pd, ibv_mw_type type) {
+Ref<Mw> MemoryVerbs::alloc_mw(Handle<Pd> pd, ibv_mw_type type) {
   return create_with_key(objects_.mws, objects_.keys, depend_on(objects_.pds, pd), type);
 }
 
-void Registrar::dealloc_mw(Handle<Mw> mw) { require(objects_.mws.destroy(mw, evictor())); }
+void MemoryVerbs::dealloc_mw(Handle<Mw> mw) { require(objects_.mws.destroy(mw, evictor())); }
 
 }  // namespace verbena

@@ -12,9 +12,9 @@ namespace verbena {
 
 // The verbs that grant access to memory and take it away. When one of the latter returns, nothing
 // reads or writes through the old key any more.
-class Registrar {
+class MemoryVerbs {
  public:
-  Registrar(Objects& objects, const Lanes& lanes) : objects_{objects}, lanes_{lanes} {}
+  MemoryVerbs(Objects& objects, const Lanes& lanes) : objects_{objects}, lanes_{lanes} {}
 
   Ref<Mr> reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes);
   Ref<Mr> reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access);
@@ -43,7 +43,7 @@ class Registrar {
   auto evictor() const {
     return [this](const auto& retiring) {
       for (const auto& lane : lanes_)
-        lane->inspect([&](Scheduler& scheduler) { scheduler.world().keys.evict(retiring); });
+        lane->inspect([&](Scheduler& scheduler) { scheduler.context().keys.evict(retiring); });
     };
   }
 

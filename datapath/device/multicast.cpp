@@ -20,18 +20,18 @@ void Multicast::attach(const Ref<Qp>& qp, const wire::Gid& gid) {
   entry = std::move(reservation).publish();
 }
 
-Hold Multicast::attach_in_lane(const Qp& qp, const wire::Gid& gid) {
+Registration Multicast::attach_in_lane(const Qp& qp, const wire::Gid& gid) {
   Lane& lane = *lanes_[qp.lane()];
   const std::pair key{qp.lane(), gid};
-  Hold hold = hold_until([this, &lane, key, qpn = qp.number()] {
+  Registration hold{[this, &lane, key, qpn = qp.number()] {
     lane.inspect([&](Scheduler& scheduler) {
       scheduler.detach(key.second, qpn);
       if (!scheduler.has_members(key.second)) memberships_.erase(key);
     });
-  });
+  }};
   lane.update([&](Scheduler& scheduler, Links& links) {
     if (!memberships_.contains(key)) {
-      std::vector<Hold> on_each_link;
+      std::vector<Registration> on_each_link;
       for (const auto& link : links.all()) on_each_link.push_back(link->link().join(gid));
       memberships_.emplace(key, std::move(on_each_link));
     }

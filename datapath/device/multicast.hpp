@@ -23,7 +23,7 @@ class Multicast {
  private:
   struct Member {
     Dependency<Qp> qp;
-    Hold place_in_lane;
+    Registration place_in_lane;
   };
   struct Group {
     std::map<wire::Qpn, Member> members;
@@ -31,14 +31,14 @@ class Multicast {
   using Groups = std::map<wire::Gid, Ref<Group>>;
 
   // The QP gets the group's datagrams while the hold lasts.
-  Hold attach_in_lane(const Qp& qp, const wire::Gid& gid);
+  Registration attach_in_lane(const Qp& qp, const wire::Gid& gid);
   Groups::iterator drop_if_empty(Groups::iterator group);
 
   Objects& objects_;
   const Lanes& lanes_;
   Sync::Mutex mutex_;
   // Of each lane, on each of its links. They are taken and dropped under the lane's lock.
-  std::map<std::pair<unsigned, wire::Gid>, std::vector<Hold>> memberships_;
+  std::map<std::pair<unsigned, wire::Gid>, std::vector<Registration>> memberships_;
   Pool<Group> pool_{objects_.limits.max_mcast_grp};
   Groups groups_;
 };

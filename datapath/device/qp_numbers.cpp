@@ -4,9 +4,9 @@
 
 namespace verbena {
 
-std::shared_ptr<const shm::Registry::Block> lease_block(shm::Registry& registry, Lane& lane) {
+std::shared_ptr<const fabric::Registry::Block> claim_block(fabric::Registry& registry, Lane& lane) {
   return lane.update([&](Scheduler&, Links& links) {
-    auto block = registry.lease(links.shm().endpoint());
+    auto block = registry.claim(links.shm().endpoint());
     if (links.network()) links.network()->on_new_claim();
     return block;
   });
@@ -15,9 +15,9 @@ std::shared_ptr<const shm::Registry::Block> lease_block(shm::Registry& registry,
 Qp::Number QpNumbers::allocate(unsigned lane) {
   std::scoped_lock lock{mutex_};
   Supply& supply = supplies_[lane];
-  if (!supply.block || supply.used == shm::Registry::block_size)
-    supply = {lease_block(registry_, *lanes_[lane])};
-  return {supply.block->qpn(supply.used++), supply.block};
+  if (!supply.block || supply.used == fabric::Registry::block_size)
+    supply = {claim_block(registry_, *lanes_[lane])};
+  return {supply.block->qpn(supply.used++), Registration::owning(supply.block)};
 }
 
 }  // namespace verbena

@@ -8,12 +8,12 @@
 namespace verbena {
 
 // Has the packets for a block of QP numbers or communication IDs brought to this lane.
-std::shared_ptr<const shm::Registry::Block> lease_block(shm::Registry& registry, Lane& lane);
+std::shared_ptr<const fabric::Registry::Block> claim_block(fabric::Registry& registry, Lane& lane);
 
 // Gives out QP numbers, from a block of each lane's. Its lock is taken before a lane's.
 class QpNumbers {
  public:
-  QpNumbers(shm::Registry& registry, const Lanes& lanes)
+  QpNumbers(fabric::Registry& registry, const Lanes& lanes)
       : registry_{registry}, lanes_{lanes}, supplies_(lanes.size()) {}
 
   // No number of a block is given twice. The block returns to the registry with its last QP.
@@ -21,11 +21,11 @@ class QpNumbers {
 
  private:
   struct Supply {
-    std::shared_ptr<const shm::Registry::Block> block;
+    std::shared_ptr<const fabric::Registry::Block> block;
     std::uint32_t used = 0;
   };
 
-  shm::Registry& registry_;
+  fabric::Registry& registry_;
   const Lanes& lanes_;
   Sync::Mutex mutex_;
   std::vector<Supply> supplies_;

@@ -9,7 +9,7 @@ namespace {
 
 struct NamedDomain : XrcDomain {
   os::Fd inode;  // Kept open, or a new file could get its number. As O_PATH it disturbs no lock.
-  Hold mark;     // Tells other processes that the domain exists.
+  Registration mark;  // Tells other processes that the domain exists.
 };
 
 }  // namespace

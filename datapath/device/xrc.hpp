@@ -15,7 +15,7 @@ namespace verbena {
 // The lock here is taken before a lane's.
 class XrcNames {
  public:
-  XrcNames(Objects& objects, const Lanes& lanes, shm::Registry& registry)
+  XrcNames(Objects& objects, const Lanes& lanes, fabric::Registry& registry)
       : objects_{objects}, lanes_{lanes}, registry_{registry} {}
 
   // With -1 for `fd` the domain is new, and has no name. `flags` are O_CREAT and O_EXCL.
@@ -36,7 +36,7 @@ class XrcNames {
 
   Objects& objects_;
   const Lanes& lanes_;
-  shm::Registry& registry_;
+  fabric::Registry& registry_;
   Sync::Mutex mutex_;
   std::size_t domains_made_ = 0;
   std::map<Inode, std::weak_ptr<const XrcDomain>> domains_;

@@ -5,11 +5,11 @@
 
 namespace verbena {
 
-bool GsiInbox::put(const Mail& mail) {
+bool GsiInbox::put(const Mail& received) {
   constexpr std::size_t most = 1 << 14;
   std::scoped_lock lock{mutex_};
-  if (mail.mad && waiting_.size() >= most) return false;
-  waiting_.push_back(mail);
+  if (received.mad && waiting_.size() >= most) return false;
+  waiting_.push_back(received);
   if (waiting_.size() == 1) wake();
   return true;
 }

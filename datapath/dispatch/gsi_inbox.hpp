@@ -24,7 +24,7 @@ class GsiInbox {
   int fd() const { return ready_.fd(); }
   void wake() const { ready_.set(); }
   // False if there are too many messages waiting.
-  bool put(const Mail& mail);
+  bool put(const Mail& received);
   std::vector<Mail> take();
 
  private:

@@ -2,8 +2,8 @@
 
 namespace verbena {
 
-Links::Links(shm::Registry& registry, shm::PeerTable& peers, unsigned lane, Wiring wiring)
-    : shm_{registry, peers, lane},
+Links::Links(const Shared& shared, unsigned lane, Wiring wiring)
+    : shm_{shared.registry, shared.peers, lane},
       network_{std::move(wiring.network)},
       are_lossless_{!network_ && !wiring.faults.any()} {
   all_.push_back(std::make_unique<fault::FaultyLink>(shm_, wiring.faults, wiring.seed));
@@ -12,7 +12,7 @@ Links::Links(shm::Registry& registry, shm::PeerTable& peers, unsigned lane, Wiri
     all_.push_back(std::make_unique<fault::FaultyLink>(*network_, wiring.faults, wiring.seed));
 }
 
-Time Links::prepare_to_sleep(shm::Doorbell doorbell, Time now) {
+Time Links::prepare_to_sleep(Doorbell doorbell, Time now) {
   if (!shm_.request_doorbell(doorbell)) return now;
   return std::min(deadline(), network_ ? network_->before_sleep(now) : never);
 }

@@ -16,6 +16,11 @@ class Links {
   static constexpr unsigned shm_index = 0;
   static constexpr unsigned network_index = 1;
 
+  // What the links of all lanes share.
+  struct Shared {
+    fabric::Registry& registry;
+    shm::PeerTable& peers;
+  };
   struct Wiring {
     std::unique_ptr<Link> network;
     fault::PacketFaults faults;
@@ -23,7 +28,7 @@ class Links {
     capture::CaptureFile* capture = nullptr;
   };
 
-  Links(shm::Registry& registry, shm::PeerTable& peers, unsigned lane, Wiring wiring);
+  Links(const Shared& shared, unsigned lane, Wiring wiring);
 
   // Sends what the paths have lent. Returns a bit for each link that has yet to send some of it.
   unsigned flush(Time now, const wire::PausedQps& paused) {
@@ -33,11 +38,13 @@ class Links {
     shm_.pause(paused);
     return backlogged;
   }
+  // For a turn that has sent only ACKs, on a lane that will run again soon. It spares a doorbell.
+  void publish_acks() { shm_.publish_acks(); }
   // When a packet that a fault has delayed is due.
   Time deadline() const { return std::min(all_.front()->deadline(), all_.back()->deadline()); }
 
   // Asks for a wake-up, and says when the links must be run even without one.
-  Time prepare_to_sleep(shm::Doorbell doorbell, Time now);
+  Time prepare_to_sleep(Doorbell doorbell, Time now);
   // If the program `is_polling`, no other sleep is expected soon.
   void cancel_sleep(bool is_polling) {
     shm_.cancel_doorbells();
@@ -55,8 +62,8 @@ class Links {
   std::unique_ptr<wire::Path> open_local_path(const wire::Route& route, wire::Qpn peer) {
     return wrap(shm_index, shm_.open_path(route, peer), route);
   }
-  std::unique_ptr<wire::Path> open_local_datagram_path(const wire::Route& route, shm::Endpoint peer,
-                                                       wire::Qpn qpn) {
+  std::unique_ptr<wire::Path> open_local_datagram_path(const wire::Route& route,
+                                                       fabric::Endpoint peer, wire::Qpn qpn) {
     return wrap(shm_index, shm_.open_datagram_path(route, peer, qpn), route);
   }
   std::unique_ptr<wire::Path> open_network_path(const wire::Route& route, wire::Qpn peer) {

@@ -16,7 +16,7 @@ namespace {
 
 }  // namespace
 
-shm::Endpoint addressee_of(const wire::Mad& mad, shm::Registry& registry, bool from_network) {
+fabric::Endpoint addressee_of(const wire::Mad& mad, fabric::Registry& registry, bool from_network) {
   if (!mad.ip()) return registry.find(mad.recipient);
   return registry.ports().listener_of(*mad.service(), mad.ip()->destination, from_network);
 }
@@ -37,7 +37,7 @@ bool RxDispatcher::receive() {
 
 bool RxDispatcher::receive_from(unsigned link_index) {
   fault::FaultyLink& link = *links_.all()[link_index];
-  const auto arrivals = link.receive(scheduler_.world().now);
+  const auto arrivals = link.receive(scheduler_.context().now);
   if (arrivals.empty()) return false;
   if (links_.tap()) [[unlikely]]
     links_.tap()->on_arrivals(arrivals);
@@ -51,7 +51,7 @@ bool RxDispatcher::receive_from(unsigned link_index) {
       continue;
     }
     deliver(arrival, packet, link_index);
-    if (arrival.is_bounce()) continue;
+    if (arrival.is_icmp_error()) continue;
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
   }
@@ -64,10 +64,10 @@ void RxDispatcher::deliver(const Arrival& arrival, const wire::Packet& packet,
                            unsigned link_index) {
   const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : Links::network_index;
   if (origin == links_.all().size()) [[unlikely]] {  // We have not been asked to serve the network.
-    ++scheduler_.world().counters.stray_pkts;
+    ++scheduler_.context().counters.stray_pkts;
     return;
   }
-  if (arrival.is_bounce() ||
+  if (arrival.is_icmp_error() ||
       !scheduler_.deliver(packet, {origin, arrival.route}, origin == Links::shm_index)) [[unlikely]]
     deliver_elsewhere(arrival, packet, links_.all()[link_index]->link());
 }
@@ -81,22 +81,29 @@ void RxDispatcher::deliver_elsewhere(const Arrival& arrival, const wire::Packet&
   }
 
   if (&link == links_.network() && arrival.kind == Arrival::Kind::direct) {
-    const shm::Endpoint owner =
+    const fabric::Endpoint owner =
         mad ? addressee_of(*mad, registry_, true) : registry_.find(packet.bth.destination);
-    if (owner != shm::Endpoint::none && owner != links_.shm().endpoint())
+    if (owner != fabric::Endpoint::none && owner != links_.shm().endpoint())
       return relay(arrival, owner);
   }
 
   const std::uint32_t ring = arrival.kind == Arrival::Kind::direct ? arrival.ring : 0;
-  if (!mad || !inbox_ || !inbox_->put({mad, arrival.kind, arrival.route, ring}))
-    ++scheduler_.world().counters.stray_pkts;
+  if (!mad || !inbox_ || !inbox_->put({mad, arrival.kind, arrival.route, ring})) drop(packet);
 }
 
-void RxDispatcher::relay(const Arrival& arrival, shm::Endpoint owner) {
+void RxDispatcher::drop(const wire::Packet& packet) {
+  TaskContext& context = scheduler_.context();
+  ++context.counters.stray_pkts;
+  if (const wire::Qpn qpn = packet.bth.destination; context.trace && context.trace->follows(qpn))
+    context.trace->note(qpn, "PSN {:#08x} is dropped, as the QP has no tasks",
+                        packet.bth.psn.value());
+}
+
+void RxDispatcher::relay(const Arrival& arrival, fabric::Endpoint owner) {
   links_.network()->on_misdelivery();
   try {
-    links_.shm().relay(arrival, owner, scheduler_.world().now);
-    ++scheduler_.world().counters.relayed_pkts;
+    links_.shm().relay(arrival, owner, scheduler_.context().now);
+    ++scheduler_.context().counters.relayed_pkts;
   } catch (const Error&) {  // The rest of the burst must still be delivered.
     ++links_.shm().counters().send_err;
   }

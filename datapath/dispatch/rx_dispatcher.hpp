@@ -7,14 +7,14 @@
 namespace verbena {
 
 // The endpoint on this host that a CM message is for, if any is alive.
-shm::Endpoint addressee_of(const wire::Mad& mad, shm::Registry& registry, bool from_network);
+fabric::Endpoint addressee_of(const wire::Mad& mad, fabric::Registry& registry, bool from_network);
 
 // Brings the packets that a lane's links have received to their QPs. Those for QP 1 go to the
 // connection manager, and those that the network has brought to the wrong process to their owner.
 class RxDispatcher {
  public:
   // `inbox` is null if the connection manager uses another lane.
-  RxDispatcher(shm::Registry& registry, Links& links, Scheduler& scheduler, GsiInbox* inbox)
+  RxDispatcher(fabric::Registry& registry, Links& links, Scheduler& scheduler, GsiInbox* inbox)
       : registry_{registry}, links_{links}, scheduler_{scheduler}, inbox_{inbox} {}
 
   // Takes one burst from each link. False if nothing has come.
@@ -25,10 +25,11 @@ class RxDispatcher {
   void deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
   [[gnu::noinline]] void deliver_elsewhere(const Arrival& arrival, const wire::Packet& packet,
                                            Link& link);
-  void relay(const Arrival& arrival, shm::Endpoint owner);
+  void drop(const wire::Packet& packet);
+  void relay(const Arrival& arrival, fabric::Endpoint owner);
   [[gnu::noinline]] void report_closed_rings();
 
-  shm::Registry& registry_;
+  fabric::Registry& registry_;
   Links& links_;
   Scheduler& scheduler_;
   GsiInbox* const inbox_;

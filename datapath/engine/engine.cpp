@@ -24,7 +24,7 @@ void add_counters(CounterReport& report, Lane& lane) {
   lane.peek([&](Scheduler& scheduler, const Links& links) {
     for (const auto& one : links.all())
       add(report.links[one->link().name()], one->link().counters());
-    add(report.transport, scheduler.world().counters);
+    add(report.transport, scheduler.context().counters);
   });
 }
 
@@ -48,17 +48,18 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules,
     : platform_{std::move(platform)},
       port_{config, [this](const Port& port) { connector_.follow(port); }},
       counters_file_{open_if_named(config.counters, CounterReport::open)},
-      registry_{config.dpdk ? "" : shm::Registry::shared_name(config.fabric)},
+      registry_{config.dpdk ? "" : fabric::Registry::shared_name(config.fabric),
+                config.trace ? fabric::Numbering::repeatable : fabric::Numbering::random},
       objects_{config.limits, config.seed, address_space},
       capture_{open_if_named(
           config.pcap,
           [](const auto& file) { return std::make_unique<capture::CaptureFile>(file); })},
-      peers_{shm::random_process_id(), registry_, count_lanes(config),
+      peers_{fabric::random_process_id(), registry_, count_lanes(config),
              !config.faults.packets.any()},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
-      lanes_{{objects_, registry_, peers_, *platform_}, wire_lanes(config, modules)},
+      lanes_{{objects_, {registry_, peers_}, *platform_}, wire_lanes(config, modules)},
       lease_{lanes_, polling_core(config).has_value()},
-      progress_thread_{lanes_, lease_, duties(), polling_core(config)} {
+      progress_thread_{lanes_, lease_, jobs(), polling_core(config)} {
   port_.follow(network(), os::now());
   port_.announce();
 }
@@ -82,12 +83,13 @@ std::vector<Lane::Wiring> Engine::wire_lanes(const Config& config,
     lane.links.faults = config.faults.packets;
     lane.links.seed = seed++;
     lane.links.capture = capture_.get();
-    if (os::is_logged(os::LogLevel::warn)) lane.witness = &explainer_;
+    if (os::is_logged(os::LogLevel::warn)) lane.observer = &error_log_;
+    if (config.trace) lane.trace = {os::log_trace, config.trace->only};
   }
   return lanes;
 }
 
-std::vector<ProgressThread::Duty> Engine::duties() {
+std::vector<ProgressThread::Job> Engine::jobs() {
   const auto follow_interfaces = [this](Time) {
     port_.current();
     return never;
@@ -107,7 +109,7 @@ void Engine::on_exit() noexcept {
     cm_.on_exit();
     for (const auto& lane : lanes_)
       lane->update([](Scheduler& scheduler, const Links& links) {
-        for (const auto& link : links.all()) link->on_exit(scheduler.world().now);
+        for (const auto& link : links.all()) link->on_exit(scheduler.context().now);
       });
     registry_.leave();
     if (const os::Fd file = std::move(counters_file_)) counters().append_to(file);
@@ -140,7 +142,7 @@ void Engine::wait_for_lanes() const {
 
 std::string Engine::answer(const std::string& request) {
   if (request == "ls") return take_inventory(objects_, lanes_);
-  if (request != "stat") return incidents_.bring_about(Incident::parse(request));
+  if (request != "stat") return event_injector_.inject(InjectRequest::parse(request));
 
   CounterReport report = counters();
   auto& qps = report.qps.emplace();

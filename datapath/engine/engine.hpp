@@ -38,12 +38,12 @@ class Engine {
 
   Objects& objects() { return objects_; }
   PortMonitor& port() { return port_; }
-  Registrar& registrar() { return registrar_; }
+  MemoryVerbs& memory_verbs() { return memory_verbs_; }
   Multicast& multicast() { return multicast_; }
   XrcNames& xrc() { return xrc_; }
   EventWaiter& event_waiter() { return event_waiter_; }
   ConnectionManager& cm() { return cm_; }
-  const Incidents& incidents() const { return incidents_; }
+  const EventInjector& event_injector() const { return event_injector_; }
   // Null if the device serves this host only.
   const Link* network() const { return lanes_.front()->network(); }
 
@@ -85,7 +85,7 @@ class Engine {
  private:
   Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }
   std::vector<Lane::Wiring> wire_lanes(const Config& config, const std::filesystem::path& modules);
-  std::vector<ProgressThread::Duty> duties();
+  std::vector<ProgressThread::Job> jobs();
   // For the `verbena` command.
   std::string answer(const std::string& request);
 
@@ -93,9 +93,9 @@ class Engine {
   const std::unique_ptr<Platform> platform_;
   PortMonitor port_;
   os::Fd counters_file_;
-  shm::Registry registry_;
+  fabric::Registry registry_;
   Objects objects_;
-  Explainer explainer_{objects_};
+  ErrorLog error_log_{objects_};
   std::unique_ptr<capture::CaptureFile> capture_;
   shm::PeerTable peers_;
   std::vector<os::Fd> dpdk_claims_;
@@ -107,11 +107,11 @@ class Engine {
   Connector connector_{lanes_};
   QpNumbers qp_numbers_{registry_, lanes_};
   Sync::Atomic<unsigned> next_lane_{0};
-  Registrar registrar_{objects_, lanes_};
+  MemoryVerbs memory_verbs_{objects_, lanes_};
   Multicast multicast_{objects_, lanes_};
   XrcNames xrc_{objects_, lanes_, registry_};
   ConnectionManager cm_{*lanes_.front(), connector_, registry_, port_, gsi_inbox_};
-  Incidents incidents_{objects_, lanes_, port_, cm_};
+  EventInjector event_injector_{objects_, lanes_, port_, cm_};
   const Control control_{[this](const std::string& request) { return answer(request); }};
   std::atomic<std::uint64_t> failed_verbs_{0};
   ProgressThread progress_thread_;

@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 namespace {
 
 // Linux's default range.
@@ -82,7 +82,7 @@ void PortTable::Binding::take_any() {
 }
 
 PortTable::Binding::~Binding() {
-  notices_.clear();
+  records_.clear();
   auto entry = table_.ours_.lower_bound(service());
   while (entry->second != this) ++entry;
   table_.ours_.erase(entry);
@@ -99,7 +99,7 @@ void PortTable::Binding::unlock() {
 }
 
 bool PortTable::Binding::covers(const wire::Gid& address) const {
-  return request_.is_dual || shm::covers(request_.address, address);
+  return request_.is_dual || fabric::covers(request_.address, address);
 }
 
 void PortTable::Binding::keep_to_one_family() {
@@ -115,11 +115,11 @@ void PortTable::Binding::keep_to_one_family() {
 void PortTable::Binding::listen(Endpoint endpoint, bool is_public) {
   require(in_bitmap_ || try_take(false), "others share the port", EADDRINUSE);
   request_.is_shared = false;
-  Notice notice{is_public ? Notice::Kind::public_listener : Notice::Kind::host_listener,
+  Record record{is_public ? Record::Kind::public_listener : Record::Kind::host_listener,
                 static_cast<std::uint32_t>(service()), endpoint, request_.address};
-  notices_.emplace_back(table_.board_, notice);
-  notice.address = wire::Gid::wildcard(true);
-  if (request_.is_dual) notices_.emplace_back(table_.board_, notice);
+  records_.emplace_back(table_.record_table_, record);
+  record.address = wire::Gid::wildcard(true);
+  if (request_.is_dual) records_.emplace_back(table_.record_table_, record);
 }
 
 RegistryFile::Range PortTable::Binding::range() const {
@@ -156,26 +156,27 @@ void PortTable::set_bit(wire::ServiceId service, RegistryFile::Range range, bool
   const auto [byte, mask] = bit_of(service);
   const auto entry = bitmaps_.try_emplace(key).first;
   Bitmap& bitmap = entry->second;
-  Notice changed{Notice::Kind::ports, key.first, key.second, bitmap.notice.address};
+  Record changed{Record::Kind::ports, key.first, key.second, bitmap.record.address};
   std::byte& bits = changed.address.bytes[byte];
   bits = is_set ? bits | mask : bits & ~mask;
   try {
-    bitmap.pin ? bitmap.pin->rewrite(changed) : void(bitmap.pin.emplace(board_, changed));
+    bitmap.entry ? bitmap.entry->rewrite(changed)
+                 : void(bitmap.entry.emplace(record_table_, changed));
   } catch (const Error&) {
     if (is_set) throw;
   }
-  bitmap.notice = changed;
+  bitmap.record = changed;
   if (changed.address == wire::Gid{}) bitmaps_.erase(entry);
 }
 
 bool PortTable::is_in_a_bitmap(wire::ServiceId service, RegistryFile::Range range) const {
   const auto [byte, mask] = bit_of(service);
-  const std::vector<Notice> notices = board_.read();
-  for (std::size_t slot = 0; slot < notices.size(); ++slot) {
-    const Notice& notice = notices[slot];
-    if (notice.kind == Notice::Kind::ports && notice.number == first_of_bitmap(service) &&
-        (notice.address.bytes[byte] & mask) == mask &&
-        overlap(range, unpack(service, notice.endpoint)) && board_.has_live_author(slot))
+  const std::vector<Record> records = record_table_.read();
+  for (std::size_t slot = 0; slot < records.size(); ++slot) {
+    const Record& record = records[slot];
+    if (record.kind == Record::Kind::ports && record.number == first_of_bitmap(service) &&
+        (record.address.bytes[byte] & mask) == mask &&
+        overlap(range, unpack(service, record.endpoint)) && record_table_.has_live_owner(slot))
       return true;
   }
   return false;
@@ -183,16 +184,16 @@ bool PortTable::is_in_a_bitmap(wire::ServiceId service, RegistryFile::Range rang
 
 Endpoint PortTable::listener_of(wire::ServiceId service, const wire::Gid& address,
                                 bool from_network) const {
-  const std::vector<Notice> notices = board_.read();
-  for (std::size_t slot = 0; slot < notices.size(); ++slot) {
-    const Notice& notice = notices[slot];
-    const bool listens = notice.kind == Notice::Kind::public_listener ||
-                         (notice.kind == Notice::Kind::host_listener && !from_network);
-    if (listens && wire::ServiceId{notice.number} == service && covers(notice.address, address) &&
-        board_.has_live_author(slot))
-      return notice.endpoint;
+  const std::vector<Record> records = record_table_.read();
+  for (std::size_t slot = 0; slot < records.size(); ++slot) {
+    const Record& record = records[slot];
+    const bool listens = record.kind == Record::Kind::public_listener ||
+                         (record.kind == Record::Kind::host_listener && !from_network);
+    if (listens && wire::ServiceId{record.number} == service && covers(record.address, address) &&
+        record_table_.has_live_owner(slot))
+      return record.endpoint;
   }
   return Endpoint::none;
 }
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

@@ -10,7 +10,7 @@
 #include "os/random.hpp"
 #include "wire/mad.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 
 // The connection manager's ports, across processes. Each port has a range of bytes in the file,
 // with one byte for each address. A binding locks that byte, or the range if it is to the wildcard,
@@ -53,11 +53,11 @@ class PortTable {
 
     PortTable& table_;
     Request request_;
-    std::list<NoticeBoard::Pin> notices_;
+    std::list<RecordTable::Entry> records_;
     std::optional<RegistryFile::Range> in_bitmap_;  // The range that it is shown with, if it is.
   };
 
-  PortTable(RegistryFile& file, NoticeBoard& board) : file_{file}, board_{board} {}
+  PortTable(RegistryFile& file, RecordTable& table) : file_{file}, record_table_{table} {}
 
   // Who takes requests for a service at an address. For another host, only a public listener does.
   Endpoint listener_of(wire::ServiceId service, const wire::Gid& address, bool from_network) const;
@@ -66,15 +66,15 @@ class PortTable {
   // The ports of one notice: 128 in a row, all bound to the same address. The notice has the range
   // of the first in `number` and `endpoint`, and the bits in `address`.
   struct Bitmap {
-    Notice notice;
-    std::optional<NoticeBoard::Pin> pin;
+    Record record;
+    std::optional<RecordTable::Entry> entry;
   };
 
   void set_bit(wire::ServiceId service, RegistryFile::Range range, bool is_set);
   bool is_in_a_bitmap(wire::ServiceId service, RegistryFile::Range range) const;
 
   RegistryFile& file_;
-  NoticeBoard& board_;
+  RecordTable& record_table_;
   std::multimap<wire::ServiceId, const Binding*> ours_;  // File locks do not keep these apart.
   std::map<std::pair<std::uint32_t, Endpoint>, Bitmap> bitmaps_;
   std::uint32_t next_port_ = os::random<std::uint32_t>();  // Ports in a row share a bitmap.
@@ -85,4 +85,4 @@ inline bool covers(const wire::Gid& bound, const wire::Gid& address) {
   return bound == address || (bound.is_wildcard() && bound.is_ipv4() == address.is_ipv4());
 }
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

@@ -7,17 +7,17 @@
 #include "fabric/version.hpp"
 #include "wire/address.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 
 // Something that a process wants the others to know of one of its endpoints.
-struct Notice {
+struct Record {
   enum class Kind : std::uint32_t {
     none,
     block,            // It has the block of QP numbers `number`.
     member,           // It is in the multicast group `address`.
     host_listener,    // It listens for service `number` at `address`, for this host only.
     public_listener,  // The same, for other hosts too.
-    seat,             // It has the `number`th socket on UDP port 4791 of `address`.
+    socket,           // It has the `number`th socket on UDP port 4791 of `address`.
     ports,            // It has some of the ports from service `number` on. See PortTable.
   };
 
@@ -28,36 +28,36 @@ struct Notice {
 };
 
 // The notices of all processes. Each has a slot that is leased to its author.
-class NoticeBoard {
+class RecordTable {
  public:
   // Takes its notice down when it goes.
-  class Pin {
+  class Entry {
    public:
-    Pin(NoticeBoard& board, const Notice& notice);
-    Pin(const Pin&) = delete;
-    ~Pin();
+    Entry(RecordTable& table, const Record& record);
+    Entry(const Entry&) = delete;
+    ~Entry();
 
-    void rewrite(const Notice& notice) const { file_.write(at_, notice); }
+    void rewrite(const Record& record) const { file_.write(at_, record); }
 
    private:
     RegistryFile& file_;
     const off_t at_;
   };
 
-  explicit NoticeBoard(RegistryFile& file) : file_{file} {}
+  explicit RecordTable(RegistryFile& file) : file_{file} {}
 
   // Every slot, in one system call. A process that was killed has left its notices behind.
-  std::vector<Notice> read() const;
+  std::vector<Record> read() const;
   // Tells those from the rest, at the cost of another call.
-  bool has_live_author(std::size_t slot) const { return file_.is_leased(place_of(slot)); }
+  bool has_live_owner(std::size_t slot) const { return file_.is_claimed(place_of(slot)); }
 
  private:
   static off_t place_of(std::size_t slot) {
-    return RegistryFile::notices_at + static_cast<off_t>(slot * sizeof(Notice));
+    return RegistryFile::records_at + static_cast<off_t>(slot * sizeof(Record));
   }
-  off_t lease_slot();
+  off_t claim_slot();
 
   RegistryFile& file_;
 };
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

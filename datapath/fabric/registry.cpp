@@ -5,11 +5,11 @@
 
 #include "base/error.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 namespace {
 
 // Block 0 holds the management QPs and the last holds the multicast QP, so neither is leased.
-constexpr std::uint32_t leasable_blocks = wire::max_qpn / Registry::block_size - 1;
+constexpr std::uint32_t usable_blocks = wire::max_qpn / Registry::block_size - 1;
 
 constexpr off_t place_of_block(std::uint32_t index) {
   return RegistryFile::blocks_at + off_t{index};
@@ -22,9 +22,11 @@ constexpr RegistryFile::Range range_of_mark(std::uint64_t name) {
 }  // namespace
 
 Registry::Block::Block(Registry& registry, Endpoint owner)
-    : index_{registry.lease_next_block()},
-      lease_{hold_until([&registry, at = place_of_block(index_)] { registry.file_.release(at); })},
-      notice_{registry.board_, {Notice::Kind::block, index_, owner}} {
+    : first_qp_{registry.file_.numbering() == Numbering::random ? first_id_ : std::uint16_t{0}},
+      index_{registry.claim_next_block()},
+      claim_{
+          Registration{[&registry, at = place_of_block(index_)] { registry.file_.release(at); }}},
+      record_{registry.record_table_, {Record::Kind::block, index_, owner}} {
   registry.file_.write(RegistryFile::cursor_at, index_);
 }
 
@@ -40,45 +42,46 @@ std::string Registry::shared_name(std::string_view fabric) {
 }
 
 // Two processes may read the same cursor. The entry's lock then decides.
-std::uint32_t Registry::lease_next_block() {
+std::uint32_t Registry::claim_next_block() {
   auto index = file_.read<std::uint32_t>(RegistryFile::cursor_at);
-  for (std::uint32_t tries = 0; tries < leasable_blocks; ++tries) {
-    index = index % leasable_blocks + 1;
-    if (file_.try_lease(place_of_block(index))) return index;
+  for (std::uint32_t tries = 0; tries < usable_blocks; ++tries) {
+    index = index % usable_blocks + 1;
+    if (file_.try_claim(place_of_block(index))) return index;
   }
   throw Error{ENOMEM, "all QP numbers of this host are in use"};
 }
 
 Endpoint Registry::owner_of(std::uint32_t block) const {
-  const std::vector<Notice> notices = board_.read();
-  for (std::size_t slot = 0; slot < notices.size(); ++slot)
-    if (const Notice& notice = notices[slot]; notice.kind == Notice::Kind::block &&
-                                              notice.number == block &&
-                                              board_.has_live_author(slot))
-      return notice.endpoint;
+  const std::vector<Record> records = record_table_.read();
+  for (std::size_t slot = 0; slot < records.size(); ++slot)
+    if (const Record& record = records[slot]; record.kind == Record::Kind::block &&
+                                              record.number == block &&
+                                              record_table_.has_live_owner(slot))
+      return record.endpoint;
   return Endpoint::none;
 }
 
-Hold Registry::join(const wire::Gid& group, Endpoint member) {
-  return std::make_shared<NoticeBoard::Pin>(board_, Notice{Notice::Kind::member, 0, member, group});
+Registration Registry::join(const wire::Gid& group, Endpoint member) {
+  return Registration::owning(std::make_shared<RecordTable::Entry>(
+      record_table_, Record{Record::Kind::member, 0, member, group}));
 }
 
 std::vector<Endpoint> Registry::members_of(const wire::Gid& group) const {
   std::vector<Endpoint> members;
-  for (const Notice& notice : board_.read())
-    if (notice.kind == Notice::Kind::member && notice.address == group)
-      members.push_back(notice.endpoint);
+  for (const Record& record : record_table_.read())
+    if (record.kind == Record::Kind::member && record.address == group)
+      members.push_back(record.endpoint);
   return members;
 }
 
-Hold Registry::mark(std::uint64_t name) {
+Registration Registry::mark(std::uint64_t name) {
   if (!file_.try_lock(range_of_mark(name), RegistryFile::Lock::shared))
     os::fail("lock the QP registry");
-  return hold_until([this, name] { file_.unlock(range_of_mark(name)); });
+  return Registration{[this, name] { file_.unlock(range_of_mark(name)); }};
 }
 
 bool Registry::is_marked_by_another(std::uint64_t name) const {
   return file_.is_locked_by_another(range_of_mark(name));
 }
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

@@ -13,7 +13,7 @@
 #include "os/random.hpp"
 #include "wire/mad.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 
 // Who has what among the processes that share a device: QP numbers, multicast groups and the
 // connection manager's ports.
@@ -31,56 +31,58 @@ class Registry {
     static std::uint32_t index_of(wire::Qpn qpn) { return static_cast<std::uint32_t>(qpn) >> 8; }
     static std::uint32_t index_of(wire::CommId id) { return static_cast<std::uint32_t>(id) >> 16; }
     wire::Qpn qpn(std::uint32_t nth) const {
-      return wire::Qpn{index_ << 8 | static_cast<std::uint8_t>(first_ + nth)};
+      return wire::Qpn{index_ << 8 | static_cast<std::uint8_t>(first_qp_ + nth)};
     }
     wire::CommId comm_id(std::uint32_t nth) const {
-      return wire::CommId{index_ << 16 | static_cast<std::uint16_t>(first_ + nth)};
+      return wire::CommId{index_ << 16 | static_cast<std::uint16_t>(first_id_ + nth)};
     }
 
    private:
     // Another host remembers our numbers for a while after the last process here has gone, and the
     // registry with it. So a block does not start where it did before.
-    const std::uint16_t first_ = os::random<std::uint16_t>();
+    const std::uint16_t first_id_ = os::random<std::uint16_t>();
+    const std::uint16_t first_qp_;
     const std::uint32_t index_;
-    const Hold lease_;
-    const NoticeBoard::Pin notice_;
+    const Registration claim_;
+    const RecordTable::Entry record_;
   };
 
   // The name that this user's processes in this network namespace and fabric share.
   static std::string shared_name(std::string_view fabric);
 
   // With an empty name the registry is private to this object.
-  explicit Registry(std::string name) : file_{std::move(name)} {}
+  explicit Registry(std::string name, Numbering numbering = Numbering::random)
+      : file_{std::move(name), numbering} {}
 
   // Blocks go round in a cycle, so a number is not reused soon.
-  std::shared_ptr<const Block> lease(Endpoint owner) {
+  std::shared_ptr<const Block> claim(Endpoint owner) {
     return std::make_shared<const Block>(*this, owner);
   }
   // Who has the block of a QP number or communication ID.
   Endpoint find(auto number) const { return owner_of(Block::index_of(number)); }
 
-  Hold join(const wire::Gid& group, Endpoint member);
+  Registration join(const wire::Gid& group, Endpoint member);
   // Some of them may be gone.
   std::vector<Endpoint> members_of(const wire::Gid& group) const;
 
   // Shows the other processes that we use something of this name. Any number of them may.
-  Hold mark(std::uint64_t name);
+  Registration mark(std::uint64_t name);
   bool is_marked_by_another(std::uint64_t name) const;
 
   PortTable& ports() { return ports_; }
-  NoticeBoard& board() { return board_; }
+  RecordTable& record_table() { return record_table_; }
   std::uint64_t secret() const { return file_.secret(); }
   FabricKey key() const { return file_.key(); }
   uid_t user() const { return file_.user(); }
   void leave() { file_.leave(); }
 
  private:
-  std::uint32_t lease_next_block();
+  std::uint32_t claim_next_block();
   Endpoint owner_of(std::uint32_t block) const;
 
   RegistryFile file_;
-  NoticeBoard board_{file_};
-  PortTable ports_{file_, board_};
+  RecordTable record_table_{file_};
+  PortTable ports_{file_, record_table_};
 };
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

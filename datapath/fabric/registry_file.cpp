@@ -11,7 +11,7 @@
 #include "os/random.hpp"
 #include "os/uncancellable.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 namespace {
 
 // Every member holds a shared lock on this, so whoever gets an exclusive one is alone.
@@ -62,7 +62,8 @@ void remove_abandoned_files() noexcept try {
 
 std::string RegistryFile::prefix_of_this_user() { return fmt::format("/verbena-{}-", geteuid()); }
 
-RegistryFile::RegistryFile(std::string name) : stem_{std::move(name)} {
+RegistryFile::RegistryFile(std::string name, Numbering numbering)
+    : numbering_{numbering}, stem_{std::move(name)} {
   if (stem_.empty()) {
     file_ = {memfd_create("verbena-registry", MFD_CLOEXEC), "create the QP registry"};
     initialise();
@@ -130,7 +131,7 @@ void RegistryFile::initialise() const {
   os::check(ftruncate(file_.get(), 0), "empty the QP registry");
   write(secret_at, os::random<std::uint64_t>());
   write(key_at, os::random<FabricKey>());
-  write(cursor_at, os::random<std::uint32_t>());
+  write(cursor_at, numbering_ == Numbering::random ? os::random<std::uint32_t>() : 0U);
   write(version_at, version);
 }
 
@@ -165,20 +166,20 @@ bool RegistryFile::is_locked_by_another(Range range) const {
   return request.l_type != F_UNLCK;
 }
 
-bool RegistryFile::try_lease(off_t at) {
+bool RegistryFile::try_claim(off_t at) {
   std::scoped_lock lock{mutex_};
-  return !leased_.contains(at) && try_lock({at}, Lock::exclusive) && leased_.insert(at).second;
+  return !claimed_.contains(at) && try_lock({at}, Lock::exclusive) && claimed_.insert(at).second;
 }
 
 void RegistryFile::release(off_t at) {
   std::scoped_lock lock{mutex_};
   unlock({at});
-  leased_.erase(at);
+  claimed_.erase(at);
 }
 
-bool RegistryFile::is_leased(off_t at) const {
+bool RegistryFile::is_claimed(off_t at) const {
   std::scoped_lock lock{mutex_};
-  return leased_.contains(at) || is_locked_by_another({at});
+  return claimed_.contains(at) || is_locked_by_another({at});
 }
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

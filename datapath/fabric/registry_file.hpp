@@ -12,7 +12,11 @@
 #include "fabric/version.hpp"
 #include "os/fd.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
+
+// Where QP numbers start. They are normally random, since other hosts remember the numbers of
+// processes that have gone. Under --trace they repeat from run to run, so that a user can name one.
+enum class Numbering : std::uint8_t { random, repeatable };
 
 // The file through which processes share a device. Whatever a process owns in it is a lock on some
 // bytes, which the kernel drops however the process ends. No lock is ever waited for while a member
@@ -26,7 +30,7 @@ class RegistryFile {
   static constexpr off_t cursor_at = 4;
   static constexpr off_t secret_at = 8;
   static constexpr off_t key_at = 16;
-  static constexpr off_t notices_at = 64;
+  static constexpr off_t records_at = 64;
   static constexpr off_t blocks_at = off_t{1} << 48;
   static constexpr off_t ports_at = off_t{1} << 52;
   static constexpr off_t marks_at = off_t{1} << 61;
@@ -41,7 +45,9 @@ class RegistryFile {
   static std::string prefix_of_this_user();
 
   // With an empty name the file is private to this object.
-  explicit RegistryFile(std::string name);
+  explicit RegistryFile(std::string name, Numbering numbering = Numbering::random);
+
+  Numbering numbering() const { return numbering_; }
   RegistryFile(const RegistryFile&) = delete;
   ~RegistryFile() { leave(); }
 
@@ -77,9 +83,9 @@ class RegistryFile {
   bool is_locked_by_another(Range range) const;
 
   // An exclusive lock on one byte, which keeps this process's other threads out too.
-  [[nodiscard]] bool try_lease(off_t at);
+  [[nodiscard]] bool try_claim(off_t at);
   void release(off_t at);
-  bool is_leased(off_t at) const;
+  bool is_claimed(off_t at) const;
 
  private:
   std::vector<std::string> our_files() const;
@@ -89,11 +95,12 @@ class RegistryFile {
   bool try_write_bytes(off_t at, Bytes bytes) const;
 
   const uid_t user_ = geteuid();
+  const Numbering numbering_;
   const std::string stem_;
   std::string name_;  // The stem, with a suffix if another user has taken that.
   os::Fd file_;
   mutable std::mutex mutex_;
-  std::set<off_t> leased_;
+  std::set<off_t> claimed_;
 };
 
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

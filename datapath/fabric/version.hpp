@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 
-namespace verbena::shm {
+#include "os/random.hpp"
+
+namespace verbena::fabric {
 
 // Raise this with any change to the registry, the greeting or the ring. Processes whose versions
 // differ refuse each other.
@@ -14,7 +16,6 @@ using FabricKey = std::array<std::uint64_t, 2>;
 
 // Names a process's engine. It is random, so it cannot be taken first. Its lowest byte is 0.
 enum class ProcessId : std::uint64_t {};
-ProcessId random_process_id();
 
 // Names the receiving end of one lane: a ProcessId, with the lane's number in its lowest byte.
 enum class Endpoint : std::uint64_t { none = 0 };
@@ -27,4 +28,8 @@ constexpr ProcessId process_of(Endpoint endpoint) {
   return ProcessId{static_cast<std::uint64_t>(endpoint) - lane_of(endpoint)};
 }
 
-}  // namespace verbena::shm
+inline ProcessId random_process_id() {
+  return process_of(Endpoint{os::random<std::uint64_t>() | 0x100});  // Never that of `none`.
+}
+
+}  // namespace verbena::fabric

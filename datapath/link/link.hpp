@@ -28,7 +28,7 @@ struct Arrival {
     undeliverable,
   };
 
-  bool is_bounce() const { return kind >= Kind::refused; }
+  bool is_icmp_error() const { return kind >= Kind::refused; }
 
   Bytes packet;
   wire::Route route;  // On shared memory, only datagrams and relayed packets have one.
@@ -78,7 +78,7 @@ class Link {
   // For a link on an interface of the kernel's. It is called at the start, and after any change.
   virtual void follow_interface(unsigned /*index*/, std::span<const wire::Gid> /*addresses*/) {}
   // Takes a multicast group's packets, for as long as the hold lasts.
-  virtual Hold join(const wire::Gid& group) = 0;
+  virtual Registration join(const wire::Gid& group) = 0;
   // For a link whose addresses processes share: this one has taken a block or a port, or has been
   // given a packet for another.
   virtual void on_new_claim() {}

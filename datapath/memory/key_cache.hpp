@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "memory/memory_pools.hpp"
+#include "trace/trace.hpp"
 
 namespace verbena {
 
@@ -10,7 +11,8 @@ namespace verbena {
 // deregistration has to lock the lane to evict from this cache.
 class KeyCache {
  public:
-  explicit KeyCache(MemoryPools& pools) : pools_{pools} {}
+  // `trace` is null without --trace.
+  KeyCache(MemoryPools& pools, Trace* trace) : pools_{pools}, trace_{trace} {}
 
   // An L_Key names a region.
   std::optional<Memory> translate(Protection protection, wire::Key lkey, Range range,
@@ -35,8 +37,8 @@ class KeyCache {
 
   bool holds(const Mr& mr) { return mrs_.contains(stem_of(mr.key())); }
   bool holds(const Mw& mw) { return mws_.contains(stem_of(mw.first_key())); }
-  void evict(const Mr& mr) { mrs_.evict(stem_of(mr.key())); }
-  void evict(const Mw& mw) { mws_.evict(stem_of(mw.first_key())); }
+  void evict(const Mr& mr);
+  void evict(const Mw& mw);
 
  private:
   [[gnu::noinline]] std::optional<Memory> translate_window(const Accessor& accessor, wire::Key rkey,
@@ -52,10 +54,17 @@ class KeyCache {
 
   template <class T>
   [[gnu::noinline]] T* look_up(RefCache<T>& cache, Pool<T>& pool, wire::Key key) {
-    return cache.find(stem_of(key), [&] { return pool.find(handle_of<T>(pools_.keys, key)); });
+    if (const T* displaced = cache.occupant(stem_of(key))) trace_reference("drops", *displaced);
+    T* found = cache.find(stem_of(key), [&] { return pool.find(handle_of<T>(pools_.keys, key)); });
+    if (found) trace_reference("takes", *found);
+    return found;
   }
 
+  void trace_reference(std::string_view verb, const Mr& mr) const;
+  void trace_reference(std::string_view verb, const Mw& mw) const;
+
   MemoryPools& pools_;
+  Trace* const trace_;
   RefCache<Mr> mrs_;
   RefCache<Mw> mws_;
 };

@@ -19,8 +19,8 @@ using GuardedCopy = bool (*)(std::byte* to, Bytes from);
 
 // What one lane needs to reach the program's memory.
 struct MemoryAccess {
-  MemoryAccess(MemoryPools& pools, GuardedCopy copy)
-      : keys{pools}, guarded_copy{copy}, address_space{pools.address_space} {}
+  MemoryAccess(MemoryPools& pools, GuardedCopy copy, Trace* trace)
+      : keys{pools, trace}, guarded_copy{copy}, address_space{pools.address_space} {}
 
   KeyCache keys;
   const GuardedCopy guarded_copy;

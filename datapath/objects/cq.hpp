@@ -91,7 +91,7 @@ class Cq {
   Sync::Atomic<std::uint32_t> size_{0};
   Sync::Atomic<bool> overrun_{false};
 
-  Sync::LightMutex mutex_;
+  Sync::BiasedMutex mutex_;
   Ring<Completion> entries_;
   std::atomic<Armed> armed_{Armed::no};  // Written under the lock.
 };

@@ -37,19 +37,6 @@ std::string_view name_of(ibv_qp_type type) {
   }
 }
 
-std::string_view name_of(wire::Operation operation) {
-  using enum wire::Operation;
-  switch (operation) {
-    case send: return "SEND";
-    case write: return "RDMA WRITE";
-    case read: return "RDMA READ";
-    case compare_swap: return "compare and swap";
-    case fetch_add: return "fetch and add";
-    case atomic_write: return "atomic write";
-    default: return "request";
-  }
-}
-
 std::string name_of(wire::Qpn qpn) {
   return fmt::format("QP {:#x}", static_cast<std::uint32_t>(qpn));
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "trace/trace.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena {
@@ -13,7 +14,6 @@ namespace verbena {
 
 std::string_view name_of(ibv_qp_state state);
 std::string_view name_of(ibv_qp_type type);
-std::string_view name_of(wire::Operation operation);
 // As in "QP 0x2a0011".
 std::string name_of(wire::Qpn qpn);
 // Each as in "IBV_QP_AV | IBV_QP_PORT".

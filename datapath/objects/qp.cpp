@@ -136,14 +136,14 @@ void Qp::on_receive_cq_overrun(Srq* xrc_srq) {
   on_cq_overrun();
 }
 
-void Qp::fail_send(Fault fault) {
-  const Reaction& row = reaction(service_, fault);
+void Qp::fail_send(TransportError error) {
+  const Reaction& row = reaction(service_, error);
   enter(row);
   if (row.status) complete_send(*row.status);
 }
 
-void Qp::fail_receive(Fault fault, bool uses_a_receive) {
-  const Reaction& row = reaction(service_, fault);
+void Qp::fail_receive(TransportError error, bool uses_a_receive) {
+  const Reaction& row = reaction(service_, error);
   enter(row);
   if (row.status && uses_a_receive && !rq_.empty())
     complete_receive(*row.status);
@@ -152,7 +152,7 @@ void Qp::fail_receive(Fault fault, bool uses_a_receive) {
 }
 
 void Qp::on_cq_overrun() {
-  if (state() != IBV_QPS_ERR) fail_receive(Fault::cq_overrun, false);
+  if (state() != IBV_QPS_ERR) fail_receive(TransportError::cq_overrun, false);
 }
 
 void Qp::enter(const Reaction& reaction) {

@@ -45,7 +45,7 @@ class Qp {
 
   struct Number {
     wire::Qpn qpn{};
-    Hold lease;  // Keeps other processes from using it.
+    Registration claim;  // Keeps other processes from using it.
   };
 
   Qp(Number number, Attributes attributes, const Limits& limits);
@@ -122,8 +122,8 @@ class Qp {
   [[gnu::noinline]] void release_all_receives();
 
   // The only ways in which the transport changes a QP's state. Each does what the fault table says.
-  [[gnu::noinline]] void fail_send(Fault fault);
-  [[gnu::noinline]] void fail_receive(Fault fault, bool uses_a_receive);
+  [[gnu::noinline]] void fail_send(TransportError error);
+  [[gnu::noinline]] void fail_receive(TransportError error, bool uses_a_receive);
   // Flushes the queued requests, as the SQE and ERR states require. Receives that are held must be
   // released first.
   [[gnu::noinline]] void flush();

@@ -39,7 +39,8 @@ struct SendWqe {
   bool signaled = false;
   bool solicited = false;
   bool fenced = false;
-  Fault fault = Fault::none;      // Set by the requester, if it cannot carry the request out.
+  TransportError error =
+      TransportError::none;       // Set by the requester, if it cannot carry the request out.
   std::uint32_t extra_value = 0;  // The immediate data, or the key to invalidate.
   wire::Srqn srq{};
   std::variant<wire::AtomicEth, DatagramTarget, Mw::Bind> target;

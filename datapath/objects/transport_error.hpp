@@ -12,7 +12,7 @@
 
 namespace verbena {
 
-enum class Fault : std::uint8_t {
+enum class TransportError : std::uint8_t {
   none,
 
   // Found on the send queue's side.
@@ -50,11 +50,13 @@ enum class Fault : std::uint8_t {
 };
 
 // Left to guess, compilers take the absence of a fault for the rare case.
-constexpr bool is_sound(Fault fault) { return __builtin_expect(fault == Fault::none, true); }
+constexpr bool is_ok(TransportError error) {
+  return __builtin_expect(error == TransportError::none, true);
+}
 
 // What a fault leads to. With every part empty, the packet is dropped and nobody is told.
 struct Reaction {
-  Fault fault;
+  TransportError error;
   Services services;
   // The answer to the peer. An RNR NAK takes its timer from the QP.
   std::optional<wire::Syndrome> answer;
@@ -64,8 +66,8 @@ struct Reaction {
   std::optional<ibv_event_type> event;
 };
 
-inline constexpr auto fault_table = [] {
-  using enum Fault;
+inline constexpr auto error_table = [] {
+  using enum TransportError;
   using namespace services;
   using wire::NakCode, wire::Syndrome;
   constexpr Syndrome rnr = Syndrome::rnr_nak(0);
@@ -118,9 +120,9 @@ inline constexpr auto fault_table = [] {
 }();
 
 // Each fault has a row for every service on which it can arise.
-constexpr const Reaction& reaction(wire::Service service, Fault fault) {
-  return *std::ranges::find_if(fault_table, [&](const Reaction& row) {
-    return row.fault == fault && includes(row.services, service);
+constexpr const Reaction& reaction(wire::Service service, TransportError error) {
+  return *std::ranges::find_if(error_table, [&](const Reaction& row) {
+    return row.error == error && includes(row.services, service);
   });
 }
 

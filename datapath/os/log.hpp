@@ -21,6 +21,10 @@ bool is_logged(LogLevel level);
 
 void log_if_asked(LogLevel level, fmt::string_view format, fmt::format_args arguments) noexcept;
 
+// Writes a line of --trace, behind the time of day in UTC and the process ID. Past a thousand lines
+// in a second, it leaves out the rest of that second's.
+void log_trace(std::string_view line) noexcept;
+
 // Past a hundred lines in a second, it leaves the rest of that second's out.
 template <class... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args&&... arguments) noexcept {

@@ -40,7 +40,7 @@ class SignalsBlocked {
 
 // A mutex for pollers. A thread that spins on `try_lock` would retake an ordinary mutex before a
 // sleeper in `lock` could wake, for ever. Here `try_lock` gives way to sleepers.
-class PoliteMutex {
+class FairTryMutex {
  public:
   bool try_lock() { return sleepers_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }
 
@@ -58,7 +58,7 @@ class PoliteMutex {
     sleepers_.fetch_sub(1, std::memory_order_relaxed);
   }
 
-  Sync::LightMutex mutex_;
+  Sync::BiasedMutex mutex_;
   Sync::Atomic<int> sleepers_{0};
 };
 

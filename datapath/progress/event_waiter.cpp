@@ -55,12 +55,7 @@ bool EventWaiter::run_lanes(ThreadState::EventWait& wait, Time now) {
 // False if it is time to sleep. The caller has other descriptors too, so it looks now and then.
 bool EventWaiter::spin(ThreadState& thread, Time now) {
   ThreadState::EventWait& wait = thread.wait;
-  if (!std::exchange(wait.has_chosen, true)) wait.is_spinning = thread.spins.should_spin();
-  if (!wait.is_spinning) return false;
-  if (now > wait.start + tuning::spin_length) {
-    thread.spins.on_miss();
-    return wait.is_spinning = false;
-  }
+  if (!wait.spin.goes_on(thread.spins, now)) return false;
   for (const Time until = now + tuning::longest_idle_poll; now < until; now = platform_.now())
     if (run_lanes(wait, now)) break;
   return true;
@@ -92,7 +87,7 @@ void EventWaiter::end() {
   const ThreadState::EventWait wait = std::exchange(thread.wait, {});
   if (wait.waiter != serial_) return;
   if (wait.is_watching_doorbells) lease_.answer_doorbells();
-  if (wait.is_spinning && wait.runs_lanes) thread.spins.on_hit();
+  if (wait.runs_lanes) wait.spin.on_wait_over(thread.spins);
   thread.was_last_wait_short = platform_.now() < wait.start + tuning::longest_lease / 2;
   calls_.fetch_sub(1);
 }

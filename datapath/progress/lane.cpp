@@ -10,12 +10,13 @@ namespace verbena {
 Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wiring)
     : platform_{shared.platform},
       wakeups_{wakeups},
-      links_{shared.registry, shared.peers, number, std::move(wiring.links)},
-      router_{shared.registry, links_},
-      scheduler_{shared.objects, router_, os::guarded_copy},
-      dispatcher_{shared.registry, links_, scheduler_, wiring.inbox} {
-  scheduler_.world().is_captured = links_.tap() != nullptr;
-  scheduler_.world().witness = wiring.witness;
+      trace_{wiring.trace ? std::make_unique<Trace>(*wiring.trace) : nullptr},
+      links_{shared.links, number, std::move(wiring.links)},
+      router_{shared.links.registry, links_},
+      scheduler_{shared.objects, router_, os::guarded_copy, trace_.get()},
+      dispatcher_{shared.links.registry, links_, scheduler_, wiring.inbox} {
+  scheduler_.context().is_captured = links_.tap() != nullptr;
+  scheduler_.context().observer = wiring.observer;
 }
 
 [[gnu::flatten]] int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused,
@@ -32,7 +33,7 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   }
   // Reading the clock is slow. A lane that is awake has read it lately, which is good enough for a
   // timeout. Only a link that can lose packets needs exact send times.
-  if (sleep_ || !links_.are_lossless()) scheduler_.world().now = platform_.now();
+  if (sleep_ || !links_.are_lossless()) scheduler_.context().now = platform_.now();
   scheduler_.on_post_send(qp);
   send_deferred();
   finish(qp.sq().empty());  // A request may complete at once, as on a UD QP or in ERR.
@@ -64,8 +65,8 @@ void Lane::send_deferred() {
 }
 
 void Lane::explain(const Qp& qp, const char* verb, std::uint64_t wr_id, const char* reason) {
-  if (Witness* witness = scheduler_.world().witness)
-    witness->on_refused_post(qp, verb, wr_id, reason);
+  if (ErrorObserver* observer = scheduler_.context().observer)
+    observer->on_refused_post(qp, verb, wr_id, reason);
 }
 
 bool Lane::try_run(Time now) {
@@ -80,20 +81,20 @@ bool Lane::run(Time now) {
 
 // Receives before it looks at timers, so that an answer which has come is never taken for lost.
 [[gnu::flatten]] bool Lane::run_locked(Time now) {
-  World& world = scheduler_.world();
-  world.now = std::max(world.now, now);
-  const std::uint64_t sent_before = world.packets_sent;
-  const std::uint64_t acks_before = world.acks_sent;
+  TaskContext& context = scheduler_.context();
+  context.now = std::max(context.now, now);
+  const std::uint64_t sent_before = context.packets_sent;
+  const std::uint64_t acks_before = context.acks_sent;
   const bool has_received = dispatcher_.receive();
-  const bool has_timer_due = scheduler_.next_deadline() <= world.now;
+  const bool has_timer_due = scheduler_.next_deadline() <= context.now;
   scheduler_.run();
   deferred_posts_ = 0;
   posts_since_run_.store(0, std::memory_order_relaxed);
 
-  const std::uint64_t sent = world.packets_sent - sent_before;
-  if (sent != 0 && sent == world.acks_sent - acks_before && !sleep_) links_.shm().publish_acks();
+  const std::uint64_t sent = context.packets_sent - sent_before;
+  if (sent != 0 && sent == context.acks_sent - acks_before && !sleep_) links_.publish_acks();
   const bool has_moved = has_received || sent != 0;
-  if (has_moved) last_progress_ = world.now;
+  if (has_moved) last_progress_ = context.now;
   finish(has_moved || has_timer_due);
   return has_moved;
 }
@@ -101,9 +102,9 @@ bool Lane::run(Time now) {
 // Ends each turn with the lock. The program may never call again, so the progress thread must know
 // of all that is left to do.
 void Lane::finish(bool was_active) {
-  World& world = scheduler_.world();
+  TaskContext& context = scheduler_.context();
   const unsigned backlogged_before = backlogged_links_;
-  backlogged_links_ = links_.flush(world.now, world.backlogged_qps);
+  backlogged_links_ = links_.flush(context.now, context.backlogged_qps);
   scheduler_.on_links_flushed(backlogged_links_);
 
   if (was_active || backlogged_before != backlogged_links_) {
@@ -124,19 +125,19 @@ void Lane::finish_update() {
   finish(true);
 }
 
-Time Lane::prepare_to_sleep(shm::Doorbell doorbell, Time now) {
+Time Lane::prepare_to_sleep(Doorbell doorbell, Time now) {
   std::scoped_lock lock{mutex_};
   return links_due(doorbell, now);
 }
 
 Time Lane::leave_to_progress_thread(Time now) {
   std::scoped_lock lock{mutex_};
-  const Time due = std::min(links_due(shm::Doorbell::socket, now), scheduler_.next_deadline());
+  const Time due = std::min(links_due(Doorbell::socket, now), scheduler_.next_deadline());
   sleep_ = {due, has_work()};
   return due;
 }
 
-Time Lane::links_due(shm::Doorbell doorbell, Time now) {
+Time Lane::links_due(Doorbell doorbell, Time now) {
   if (deferred_posts_ != 0) return now;
   const Time due = links_.prepare_to_sleep(doorbell, now);
   if (!has_work()) return due;

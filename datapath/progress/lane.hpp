@@ -25,15 +25,15 @@ class Lane {
   // What all lanes of a process share.
   struct Shared {
     Objects& objects;
-    shm::Registry& registry;
-    shm::PeerTable& peers;
+    Links::Shared links;
     Platform& platform;
   };
   // Only one lane has a network link or the connection manager's messages.
   struct Wiring {
     Links::Wiring links;
     GsiInbox* inbox = nullptr;
-    Witness* witness = nullptr;
+    ErrorObserver* observer = nullptr;
+    std::optional<Trace::Settings> trace;
   };
 
   Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wiring);
@@ -60,7 +60,7 @@ class Lane {
   template <class Change>
   auto update(Change change) {
     std::scoped_lock lock{mutex_};
-    scheduler_.world().now = platform_.now();
+    scheduler_.context().now = platform_.now();
     send_deferred();
     const std::unique_ptr<Lane, void (*)(Lane*)> afterwards{
         this, [](Lane* lane) { lane->finish_update(); }};
@@ -91,7 +91,7 @@ class Lane {
 
   // For a thread of the program that is about to sleep. Asks the peers to ring, and says when the
   // links must be run even if none does.
-  Time prepare_to_sleep(shm::Doorbell doorbell, Time now);
+  Time prepare_to_sleep(Doorbell doorbell, Time now);
   // The same for the progress thread, which runs the timers too. The lane wakes it if that time
   // proves too late.
   Time leave_to_progress_thread(Time now);
@@ -103,7 +103,7 @@ class Lane {
   [[gnu::noinline]] bool run_locked(Time now);
   void finish(bool was_active);
   void finish_update();
-  Time links_due(shm::Doorbell doorbell, Time now);
+  Time links_due(Doorbell doorbell, Time now);
   bool defer_post(Qp& qp);
   void send_deferred();
   bool has_work() const { return scheduler_.has_runnable() || backlogged_links_ != 0; }
@@ -117,7 +117,8 @@ class Lane {
   std::atomic<std::uint32_t> posts_since_run_{0};
   std::atomic<std::uint64_t> activity_{0};
 
-  os::PoliteMutex mutex_;
+  os::FairTryMutex mutex_;
+  const std::unique_ptr<Trace> trace_;  // Null without --trace.
   Links links_;
   // These come after the links, which must outlive paths.
   LaneRouter router_;

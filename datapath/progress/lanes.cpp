@@ -6,7 +6,7 @@ namespace verbena {
 
 Lanes::Lanes(const Lane::Shared& shared, std::vector<Lane::Wiring> wirings)
     : platform_{shared.platform},
-      peers_{shared.peers},
+      peers_{shared.links.peers},
       wakeups_{peers_.doorbell(), wirings.front().links.network != nullptr} {
   for (unsigned number = 0; number < wirings.size(); ++number)
     lanes_.push_back(std::make_unique<Lane>(shared, wakeups_, number, std::move(wirings[number])));
@@ -38,7 +38,7 @@ std::uint64_t Lanes::activity() const {
   return sum;
 }
 
-Time Lanes::prepare_to_sleep(shm::Doorbell doorbell, Time now) const {
+Time Lanes::prepare_to_sleep(Doorbell doorbell, Time now) const {
   Time due = never;
   for (const auto& lane : lanes_) due = std::min(due, lane->prepare_to_sleep(doorbell, now));
   return due;

@@ -28,7 +28,7 @@ class Lanes {
   bool try_run(Time now) const;
   bool run(Time now) const;
   std::uint64_t activity() const;
-  Time prepare_to_sleep(shm::Doorbell doorbell, Time now) const;
+  Time prepare_to_sleep(Doorbell doorbell, Time now) const;
   Time leave_to_progress_thread(Time now) const;
   void take_over(bool is_polling) const;
   bool is_any_in_use() const;

@@ -122,7 +122,7 @@ void Lease::sleep_on_futex(std::uint64_t activity, Time now) {
   const shm::FutexDoorbell& doorbell = lanes_.wakeups().doorbell();
   const std::uint32_t rings = doorbell.rings();
   hold_for_waiting(now);
-  const Time due = lanes_.prepare_to_sleep(shm::Doorbell::futex, now);
+  const Time due = lanes_.prepare_to_sleep(Doorbell::futex, now);
   if (due > now && lanes_.activity() == activity)
     platform_.wait(doorbell, rings, due < now + tuning::longest_lease ? due : never);
   std::scoped_lock lock{mutex_};
@@ -151,7 +151,7 @@ Time Lease::watch_doorbells(Time now) {
   if (!is_held()) return now;
   mute_doorbells(true);
   is_holder_watching_ = has_holder_slept_ = true;
-  const Time due = lanes_.prepare_to_sleep(shm::Doorbell::socket, now);
+  const Time due = lanes_.prepare_to_sleep(Doorbell::socket, now);
   return due < alarm_ ? due : never;
 }
 

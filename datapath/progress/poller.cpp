@@ -49,7 +49,7 @@ bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
     yield(thread, now);
     return false;
   }
-  if (is_spinning(thread, now)) return false;
+  if (idle.spin.goes_on(thread.spins, now)) return false;
   const bool is_marking = !idle.marked_cq || std::has_single_bit(idle.count);
   if (!is_marking && idle.marked_cq != &cq) return false;
   idle.marked_cq = &cq;
@@ -74,20 +74,9 @@ void Poller::yield(ThreadState& thread, Time now) {
     thread.no_yield_until = now + tuning::yield_penalty * lost;
 }
 
-bool Poller::is_spinning(ThreadState& thread, Time now) {
-  ThreadState::IdlePolls& idle = thread.idle;
-  if (!std::exchange(idle.has_chosen, true) && thread.spins.should_spin())
-    idle.spin_until = now + tuning::spin_length;
-  if (idle.spin_until == never) return false;
-  if (now < idle.spin_until) return true;
-  thread.spins.on_miss();
-  idle.spin_until = never;
-  return false;
-}
-
 void Poller::end_idle_polls(ThreadState& thread) {
   if (thread.idle.count == 0) return;
-  if (thread.idle.spin_until != never) thread.spins.on_hit();
+  thread.idle.spin.on_wait_over(thread.spins);
   thread.idle = {};
   thread.awake_until = {};
   thread.time_awake = {};

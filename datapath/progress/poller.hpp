@@ -48,7 +48,6 @@ class Poller {
   bool run_lanes_of(const Cq& cq, ThreadState& thread);
   [[gnu::noinline]] bool on_idle_poll(const Cq& cq, ThreadState& thread, Time now);
   void yield(ThreadState& thread, Time now);
-  static bool is_spinning(ThreadState& thread, Time now);
   static void end_idle_polls(ThreadState& thread);
 
   Lanes& lanes_;

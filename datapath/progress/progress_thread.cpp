@@ -10,11 +10,11 @@
 namespace verbena {
 
 // The new thread cannot run on the core of a real-time creator until that waits.
-ProgressThread::ProgressThread(Lanes& lanes, Lease& lease, std::vector<Duty> duties,
+ProgressThread::ProgressThread(Lanes& lanes, Lease& lease, std::vector<Job> jobs,
                                std::optional<unsigned> polling_core)
     : lanes_{lanes},
       lease_{lease},
-      duties_{std::move(duties)},
+      jobs_{std::move(jobs)},
       thread_{os::start_thread("verbena", [this, polling_core] { run(polling_core); })} {
   std::unique_lock lock{mutex_};
   started_.wait(lock, [this] { return has_started_; });
@@ -84,9 +84,9 @@ void ProgressThread::wait(bool is_busy) {
   waits_.add(wakeup.fd());
   waits_.add(lease_.fd());
   if (is_busy) waits_.add(Time{});
-  for (const Duty& duty : duties_) {
-    waits_.add(duty.fd);
-    waits_.add(duty.due);
+  for (const Job& job : jobs_) {
+    waits_.add(job.fd);
+    waits_.add(job.due);
   }
   platform_.wait_or_alarm(waits_);
 
@@ -98,8 +98,8 @@ void ProgressThread::wait(bool is_busy) {
     lanes_.wakeups().wake_sleepers();  // There may be a new ring for them to sleep on.
   }
   const Time now = platform_.now();
-  for (Duty& duty : duties_)
-    if (waits_.is_readable(duty.fd) || now >= duty.due) duty.due = duty.run(now);
+  for (Job& job : jobs_)
+    if (waits_.is_readable(job.fd) || now >= job.due) job.due = job.run(now);
 }
 
 }  // namespace verbena

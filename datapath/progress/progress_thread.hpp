@@ -13,7 +13,7 @@ namespace verbena {
 class ProgressThread {
  public:
   // Other work for the thread.
-  struct Duty {
+  struct Job {
     int fd = -1;
     // Called when `fd` is readable, and at the time that it has last returned.
     std::function<Time(Time now)> run;
@@ -21,7 +21,7 @@ class ProgressThread {
   };
 
   // Given a `polling_core`, the thread moves there and never sleeps. The lease must then be off.
-  ProgressThread(Lanes& lanes, Lease& lease, std::vector<Duty> duties,
+  ProgressThread(Lanes& lanes, Lease& lease, std::vector<Job> jobs,
                  std::optional<unsigned> polling_core = {});
   ProgressThread(const ProgressThread&) = delete;
   ~ProgressThread();
@@ -41,7 +41,7 @@ class ProgressThread {
   Lanes& lanes_;
   Lease& lease_;
   Platform& platform_ = lanes_.platform();
-  std::vector<Duty> duties_;
+  std::vector<Job> jobs_;
   os::WaitSet waits_;
   SpinBackoff spins_;
   Time spin_until_ = never;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "base/tuning.hpp"
 
@@ -23,6 +24,27 @@ class SpinBackoff {
  private:
   std::uint32_t skips_ = 0;
   std::uint32_t skips_left_ = 0;
+};
+
+// The spin at the start of one wait. It tells the thread's back-off how it has ended.
+class Spin {
+ public:
+  // False once it is time to sleep. The first call decides whether to spin at all.
+  bool goes_on(SpinBackoff& backoff, Time now) {
+    if (!std::exchange(has_begun_, true) && backoff.should_spin()) end_ = now + tuning::spin_length;
+    if (end_ != never && now >= end_) {
+      backoff.on_miss();
+      end_ = never;
+    }
+    return end_ != never;
+  }
+  void on_wait_over(SpinBackoff& backoff) const {
+    if (end_ != never) backoff.on_hit();
+  }
+
+ private:
+  bool has_begun_ = false;
+  Time end_ = never;  // `never` unless it is spinning.
 };
 
 }  // namespace verbena

@@ -16,8 +16,7 @@ struct ThreadState {
     Time last{};
     const void* marked_cq = nullptr;  // When it comes again, the thread has polled all of its CQs.
     std::uint64_t activity = 0;       // Of the lanes, when that CQ was last polled.
-    Time spin_until = never;          // `never` unless it is spinning.
-    bool has_chosen = false;          // Whether to spin.
+    Spin spin;
   };
 
   // One blocking call that waits for completion events.
@@ -25,8 +24,7 @@ struct ThreadState {
     std::uint64_t waiter = 0;  // Which EventWaiter has counted it, or 0 outside a call.
     Time start{};
     bool runs_lanes = false;
-    bool has_chosen = false;  // Whether to spin.
-    bool is_spinning = false;
+    Spin spin;
     bool is_watching_doorbells = false;
     std::uint64_t activity = 0;  // Of the lanes, before the caller last looked for an event.
   };
@@ -38,8 +36,8 @@ struct ThreadState {
   Time awake_until{};
   Duration time_awake{};
   EventWait wait;
-  bool uses_events =
-      false;  // It has read one or waited for one, and has not polled for long since.
+  // It has read an event or waited for one, and has not polled for long since.
+  bool uses_events = false;
   bool was_last_wait_short = true;
   SpinBackoff spins;
 };

@@ -9,13 +9,11 @@ namespace verbena {
 namespace {
 
 // `last` is the index of the message's last packet.
-Progress send_packets(Connection& connection, wire::Path& path, Message& message,
-                      const ScatterList& data, std::uint32_t index, std::uint32_t count,
-                      std::uint32_t last) {
-  const std::uint32_t mtu = connection.mtu();
+SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, const ScatterList& data,
+                        std::uint32_t index, std::uint32_t count, std::uint32_t last) {
+  const std::uint32_t mtu = tasks.mtu();
   const auto opcode = [&](std::uint32_t n) {
-    return opcode_for(connection.qp.service(), message.operation,
-                      wire::position_of(n == 0, n == last),
+    return opcode_for(tasks.qp.service(), message.operation, wire::position_of(n == 0, n == last),
                       n == last ? message.extra : wire::Extra::none);
   };
   const auto payload_size = [&](std::uint32_t n) {
@@ -24,11 +22,11 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
   count = std::min<std::uint32_t>({count, last + 1 - index, wire::max_burst});
 
   // What has been borrowed counts as sent, so a hole has to show before that.
-  ScatterList staged{connection.world};
+  ScatterList staged{tasks.context};
   if (data.may_have_holes()) {
-    const MutableBytes copy{&connection.world.staging[0],
+    const MutableBytes copy{&tasks.context.staging[0],
                             std::min(count * mtu, message.length - index * mtu)};
-    if (!data.gather(index * mtu, copy)) return {.fault = Fault::bad_send_buffer};
+    if (!data.gather(index * mtu, copy)) return {.error = TransportError::bad_send_buffer};
     staged.add({copy});
   }
 
@@ -57,7 +55,7 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
       data.stream(n * mtu, payload);
     else
       data.gather(n * mtu, payload);
-    connection.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
+    tasks.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
   }
   return {count};
 }
@@ -65,19 +63,19 @@ Progress send_packets(Connection& connection, wire::Path& path, Message& message
 }  // namespace
 
 // Most messages are one packet. Given those constants, the compiler makes a copy without loops.
-[[gnu::flatten]] Progress send_burst(Connection& connection, wire::Path& path, Message& message,
-                                     const ScatterList& data, std::uint32_t index,
-                                     std::uint32_t count) {
-  const std::uint32_t last = packet_count(message.length, connection.mtu()) - 1;
-  if (last == 0) return send_packets(connection, path, message, data, 0, 1, 0);
-  return send_packets(connection, path, message, data, index, count, last);
+[[gnu::flatten]] SendResult send_burst(QpTasks& tasks, wire::Path& path, Message& message,
+                                       const ScatterList& data, std::uint32_t index,
+                                       std::uint32_t count) {
+  const std::uint32_t last = packet_count(message.length, tasks.mtu()) - 1;
+  if (last == 0) return send_packets(tasks, path, message, data, 0, 1, 0);
+  return send_packets(tasks, path, message, data, index, count, last);
 }
 
-bool send_headers(Connection& connection, const wire::Headers& headers) {
+bool send_headers(QpTasks& tasks, const wire::Headers& headers) {
   wire::Buffer buffer{nullptr, packet_size(headers.bth.opcode, 0)};
-  if (connection.path->lend({&buffer, 1}) == 0) return false;
+  if (tasks.path->lend({&buffer, 1}) == 0) return false;
   build(headers, 0, buffer.data);
-  connection.on_built(*connection.path, {buffer.data, buffer.size}, 0);
+  tasks.on_built(*tasks.path, {buffer.data, buffer.size}, 0);
   return true;
 }
 

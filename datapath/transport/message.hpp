@@ -6,7 +6,7 @@
 #include "base/streaming.hpp"
 #include "base/tuning.hpp"
 #include "memory/scatter_list.hpp"
-#include "transport/connection.hpp"
+#include "transport/qp_tasks.hpp"
 #include "wire/headers.hpp"
 
 namespace verbena {
@@ -17,7 +17,7 @@ constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
 }
 
 inline bool wants_streaming(const wire::Path& path, std::size_t payload_size) {
-  return payload_size >= tuning::least_streamed_size && path.wants_streaming();
+  return payload_size >= tuning::least_streamed_size && path.traits().wants_streaming;
 }
 
 // A SEND, WRITE or READ response, to be cut into packets. Any packet follows from its index alone,
@@ -34,17 +34,17 @@ struct Message {
 };
 
 // With no packets and no fault, the link is full.
-struct Progress {
+struct SendResult {
   std::uint32_t packets = 0;
-  Fault fault = Fault::none;
+  TransportError error = TransportError::none;
 };
 
 // Sends up to `count` packets from packet `index` on, in one burst. If `data` has a hole there, it
 // sends nothing and finds a bad send buffer. It uses up the message's BTH.
-Progress send_burst(Connection& connection, wire::Path& path, Message& message,
-                    const ScatterList& data, std::uint32_t index, std::uint32_t count);
+SendResult send_burst(QpTasks& tasks, wire::Path& path, Message& message, const ScatterList& data,
+                      std::uint32_t index, std::uint32_t count);
 
 // Sends a packet that has no payload. False if the link is full.
-bool send_headers(Connection& connection, const wire::Headers& headers);
+bool send_headers(QpTasks& tasks, const wire::Headers& headers);
 
 }  // namespace verbena

@@ -3,64 +3,84 @@
 #include <cstdint>
 
 #include "memory/scatter_list.hpp"
-#include "transport/connection.hpp"
+#include "transport/qp_tasks.hpp"
+#include "transport/states.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena {
 
-// The part of a responder that all services share: it checks a request packet, and places its data.
-// PSNs, and the answer to a fault, are its owner's business.
-class Executor {
+// The responder's states that are the same for every service. RcResponder and UnreliableResponder
+// each add their own handling of PSNs and errors, and a driver.
+class Responder {
  public:
-  struct Request {
-    const wire::Packet& packet;
-    const wire::OpcodeInfo info;  // The packet's. As a copy, it can be a constant to the compiler.
-    ScatterList& memory;          // Found by the checks, and used afterwards.
-    bool has_reply_room = true;   // For a READ or an atomic.
-    const wire::Route* route = nullptr;  // For a datagram, whose receive starts with a GRH.
-  };
-
-  explicit Executor(Connection& connection) : connection_{connection}, qp_{connection.qp} {}
-
-  // Touches no memory. It may borrow a receive from an SRQ, which the QP keeps until it is used.
-  Fault check(Request& request);
-  // For a SEND or WRITE that has passed the checks. Its last packet completes the receive.
-  Fault place(const Request& request);
-  // Forgets the message under way. Its receive will serve the next.
-  void abandon() { inbound_ = {}; }
-
-  // Whether a fault in this packet strikes a receive.
-  bool involves_a_receive(const wire::Packet& packet) const {
-    return uses_a_receive(packet.info) || inbound_.operation == wire::Operation::send;
-  }
-  // The right that it needs, of the QP and of its memory.
+  // The access right that an operation needs, both of the QP and of the memory.
   static unsigned remote_access(wire::Operation operation);
   static bool uses_a_receive(wire::OpcodeInfo info) {
     return info.operation == wire::Operation::send || info.has(wire::part::immdt);
   }
 
+  wire::Psn expected_psn() const { return expected_psn_; }
+
+ protected:
+  using State = ResponderState;
+
+  // One request packet on its way through the states.
+  struct Request {
+    // Records the error, and returns the state that handles its class.
+    State fail(TransportError found);
+
+    const wire::Packet& packet;
+    const wire::OpcodeInfo info;  // The packet's. As a copy, it can be a constant to the compiler.
+    ScatterList& memory;          // `check_rkey` fills it, and `execute` uses it.
+    const wire::Route* route = nullptr;  // For a datagram, whose receive starts with a GRH.
+    std::uint64_t original = 0;          // What an atomic has found in memory.
+    TransportError error = TransportError::none;
+  };
+
+  Responder(QpTasks& tasks, const ibv_qp_attr& attr)
+      : tasks_{tasks}, qp_{tasks.qp}, expected_psn_{attr.rq_psn} {}
+
+  // The checks touch none of the program's memory.
+  State check_op_seq(Request& request) const;
+  State check_op_valid(Request& request);
+  // It may take a receive from an SRQ, which the QP then keeps until a message has used it.
+  State check_receive(Request& request);
+  State check_length(Request& request) const;
+  State check_rkey(Request& request);
+  // The `execute` state of a SEND or a WRITE.
+  State copy_payload(Request& request);
+  State complete(const Request& request);
+
+  // Forgets a message that has begun. Its receive will serve the next one.
+  void abandon_message() { message_ = {}; }
+  // Whether an error in this packet is reported through a receive's completion.
+  bool involves_a_receive(const wire::Packet& packet) const {
+    return uses_a_receive(packet.info) || message_.operation == wire::Operation::send;
+  }
+  void begin_trace(const wire::Packet& packet) const {
+    if (tasks_.trace) [[unlikely]]
+      tasks_.trace->begin(qp_.number(), "responder", packet);
+  }
+
+  QpTasks& tasks_;
+  Qp& qp_;
+  wire::Psn expected_psn_;
+
  private:
-  // The SEND or WRITE that has begun and not ended.
-  struct Inbound {
+  // The SEND or WRITE whose first packet has come, and whose last has not.
+  struct PartialMessage {
     wire::Operation operation = wire::Operation::none;
     std::uint32_t received = 0;
     wire::Reth reth;
     wire::Srqn srq{};
   };
 
-  Fault check_opcode_sequence(const Request& request) const;
-  Fault check_target(const Request& request);
-  Fault check_resources(const Request& request);
-  Fault check_length(const Request& request) const;
-  Fault check_memory(Request& request);
-
+  State check_receive_buffer(Request& request);
   bool select_xrc_srq(wire::Srqn number);
-  bool end_write(const Request& request) const;
-  void describe(const Request& request, ibv_wc& completion) const;
+  bool copy_end_of_write(const Request& request) const;
+  void fill_completion(const Request& request, ibv_wc& completion) const;
 
-  Connection& connection_;
-  Qp& qp_;
-  Inbound inbound_;
+  PartialMessage message_;
 };
 
 }  // namespace verbena

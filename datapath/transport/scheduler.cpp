@@ -1,18 +1,38 @@
 #include "transport/scheduler.hpp"
 
+#include "transport/rc/rc_tasks.hpp"
+#include "transport/unreliable/unreliable_tasks.hpp"
+
 namespace verbena {
+namespace {
+
+std::unique_ptr<QpTasks> start_tasks(Ref<Qp> qp, const ibv_qp_attr& attr, TaskContext& context,
+                                     std::unique_ptr<wire::Path> path) {
+  if (is_reliable(qp->service()))
+    return std::make_unique<RcTasks>(std::move(qp), attr, context, std::move(path));
+  return std::make_unique<UnreliableTasks>(std::move(qp), attr, context, std::move(path));
+}
+
+// For a QP that is about to lose its cached reference to an XRC SRQ.
+void trace_srq_drop(const QpTasks& tasks) {
+  if (const Ref<Srq>& srq = tasks.qp.cached_srq())
+    tasks.note("drops SRQ {:#x}", static_cast<std::uint32_t>(srq->number()));
+}
+
+}  // namespace
 
 void Scheduler::modify(const Ref<Qp>& qp, const ibv_qp_attr& attr, Peer peer) {
   if (attr.qp_state == IBV_QPS_RESET) remove(*qp);
   if (Entry* entry = find(qp->number())) {
     const Origin origin = peer.path ? peer.origin : entry->origin;
-    entry->tasks.modify(attr, std::move(peer.path));
+    entry->tasks->modify(attr, std::move(peer.path));
     entry->origin = origin;
-    if (give_turn(*entry) != Pause::idle) schedule(*entry);
+    if (give_turn(*entry) != TaskResult::idle) schedule(*entry);
     return;
   }
   if (attr.qp_state == IBV_QPS_RTR)  // The only step that can fail, so it comes first.
-    entries_.try_emplace(qp->number(), qp.share(), attr, world_, std::move(peer));
+    entries_.try_emplace(
+        qp->number(), start_tasks(qp.share(), attr, context_, std::move(peer.path)), peer.origin);
   qp->apply(attr);
   qp->flush();
 }
@@ -20,7 +40,7 @@ void Scheduler::modify(const Ref<Qp>& qp, const ibv_qp_attr& attr, Peer peer) {
 ibv_qp_attr Scheduler::query(const Qp& qp) {
   ibv_qp_attr attr = qp.attr();
   attr.cap = qp.cap();
-  if (const Entry* entry = find(qp.number())) entry->tasks.report_psns(attr);
+  if (const Entry* entry = find(qp.number())) entry->tasks->report_psns(attr);
   return attr;
 }
 
@@ -32,14 +52,18 @@ std::optional<unsigned> Scheduler::link_of(const Qp& qp) {
 void Scheduler::remove(const Qp& qp) {
   Entry* entry = find(qp.number());
   if (!entry) return;
-  entry->tasks.stop();
-  entry->tasks.qp().release_all_receives();
+  entry->tasks->stop();
+  entry->tasks->qp.release_all_receives();
+  trace_srq_drop(*entry->tasks);
   last_found_ = nullptr;
   entries_.erase(qp.number());
 }
 
 void Scheduler::evict(const Srq& srq) {
-  for (auto& [qpn, entry] : entries_) entry.tasks.qp().evict(srq);
+  for (auto& [qpn, entry] : entries_) {
+    if (entry.tasks->qp.cached_srq().get() == &srq) trace_srq_drop(*entry.tasks);
+    entry.tasks->qp.evict(srq);
+  }
 }
 
 bool Scheduler::has_members(const wire::Gid& group) const {
@@ -49,7 +73,7 @@ bool Scheduler::has_members(const wire::Gid& group) const {
 
 bool Scheduler::Entry::accepts(const wire::Packet& packet, const Origin& from) const {
   const bool is_from_peer = from.link == origin.link && from.route.source == origin.route.source;
-  return tasks.accepts(packet) && (is_from_peer || tasks.qp().service() == wire::Service::ud);
+  return tasks->accepts(packet) && (is_from_peer || tasks->qp.service() == wire::Service::ud);
 }
 
 bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
@@ -63,12 +87,12 @@ bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool m
   if (!entry && in_partition) [[unlikely]]
     return false;
   if (!in_partition || !entry->accepts(packet, origin)) [[unlikely]] {
-    ++world_.counters.stray_pkts;
-    if (entry) ++entry->tasks.qp().counters().transport.stray_pkts;
-    if (!in_partition) ++world_.counters.bad_pkey_pkts;
+    ++context_.counters.stray_pkts;
+    if (entry) ++entry->tasks->qp.counters().transport.stray_pkts;
+    if (!in_partition) ++context_.counters.bad_pkey_pkts;
     return true;
   }
-  entry->tasks.on_packet(packet, origin.route, may_wait);
+  entry->tasks->on_packet(packet, origin.route, may_wait);
   schedule(*entry);
   return true;
 }
@@ -76,7 +100,7 @@ bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool m
 void Scheduler::deliver(const wire::Receipt& receipt) {
   Entry* entry = find(receipt.requester);
   if (!entry || entry->origin.route.source != wire::Gid{}) return;  // Its peer is on a network.
-  entry->tasks.on_receipt(receipt);
+  entry->tasks->on_receipt(receipt);
   schedule(*entry);
 }
 
@@ -85,40 +109,40 @@ void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& 
   for (auto member = members_.lower_bound({route.destination, {}});
        member != members_.end() && member->first == route.destination; ++member) {
     Entry* entry = find(member->second);
-    if (!entry || !entry->tasks.accepts(packet)) continue;
-    entry->tasks.on_packet(packet, route, false);
+    if (!entry || !entry->tasks->accepts(packet)) continue;
+    entry->tasks->on_packet(packet, route, false);
     schedule(*entry);
     was_wanted = true;
   }
-  if (!was_wanted) ++world_.counters.stray_pkts;
+  if (!was_wanted) ++context_.counters.stray_pkts;
 }
 
 void Scheduler::on_post_send(Qp& qp) {
   Entry* entry = find(qp.number());
   if (!entry) return;
-  entry->tasks.on_post();
-  if (!entry->RunHook::is_linked() && give_turn(*entry) != Pause::idle) schedule(*entry);
+  entry->tasks->on_post();
+  if (!entry->RunHook::is_linked() && give_turn(*entry) != TaskResult::idle) schedule(*entry);
 }
 
 bool Scheduler::lets_posts_wait(const Qp& qp) {
   Entry& entry = *find(qp.number());
-  return entry.RunHook::is_linked() || entry.tasks.lets_posts_wait();
+  return entry.RunHook::is_linked() || entry.tasks->lets_posts_wait();
 }
 
-void Scheduler::fail(Qp& qp, Fault fault) {
-  qp.fail_receive(fault, false);
+void Scheduler::fail(Qp& qp, TransportError error) {
+  qp.fail_receive(error, false);
   qp.flush();
   if (Entry* entry = find(qp.number())) give_turn(*entry);
 }
 
 void Scheduler::run() {
-  if (next_deadline() <= world_.now) [[unlikely]]
+  if (next_deadline() <= context_.now) [[unlikely]]
     schedule_those_due();
   if (has_runnable()) give_turns();
 }
 
 void Scheduler::schedule_those_due() {
-  while (next_deadline() <= world_.now) {
+  while (next_deadline() <= context_.now) {
     Entry& entry = *timers_.begin();
     timers_.erase(timers_.begin());
     entry.wake_at = never;
@@ -131,11 +155,11 @@ void Scheduler::give_turns() {
   RunQueue served;
   for (auto next = run_queue_.begin(); next != run_queue_.end();) {
     Entry& entry = *next++;
-    const std::uint64_t sent_before = world_.packets_sent;
-    const Pause pause = give_turn(entry);
-    if (pause == Pause::blocked && world_.packets_sent == sent_before) continue;
+    const std::uint64_t sent_before = context_.packets_sent;
+    const TaskResult result = give_turn(entry);
+    if (result == TaskResult::blocked && context_.packets_sent == sent_before) continue;
     entry.RunHook::unlink();
-    if (pause != Pause::idle) served.push_back(entry);
+    if (result != TaskResult::idle) served.push_back(entry);
   }
   run_queue_.splice(run_queue_.end(), served);
 }
@@ -144,10 +168,10 @@ void Scheduler::give_turns() {
 [[gnu::flatten]] void Scheduler::release_completions(unsigned backlogged_links) {
   for (auto next = unflushed_.begin(); next != unflushed_.end();) {
     Entry& entry = *next++;
-    if ((backlogged_links >> entry.origin.link & 1) != 0 && entry.tasks.is_live()) continue;
+    if ((backlogged_links >> entry.origin.link & 1) != 0 && entry.tasks->is_live()) continue;
     entry.FlushHook::unlink();
-    entry.tasks.on_flushed();
-    if (!entry.tasks.is_live()) schedule(entry);
+    entry.tasks->on_flushed();
+    if (!entry.tasks->is_live()) schedule(entry);
   }
 }
 
@@ -167,13 +191,13 @@ void Scheduler::schedule(Entry& entry) {
   if (!entry.RunHook::is_linked()) run_queue_.push_back(entry);
 }
 
-[[gnu::flatten]] Pause Scheduler::give_turn(Entry& entry) {
-  const Pause pause = entry.tasks.run();
-  if (entry.tasks.awaits_flush() && !entry.FlushHook::is_linked()) unflushed_.push_back(entry);
+[[gnu::flatten]] TaskResult Scheduler::give_turn(Entry& entry) {
+  const TaskResult result = entry.tasks->run();
+  if (entry.tasks->awaits_flush() && !entry.FlushHook::is_linked()) unflushed_.push_back(entry);
   // Every ACK moves the deadline later. The timer stays, since one early turn is cheaper.
-  if (const Time deadline = entry.tasks.deadline(); deadline < entry.wake_at) [[unlikely]]
+  if (const Time deadline = entry.tasks->deadline(); deadline < entry.wake_at) [[unlikely]]
     set_timer(entry, deadline);
-  return pause;
+  return result;
 }
 
 void Scheduler::set_timer(Entry& entry, Time deadline) {

@@ -7,7 +7,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "transport/connection.hpp"
 #include "transport/qp_tasks.hpp"
 #include "wire/address.hpp"
 #include "wire/packet.hpp"
@@ -24,9 +23,11 @@ struct Origin {
 // next deadline go out. It has no lock, thread or clock. A lane adds those.
 class Scheduler {
  public:
-  Scheduler(Objects& objects, Router& router, GuardedCopy copy) : world_{objects, router, copy} {}
+  // `trace` is null without --trace.
+  Scheduler(Objects& objects, Router& router, GuardedCopy copy, Trace* trace = nullptr)
+      : context_{objects, router, copy, trace} {}
 
-  World& world() { return world_; }
+  TaskContext& context() { return context_; }
 
   struct Peer {
     std::unique_ptr<wire::Path> path;
@@ -57,7 +58,7 @@ class Scheduler {
   bool deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
   void deliver(const wire::Receipt& receipt);
   // For a fault that no packet has caused.
-  void fail(Qp& qp, Fault fault);
+  void fail(Qp& qp, TransportError error);
 
   // Gives one turn to each QP that has work or a timer due.
   void run();
@@ -85,13 +86,13 @@ class Scheduler {
   using NoSize = boost::intrusive::constant_time_size<false>;
 
   struct Entry : RunHook, FlushHook, TimerHook {
-    Entry(Ref<Qp> qp, const ibv_qp_attr& attr, World& world, Peer peer)
-        : tasks{std::move(qp), attr, world, std::move(peer.path)}, origin{peer.origin} {}
+    Entry(std::unique_ptr<QpTasks> qp_tasks, const Origin& peer)
+        : tasks{std::move(qp_tasks)}, origin{peer} {}
     bool operator<(const Entry& other) const { return wake_at < other.wake_at; }
 
     bool accepts(const wire::Packet& packet, const Origin& from) const;
 
-    Tasks tasks;
+    const std::unique_ptr<QpTasks> tasks;
     Origin origin;
     Time wake_at = never;
   };
@@ -103,10 +104,10 @@ class Scheduler {
   void schedule(Entry& entry);
   [[gnu::noinline]] void schedule_those_due();
   [[gnu::noinline]] void set_timer(Entry& entry, Time deadline);
-  [[gnu::noinline]] Pause give_turn(Entry& entry);
+  [[gnu::noinline]] TaskResult give_turn(Entry& entry);
   [[gnu::noinline]] void release_completions(unsigned backlogged_links);
 
-  World world_;
+  TaskContext context_;
   RunQueue run_queue_;
   boost::intrusive::list<Entry, NoSize, boost::intrusive::base_hook<FlushHook>> unflushed_;
   boost::intrusive::multiset<Entry, NoSize> timers_;

@@ -13,38 +13,43 @@
 
 namespace verbena {
 
-struct World;
+struct TaskContext;
 
 // Finds the ways that a datagram takes: one to a QP, and any number to a multicast group.
 class Router {
  public:
   virtual ~Router() = default;
   // Valid until the next call. None if the destination cannot be reached.
-  virtual std::span<wire::Path* const> paths_to(const DatagramTarget& target, World& world) = 0;
+  virtual std::span<wire::Path* const> paths_to(const DatagramTarget& target,
+                                                TaskContext& context) = 0;
 };
 
 // Hears of each fault before the QP reacts to it, in order to explain it.
-class Witness {
+class ErrorObserver {
  public:
-  virtual ~Witness() = default;
-  virtual void on_failed_send(Qp& qp, Fault fault) noexcept = 0;  // Of its oldest request.
-  virtual void on_refusal(Qp& qp, const wire::Packet& request, Fault fault) noexcept = 0;
+  virtual ~ErrorObserver() = default;
+  virtual void on_failed_send(Qp& qp, TransportError error) noexcept = 0;  // Of its oldest request.
+  virtual void on_refusal(Qp& qp, const wire::Packet& request, TransportError error) noexcept = 0;
   virtual void on_lost_cq(Qp& qp) noexcept = 0;
   virtual void on_modified(const Qp& qp, ibv_qp_state before) noexcept = 0;
   virtual void on_refused_post(const Qp& qp, const char* verb, std::uint64_t wr_id,
                                const char* reason) noexcept = 0;
 };
 
-// The world, as the tasks of one lane see it. The time is put here; they never read a clock.
-struct World : MemoryAccess {
+// What the tasks of all QPs in one lane share. The lane sets `now`, as tasks never read a clock.
+struct TaskContext : MemoryAccess {
   static constexpr std::size_t staging_size = wire::max_burst * wire::max_mtu;
 
-  World(Objects& device_objects, Router& datagram_router, GuardedCopy copy)
-      : MemoryAccess{device_objects, copy}, objects{device_objects}, router{datagram_router} {}
+  TaskContext(Objects& device_objects, Router& datagram_router, GuardedCopy copy, Trace* lane_trace)
+      : MemoryAccess{device_objects, copy, lane_trace},
+        objects{device_objects},
+        router{datagram_router},
+        trace{lane_trace} {}
 
   Objects& objects;
   Router& router;
-  Witness* witness = nullptr;
+  Trace* const trace;  // Null without --trace.
+  ErrorObserver* observer = nullptr;
   bool is_captured = false;  // Paths are shown their packets.
   Time now{};
   std::uint32_t port_mtu = wire::max_mtu;
@@ -59,7 +64,7 @@ struct World : MemoryAccess {
   // For a burst from memory that may have holes, on its way out.
   Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
   // Where a packet is built that is to be dropped.
-  Storage<std::byte> waste{wire::max_packet_size, std::pmr::new_delete_resource()};
+  Storage<std::byte> discard_buffer{wire::max_packet_size, std::pmr::new_delete_resource()};
 };
 
 }  // namespace verbena

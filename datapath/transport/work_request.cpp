@@ -17,13 +17,13 @@ bool find_data(Qp& qp, SendQueue::Index index, ScatterList& data) {
   return true;
 }
 
-Message message_of(const Connection& connection, const SendWqe& wqe) {
+Message message_of(const QpTasks& tasks, const SendWqe& wqe) {
   Message message;  // With braces, GCC would first clear all of it.
   message.operation = wqe.operation;
   message.extra = wqe.extra;
   message.length = wqe.length;
   wire::Headers& headers = message.headers;
-  headers.bth.destination = wire::Qpn{connection.qp.attr().dest_qp_num};
+  headers.bth.destination = wire::Qpn{tasks.qp.attr().dest_qp_num};
   headers.bth.psn = wqe.first_psn;
   headers.srq = wqe.srq;
   headers.immediate = wire::Immediate{wqe.extra_value};
@@ -33,18 +33,21 @@ Message message_of(const Connection& connection, const SendWqe& wqe) {
   headers.bth.solicited = wqe.solicited && uses_a_receive;
   if (const auto* datagram = std::get_if<DatagramTarget>(&wqe.target)) {
     headers.bth.destination = datagram->qpn;
-    headers.deth = {qkey_to_send(connection.qp, datagram->qkey), connection.qp.number()};
+    headers.deth = {qkey_to_send(tasks.qp, datagram->qkey), tasks.qp.number()};
   } else {
     headers.reth = {wqe.remote().address, wqe.remote().rkey, wqe.length};
   }
   return message;
 }
 
-bool run_local(Connection& connection, const SendWqe& wqe) {
-  KeyCache& keys = connection.world.keys;
-  const Accessor accessor = connection.qp.accessor();
+void run_local(QpTasks& tasks, const SendWqe& wqe) {
+  KeyCache& keys = tasks.context.keys;
+  const Accessor accessor = tasks.qp.accessor();
   const auto* bind = std::get_if<Mw::Bind>(&wqe.target);
-  return bind ? keys.bind(accessor, *bind) : keys.invalidate(accessor, wire::Key{wqe.extra_value});
+  if (bind ? keys.bind(accessor, *bind) : keys.invalidate(accessor, wire::Key{wqe.extra_value}))
+    tasks.complete_send();
+  else
+    tasks.fail_send(TransportError::bad_window_request);
 }
 
 }  // namespace verbena

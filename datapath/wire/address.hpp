@@ -66,7 +66,7 @@ struct Route {
 
   bool is_congested() const { return (traffic_class & 3) == congestion_experienced; }
   // Asks switches to mark its packets, where they would otherwise drop them.
-  void invite_marks() { traffic_class = (traffic_class & ~3) | ecn_capable; }
+  void set_ecn_capable() { traffic_class = (traffic_class & ~3) | ecn_capable; }
 
   // The traffic class and flow label, as the first word of an IPv6 header holds them.
   std::uint32_t flow_info() const { return std::uint32_t{traffic_class} << 20 | flow_label; }

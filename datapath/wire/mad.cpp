@@ -19,8 +19,8 @@ class Codec {
       : bytes_{bytes}, is_reading_{direction == Direction::read} {}
 
   bool is_reading() const { return is_reading_; }
-  bool is_sound() const { return is_sound_; }
-  void require(bool condition) { is_sound_ = is_sound_ && condition; }
+  bool is_ok() const { return is_ok_; }
+  void require(bool condition) { is_ok_ = is_ok_ && condition; }
 
   // Bit by bit, as there are only a few messages to a connection.
   template <class T>
@@ -68,7 +68,7 @@ class Codec {
  private:
   std::array<std::byte, mad_size>& bytes_;
   const bool is_reading_;
-  bool is_sound_ = true;
+  bool is_ok_ = true;
   unsigned bit_ = 0;
 };
 
@@ -276,7 +276,7 @@ std::optional<Mad> parse_mad(const Packet& packet) {
   Codec io{copy, Codec::Direction::read};
   Mad mad;
   layout(io, mad);
-  return io.is_sound() ? std::optional{mad} : std::nullopt;
+  return io.is_ok() ? std::optional{mad} : std::nullopt;
 }
 
 MadPacket build_mad(Mad mad, Psn psn) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "base/bytes.hpp"
@@ -29,6 +30,16 @@ struct Receipt {
 // The UC and UD QPs of one lane to which nothing should be sent for now.
 using PausedQps = boost::container::static_vector<Qpn, 15>;
 
+// What the transport needs to know about a path. It may change while the path is open.
+struct PathTraits {
+  // False if the link pushes back before the peer runs out of buffers, as a ring does.
+  bool can_be_overrun = true;
+  // False if every packet reaches a live peer, so that silence calls for no probe.
+  bool may_lose = true;
+  // Whether long payloads should be copied with streaming stores. The link issues the fence.
+  bool wants_streaming = false;
+};
+
 // The way to one peer, and all that the transport knows of a link. The link owns the buffers, so a
 // packet is built once, in the place from which it leaves.
 class Path {
@@ -49,8 +60,7 @@ class Path {
   // How many packets of this MTU can be under way without overrunning the peer.
   virtual std::uint32_t window(std::uint32_t mtu) const = 0;
 
-  // False if it is full before its peer is.
-  virtual bool can_be_overrun() const { return true; }
+  virtual PathTraits traits() const { return {}; }
 
   // A program can see a WRITE or an atomic the moment that it lands, and may die at once. A path
   // that needs no system call for it then secures the answer, and on others these two do nothing.
@@ -65,14 +75,26 @@ class Path {
   // our lane runs again soon, even if the program makes no more calls.
   virtual bool lets_posts_wait() { return false; }
 
-  // Whether long payloads are best put into the buffers just lent with streaming stores. The link
-  // then finishes those.
-  virtual bool wants_streaming() const { return false; }
-
   // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
   virtual bool is_waiting_for_peer() { return false; }
-  // False if a packet is sure to reach a live peer, so that silence calls for no probe.
-  virtual bool may_lose() const { return true; }
+};
+
+// The base of a path that wraps another. It passes every call on.
+class ForwardingPath : public Path {
+ public:
+  explicit ForwardingPath(std::shared_ptr<Path> inner) : inner_{std::move(inner)} {}
+
+  std::size_t lend(std::span<Buffer> buffers) override { return inner_->lend(buffers); }
+  void show(Bytes packet) override { inner_->show(packet); }
+  std::uint32_t window(std::uint32_t mtu) const override { return inner_->window(mtu); }
+  PathTraits traits() const override { return inner_->traits(); }
+  void leave_receipt(Qpn responder, Psn psn) override { inner_->leave_receipt(responder, psn); }
+  void publish() override { inner_->publish(); }
+  bool lets_posts_wait() override { return inner_->lets_posts_wait(); }
+  bool is_waiting_for_peer() override { return inner_->is_waiting_for_peer(); }
+
+ private:
+  const std::shared_ptr<Path> inner_;
 };
 
 }  // namespace verbena::wire

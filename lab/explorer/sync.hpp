@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "base/light_mutex.hpp"
+#include "base/biased_mutex.hpp"
 
 // The explorer's stand-ins for the standard ways in which threads meet. Each operation is a point
 // at which another thread may run.
@@ -108,7 +108,7 @@ class Thread {
   std::uint32_t number_ = 0;
 };
 
-// What the engine's LightMutex runs on. A favourite is chosen soon, so that short scenarios have
+// What the engine's BiasedMutex runs on. A favourite is chosen soon, so that short scenarios have
 // one.
 struct Futex {
   template <class T>
@@ -119,18 +119,18 @@ struct Futex {
     unsigned wakes = 0;  // That no sleeper has taken yet.
   };
 
-  static constexpr std::uint32_t run_for_favour = 2;
+  static constexpr std::uint32_t locks_for_bias = 2;
 
   static void wait_while(Word& word, std::uint32_t value);
   static void wake_one(Word& word);
   static void fence_all_threads() {}
   static const void* this_thread();
-  static bool may_favour_this_thread() { return true; }
+  static bool may_bias_to_this_thread() { return true; }
 };
 
 struct Sync {
   using Mutex = explorer::Mutex;
-  using LightMutex = verbena::LightMutex<Futex>;
+  using BiasedMutex = verbena::BiasedMutex<Futex>;
   using Condition = explorer::Condition;
   template <class T>
   using Atomic = explorer::Atomic<T>;

@@ -1,6 +1,7 @@
 # The shipped sources of each module that has a lock, compiled again with the explorer's types.
 set(explored_modules)
-foreach(module engine admin device progress dispatch port link fabric transport objects memory os)
+foreach(module engine admin control device progress dispatch port config link fabric transport objects
+               memory os)
   get_target_property(sources verbena_${module} SOURCES)
   get_target_property(folder verbena_${module} SOURCE_DIR)
   list(TRANSFORM sources PREPEND "${folder}/")
@@ -10,7 +11,8 @@ foreach(module engine admin device progress dispatch port link fabric transport 
   target_compile_definitions(explored_${module} PUBLIC
                              VERBENA_SYNC_HEADER="explorer/engine_sync.hpp")
   target_compile_options(explored_${module} PRIVATE -Og)
-  target_link_libraries(explored_${module} PUBLIC verbena::explorer verbena::cm PkgConfig::nl_route)
+  target_link_libraries(explored_${module} PUBLIC verbena::explorer verbena::cm verbena::trace
+                        PkgConfig::nl_route)
   set_target_properties(explored_${module} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # Linted once.
   list(APPEND explored_modules explored_${module})
 endforeach()

@@ -10,7 +10,7 @@
 namespace verbena::lab {
 namespace {
 
-class Destroyer final : public provider::Shell {
+class Destroyer final : public provider::VerbsObject {
  public:
   explicit Destroyer(std::function<void()> destroy) : destroy_{std::move(destroy)} {}
   void destroy_object(Engine& /*engine*/) override { destroy_(); }
@@ -51,7 +51,7 @@ ibv_ah_attr Device::own_address() {
 }
 
 void Device::on_close(std::function<void()> destroy) {
-  shells_.add(std::make_unique<Destroyer>(std::move(destroy)));
+  wrappers_.add(std::make_unique<Destroyer>(std::move(destroy)));
 }
 
 Device::Region& Device::add_region(std::size_t size) {
@@ -61,7 +61,7 @@ Device::Region& Device::add_region(std::size_t size) {
   region.memory = std::make_unique<std::byte[]>(size);
   region.address = reinterpret_cast<std::uintptr_t>(region.memory.get());
   const Ref<Mr> mr =
-      engine_->registrar().reg_mr(pd_, {{region.address, size}, region.address, access});
+      engine_->memory_verbs().reg_mr(pd_, {{region.address, size}, region.address, access});
   region.mr = mr.handle();
   region.key = static_cast<std::uint32_t>(mr->key());
   on_close([this, &region] { require(!region.memory || deregister(region), "it is busy", EBUSY); });
@@ -131,7 +131,7 @@ std::vector<ibv_wc> Device::poll(const End& end) {
 }
 
 bool Device::deregister(Region& region) {
-  if (!unless_busy([&] { engine_->registrar().dereg_mr(region.mr); })) return false;
+  if (!unless_busy([&] { engine_->memory_verbs().dereg_mr(region.mr); })) return false;
   region.memory.reset();
   return true;
 }

@@ -51,7 +51,7 @@ class Device {
   void connect(const End& end, wire::Qpn peer, std::uint8_t timeout = 0);
   // Closing will call it, until it does not refuse.
   void on_close(std::function<void()> destroy);
-  void close() { shells_.destroy_all(*engine_); }
+  void close() { wrappers_.destroy_all(*engine_); }
 
   int post(const End& end, ibv_send_wr request, ibv_sge sge = {});
   std::vector<ibv_wc> poll(const End& end);
@@ -63,7 +63,7 @@ class Device {
   Handle<Pd> pd_;
   std::deque<Region> regions_;
   std::deque<End> ends_;
-  provider::Shells shells_;
+  provider::VerbsObjects wrappers_;
 };
 
 // False if the verb refuses with EBUSY.

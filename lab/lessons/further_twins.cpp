@@ -247,19 +247,19 @@ void unreminded_batch() {
 }
 
 void unchecked_favour() {
-  bool is_favoured = true;
+  bool is_biased = true;
   bool is_inside = false;
   bool is_taken = false;
   const auto favourite = [&] {
     note("sees that it has the favour");
-    if (!is_favoured) return;
+    if (!is_biased) return;
     note("marks itself inside, and does not look again");
     is_inside = true;
     expect(!is_taken, "two threads hold the lock");
   };
   const auto another = [&] {
     note("ends the favour, and enters unless the favourite is inside");
-    is_favoured = false;
+    is_biased = false;
     is_taken = !is_inside;
   };
   together({{"favourite", favourite}, {"another", another}});

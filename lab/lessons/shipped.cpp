@@ -37,9 +37,9 @@ ibv_send_wr request_for(ibv_wr_opcode opcode, const Device::Region& remote) {
 
 // Returns the request that binds it.
 ibv_send_wr add_window(Device& device, ibv_mw& window) {
-  const Ref<Mw> mw = device.engine().registrar().alloc_mw(device.pd(), IBV_MW_TYPE_2);
+  const Ref<Mw> mw = device.engine().memory_verbs().alloc_mw(device.pd(), IBV_MW_TYPE_2);
   device.on_close(
-      [&device, handle = mw.handle()] { device.engine().registrar().dealloc_mw(handle); });
+      [&device, handle = mw.handle()] { device.engine().memory_verbs().dealloc_mw(handle); });
   window = {.rkey = static_cast<std::uint32_t>(mw->first_key()), .type = IBV_MW_TYPE_2};
   return {.opcode = IBV_WR_BIND_MW, .bind_mw = {&window, window.rkey}};
 }
@@ -123,7 +123,7 @@ void eviction_against_lookup() {
 
 // The response is longer than one turn, so the responder leaves it and comes back.
 void deregistration_during_read() {
-  constexpr std::uint32_t length = (turn_length + 1) * wire::min_mtu;
+  constexpr std::uint32_t length = (packets_per_turn + 1) * wire::min_mtu;
   Device device;
   const Pair pair{device};
   Device::Region& remote = device.add_region(length);
@@ -244,7 +244,7 @@ void unfinished_batch() {
 
 // One thread has the favour of the lock, and two others want it.
 void favoured_lock() {
-  Sync::LightMutex mutex;
+  Sync::BiasedMutex mutex;
   int inside = 0;
   const auto visit = [&] {
     std::scoped_lock lock{mutex};
@@ -253,7 +253,7 @@ void favoured_lock() {
     --inside;
   };
   const auto keep_visiting = [&] {
-    for (unsigned visits = 0; visits <= explorer::Futex::run_for_favour; ++visits) visit();
+    for (unsigned visits = 0; visits <= explorer::Futex::locks_for_bias; ++visits) visit();
   };
   together({{"favourite", keep_visiting}, {"another", visit}, {"a third", visit}});
 }

@@ -1,4 +1,4 @@
-verbena_module(check SOURCES checker.cpp ledger.cpp requests.cpp trace.cpp
+verbena_module(check SOURCES checker.cpp object_table.cpp requests.cpp trace.cpp
                USES verbena::process backtrace)
 # libbacktrace comes with GCC, and so its header lies where other compilers do not look.
 execute_process(COMMAND g++ -print-file-name=include

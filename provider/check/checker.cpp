@@ -23,10 +23,10 @@ bool is_atomic(ibv_wr_opcode opcode) {
 
 template <class WorkRequest>
 std::span<const ibv_sge> buffers_of(const WorkRequest& request) {
-  const bool is_sound = request.sg_list && request.num_sge > 0 &&
-                        request.num_sge <= static_cast<int>(highest_limits.max_sge);
-  return is_sound ? std::span<const ibv_sge>(request.sg_list, request.num_sge)
-                  : std::span<const ibv_sge>{};
+  const bool is_ok = request.sg_list && request.num_sge > 0 &&
+                     request.num_sge <= static_cast<int>(highest_limits.max_sge);
+  return is_ok ? std::span<const ibv_sge>(request.sg_list, request.num_sge)
+               : std::span<const ibv_sge>{};
 }
 
 std::string histories(const std::vector<Record*>& records) {
@@ -60,7 +60,7 @@ Checker::Checker()
 void Checker::on_create(Record record) {
   record.created = Trace::here();
   std::scoped_lock lock{mutex_};
-  ledger_.add(std::move(record));
+  objects_.add(std::move(record));
 }
 
 void Checker::on_create_qp(const ibv_qp& qp, bool signals_all) {
@@ -80,12 +80,12 @@ void Checker::on_modify_qp(const ibv_qp& qp, ibv_qp_state state) {
 
 void Checker::on_bind(const ibv_mw* window, const ibv_mr* mr) {
   std::scoped_lock lock{mutex_};
-  if (Record* record = ledger_.find(window)) record->parents = {window->pd, mr};
+  if (Record* record = objects_.find(window)) record->parents = {window->pd, mr};
 }
 
 bool Checker::is_usable(const void* object, std::string_view verb, bool destroys) {
   std::scoped_lock lock{mutex_};
-  const Record* record = ledger_.find(object);
+  const Record* record = objects_.find(object);
   if (!record || !record->is_destroyed()) return true;
   report(destroys ? "double-destroy" : "use-after-destroy",
          fmt::format("ibv_{} is given {}, which has been destroyed", verb, record->name),
@@ -101,7 +101,7 @@ void Checker::report_requests(const char* rule, const std::function<std::string(
   for_each_request([&](const void* queue, Request& request) {
     if (!is_meant(request)) return;
     request.is_reported = true;
-    if (!std::exchange(is_said, true)) report(rule, complaint(), story_of(queue, request));
+    if (!std::exchange(is_said, true)) report(rule, complaint(), history_of(queue, request));
   });
 }
 
@@ -117,13 +117,13 @@ void Checker::before_deregistration(const ibv_mr& mr, std::string_view verb) {
 
 void Checker::after_destroy(const void* object, std::string_view verb, int error) {
   std::scoped_lock lock{mutex_};
-  Record* record = ledger_.find(object);
+  Record* record = objects_.find(object);
   if (!record) return;
   if (error == 0) {
-    ledger_.mark_destroyed(*record, Trace::here());
+    objects_.mark_destroyed(*record, Trace::here());
     if (const auto queues = queues_.extract(object)) qps_.erase(queues.mapped().qpn);
   } else if (error == EBUSY) {
-    std::vector<Record*> dependents = ledger_.alive();
+    std::vector<Record*> dependents = objects_.alive();
     std::erase_if(dependents,
                   [&](const Record* one) { return std::ranges::count(one->parents, object) == 0; });
     std::string names;
@@ -138,14 +138,14 @@ void Checker::after_destroy(const void* object, std::string_view verb, int error
 
 void Checker::after_close(const ibv_context* context) {
   std::scoped_lock lock{mutex_};
-  for (const Record* record : ledger_.alive())
+  for (const Record* record : objects_.alive())
     if (record->context == context || record->object == context)
       after_destroy(record->object, "", 0);
 }
 
-void Checker::keep(Hold remains) {
+void Checker::keep(Registration remains) {
   std::scoped_lock lock{mutex_};
-  ledger_.keep(std::move(remains));
+  objects_.keep(std::move(remains));
 }
 
 Request Checker::describe(const void* queue, std::uint64_t wr_id,
@@ -153,7 +153,7 @@ Request Checker::describe(const void* queue, std::uint64_t wr_id,
   Request request{.wr_id = wr_id, .posted = Trace::here()};
   for (const ibv_sge& buffer : buffers) {
     if (buffer.length == 0) continue;
-    const Record* mr = ledger_.find_key(buffer.lkey);
+    const Record* mr = objects_.find_key(buffer.lkey);
     const bool is_known = mr && mr->key == buffer.lkey;
     if (is_known && !mr->is_destroyed()) {
       request.lkeys.push_back(buffer.lkey);
@@ -168,7 +168,7 @@ Request Checker::describe(const void* queue, std::uint64_t wr_id,
   }
   if (request.is_mapped()) return request;
   report("unmapped-memory", "a request is posted with memory that is no longer mapped",
-         story_of(queue, request));
+         history_of(queue, request));
   request.is_reported = true;
   return request;
 }
@@ -231,20 +231,20 @@ void Checker::on_completion(const ibv_wc& completion) {
 void Checker::judge(const void* queue, const Request& request, const ibv_wc& completion) {
   if (completion.status == IBV_WC_WR_FLUSH_ERR) return;
   const bool has_failed = completion.status != IBV_WC_SUCCESS;
-  const Record* target = request.rkey ? ledger_.find_key(*request.rkey) : nullptr;
+  const Record* target = request.rkey ? objects_.find_key(*request.rkey) : nullptr;
   if (!request.is_mapped())
     report("unmapped-memory", "a request's memory was unmapped before its completion was polled",
-           story_of(queue, request));
+           history_of(queue, request));
   else if (completion.status == IBV_WC_REM_ACCESS_ERR && request.rkey &&
            !(target && target->is_destroyed()))
     report(
         "refused-rkey",
         fmt::format("the peer has refused rkey {:#x}: it is stale, or lacks the range or the right",
                     *request.rkey),
-        story_of(queue, request));
+        history_of(queue, request));
   else if (!has_failed && request.checksum && request.checksum != request.checksum_now())
     report("send-buffer-changed", "a send buffer was changed before its completion was polled",
-           story_of(queue, request));
+           history_of(queue, request));
 }
 
 void Checker::on_unmap(Range range) {
@@ -258,7 +258,7 @@ void Checker::on_unmap(Range range) {
 
 void Checker::on_refused_rkey(std::uint32_t rkey) {
   std::scoped_lock lock{mutex_};
-  if (const Record* record = ledger_.find_key(rkey); record && record->is_destroyed())
+  if (const Record* record = objects_.find_key(rkey); record && record->is_destroyed())
     report(
         "stale-rkey",
         fmt::format("a peer's request has the rkey of {}, which has been destroyed", record->name),
@@ -267,7 +267,7 @@ void Checker::on_refused_rkey(std::uint32_t rkey) {
 
 void Checker::on_unacknowledged(const void* object, std::uint32_t events) {
   std::scoped_lock lock{mutex_};
-  const Record* record = ledger_.find(object);
+  const Record* record = objects_.find(object);
   report("unacknowledged-events",
          fmt::format("destroying {} would block for ever, as {} of its events are not acknowledged",
                      name_of(object), events),
@@ -277,7 +277,7 @@ void Checker::on_unacknowledged(const void* object, std::uint32_t events) {
 // Contexts are left out, as librdmacm never closes its own.
 void Checker::on_exit() {
   std::scoped_lock lock{mutex_};
-  std::vector<Record*> left = ledger_.alive();
+  std::vector<Record*> left = objects_.alive();
   std::erase_if(left, [](const Record* record) { return !record->context; });
   if (!left.empty())
     write_out(
@@ -294,22 +294,22 @@ void Checker::for_each_request(Visit visit) {
 }
 
 std::string Checker::name_of(const void* object) const {
-  const Record* record = ledger_.find(object);
+  const Record* record = objects_.find(object);
   return record ? record->name : "an inherited object";
 }
 
-std::string Checker::story_of(const void* queue, const Request& request) const {
+std::string Checker::history_of(const void* queue, const Request& request) const {
   std::string text = fmt::format("  request {} was posted to {} in\n{}", request.wr_id,
                                  name_of(queue), request.posted.to_string());
   for (const std::uint32_t lkey : request.lkeys)
-    if (const Record* mr = ledger_.find_key(lkey)) text += mr->history();
+    if (const Record* mr = objects_.find_key(lkey)) text += mr->history();
   return text;
 }
 
-void Checker::report(std::string_view rule, std::string_view what, std::string_view stories) const {
+void Checker::report(std::string_view rule, std::string_view what, std::string_view traces) const {
   const std::string here = Trace::here().to_string();  // Empty on our progress thread.
   write_out(fmt::format("error: {}: {}\n{}{}{}", rule, what, here.empty() ? "" : "  found in\n",
-                        here, stories));
+                        here, traces));
   if (is_fatal_) _exit(fatal_status);
 }
 

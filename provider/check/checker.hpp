@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "check/ledger.hpp"
+#include "check/object_table.hpp"
 #include "check/requests.hpp"
 #include "memory/range.hpp"
 
@@ -37,7 +37,7 @@ class Checker {
   void before_deregistration(const ibv_mr& mr, std::string_view verb);
   void after_destroy(const void* object, std::string_view verb, int error);
   void after_close(const ibv_context* context);
-  void keep(Hold remains);
+  void keep(Registration remains);
 
   // Requests are entered before they are posted, since another thread may poll their completion at
   // once.
@@ -61,14 +61,14 @@ class Checker {
   void report_requests(const char* rule, const std::function<std::string()>& complaint,
                        const std::function<bool(const Request&)>& is_meant);
   std::string name_of(const void* object) const;
-  std::string story_of(const void* queue, const Request& request) const;
+  std::string history_of(const void* queue, const Request& request) const;
   // Adds where the program is now.
-  void report(std::string_view rule, std::string_view what, std::string_view stories) const;
+  void report(std::string_view rule, std::string_view what, std::string_view traces) const;
 
   const unsigned generation_;
   const bool is_fatal_;
   std::recursive_mutex mutex_;  // Writing a report may unmap memory, and so come back here.
-  Ledger ledger_;
+  ObjectTable objects_;
   std::map<const void*, Queues> queues_;
   std::map<std::uint32_t, const void*> qps_;
 };

@@ -85,8 +85,8 @@ void Id::bind(Name name) {
   require(state_ == State::idle, "it is bound already");
   check_bindable(*port(), name.address);
   binding_.emplace(engine_.cm().ports(),
-                   shm::PortTable::Request{space_, name.address, name.port_number, !is_one_family_,
-                                           reuses_address_});
+                   fabric::PortTable::Request{space_, name.address, name.port_number,
+                                              !is_one_family_, reuses_address_});
   local_ = {name.address, binding_->port()};
   route_.source = name.address.is_wildcard() ? wire::Gid{} : gid_for(*port(), name.address);
   state_ = State::bound;

@@ -83,9 +83,9 @@ class Id final : cm::Client, cm::Listener {
   Name local_;
   std::optional<Name> remote_;
   wire::Route route_;
-  std::optional<shm::PortTable::Binding> binding_;
-  Hold listening_;
-  const Hold device_watch_;
+  std::optional<fabric::PortTable::Binding> binding_;
+  Registration listening_;
+  const Registration device_watch_;
   std::uint32_t backlog_ = 0;
   std::uint32_t requests_waiting_ = 0;
   cm::Exchange* exchange_ = nullptr;

@@ -13,9 +13,10 @@ namespace {
 
 using OwnedFrame = std::unique_ptr<ibv_context, void (*)(ibv_context*)>;
 
-void dispose(Shell* shell) {
-  std::unique_ptr<Shell> owned{shell};
-  if (check::is_on) or_errno([&] { check::Checker::get().keep(std::move(owned)); });
+void dispose(VerbsObject* wrapper) {
+  std::unique_ptr<VerbsObject> owned{wrapper};
+  if (check::is_on)
+    or_errno([&] { check::Checker::get().keep(Registration::owning(std::move(owned))); });
 }
 
 void on_refused_rkey(wire::Key rkey) {
@@ -40,7 +41,7 @@ void checked_close(ibv_context* context) {
 }  // namespace
 
 Context::Context(Device device)
-    : device_{device}, engine_{Process::get().engine()}, shells_{dispose} {
+    : device_{device}, engine_{Process::get().engine()}, wrappers_{dispose} {
   if (check::is_on) engine_->objects().on_refused_rkey = on_refused_rkey;
   engine_->port().subscribe(async_events_);
 }
@@ -97,14 +98,14 @@ void Context::close(ibv_context* context) {
 void Context::end(ibv_context* context) {
   if (Frame::of(context).is_inherited()) return;
   const std::unique_ptr<Context> self{Frame::of(context).context};
-  self->shells_.destroy_all(self->engine());
+  self->wrappers_.destroy_all(self->engine());
 }
 
-int Context::destroy(Shell& shell) {
+int Context::destroy(VerbsObject& wrapper) {
   return or_errno([&] {
-    shell.destroy_object(engine());
-    shell.drain_events(*async_events_);
-    shells_.remove(shell);
+    wrapper.destroy_object(engine());
+    wrapper.drain_events(*async_events_);
+    wrappers_.remove(wrapper);
   });
 }
 

@@ -33,8 +33,8 @@ class Context {
   Engine& engine() const { return *engine_; }
   // Throws a Refusal if the device has failed since this was opened.
   void require_working_device() const {
-    require(engine_->incidents().device_failures() == earlier_failures_, "the device has failed",
-            EIO);
+    require(engine_->event_injector().device_failures() == earlier_failures_,
+            "the device has failed", EIO);
   }
 
   // Async events that name `element` go to this context.
@@ -42,13 +42,13 @@ class Context {
 
   // The last step of a create, since it cannot fail.
   template <class T>
-  T* adopt(std::unique_ptr<T> shell) {
-    T* adopted = shell.get();
-    shells_.add(std::move(shell));
+  T* adopt(std::unique_ptr<T> wrapper) {
+    T* adopted = wrapper.get();
+    wrappers_.add(std::move(wrapper));
     return adopted;
   }
   // The body of every destroy verb. Returns 0 or an errno.
-  int destroy(Shell& shell);
+  int destroy(VerbsObject& wrapper);
 
  private:
   // libibverbs allocates this, as the end of its own struct.
@@ -66,9 +66,9 @@ class Context {
 
   const Device device_;
   const std::shared_ptr<Engine> engine_;
-  const unsigned earlier_failures_ = engine_->incidents().device_failures();
+  const unsigned earlier_failures_ = engine_->event_injector().device_failures();
   const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
-  Shells shells_;
+  VerbsObjects wrappers_;
 };
 
 // The engine behind any ibv_* struct that has a context.

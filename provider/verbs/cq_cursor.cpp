@@ -31,7 +31,7 @@ void CqCursor::install(ibv_cq_ex& cq) {
   };
 }
 
-CqCursor& CqCursor::of(ibv_cq_ex* cq) { return CqShell::around(cq).cursor; }
+CqCursor& CqCursor::of(ibv_cq_ex* cq) { return VerbsCq::around(cq).cursor; }
 
 int CqCursor::start(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
   if (attr && attr->comp_mask != 0) return EINVAL;
@@ -49,7 +49,7 @@ int CqCursor::next(ibv_cq_ex* cq) {
         const bool is_checked = check::is_on;
         require(!is_checked || check::Checker::get().is_usable(cq, "start_poll"),
                 "it is destroyed");
-        count = engine_of(cq).poll_cq(*CqShell::of(cq).object, std::span{&current, 1});
+        count = engine_of(cq).poll_cq(*VerbsCq::of(cq).object, std::span{&current, 1});
         if (is_checked && count == 1) check::Checker::get().on_completion(current.wc);
       }))
     return error;

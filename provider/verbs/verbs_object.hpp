@@ -26,16 +26,16 @@ class Generation {
 
 // The ibv_* struct that a program holds. libibverbs reads it before it calls us, so it is a shell,
 // kept apart from the pooled object that it names.
-class Shell : public Generation,
-              public boost::intrusive::list_base_hook<
-                  boost::intrusive::link_mode<boost::intrusive::normal_link>> {
+class VerbsObject : public Generation,
+                    public boost::intrusive::list_base_hook<
+                        boost::intrusive::link_mode<boost::intrusive::normal_link>> {
  public:
-  Shell() = default;
-  Shell(const Shell&) = delete;
-  virtual ~Shell() = default;
+  VerbsObject() = default;
+  VerbsObject(const VerbsObject&) = delete;
+  virtual ~VerbsObject() = default;
 
   // Ends the holds on the object that are not objects themselves, as the context is closing.
-  virtual void let_go(Engine& /*engine*/) {}
+  virtual void detach(Engine& /*engine*/) {}
   // Throws a Refusal if the object has dependents.
   virtual void destroy_object(Engine& engine) = 0;
   // Then takes back its unread events, and waits until the program has acknowledged the others.
@@ -43,33 +43,34 @@ class Shell : public Generation,
 };
 
 // Owns the shells of one context.
-class Shells {
+class VerbsObjects {
  public:
   // Under --check, a shell stays for a while, so that a use of it can be reported and not crash.
-  using Disposer = void (*)(Shell*);
+  using Disposer = void (*)(VerbsObject*);
 
-  explicit Shells(Disposer dispose = [](Shell* shell) { delete shell; }) : dispose_{dispose} {}
+  explicit VerbsObjects(Disposer dispose = [](VerbsObject* wrapper) { delete wrapper; })
+      : dispose_{dispose} {}
 
-  void add(std::unique_ptr<Shell> shell) {
+  void add(std::unique_ptr<VerbsObject> wrapper) {
     std::scoped_lock lock{mutex_};
-    list_.push_front(*shell.release());
+    list_.push_front(*wrapper.release());
   }
 
-  void remove(Shell& shell) {
+  void remove(VerbsObject& wrapper) {
     std::scoped_lock lock{mutex_};
-    list_.erase_and_dispose(list_.iterator_to(shell), dispose_);
+    list_.erase_and_dispose(list_.iterator_to(wrapper), dispose_);
   }
 
   // Newest first is nearly the right order, but a bind or a rereg makes an older object a
   // dependent.
   void destroy_all(Engine& engine) {
-    for (Shell& shell : list_) shell.let_go(engine);
+    for (VerbsObject& wrapper : list_) wrapper.detach(engine);
     for (std::size_t before = 0; before != list_.size();) {
       before = list_.size();
       list_.remove_and_dispose_if(
-          [&](const Shell& shell) {
+          [&](const VerbsObject& wrapper) {
             try {
-              const_cast<Shell&>(shell).destroy_object(engine);
+              const_cast<VerbsObject&>(wrapper).destroy_object(engine);
               return true;
             } catch (const std::exception&) {  // It has dependents, until a later round.
               return false;
@@ -82,7 +83,7 @@ class Shells {
  private:
   const Disposer dispose_;
   Sync::Mutex mutex_;
-  boost::intrusive::list<Shell> list_;
+  boost::intrusive::list<VerbsObject> list_;
 };
 
 }  // namespace verbena::provider

@@ -15,12 +15,12 @@ Handle<T> handle_in(Handle<T> object) {
   return object;
 }
 
-template <class ShellType, class Public, class T, class Pools>
+template <class Wrapper, class Public, class T, class Pools>
 Dependency<T> depend(ibv_context* context, Public* object, Pool<T> Pools::*pool) {
   if (!object) return {};
   require(object->context == context, "the object is another context's");
   return verbena::depend_on(Context::of(context).engine().objects().*pool,
-                            handle_in(ShellType::of(object).object));
+                            handle_in(Wrapper::of(object).object));
 }
 
 }  // namespace
@@ -34,35 +34,35 @@ void refuse_inherited() {
   throw Refusal{EACCES, "{}", reason};
 }
 
-PdShell& PdShell::of(ibv_pd* pd) {
-  PdShell& shell = around(pd);
-  if (!shell.is_inherited() || shell.is_parent_domain) return ShellOf::of(pd);
+VerbsPd& VerbsPd::of(ibv_pd* pd) {
+  VerbsPd& wrapper = around(pd);
+  if (!wrapper.is_inherited() || wrapper.is_parent_domain) return VerbsObjectOf::of(pd);
   std::scoped_lock lock{Process::get().inheritance_mutex()};
-  if (!shell.is_inherited()) return shell;
+  if (!wrapper.is_inherited()) return wrapper;
   Context& context = Context::of(pd->context);
-  shell.object = Pd::create(context.engine().objects().pds).handle();
-  context.adopt(std::unique_ptr<PdShell>{&shell})->renew();
-  return shell;
+  wrapper.object = Pd::create(context.engine().objects().pds).handle();
+  context.adopt(std::unique_ptr<VerbsPd>{&wrapper})->renew();
+  return wrapper;
 }
 
 Dependency<Td> depend_on(ibv_context* context, ibv_td* td) {
-  return depend<TdShell>(context, td, &Objects::tds);
+  return depend<VerbsTd>(context, td, &Objects::tds);
 }
 
 Dependency<Pd> depend_on(ibv_context* context, ibv_pd* pd) {
-  return depend<PdShell>(context, pd, &Objects::pds);
+  return depend<VerbsPd>(context, pd, &Objects::pds);
 }
 
 Dependency<Xrcd> depend_on(ibv_context* context, ibv_xrcd* xrcd) {
-  return depend<XrcdShell>(context, xrcd, &Objects::xrcds);
+  return depend<VerbsXrcd>(context, xrcd, &Objects::xrcds);
 }
 
 Dependency<Cq> depend_on(ibv_context* context, ibv_cq* cq) {
-  return depend<CqShell>(context, cq, &Objects::cqs);
+  return depend<VerbsCq>(context, cq, &Objects::cqs);
 }
 
 Dependency<Srq> depend_on(ibv_context* context, ibv_srq* srq) {
-  return depend<SrqShell>(context, srq, &Objects::srqs);
+  return depend<VerbsSrq>(context, srq, &Objects::srqs);
 }
 
 }  // namespace verbena::provider

@@ -23,7 +23,7 @@ inline ibv_context* context_of(ibv_qp_ex* qp) { return qp->qp_base.context; }
 
 // A shell that is the program's struct `Public`, or the longer form `Base` that libibverbs reads.
 template <class Self, class Public, class Base = Public>
-struct ShellOf : Base, Shell {
+struct VerbsObjectOf : Base, VerbsObject {
   // For the shell's own fields. Its object may be another process's.
   static Self& around(Public* object) { return static_cast<Self&>(*object); }
   static Self& of(Public* object) {
@@ -33,59 +33,59 @@ struct ShellOf : Base, Shell {
   }
   // A child's exit handlers may destroy what it has inherited. That leaves the parent's alone.
   static int destroy(Public* object) {
-    Self& shell = around(object);
-    return shell.is_inherited() ? 0 : Context::of(context_of(object)).destroy(shell);
+    Self& wrapper = around(object);
+    return wrapper.is_inherited() ? 0 : Context::of(context_of(object)).destroy(wrapper);
   }
 
-  ShellOf() : Base{} {}
+  VerbsObjectOf() : Base{} {}
   // Its name in events.
   std::uint64_t element() const {
     return reinterpret_cast<std::uintptr_t>(static_cast<const Public*>(this));
   }
 };
 
-struct TdShell final : ShellOf<TdShell, ibv_td> {
+struct VerbsTd final : VerbsObjectOf<VerbsTd, ibv_td> {
   void destroy_object(Engine& engine) override { require(engine.objects().tds.destroy(object)); }
   Handle<Td> object;
 };
 
-struct PdShell final : ShellOf<PdShell, ibv_pd> {
+struct VerbsPd final : VerbsObjectOf<VerbsPd, ibv_pd> {
   // librdmacm hands a forked child its parent's PD. A PD holds nothing, so a new one stands in.
-  static PdShell& of(ibv_pd* pd);
+  static VerbsPd& of(ibv_pd* pd);
 
   void destroy_object(Engine& engine) override { require(engine.objects().pds.destroy(object)); }
   Handle<Pd> object;
   bool is_parent_domain = false;
 };
 
-struct XrcdShell final : ShellOf<XrcdShell, ibv_xrcd, abi::Xrcd> {
+struct VerbsXrcd final : VerbsObjectOf<VerbsXrcd, ibv_xrcd, abi::Xrcd> {
   void destroy_object(Engine& engine) override { require(engine.objects().xrcds.destroy(object)); }
   Handle<verbena::Xrcd> object;
 };
 
-struct MrShell final : ShellOf<MrShell, ibv_mr, abi::Mr> {
-  void destroy_object(Engine& engine) override { engine.registrar().dereg_mr(object); }
+struct VerbsMr final : VerbsObjectOf<VerbsMr, ibv_mr, abi::Mr> {
+  void destroy_object(Engine& engine) override { engine.memory_verbs().dereg_mr(object); }
   Handle<verbena::Mr> object;
 };
 
-struct MwShell final : ShellOf<MwShell, ibv_mw> {
-  void destroy_object(Engine& engine) override { engine.registrar().dealloc_mw(object); }
+struct VerbsMw final : VerbsObjectOf<VerbsMw, ibv_mw> {
+  void destroy_object(Engine& engine) override { engine.memory_verbs().dealloc_mw(object); }
   Handle<Mw> object;
 };
 
-struct DmShell final : ShellOf<DmShell, ibv_dm, abi::Dm> {
+struct VerbsDm final : VerbsObjectOf<VerbsDm, ibv_dm, abi::Dm> {
   void destroy_object(Engine& engine) override { verbena::destroy(engine.objects().dms, object); }
   Ref<verbena::Dm> object;
 };
 
-struct AhShell final : ShellOf<AhShell, ibv_ah, AhName> {
+struct VerbsAh final : VerbsObjectOf<VerbsAh, ibv_ah, AhName> {
   void destroy_object(Engine& engine) override { verbena::destroy(engine.objects().ahs, object); }
 };
 
 // An ibv_cq is the start of an ibv_cq_ex.
-struct CqShell final : ShellOf<CqShell, ibv_cq_ex> {
-  using ShellOf::of;
-  static CqShell& of(ibv_cq* cq) { return of(reinterpret_cast<ibv_cq_ex*>(cq)); }
+struct VerbsCq final : VerbsObjectOf<VerbsCq, ibv_cq_ex> {
+  using VerbsObjectOf::of;
+  static VerbsCq& of(ibv_cq* cq) { return of(reinterpret_cast<ibv_cq_ex*>(cq)); }
 
   void destroy_object(Engine& engine) override {
     verbena::destroy(engine.objects().cqs, object);
@@ -103,7 +103,7 @@ struct CqShell final : ShellOf<CqShell, ibv_cq_ex> {
   CqCursor cursor;
 };
 
-struct SrqShell final : ShellOf<SrqShell, ibv_srq, abi::Srq> {
+struct VerbsSrq final : VerbsObjectOf<VerbsSrq, ibv_srq, abi::Srq> {
   void destroy_object(Engine& engine) override { engine.destroy(object); }
   void drain_events(EventQueue& async_events) override {
     wait_for_acknowledgements<ibv_srq>(*this, events_completed, async_events.forget(element()));
@@ -113,11 +113,11 @@ struct SrqShell final : ShellOf<SrqShell, ibv_srq, abi::Srq> {
 };
 
 // An ibv_qp is the start of an ibv_qp_ex.
-struct QpShell final : ShellOf<QpShell, ibv_qp_ex, abi::Qp> {
-  using ShellOf::of;
-  static QpShell& of(ibv_qp* qp) { return of(reinterpret_cast<ibv_qp_ex*>(qp)); }
+struct VerbsQp final : VerbsObjectOf<VerbsQp, ibv_qp_ex, abi::Qp> {
+  using VerbsObjectOf::of;
+  static VerbsQp& of(ibv_qp* qp) { return of(reinterpret_cast<ibv_qp_ex*>(qp)); }
 
-  void let_go(Engine& owner) override { owner.multicast().detach_from_all(*object); }
+  void detach(Engine& owner) override { owner.multicast().detach_from_all(*object); }
   void destroy_object(Engine& owner) override { owner.destroy(object, element()); }
   void drain_events(EventQueue& async_events) override {
     wait_for_acknowledgements(qp_base, qp_base.events_completed, async_events.forget(element()));

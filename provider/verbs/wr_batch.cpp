@@ -77,7 +77,7 @@ void WrBatch::install(abi::Qp& qp) {
   qp.make_extended([](Self self) { refuse(self); });
 }
 
-WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *QpShell::around(qp).batch; }
+WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *VerbsQp::around(qp).batch; }
 
 template <class Step>
 void WrBatch::attempt(Step step) {
@@ -157,9 +157,9 @@ int WrBatch::complete(ibv_qp_ex* qp) {
           reinterpret_cast<std::uintptr_t>(batch.inline_bytes_.data() + batch.data_[i].first_byte);
   }
   const auto post = [&](ibv_send_wr*& /*refused*/) {
-    const QpShell& shell = QpShell::of(qp);
+    const VerbsQp& wrapper = VerbsQp::of(qp);
     ibv_send_wr* first_bad = nullptr;  // All are refused, or none.
-    return shell.engine->post_send(*shell.object, list, first_bad, Posting::batch);
+    return wrapper.engine->post_send(*wrapper.object, list, first_bad, Posting::batch);
   };
   const auto checked = [&] {
     fail_if_asked("post_send", ENOMEM);

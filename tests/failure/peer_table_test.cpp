@@ -32,9 +32,9 @@ TEST(SendingARing, WorksAfterAnAttemptThatHasFailed) {
   int step = 1;
   for (;; ++step) {
     SCOPED_TRACE(step);
-    Registry registry{""};
-    PeerTable writer{random_process_id(), registry, 1, true};
-    PeerTable reader{random_process_id(), registry, 1, true};
+    fabric::Registry registry{""};
+    PeerTable writer{fabric::random_process_id(), registry, 1, true};
+    PeerTable reader{fabric::random_process_id(), registry, 1, true};
     const bool has_succeeded = send_ring_failing_at(step, writer, reader) != nullptr;
     if (steps_left > 0) break;    // It has no such step.
     if (has_succeeded) continue;  // Some steps are optional.

@@ -10,10 +10,10 @@
 namespace verbena::fuzz {
 namespace {
 
-using cm::Agent, cm::Bounce, cm::Carrier, cm::Client, cm::Courier, cm::Exchange, cm::Lookup;
+using cm::Agent, cm::IcmpError, cm::RingId, cm::Client, cm::MadSender, cm::Exchange, cm::Lookup;
 using wire::CommId, wire::Mad;
 
-class CmVictim final : cm::Surroundings, cm::Listener {
+class CmVictim final : cm::Host, cm::Listener {
  public:
   explicit CmVictim(Input& input) : input_{input} {}
 
@@ -26,10 +26,11 @@ class CmVictim final : cm::Surroundings, cm::Listener {
         break;
       case 3: run_until(now_ + input_.one_of<Duration>({10ms, 2s, 80s})); break;
       case 4:
-        agent_.on_bounce(some_mad(),
-                         input_.one_of({Bounce::nobody_listens, Bounce::host_unreachable}), now_);
+        agent_.on_icmp_error(
+            some_mad(), input_.one_of({IcmpError::nobody_listens, IcmpError::host_unreachable}),
+            now_);
         break;
-      case 5: agent_.on_carrier_lost(Carrier{1}, now_); break;
+      case 5: agent_.on_carrier_lost(RingId{1}, now_); break;
       default: receive();
     }
   }
@@ -47,7 +48,7 @@ class CmVictim final : cm::Surroundings, cm::Listener {
     Exchange* exchange = nullptr;
   };
 
-  struct Checker final : Courier {
+  struct Checker final : MadSender {
     void send(const Mad& mad) override {
       const wire::MadPacket bytes = build_mad(mad, {});
       wire::Packet packet;
@@ -57,7 +58,7 @@ class CmVictim final : cm::Surroundings, cm::Listener {
   };
 
   CommId next_id() override { return CommId{++last_id_}; }
-  std::unique_ptr<Courier> courier_for(const wire::Route&) override {
+  std::unique_ptr<MadSender> sender_for(const wire::Route&) override {
     return std::make_unique<Checker>();
   }
   bool covers(const wire::Gid& /*address*/) const override { return true; }
@@ -109,7 +110,7 @@ class CmVictim final : cm::Surroundings, cm::Listener {
     wire::Packet packet;
     const std::optional<Mad> mad = parse(bytes, packet) ? parse_mad(packet) : std::nullopt;
     if (mad)
-      agent_.receive(*mad, {input_.rarely() ? outward_ : inward_, Carrier{input_.up_to(1)}}, now_);
+      agent_.receive(*mad, {input_.rarely() ? outward_ : inward_, RingId{input_.up_to(1)}}, now_);
   }
 
   void open() {
@@ -144,7 +145,7 @@ class CmVictim final : cm::Surroundings, cm::Listener {
       case 2: return connection->disconnect(now_);
       case 3: return connection->on_first_packet();
       case 4: return connection->reject({.reason = wire::RejectReason::consumer}, now_);
-      default: return connection->take_leave(now_);
+      default: return connection->notify_peer_of_close(now_);
     }
   }
 
@@ -158,7 +159,7 @@ class CmVictim final : cm::Surroundings, cm::Listener {
   std::uint32_t last_id_ = 0;
   std::list<User> users_;
   Agent agent_{*this};
-  const Hold listening_ = agent_.listen(service, *this);
+  const Registration listening_ = agent_.listen(service, *this);
 };
 
 }  // namespace

@@ -56,7 +56,7 @@ void use_ring(Input& input) {
       case 1: writer.publish(); break;
       case 2: read_burst(reader, *memory); break;
       case 3: reader.release(); break;
-      case 4: (void)reader.request_doorbell(shm::Doorbell::socket); break;
+      case 4: (void)reader.request_doorbell(Doorbell::socket); break;
       default: scribble(input, *memory, writer.position());
     }
     expect(writer.consumed() <= writer.position(), "no more is read than was written");
@@ -64,16 +64,16 @@ void use_ring(Input& input) {
 }
 
 void use_registry(Input& input) {
-  shm::RegistryFile file{""};
-  shm::NoticeBoard board{file};
-  shm::PortTable ports{file, board};
+  fabric::RegistryFile file{""};
+  fabric::RecordTable records{file};
+  fabric::PortTable ports{file, records};
   for (int steps = 0; steps < 16 && input.has_more(); ++steps) {
-    file.write(shm::RegistryFile::notices_at + input.up_to(300),
+    file.write(fabric::RegistryFile::records_at + input.up_to(300),
                input.any<std::array<std::byte, 16>>());
     const wire::Gid address = wire::Gid::wildcard(input.flag());
-    shm::PortTable::Binding binding{ports, {wire::PortSpace::tcp, address, 1}};
-    binding.listen(shm::Endpoint{1}, input.flag());
-    expect(ports.listener_of(binding.service(), address, false) == shm::Endpoint{1},
+    fabric::PortTable::Binding binding{ports, {wire::PortSpace::tcp, address, 1}};
+    binding.listen(fabric::Endpoint{1}, input.flag());
+    expect(ports.listener_of(binding.service(), address, false) == fabric::Endpoint{1},
            "a notice with no live author hides no listener");
   }
 }

@@ -29,7 +29,9 @@ struct Wire final : Router {
     Wire& wire;
   };
 
-  std::span<wire::Path* const> paths_to(const DatagramTarget&, World&) override { return paths; }
+  std::span<wire::Path* const> paths_to(const DatagramTarget&, TaskContext&) override {
+    return paths;
+  }
 
   std::size_t room = 1000;
   std::deque<std::vector<std::byte>> sent;
@@ -49,7 +51,7 @@ class Victim {
     cq_ = create(objects_.cqs, Cq::Attributes{input.one_of({256U, 2U})}, objects_.limits, 0U);
     create_qp(
         input.one_of({IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_SEND, IBV_QPT_XRC_RECV}));
-    scheduler_.world().port_mtu = path_mtu;
+    scheduler_.context().port_mtu = path_mtu;
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
       if (!input.rarely()) move_to(state);
   }
@@ -59,7 +61,7 @@ class Victim {
       case 0:
       case 1: post_send(); break;
       case 2: post_receive(); break;
-      case 3: scheduler_.world().now += input_.one_of<Duration>({10us, 1ms, 20ms, 1s}); break;
+      case 3: scheduler_.context().now += input_.one_of<Duration>({10us, 1ms, 20ms, 1s}); break;
       case 4: wire_.room = input_.one_of({1000U, 0U, 1U}); break;
       case 5: move_to(static_cast<ibv_qp_state>(input_.up_to(IBV_QPS_ERR))); break;
       case 6:
@@ -102,7 +104,7 @@ class Victim {
   }
 
   void deregister(Region& region) {
-    const auto evict = [&](const Mr& mr) { scheduler_.world().keys.evict(mr); };
+    const auto evict = [&](const Mr& mr) { scheduler_.context().keys.evict(mr); };
     if (objects_.mrs.destroy(region.mr, evict) == pool::Outcome::done)
       region.bytes = std::vector<std::byte>{};
   }

@@ -116,7 +116,7 @@ void End::connect(Time now) {
 
 cm::Client& End::on_request(cm::Exchange& exchange, const wire::Mad& /*request*/) {
   exchange_ = &dynamic_cast<cm::Connection&>(exchange);
-  answer_at_ = host_.scheduler.world().now + chance_.one_of<Duration>({0ms, 0ms, 3ms});
+  answer_at_ = host_.scheduler.context().now + chance_.one_of<Duration>({0ms, 0ms, 3ms});
   return *this;
 }
 
@@ -187,8 +187,8 @@ void End::cause_mishap(Time now) {
 }
 
 void End::deregister(Area area) {
-  require(host_.objects.mrs.destroy(mrs_.at(area),
-                                    [&](const Mr& mr) { host_.scheduler.world().keys.evict(mr); }));
+  require(host_.objects.mrs.destroy(
+      mrs_.at(area), [&](const Mr& mr) { host_.scheduler.context().keys.evict(mr); }));
   left_at_deregistration_.at(area) = part_of(memory_, start_of(area), area_size);
 }
 

@@ -94,7 +94,7 @@ class End final : cm::Client, cm::Listener {
   Ref<Qp> qp_;
   wire::QpOffer offer_;
 
-  Hold listening_;
+  Registration listening_;
   cm::Connection* exchange_ = nullptr;
   std::vector<cm::Event::Kind> events_;
   Time connect_at_ = never;

@@ -2,9 +2,9 @@
 
 namespace verbena::simulation {
 
-class Host::Courier final : public cm::Courier {
+class Host::MadSender final : public cm::MadSender {
  public:
-  Courier(Network& network, const wire::Route& route) : network_{network}, route_{route} {}
+  MadSender(Network& network, const wire::Route& route) : network_{network}, route_{route} {}
 
   void send(const wire::Mad& mad) override { network_.send(route_, build_mad(mad, {})); }
   bool is_waiting_for_peer() override { return false; }
@@ -21,11 +21,11 @@ Host::Host(unsigned number, Network& network, Chance& chance)
       network_{network},
       last_number_{(number + 1) << 8},
       reorder_room_{chance.one_of({0U, 3U, 2048U, 2048U})} {
-  scheduler.world().reorder_room = reorder_room_;
+  scheduler.context().reorder_room = reorder_room_;
 }
 
-std::unique_ptr<cm::Courier> Host::courier_for(const wire::Route& route) {
-  return std::make_unique<Courier>(network_, route);
+std::unique_ptr<cm::MadSender> Host::sender_for(const wire::Route& route) {
+  return std::make_unique<MadSender>(network_, route);
 }
 
 void Host::receive(const Network::Frame& frame) {
@@ -37,16 +37,16 @@ void Host::receive(const Network::Frame& frame) {
   }
   const std::optional<wire::Mad> mad = parse_mad(packet);
   expect(mad.has_value(), "a host has sent a malformed CM message");
-  agent.receive(*mad, {frame.envelope.route}, scheduler.world().now);
+  agent.receive(*mad, {frame.envelope.route}, scheduler.context().now);
 }
 
 void Host::run() {
   scheduler.run();
-  agent.run_timers(scheduler.world().now);
+  agent.run_timers(scheduler.context().now);
 }
 
 Time Host::next_turn() {
-  if (scheduler.has_runnable()) return scheduler.world().now;
+  if (scheduler.has_runnable()) return scheduler.context().now;
   return std::min(scheduler.next_deadline(), agent.next_deadline());
 }
 
@@ -54,7 +54,7 @@ void Host::expect_nothing_left() {
   expect(objects.pds.size() + objects.mrs.size() + objects.cqs.size() + objects.qps.size() == 0,
          "a pool is not empty");
   expect(agent.size() == 0, "the CM still has {} exchanges", agent.size());
-  expect(scheduler.world().reorder_room == reorder_room_, "early packets are still kept");
+  expect(scheduler.context().reorder_room == reorder_room_, "early packets are still kept");
 }
 
 }  // namespace verbena::simulation

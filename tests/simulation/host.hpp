@@ -2,13 +2,14 @@
 
 #include "cm/agent.hpp"
 #include "simulation/network.hpp"
+#include "transport/rc/reorder_buffer.hpp"
 #include "transport/scheduler.hpp"
 
 namespace verbena::simulation {
 
 // What a process's engine is to the shipped objects, tasks and connection manager: their clock and
 // their link.
-class Host final : cm::Surroundings, Router {
+class Host final : cm::Host, Router {
  public:
   Host(unsigned number, Network& network, Chance& chance);
   Host(const Host&) = delete;
@@ -17,7 +18,7 @@ class Host final : cm::Surroundings, Router {
   void run();
   void on_network_flushed() { scheduler.on_links_flushed(); }
   bool keeps_early_packets() const { return reorder_room_ > ReorderBuffer::reach; }
-  void set_time(Time now) { scheduler.world().now = now; }
+  void set_time(Time now) { scheduler.context().now = now; }
   Time next_turn();
   void expect_nothing_left();
 
@@ -31,11 +32,11 @@ class Host final : cm::Surroundings, Router {
   cm::Agent agent{*this};
 
  private:
-  class Courier;
+  class MadSender;
 
   wire::CommId next_id() override { return wire::CommId{++last_number_}; }
-  std::unique_ptr<cm::Courier> courier_for(const wire::Route& route) override;
-  std::span<wire::Path* const> paths_to(const DatagramTarget&, World&) override { return {}; }
+  std::unique_ptr<cm::MadSender> sender_for(const wire::Route& route) override;
+  std::span<wire::Path* const> paths_to(const DatagramTarget&, TaskContext&) override { return {}; }
 
   Network& network_;
   std::uint32_t last_number_;

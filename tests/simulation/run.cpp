@@ -98,7 +98,7 @@ void Run::run_until_quiet() {
 
 void Run::count(Tally& tally) {
   TransportCounters sum;
-  for (Host& host : hosts_) add(sum, host.scheduler.world().counters);
+  for (Host& host : hosts_) add(sum, host.scheduler.context().counters);
   tally["replays of a READ or atomic"] += sum.replayed_requests;
   tally["RNR retries exhausted"] += sum.retry_rnr_exceeded_err;
   tally["retries exhausted"] += sum.retry_exceeded_err;

@@ -254,7 +254,7 @@ struct MappingTrimmed : Mapping {
   std::uintptr_t free_a_heap(std::size_t count) {
     std::vector<void*> blocks(count);
     std::atomic<void*> chosen{nullptr};
-    std::thread registrar{[&] {
+    std::thread memory_verbs{[&] {
       chosen.wait(nullptr);
       register_at(chosen, one_page);
     }};
@@ -262,7 +262,7 @@ struct MappingTrimmed : Mapping {
     const std::uintptr_t at = number_at(blocks[count - 2]);
     chosen = blocks[count - 2];
     chosen.notify_one();
-    registrar.join();
+    memory_verbs.join();
     for (void* block : blocks) std::free(block);
     return at;
   }

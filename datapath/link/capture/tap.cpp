@@ -3,26 +3,15 @@
 namespace verbena::capture {
 namespace {
 
-class TappedPath final : public wire::Path {
+class TappedPath final : public wire::ForwardingPath {
  public:
   TappedPath(CaptureFile& file, std::unique_ptr<wire::Path> path, const wire::Route& route)
-      : file_{file}, path_{std::move(path)}, route_{route} {}
+      : ForwardingPath{std::move(path)}, file_{file}, route_{route} {}
 
   void show(Bytes packet) override { file_.add(packet, route_, Direction::sent); }
 
-  std::size_t lend(std::span<wire::Buffer> buffers) override { return path_->lend(buffers); }
-  std::uint32_t window(std::uint32_t mtu) const override { return path_->window(mtu); }
-  bool can_be_overrun() const override { return path_->can_be_overrun(); }
-  void leave_receipt(wire::Qpn responder, wire::Psn psn) override {
-    path_->leave_receipt(responder, psn);
-  }
-  void publish() override { path_->publish(); }
-  bool is_waiting_for_peer() override { return path_->is_waiting_for_peer(); }
-  bool may_lose() const override { return path_->may_lose(); }
-
  private:
   CaptureFile& file_;
-  const std::unique_ptr<wire::Path> path_;
   const wire::Route route_;
 };
 
@@ -35,7 +24,7 @@ std::unique_ptr<wire::Path> Tap::wrap(std::unique_ptr<wire::Path> path, const wi
 void Tap::on_arrivals(std::span<const Arrival> arrivals) {
   wire::Packet packet;
   for (const Arrival& arrival : arrivals) {
-    if (arrival.is_bounce() || !parse(arrival.packet, packet)) continue;
+    if (arrival.is_icmp_error() || !parse(arrival.packet, packet)) continue;
     const bool has_route = arrival.route.destination != wire::Gid{};
     file_.add(arrival.packet, has_route ? arrival.route : route_to(packet.bth.destination),
               Direction::received);

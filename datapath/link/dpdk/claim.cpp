@@ -33,7 +33,7 @@ std::vector<os::Fd> claim_port(const Settings& settings) {
     if (device.find("_af_packet") != std::string::npos || device.find("_pcap") != std::string::npos)
       boost::hash_combine(name, settings.address.address.bytes);
     try {  // A socket name is something that the kernel frees however its process ends.
-      claims.push_back(shm::listen_at(shm::ProcessId{name}));
+      claims.push_back(shm::listen_at(fabric::ProcessId{name}));
     } catch (const Error& error) {
       if (error.code() != EADDRINUSE) throw;
       throw Error{EBUSY,

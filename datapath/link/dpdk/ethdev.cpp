@@ -53,7 +53,7 @@ rte_mbuf* ready_to_send(const Frame& frame) {
 
 // The interrupt thread may use the gate until the process ends, so it is never freed.
 Ethdev::Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu)
-    : port_{port}, driver_{port}, gate_{*new os::PoliteMutex} {
+    : port_{port}, driver_{port}, gate_{*new os::FairTryMutex} {
   try {
     traits_.mtu = driver_.choose_mtu(wanted_mtu);
     make_mempool();

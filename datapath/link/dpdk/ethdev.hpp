@@ -35,7 +35,7 @@ class Ethdev final : public ether::Nic {
   const Driver driver_;
   Traits traits_{.link_name = "dpdk"};
   rte_mempool* mempool_ = nullptr;
-  os::PoliteMutex& gate_;  // Held around every use of the started port. See InterruptGate.
+  os::FairTryMutex& gate_;  // Held around every use of the started port. See InterruptGate.
   bool is_open_ = true;
 };
 

@@ -17,14 +17,14 @@ bool is_link_up(std::uint16_t port);
 class InterruptGate {
  public:
   // Returns once the gate is in force. It stays so for the life of the process.
-  static void install(os::PoliteMutex& mutex, std::uint16_t port);
+  static void install(os::FairTryMutex& mutex, std::uint16_t port);
 
  private:
-  InterruptGate(os::PoliteMutex& mutex, std::uint16_t port) : mutex_{mutex}, port_{port} {}
+  InterruptGate(os::FairTryMutex& mutex, std::uint16_t port) : mutex_{mutex}, port_{port} {}
 
   void rest();
 
-  os::PoliteMutex& mutex_;
+  os::FairTryMutex& mutex_;
   const std::uint16_t port_;
   os::EventFd always_due_;
   std::atomic<bool> in_force_{false};

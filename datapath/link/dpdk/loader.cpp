@@ -34,12 +34,12 @@ bool is_dpdks(int thread) {
 }
 
 // While they are held, DPDK cannot get any of 0, 1 and 2 that the program has closed.
-std::vector<Hold> plug_stdio() {
-  std::vector<Hold> plugs;
+std::vector<Registration> fill_closed_stdio() {
+  std::vector<Registration> placeholders;
   for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
     if (fd = open("/", O_PATH | O_CLOEXEC); fd >= 0)
-      plugs.push_back(hold_until([fd] { close(fd); }));
-  return plugs;
+      placeholders.push_back(Registration{[fd] { close(fd); }});
+  return placeholders;
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ const Module& load_module(const std::filesystem::path& directory) {
 
 std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory,
                                           const Settings& settings) {
-  const std::vector<Hold> plugs = plug_stdio();
+  const std::vector<Registration> placeholders = fill_closed_stdio();
   const std::set<int> old_threads = numbers_in("/proc/self/task");
   const std::set<int> old_fds = open_descriptors();
   std::unique_ptr<ether::Nic> nic;

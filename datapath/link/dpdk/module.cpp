@@ -9,7 +9,7 @@ namespace {
 
 void probe_port(const Settings& settings) {
   const std::uint16_t port = start_eal(settings.eal_arguments);
-  const Hold closing = hold_until(close_ports);
+  const Registration closing{close_ports};
   Driver{port}.choose_mtu(settings.mtu);
 }
 

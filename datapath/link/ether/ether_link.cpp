@@ -19,17 +19,17 @@ class EtherLink::EtherPath final : public LinkPath {
  public:
   EtherPath(EtherLink& link, const wire::Envelope& envelope, const wire::Gid& next_hop)
       : link_{link},
-        neighbour_{link.neighbourhood_.name(next_hop)},
+        neighbour_{link.neighbours_.name(next_hop)},
         ethernet_{.source = link.nic_->traits().mac,
                   .type = ether_type_of(next_hop),
                   .tag = link.identity_.tag(envelope.route.traffic_class)},
         envelope_{envelope} {}
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
-    link_.neighbourhood_.look_for(neighbour_, link_.now_);
+    link_.neighbours_.look_for(neighbour_, link_.now_);
     if (!neighbour_.mac || link_.is_backlogged_) return 0;
     ethernet_.destination = *neighbour_.mac;
-    const std::size_t lent = link_.outbox_.lend(ethernet_, envelope_, buffers);
+    const std::size_t lent = link_.tx_queue_.lend(ethernet_, envelope_, buffers);
     for (const wire::Buffer& buffer : buffers.first(lent))
       link_.counters().sent_bytes += buffer.size;
     link_.counters().sent_pkts += lent;
@@ -37,7 +37,7 @@ class EtherLink::EtherPath final : public LinkPath {
   }
 
   bool can_corrupt() const override { return true; }
-  void corrupt_last(std::uint32_t choice) override { link_.outbox_.corrupt_last(choice); }
+  void corrupt_last(std::uint32_t choice) override { link_.tx_queue_.corrupt_last(choice); }
 
   // Supposes that the peer's receive ring is like ours. A sole sender may fill half of it, which is
   // the fastest way to use a ring in shared memory.
@@ -48,7 +48,7 @@ class EtherLink::EtherPath final : public LinkPath {
 
  private:
   EtherLink& link_;
-  Neighbourhood::Neighbour& neighbour_;
+  NeighbourCache::Neighbour& neighbour_;
   wire::Ethernet ethernet_;
   const wire::Envelope envelope_;
 };
@@ -74,15 +74,15 @@ std::unique_ptr<LinkPath> EtherLink::open_path(const wire::Route& route, wire::Q
                                      identity_.next_hop(route.destination).value());
 }
 
-Hold EtherLink::join(const wire::Gid& group) {
+Registration EtherLink::join(const wire::Gid& group) {
   groups_.insert(group);
-  return hold_until([this, group] { groups_.erase(group); });
+  return Registration{[this, group] { groups_.erase(group); }};
 }
 
 bool EtherLink::flush(Time now) {
   now_ = now;
-  if (!outbox_.empty() && outbox_.flush() != 0) last_traffic_ = now;
-  is_backlogged_ = !outbox_.empty();
+  if (!tx_queue_.empty() && tx_queue_.flush() != 0) last_traffic_ = now;
+  is_backlogged_ = !tx_queue_.empty();
   return !is_backlogged_;
 }
 
@@ -118,7 +118,7 @@ void EtherLink::on_frame(const Frame& frame) {
   if (!heading.fits(frame) && !read_headers(frame, heading)) return;
 
   const wire::Gid& to = heading.route.destination;
-  if (!neighbourhood_.is_ours(to) && !groups_.contains(to)) return;
+  if (!neighbours_.is_ours(to) && !groups_.contains(to)) return;
   const Bytes payload = frame.bytes().subspan(heading.size, heading.payload_size);
   if (!wire::can_hold_packet(payload))
     ++counters().malformed_pkts;
@@ -135,7 +135,7 @@ bool EtherLink::read_headers(const Frame& frame, Heading& heading) {
   const Bytes ip = frame.bytes().subspan(ethernet->size());
   const auto datagram = wire::parse_datagram(ip, frame.checksum);
   if (!datagram || ethernet->type != ether_type_of(datagram->envelope.route.source)) {
-    neighbourhood_.on_frame(*ethernet, ip);
+    neighbours_.on_frame(*ethernet, ip);
     return false;
   }
   const auto& [envelope, payload] = *datagram;

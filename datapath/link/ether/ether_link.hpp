@@ -27,7 +27,7 @@ class EtherLink final : public Link {
     return identity_.source_for(destination);
   }
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
-  Hold join(const wire::Gid& group) override;
+  Registration join(const wire::Gid& group) override;
   std::span<const Arrival> receive() override;
   void release() override;
   bool has_more() const override { return checked_count_ != received_count_; }
@@ -58,8 +58,8 @@ class EtherLink final : public Link {
 
   const Identity identity_;
   const std::unique_ptr<Nic> nic_;
-  Outbox outbox_{*nic_};
-  Neighbourhood neighbourhood_{identity_, nic_->traits().mac, outbox_};
+  TxQueue tx_queue_{*nic_};
+  NeighbourCache neighbours_{identity_, nic_->traits().mac, tx_queue_};
   std::set<wire::Gid> groups_;
   std::array<Frame, Nic::max_burst> received_{};
   std::size_t received_count_ = 0;

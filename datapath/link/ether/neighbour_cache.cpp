@@ -7,14 +7,14 @@ namespace verbena::ether {
 
 using wire::Arp, wire::Gid, wire::Icmp, wire::Mac;
 
-Neighbourhood::Neighbourhood(const Identity& identity, const Mac& mac, Outbox& outbox)
-    : identity_{identity}, subnets_{identity.subnets()}, mac_{mac}, outbox_{outbox} {}
+NeighbourCache::NeighbourCache(const Identity& identity, const Mac& mac, TxQueue& tx_queue)
+    : identity_{identity}, subnets_{identity.subnets()}, mac_{mac}, tx_queue_{tx_queue} {}
 
-bool Neighbourhood::is_ours(const Gid& address) const {
+bool NeighbourCache::is_ours(const Gid& address) const {
   return std::ranges::find(subnets_, address, &wire::Subnet::address) != subnets_.end();
 }
 
-Neighbourhood::Neighbour& Neighbourhood::name(const Gid& address) {
+NeighbourCache::Neighbour& NeighbourCache::name(const Gid& address) {
   Neighbour& neighbour = neighbours_.try_emplace(address, Neighbour{address}).first->second;
   if (address.is_multicast()) {
     neighbour.mac = mac_of_group(address);
@@ -25,8 +25,8 @@ Neighbourhood::Neighbour& Neighbourhood::name(const Gid& address) {
   return neighbour;
 }
 
-void Neighbourhood::ask(Neighbour& neighbour, Time now) {
-  if (!outbox_.empty()) return;
+void NeighbourCache::ask(Neighbour& neighbour, Time now) {
+  if (!tx_queue_.empty()) return;
   neighbour.ask_at = now + 20ms;
   if (neighbour.address.is_ipv4())
     return send({Arp::Kind::request, mac_, neighbour.asker, {}, neighbour.address});
@@ -35,14 +35,14 @@ void Neighbourhood::ask(Neighbour& neighbour, Time now) {
        mac_of_group(group));
 }
 
-void Neighbourhood::learn(const Gid& address, const Mac& mac) {
+void NeighbourCache::learn(const Gid& address, const Mac& mac) {
   const auto known = neighbours_.find(address);
   if (known == neighbours_.end() || address.is_multicast()) return;
   known->second.mac = mac;
   known->second.ask_at = never;
 }
 
-void Neighbourhood::on_frame(const wire::Ethernet& ethernet, Bytes payload) {
+void NeighbourCache::on_frame(const wire::Ethernet& ethernet, Bytes payload) {
   if (ethernet.type == wire::EtherType::arp) {
     if (const auto arp = wire::parse_arp(payload)) on_arp(*arp);
   } else if (const auto message = wire::parse_icmp(payload)) {
@@ -50,13 +50,13 @@ void Neighbourhood::on_frame(const wire::Ethernet& ethernet, Bytes payload) {
   }
 }
 
-void Neighbourhood::on_arp(const Arp& arp) {
+void NeighbourCache::on_arp(const Arp& arp) {
   learn(arp.sender, arp.sender_mac);
   if (arp.kind == Arp::Kind::request && is_ours(arp.target))
     send({Arp::Kind::reply, mac_, arp.target, arp.sender_mac, arp.sender});
 }
 
-void Neighbourhood::on_icmp(const Icmp& message, const Mac& from) {
+void NeighbourCache::on_icmp(const Icmp& message, const Mac& from) {
   using enum Icmp::Kind;
   if (message.mac)
     learn(message.kind == solicitation ? message.source : message.target, *message.mac);
@@ -71,16 +71,16 @@ void Neighbourhood::on_icmp(const Icmp& message, const Mac& from) {
        is_probe ? mac_of_group(to) : from);
 }
 
-void Neighbourhood::send(const Arp& arp) {
+void NeighbourCache::send(const Arp& arp) {
   std::array<std::byte, wire::arp_frame_size> frame{};
   build_arp_frame(arp, frame.data());
   wire::Ethernet ethernet = wire::parse_ethernet(frame).value();
   ethernet.tag = identity_.tag(0);
-  outbox_.send(ethernet, Bytes{frame}.subspan(wire::ethernet_size));
+  tx_queue_.send(ethernet, Bytes{frame}.subspan(wire::ethernet_size));
 }
 
-void Neighbourhood::send(const Icmp& message, const Mac& to) {
-  outbox_.send({to, mac_, ether_type_of(message.source), identity_.tag(0)}, build_icmp(message));
+void NeighbourCache::send(const Icmp& message, const Mac& to) {
+  tx_queue_.send({to, mac_, ether_type_of(message.source), identity_.tag(0)}, build_icmp(message));
 }
 
 }  // namespace verbena::ether

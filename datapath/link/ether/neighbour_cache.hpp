@@ -13,7 +13,7 @@
 namespace verbena::ether {
 
 // What any host on an Ethernet does: it finds its neighbours, lets them find it, and answers ping.
-class Neighbourhood {
+class NeighbourCache {
  public:
   struct Neighbour {
     wire::Gid address;
@@ -22,7 +22,7 @@ class Neighbourhood {
     Time ask_at = never;
   };
 
-  Neighbourhood(const Identity& identity, const wire::Mac& mac, Outbox& outbox);
+  NeighbourCache(const Identity& identity, const wire::Mac& mac, TxQueue& tx_queue);
 
   bool is_ours(const wire::Gid& address) const;
   // Only those named here are remembered, so the table cannot be flooded.
@@ -47,7 +47,7 @@ class Neighbourhood {
   const Identity& identity_;
   const std::vector<wire::Subnet> subnets_;
   const wire::Mac mac_;
-  Outbox& outbox_;
+  TxQueue& tx_queue_;
   std::map<wire::Gid, Neighbour> neighbours_;
 };
 

@@ -12,12 +12,12 @@ constexpr std::size_t flush_at = 16;
 
 }  // namespace
 
-Outbox::Outbox(Nic& nic) : nic_{nic}, traits_{nic.traits()} {
+TxQueue::TxQueue(Nic& nic) : nic_{nic}, traits_{nic.traits()} {
   queue_.reserve(max_queued);
   unsealed_.reserve(max_queued);
 }
 
-std::span<Frame> Outbox::append(std::size_t count) {
+std::span<Frame> TxQueue::append(std::size_t count) {
   if (queue_.size() + count > max_queued) return {};
   queue_.resize(queue_.size() + count);
   const std::span frames = std::span{queue_}.last(count);
@@ -26,8 +26,8 @@ std::span<Frame> Outbox::append(std::size_t count) {
   return {};
 }
 
-std::size_t Outbox::lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
-                         std::span<wire::Buffer> buffers) {
+std::size_t TxQueue::lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
+                          std::span<wire::Buffer> buffers) {
   if (queue_.size() >= flush_at) flush();
   std::span frames = append(buffers.size());
   if (frames.empty()) frames = append(1);  // A NIC that is short of buffers may have one.
@@ -56,7 +56,7 @@ std::size_t Outbox::lend(const wire::Ethernet& ethernet, const wire::Envelope& e
   return frames.size();
 }
 
-void Outbox::send(const wire::Ethernet& ethernet, Bytes payload) {
+void TxQueue::send(const wire::Ethernet& ethernet, Bytes payload) {
   if (payload.size() > traits_.mtu) return;
   for (Frame& frame : append(1)) {
     frame.size = static_cast<std::uint16_t>(ethernet.size() + payload.size());
@@ -65,7 +65,7 @@ void Outbox::send(const wire::Ethernet& ethernet, Bytes payload) {
   }
 }
 
-std::size_t Outbox::flush() {
+std::size_t TxQueue::flush() {
   for (const auto& [seed, payload, corruption] : unsealed_) {
     write_icrc(seed, payload);
     if (corruption) wire::corrupt(payload, *corruption);

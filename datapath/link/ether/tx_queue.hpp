@@ -11,9 +11,9 @@ namespace verbena::ether {
 
 // The frames on their way into a NIC. What it does not take stays here, and while it has no buffer
 // nothing is lent. So neither loses a packet: both hold the sender up.
-class Outbox {
+class TxQueue {
  public:
-  explicit Outbox(Nic& nic);
+  explicit TxQueue(Nic& nic);
 
   // As a path's, with these headers in front of each packet and its ICRC behind.
   std::size_t lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,

@@ -8,31 +8,31 @@ constexpr Duration longest_overtaking = 200us;
 
 }  // namespace
 
-void Gauntlet::strike(Time now) {
-  for (Packet& packet : entered_) strike(std::move(packet), now);
+void FaultQueue::apply(Time now) {
+  for (Packet& packet : entered_) apply(std::move(packet), now);
   entered_.clear();
 }
 
-void Gauntlet::strike(Packet packet, Time now) {
-  const PacketFaults& faults = dice_.faults;
-  LinkCounters& counters = dice_.counters;
-  if (dice_.roll(faults.loss)) {
+void FaultQueue::apply(Packet packet, Time now) {
+  const PacketFaults& faults = randomness_.faults;
+  LinkCounters& counters = randomness_.counters;
+  if (randomness_.roll(faults.loss)) {
     ++counters.injected_loss;
     return;
   }
-  if (dice_.roll(faults.corrupt)) {
+  if (randomness_.roll(faults.corrupt)) {
     ++counters.injected_corrupt;
     if (!passes_corrupt_) return;
-    packet.corruption = static_cast<std::uint32_t>(dice_.random());
+    packet.corruption = static_cast<std::uint32_t>(randomness_.random());
   }
 
   packet.due = now + faults.delay;
   if (faults.delay > 0ns) ++counters.injected_delay;
-  if (dice_.roll(faults.dup)) {
+  if (randomness_.roll(faults.dup)) {
     ++counters.injected_dup;
     queue_.push_back(packet);
   }
-  if (dice_.roll(faults.reorder) && !overtaken_) {
+  if (randomness_.roll(faults.reorder) && !overtaken_) {
     ++counters.injected_reorder;
     overtaken_ = std::move(packet);
   } else {
@@ -41,18 +41,18 @@ void Gauntlet::strike(Packet packet, Time now) {
   }
 }
 
-void Gauntlet::let_overtaken_follow() {
+void FaultQueue::let_overtaken_follow() {
   if (overtaken_) queue_.push_back(std::move(*overtaken_));
   overtaken_.reset();
 }
 
-Gauntlet::Packet* Gauntlet::front(Time now) {
+FaultQueue::Packet* FaultQueue::front(Time now) {
   if (empty() || deadline() > now) return nullptr;
   if (queue_.empty()) let_overtaken_follow();
   return queue_.empty() ? nullptr : &queue_.front();
 }
 
-Time Gauntlet::deadline() const {
+Time FaultQueue::deadline() const {
   if (!queue_.empty()) return queue_.front().due;
   return overtaken_ ? overtaken_->due + longest_overtaking : never;
 }

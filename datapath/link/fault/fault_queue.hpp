@@ -11,10 +11,10 @@
 namespace verbena::fault {
 
 // A queue that loses, repeats, reorders, delays and corrupts the packets that pass through it.
-class Gauntlet {
+class FaultQueue {
  public:
   // The chances, shared by the gauntlets of one direction of a link.
-  struct Dice {
+  struct Randomness {
     bool roll(double rate) { return rate > 0 && std::bernoulli_distribution{rate}(random); }
 
     const PacketFaults& faults;
@@ -30,16 +30,17 @@ class Gauntlet {
   };
 
   // Unless it `passes_corrupt` ones on, marked, it drops them as a checksum would.
-  Gauntlet(Dice& dice, bool passes_corrupt) : dice_{dice}, passes_corrupt_{passes_corrupt} {}
+  FaultQueue(Randomness& randomness, bool passes_corrupt)
+      : randomness_{randomness}, passes_corrupt_{passes_corrupt} {}
 
   bool is_full() const { return entered_.size() + queue_.size() >= 4096; }
   bool empty() const { return entered_.empty() && queue_.empty() && !overtaken_; }
 
-  // A packet's fate is settled at the next `strike`, and it must be filled by then.
+  // A packet's fate is settled at the next `apply`, and it must be filled by then.
   Packet& enter(std::size_t size) {
     return entered_.emplace_back(Packet{std::vector<std::byte>(size)});
   }
-  void strike(Time now);
+  void apply(Time now);
 
   // The first packet if it is due, or null.
   Packet* front(Time now);
@@ -47,10 +48,10 @@ class Gauntlet {
   Time deadline() const;
 
  private:
-  void strike(Packet packet, Time now);
+  void apply(Packet packet, Time now);
   void let_overtaken_follow();
 
-  Dice& dice_;
+  Randomness& randomness_;
   const bool passes_corrupt_;
   std::vector<Packet> entered_;
   std::deque<Packet> queue_;

@@ -28,7 +28,7 @@ class FaultyLink {
     if (!incoming_) link_.release();
   }
   bool flush(Time now) {
-    const bool all_sent = outlets_.empty() || send_due(now, now);
+    const bool all_sent = outgoing_queues_.empty() || send_due(now, now);
     return link_.flush(now) && all_sent;
   }
   // Sends the delayed packets early, since they must not end with the process.
@@ -43,9 +43,9 @@ class FaultyLink {
   class FaultyPath;
 
   // The packets on their way into one path, which they keep open.
-  struct Outlet {
+  struct OutgoingQueue {
     std::shared_ptr<LinkPath> path;
-    Gauntlet packets;
+    FaultQueue packets;
     bool is_blocked = false;
   };
 
@@ -55,15 +55,15 @@ class FaultyLink {
   Link& link_;
   const PacketFaults faults_;
   bool is_down_ = false;
-  std::vector<std::byte> waste_;  // Where a packet is built while the link is down.
+  std::vector<std::byte> discard_buffer_;  // Where a packet is built while the link is down.
 
-  Gauntlet::Dice incoming_dice_;
-  std::optional<Gauntlet> incoming_;  // Empty if there are no faults.
-  std::vector<Gauntlet::Packet> arrived_;
+  FaultQueue::Randomness incoming_randomness_;
+  std::optional<FaultQueue> incoming_;  // Empty if there are no faults.
+  std::vector<FaultQueue::Packet> arrived_;
   std::vector<Arrival> arrivals_;
 
-  Gauntlet::Dice outgoing_dice_;
-  std::vector<std::shared_ptr<Outlet>> outlets_;  // Those that hold packets.
+  FaultQueue::Randomness outgoing_randomness_;
+  std::vector<std::shared_ptr<OutgoingQueue>> outgoing_queues_;  // Those that hold packets.
   Time next_sending_ = never;
 };
 

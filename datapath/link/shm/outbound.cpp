@@ -11,12 +11,13 @@
 
 namespace verbena::shm {
 
-Outbound::Outbound(Endpoint reader, PeerTable& peers, LinkCounters& counters)
+Outbound::Outbound(fabric::Endpoint reader, PeerTable& peers, LinkCounters& counters)
     : Outbound{reader, peers,
                os::create_sealed_memory("verbena-ring", least_ring_memory, ring_memory_size),
                counters} {}
 
-Outbound::Outbound(Endpoint reader, PeerTable& peers, const os::Fd& memory, LinkCounters& counters)
+Outbound::Outbound(fabric::Endpoint reader, PeerTable& peers, const os::Fd& memory,
+                   LinkCounters& counters)
     : reader_{reader},
       counters_{counters},
       memory_{memory, least_ring_memory, ring_memory_size},

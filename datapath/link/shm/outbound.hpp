@@ -22,7 +22,7 @@ namespace verbena::shm {
 class Outbound : public boost::intrusive::list_base_hook<
                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
-  Outbound(Endpoint reader, PeerTable& peers, LinkCounters& counters);
+  Outbound(fabric::Endpoint reader, PeerTable& peers, LinkCounters& counters);
   Outbound(const Outbound&) = delete;
   ~Outbound();
 
@@ -37,7 +37,7 @@ class Outbound : public boost::intrusive::list_base_hook<
   // Publishes, and sees to it that the peer reads. False once it has read everything.
   bool flush(Time now);
 
-  Endpoint reader() const { return reader_; }
+  fabric::Endpoint reader() const { return reader_; }
   std::uint64_t position() const { return ring_.position(); }
   bool is_unread_by_live_peer(std::uint64_t position);
   bool is_lossless() const { return ring_.is_lossless(); }
@@ -51,14 +51,14 @@ class Outbound : public boost::intrusive::list_base_hook<
   bool is_closed();
 
  private:
-  Outbound(Endpoint reader, PeerTable& peers, const os::Fd& memory, LinkCounters& counters);
+  Outbound(fabric::Endpoint reader, PeerTable& peers, const os::Fd& memory, LinkCounters& counters);
 
   [[gnu::noinline]] void start_lap();
   bool show_packets(std::memory_order order);
   void ring_if_wanted();
   [[gnu::noinline]] void ring(Doorbells doorbells);
 
-  const Endpoint reader_;
+  const fabric::Endpoint reader_;
   LinkCounters& counters_;
   os::Mapping memory_;
   RingWriter ring_;

@@ -16,9 +16,9 @@ namespace verbena::shm {
 // use it.
 class Peer {
  public:
-  explicit Peer(ProcessId id) : id_{id} {}
+  explicit Peer(fabric::ProcessId id) : id_{id} {}
 
-  ProcessId id() const { return id_; }
+  fabric::ProcessId id() const { return id_; }
   // It has ended, or has hung up on us. It stays so.
   bool is_gone() const { return is_gone_; }
   void ring(Doorbells doorbells);
@@ -26,7 +26,7 @@ class Peer {
  private:
   friend class PeerTable;
 
-  const ProcessId id_;
+  const fabric::ProcessId id_;
   std::atomic<bool> is_gone_{false};
   Sync::Mutex mutex_;
   std::vector<const os::Fd*> sockets_;     // The table's. All but one are about to close.

@@ -14,12 +14,13 @@
 namespace verbena::shm {
 namespace {
 
-constexpr std::size_t most_strangers = 16;
+constexpr std::size_t most_unverified = 16;
 constexpr std::size_t batch = 32;
 
 }  // namespace
 
-PeerTable::PeerTable(ProcessId id, const Registry& registry, unsigned lanes, bool is_lossless)
+PeerTable::PeerTable(fabric::ProcessId id, const fabric::Registry& registry, unsigned lanes,
+                     bool is_lossless)
     : id_{id},
       user_{registry.user()},
       key_{registry.key()},
@@ -65,7 +66,7 @@ void PeerTable::accept_connections() try {
   for (int taken = 0; listener_ && taken < SOMAXCONN; ++taken) {
     os::Fd socket = accept_peer(listener_);
     if (!socket) break;
-    if (!take_greeting(add(std::move(socket)))) limit_strangers();
+    if (!take_greeting(add(std::move(socket)))) limit_unverified();
   }
 } catch (const std::exception& error) {
   os::log(error.what());
@@ -75,12 +76,12 @@ void PeerTable::accept_connections() try {
 
 // Another user's process may be a member whose greeting is on its way. But those that stay silent
 // must not use up our descriptors.
-void PeerTable::limit_strangers() {
-  std::vector<Connection*> strangers;
+void PeerTable::limit_unverified() {
+  std::vector<Connection*> unverified;
   for (const auto& [serial, connection] : ungreeted_)
-    if (user_of(connection->socket) != user_) strangers.push_back(connection);
-  for (std::size_t oldest = 0; oldest + most_strangers < strangers.size(); ++oldest)
-    if (!take_greeting(*strangers[oldest])) close(*strangers[oldest]);
+    if (user_of(connection->socket) != user_) unverified.push_back(connection);
+  for (std::size_t oldest = 0; oldest + most_unverified < unverified.size(); ++oldest)
+    if (!take_greeting(*unverified[oldest])) close(*unverified[oldest]);
 }
 
 PeerTable::Connection& PeerTable::add(os::Fd socket) {
@@ -97,7 +98,7 @@ PeerTable::Connection& PeerTable::add(os::Fd socket) {
   return connection;
 }
 
-PeerTable::Entry& PeerTable::entry_of(ProcessId peer) {
+PeerTable::Entry& PeerTable::entry_of(fabric::ProcessId peer) {
   if (!peers_.contains(peer)) peers_.emplace(peer, Entry{std::make_shared<Peer>(peer)});
   return peers_.at(peer);
 }
@@ -111,10 +112,10 @@ void PeerTable::attach(Connection& connection, Entry& entry) {
     entry.peer->sockets_.push_back(&connection.socket);
 }
 
-std::shared_ptr<Offer> PeerTable::send_ring(Endpoint reader, const os::Fd& ring_memory) {
+std::shared_ptr<Offer> PeerTable::send_ring(fabric::Endpoint reader, const os::Fd& ring_memory) {
   std::scoped_lock lock{mutex_};
   if (!listener_) listen();
-  const ProcessId process = process_of(reader);
+  const fabric::ProcessId process = process_of(reader);
   os::Fd socket = connect_to(process, user_);
   if (!socket) return nullptr;
   Connection& connection = add(std::move(socket));
@@ -172,7 +173,7 @@ bool PeerTable::take_greeting(Connection& connection) {
 }
 
 void PeerTable::close_surplus(Entry& entry, Connection& accepted) {
-  const ProcessId peer = *accepted.peer;
+  const fabric::ProcessId peer = *accepted.peer;
   if (std::ranges::any_of(entry.connections, [&](const Connection* other) {
         return other != &accepted && (!other->offer || id_ < peer);
       }))
@@ -188,7 +189,7 @@ void PeerTable::close_surplus(Entry& entry, Connection& accepted) {
 // A doorbell may be lost with the socket, so the peer's parked rings go back to their lanes.
 void PeerTable::close(Connection& connection) {
   if (connection.offer && !connection.is_answered) connection.offer->is_refused = true;
-  if (const auto found = peers_.find(connection.peer.value_or(ProcessId{}));
+  if (const auto found = peers_.find(connection.peer.value_or(fabric::ProcessId{}));
       found != peers_.end()) {
     Entry& entry = found->second;
     entry.connections.remove(&connection);

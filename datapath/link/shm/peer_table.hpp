@@ -25,10 +25,11 @@ class PeerTable {
   using Rings = std::list<Inbound>;
 
   // It `is_lossless` unless the process injects faults.
-  PeerTable(ProcessId id, const Registry& registry, unsigned lanes, bool is_lossless);
+  PeerTable(fabric::ProcessId id, const fabric::Registry& registry, unsigned lanes,
+            bool is_lossless);
   PeerTable(const PeerTable&) = delete;
 
-  ProcessId id() const { return id_; }
+  fabric::ProcessId id() const { return id_; }
   const FutexDoorbell& doorbell() const { return doorbell_; }
 
   // Readable when a peer connects, rings or leaves. The lanes must be run after `serve`.
@@ -36,7 +37,7 @@ class PeerTable {
   void serve();
 
   // Null if nobody listens there.
-  std::shared_ptr<Offer> send_ring(Endpoint reader, const os::Fd& ring_memory);
+  std::shared_ptr<Offer> send_ring(fabric::Endpoint reader, const os::Fd& ring_memory);
 
   // Whether a lane has rings to collect, or some peer has gone. It takes no lock.
   bool has_news_for(unsigned lane) const { return inboxes_[lane].has_news.load(); }
@@ -48,8 +49,8 @@ class PeerTable {
  private:
   struct Connection {
     os::Fd socket;
-    std::optional<ProcessId> peer;  // Empty until its greeting has come.
-    std::shared_ptr<Offer> offer;   // Only if we have opened it.
+    std::optional<fabric::ProcessId> peer;  // Empty until its greeting has come.
+    std::shared_ptr<Offer> offer;           // Only if we have opened it.
     bool is_answered = false;
     std::uint64_t serial = 0;
   };
@@ -65,9 +66,9 @@ class PeerTable {
 
   void listen();
   void accept_connections();
-  void limit_strangers();
+  void limit_unverified();
   Connection& add(os::Fd socket);
-  Entry& entry_of(ProcessId peer);
+  Entry& entry_of(fabric::ProcessId peer);
   void attach(Connection& connection, Entry& entry);
   void answer_doorbell(Connection& connection);
   bool take_greeting(Connection& connection);
@@ -75,9 +76,9 @@ class PeerTable {
   void close(Connection& connection);
   void deliver(Rings& rings);
 
-  const ProcessId id_;
+  const fabric::ProcessId id_;
   const uid_t user_;
-  const FabricKey key_;
+  const fabric::FabricKey key_;
   const bool is_lossless_;
   const os::Fd doorbell_memory_ = FutexDoorbell::create_memory();
   const FutexDoorbell doorbell_{doorbell_memory_};
@@ -87,7 +88,7 @@ class PeerTable {
   os::Fd listener_;                                 // Empty if it could not be opened again.
   std::map<int, Connection> connections_;           // By descriptor.
   std::map<std::uint64_t, Connection*> ungreeted_;  // By serial number, so the oldest is first.
-  std::map<ProcessId, Entry> peers_;
+  std::map<fabric::ProcessId, Entry> peers_;
   std::vector<Inbox> inboxes_;
   std::uint64_t last_serial_ = 0;
 };

@@ -10,7 +10,6 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "os/random.hpp"
 #include "os/uncancellable.hpp"
 
 namespace verbena::shm {
@@ -21,7 +20,7 @@ constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 // An abstract name belongs to the network namespace, and leaves no file behind.
 class Address {
  public:
-  explicit Address(ProcessId process) {
+  explicit Address(fabric::ProcessId process) {
     const std::string name = fmt::format("verbena/{:016x}", static_cast<std::uint64_t>(process));
     const char* end = std::ranges::copy(name, &address_.sun_path[1]).out;
     size_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
@@ -38,8 +37,8 @@ struct GreetingMessage {
   using Descriptors = std::array<int, 2>;
 
   struct {
-    FabricKey key{};
-    ProcessId sender{};
+    fabric::FabricKey key{};
+    fabric::ProcessId sender{};
     std::uint64_t lane = 0;
   } body;
   iovec data{&body, sizeof body};
@@ -61,11 +60,7 @@ bool has_caller(const os::Fd& listener) {
 
 }  // namespace
 
-ProcessId random_process_id() {
-  return process_of(Endpoint{os::random<std::uint64_t>() | 0x100});  // Never that of `none`.
-}
-
-os::Fd listen_at(ProcessId process) {
+os::Fd listen_at(fabric::ProcessId process) {
   os::Fd listener = open_socket();
   const Address address{process};
   os::check(bind(listener.get(), address.get(), address.size()), "bind a Unix socket");
@@ -80,7 +75,7 @@ os::Fd accept_peer(const os::Fd& listener) {
   return peer;
 }
 
-os::Fd connect_to(ProcessId process, uid_t user) {
+os::Fd connect_to(fabric::ProcessId process, uid_t user) {
   os::Fd peer = open_socket();
   const Address address{process};
   if (connect(peer.get(), address.get(), address.size()) == 0)
@@ -96,8 +91,8 @@ uid_t user_of(const os::Fd& peer) {
   return credentials.uid;
 }
 
-bool send_greeting(const os::Fd& socket, const FabricKey& key, ProcessId sender, unsigned lane,
-                   const os::Fd& ring_memory, const os::Fd& doorbell_memory) {
+bool send_greeting(const os::Fd& socket, const fabric::FabricKey& key, fabric::ProcessId sender,
+                   unsigned lane, const os::Fd& ring_memory, const os::Fd& doorbell_memory) {
   GreetingMessage message{{key, sender, lane}};
   const GreetingMessage::Descriptors fds{ring_memory.get(), doorbell_memory.get()};
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
@@ -108,7 +103,7 @@ bool send_greeting(const os::Fd& socket, const FabricKey& key, ProcessId sender,
   return false;
 }
 
-std::optional<Greeting> receive_greeting(const os::Fd& socket, const FabricKey& key) {
+std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::FabricKey& key) {
   GreetingMessage message;
   if (recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0) return std::nullopt;
   GreetingMessage::Descriptors fds{-1, -1};

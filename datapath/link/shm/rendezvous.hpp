@@ -18,25 +18,25 @@ namespace verbena::shm {
 // socket that the fabric's user has opened.
 
 struct Greeting {
-  ProcessId sender{};
+  fabric::ProcessId sender{};
   unsigned lane = 0;  // The reader's.
   os::Fd ring_memory;
   os::Fd doorbell_memory;  // Of the sender's FutexDoorbell.
 };
 
-os::Fd listen_at(ProcessId process);
+os::Fd listen_at(fabric::ProcessId process);
 // Empty if nobody is waiting.
 os::Fd accept_peer(const os::Fd& listener);
 // Empty unless `user` listens there.
-os::Fd connect_to(ProcessId process, uid_t user);
+os::Fd connect_to(fabric::ProcessId process, uid_t user);
 
 uid_t user_of(const os::Fd& peer);
 
 // False if the peer has gone.
-bool send_greeting(const os::Fd& socket, const FabricKey& key, ProcessId sender, unsigned lane,
-                   const os::Fd& ring_memory, const os::Fd& doorbell_memory);
+bool send_greeting(const os::Fd& socket, const fabric::FabricKey& key, fabric::ProcessId sender,
+                   unsigned lane, const os::Fd& ring_memory, const os::Fd& doorbell_memory);
 // Empty if it has not come yet. Throws a Refusal if it lacks the key.
-std::optional<Greeting> receive_greeting(const os::Fd& socket, const FabricKey& key);
+std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::FabricKey& key);
 
 void ring_doorbell(const os::Fd& socket);
 // True if it had been rung.

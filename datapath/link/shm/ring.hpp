@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "link/doorbell.hpp"
 #include "wire/frame.hpp"
 #include "wire/packet.hpp"
 #include "wire/path.hpp"
@@ -30,9 +31,6 @@ inline constexpr std::size_t ring_capacity = ring_length / 2;
 inline constexpr std::size_t relay_mark_size = 4;
 inline constexpr std::size_t max_record_size =
     relay_mark_size + wire::max_packet_size + sizeof(wire::Grh);
-
-// How the reader of a ring asks to be woken. It may ask for both.
-enum class Doorbell : std::uint8_t { socket = 1, futex = 2 };
 
 class Doorbells {
  public:

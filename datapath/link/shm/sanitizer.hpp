@@ -11,13 +11,17 @@
 namespace verbena::shm {
 
 // It wants an address to stand for the endpoint. Nothing is ever stored there.
-inline void* token_of(Endpoint endpoint) {
+inline void* token_of(fabric::Endpoint endpoint) {
   static std::array<std::uint64_t, 512> tokens;
   return &tokens[static_cast<std::uint64_t>(endpoint) % tokens.size()];
 }
 
-inline void before_publishing_to(Endpoint reader) { sanitizer::before_release(token_of(reader)); }
+inline void before_publishing_to(fabric::Endpoint reader) {
+  sanitizer::before_release(token_of(reader));
+}
 
-inline void after_reading_at(Endpoint reader) { sanitizer::after_acquire(token_of(reader)); }
+inline void after_reading_at(fabric::Endpoint reader) {
+  sanitizer::after_acquire(token_of(reader));
+}
 
 }  // namespace verbena::shm

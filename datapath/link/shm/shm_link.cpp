@@ -60,16 +60,18 @@ class ShmLink::ShmPath final : public LinkPath {
 
   // A full ring is the real limit.
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
-  bool can_be_overrun() const override { return false; }
+  wire::PathTraits traits() const override {
+    return {.can_be_overrun = false,
+            .may_lose = !ring_->is_lossless(),
+            .wants_streaming = ring_->wants_streaming()};
+  }
   void leave_receipt(wire::Qpn responder, wire::Psn psn) override {
     ring_->leave_receipt({peer_, responder, psn});
   }
   void publish() override { ring_->publish(); }
   bool lets_posts_wait() override { return ring_->lets_posts_wait(); }
-  bool wants_streaming() const override { return ring_->wants_streaming(); }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
-  bool may_lose() const override { return !ring_->is_lossless(); }
   bool ends_in_this_process() const override {
     return process_of(ring_->reader()) == link_.peers_.id();
   }
@@ -82,7 +84,7 @@ class ShmLink::ShmPath final : public LinkPath {
   std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
 };
 
-ShmLink::ShmLink(Registry& registry, PeerTable& peers, unsigned lane)
+ShmLink::ShmLink(fabric::Registry& registry, PeerTable& peers, unsigned lane)
     : registry_{registry}, peers_{peers}, endpoint_{endpoint_of(peers.id(), lane)} {
   arrivals_.reserve(receive_burst);
 }
@@ -107,12 +109,12 @@ std::unique_ptr<LinkPath> ShmLink::open_path(const wire::Route& /*route*/, wire:
   return std::make_unique<ShmPath>(*this, ring_to(registry_.find(peer)), peer);
 }
 
-std::unique_ptr<LinkPath> ShmLink::open_datagram_path(const wire::Route& route, Endpoint peer,
-                                                      wire::Qpn qpn) {
+std::unique_ptr<LinkPath> ShmLink::open_datagram_path(const wire::Route& route,
+                                                      fabric::Endpoint peer, wire::Qpn qpn) {
   return std::make_unique<ShmPath>(*this, ring_to(peer), qpn, grh_of(route, 0));
 }
 
-void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
+void ShmLink::relay(const Arrival& arrival, fabric::Endpoint owner, Time now) {
   if (now >= renew_relays_at_) {
     previous_relays_ = std::exchange(relays_, {});
     renew_relays_at_ = now + relay_lifetime;
@@ -128,7 +130,7 @@ void ShmLink::relay(const Arrival& arrival, Endpoint owner, Time now) {
   std::ranges::copy(arrival.packet, std::ranges::copy(relay_mark, buffer.data).out);
 }
 
-std::shared_ptr<Outbound> ShmLink::ring_to(Endpoint endpoint) {
+std::shared_ptr<Outbound> ShmLink::ring_to(fabric::Endpoint endpoint) {
   const os::Uncancellable uncancellable;  // Posting a datagram may lead here.
   std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
   if (ring && !ring->is_closed()) return ring;

@@ -18,9 +18,9 @@ namespace verbena::shm {
 // sides poll it makes no system call.
 class ShmLink final : public Link {
  public:
-  ShmLink(Registry& registry, PeerTable& peers, unsigned lane);
+  ShmLink(fabric::Registry& registry, PeerTable& peers, unsigned lane);
 
-  Endpoint endpoint() const { return endpoint_; }
+  fabric::Endpoint endpoint() const { return endpoint_; }
 
   // Asks each writer to ring once, for its next packet. False if there is work now.
   bool request_doorbell(Doorbell doorbell);
@@ -41,11 +41,11 @@ class ShmLink final : public Link {
   std::string_view name() const override { return "shm"; }
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   // Its packets take their route along, as the receiver has to show it.
-  std::unique_ptr<LinkPath> open_datagram_path(const wire::Route& route, Endpoint peer,
+  std::unique_ptr<LinkPath> open_datagram_path(const wire::Route& route, fabric::Endpoint peer,
                                                wire::Qpn qpn);
   // Passes a packet from the network on to the process that it is for. It may be lost.
-  void relay(const Arrival& arrival, Endpoint owner, Time now);
-  Hold join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
+  void relay(const Arrival& arrival, fabric::Endpoint owner, Time now);
+  Registration join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
   std::span<const Arrival> receive() override;
   void release() override;
   // As the rings' own. Whoever calls it must call `request_doorbell` or `flush` again soon.
@@ -55,18 +55,18 @@ class ShmLink final : public Link {
  private:
   class ShmPath;
 
-  std::shared_ptr<Outbound> ring_to(Endpoint endpoint);
+  std::shared_ptr<Outbound> ring_to(fabric::Endpoint endpoint);
   [[gnu::noinline]] void review_rings();
   void drop(PeerTable::Rings::iterator inbound);
   [[gnu::noinline]] void announce(const wire::PausedQps& qps);
 
-  Registry& registry_;
+  fabric::Registry& registry_;
   PeerTable& peers_;
-  const Endpoint endpoint_;
-  std::map<Endpoint, std::weak_ptr<Outbound>> outbound_;
+  const fabric::Endpoint endpoint_;
+  std::map<fabric::Endpoint, std::weak_ptr<Outbound>> outbound_;
   // Those with packets that the peer is not yet known to have read.
   boost::intrusive::list<Outbound, boost::intrusive::constant_time_size<false>> unread_;
-  std::map<Endpoint, std::shared_ptr<Outbound>> relays_, previous_relays_;
+  std::map<fabric::Endpoint, std::shared_ptr<Outbound>> relays_, previous_relays_;
   Time renew_relays_at_{};
   PeerTable::Rings inbound_;  // Those that are polled. The peer table keeps the idle ones.
   std::vector<ClosedRing> closed_;

@@ -22,10 +22,10 @@ int error_in(msghdr& message) {
 GsiSocket::GsiSocket(const std::string& interface, const wire::Gid& address, LinkCounters& counters)
     : fd_{open_gsi_socket(interface, address)}, sender_{fd_.get(), counters} {}
 
-void GsiSocket::receive_bounces(std::vector<Arrival>& arrivals) {
+void GsiSocket::receive_icmp_errors(std::vector<Arrival>& arrivals) {
   // Nothing is meant to be sent to this port, but it would keep the socket readable.
   recv(fd_.get(), nullptr, 0, 0);
-  for (wire::MadPacket& packet : bounced_) {
+  for (wire::MadPacket& packet : undelivered_) {
     iovec data{packet.data(), packet.size()};
     alignas(cmsghdr) std::array<std::byte, 256> control{};
     msghdr message{.msg_iov = &data,

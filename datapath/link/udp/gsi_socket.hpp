@@ -19,12 +19,12 @@ class GsiSocket {
   const os::Fd& fd() const { return fd_; }
   UdpSender& sender() { return sender_; }
   // Appends those that have come back. They stay valid until the next call.
-  void receive_bounces(std::vector<Arrival>& arrivals);
+  void receive_icmp_errors(std::vector<Arrival>& arrivals);
 
  private:
   const os::Fd fd_;
   UdpSender sender_;
-  std::array<wire::MadPacket, 16> bounced_{};
+  std::array<wire::MadPacket, 16> undelivered_{};
 };
 
 }  // namespace verbena::udp

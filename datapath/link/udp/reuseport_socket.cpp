@@ -17,7 +17,7 @@ namespace {
 // When a socket has moved, its packets may be going to a stopped process, which says nothing. So
 // each one that can still move checks this often that its own probe reaches it.
 constexpr Duration check_interval = 200ms;
-constexpr Duration probe_patience = 10ms;
+constexpr Duration probe_timeout = 10ms;
 
 // Two interfaces may have the same link-local address.
 wire::Gid name_of(const std::string& interface, wire::Gid address) {
@@ -29,17 +29,17 @@ wire::Gid name_of(const std::string& interface, wire::Gid address) {
 // The kernel lets any socket of this user join the group, but one with another registry would spoil
 // the steering. The only file that both can see is the network namespace, so that is where each
 // address has a range of bytes, and each registry locks a byte of its own.
-Hold keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name, const wire::Gid& address,
-                            std::uint64_t secret) {
+Registration keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name,
+                                    const wire::Gid& address, std::uint64_t secret) {
   constexpr off_t range = 1 << 20;
   const auto start = static_cast<off_t>(boost::hash_value(name.bytes) >> 24) * range;
   const off_t ours = start + 1 + static_cast<off_t>(secret % (range - 2));
   const struct flock lock { .l_type = F_RDLCK, .l_start = ours, .l_len = 1 };
   os::check(fcntl(file.get(), F_OFD_SETLK, &lock), "lock the network namespace");
-  Hold hold = hold_until([&file, ours] {
+  Registration hold{[&file, ours] {
     const struct flock unlock { .l_type = F_UNLCK, .l_start = ours, .l_len = 1 };
     fcntl(file.get(), F_OFD_SETLK, &unlock);
-  });
+  }};
 
   for (const auto& [from, to] : {std::pair{start, ours}, {ours + 1, start + range}}) {
     struct flock other {
@@ -57,8 +57,9 @@ Hold keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name, const wir
 
 }  // namespace
 
-Seat::Seat(shm::Registry& registry, shm::Endpoint endpoint, const std::string& interface,
-           const wire::Gid& address, const os::Fd& netns, os::Fd spare)
+ReuseportSocket::ReuseportSocket(fabric::Registry& registry, fabric::Endpoint endpoint,
+                                 const std::string& interface, const wire::Gid& address,
+                                 const os::Fd& netns, os::Fd spare)
     : registry_{registry},
       endpoint_{endpoint},
       interface_{interface},
@@ -66,17 +67,17 @@ Seat::Seat(shm::Registry& registry, shm::Endpoint endpoint, const std::string& i
       name_{name_of(interface, address)},
       secret_{registry.secret()},
       fabric_lock_{keep_other_fabrics_out(netns, name_, address, secret_)},
-      pin_{registry.board(), notice()},
+      record_{registry.record_table(), record()},
       socket_{open_socket(interface, address, std::move(spare))} {
   if (read_steering().sockets == 1) {
     posted_position_ = position_ = 0;
-    pin_.rewrite(notice());
+    record_.rewrite(record());
   }
   steer();
-  if (position_ == unknown) call_roll(os::now());
+  if (position_ == unknown) probe_indices(os::now());
 }
 
-bool Seat::take_probe(Bytes datagram) {
+bool ReuseportSocket::take_probe(Bytes datagram) {
   const auto position = parse_probe(datagram, secret_);
   if (position && *position <= position_) {
     position_ = *position;
@@ -86,7 +87,7 @@ bool Seat::take_probe(Bytes datagram) {
 }
 
 // Another process may be doing the same from older notices. Whoever attaches last will see that.
-void Seat::steer() const {
+void ReuseportSocket::steer() const {
   Steering attached{.sockets = 1};
   for (int round = 0; round < 8; ++round) {
     Steering wanted = read_steering();
@@ -96,60 +97,61 @@ void Seat::steer() const {
   }
 }
 
-void Seat::run(Time now) {
+void ReuseportSocket::run(Time now) {
   if (std::exchange(posted_position_, position_) != position_) {
-    pin_.rewrite(notice());
+    record_.rewrite(record());
     steer();
   }
   if (now < deadline()) return;
-  if (awaits_probe_ || is_in_doubt_) {
-    call_roll(now);
+  if (awaits_probe_ || needs_probe_) {
+    probe_indices(now);
     steer();
   } else {
     send_probes(position_, 1);
     awaits_probe_ = true;
-    next_check_ = now + probe_patience;
+    next_check_ = now + probe_timeout;
   }
 }
 
-Time Seat::deadline() const {
+Time ReuseportSocket::deadline() const {
   if (position_ != posted_position_) return {};
-  if (is_in_doubt_) return next_roll_call_;
+  if (needs_probe_) return next_probe_of_all_;
   if (position_ == 0) return never;
-  return awaits_probe_ ? std::max(next_check_, next_roll_call_) : next_check_;
+  return awaits_probe_ ? std::max(next_check_, next_probe_of_all_) : next_check_;
 }
 
-Steering Seat::read_steering() const {
-  using Kind = shm::Notice::Kind;
-  const std::vector<shm::Notice> notices = registry_.board().read();
-  std::map<shm::Endpoint, std::uint32_t> seats;
-  for (std::size_t slot = 0; slot < notices.size(); ++slot)
-    if (const shm::Notice& one = notices[slot];
-        one.kind == Kind::seat && one.address == name_ && registry_.board().has_live_author(slot))
-      seats[one.endpoint] = one.number;
+Steering ReuseportSocket::read_steering() const {
+  using Kind = fabric::Record::Kind;
+  const std::vector<fabric::Record> records = registry_.record_table().read();
+  std::map<fabric::Endpoint, std::uint32_t> indices;
+  for (std::size_t slot = 0; slot < records.size(); ++slot)
+    if (const fabric::Record& one = records[slot]; one.kind == Kind::socket &&
+                                                   one.address == name_ &&
+                                                   registry_.record_table().has_live_owner(slot))
+      indices[one.endpoint] = one.number;
 
-  Steering steering{.sockets = static_cast<std::uint32_t>(seats.size())};
-  for (const shm::Notice& one : notices) {
-    const bool is_key = one.kind == Kind::block ||
-                        (one.kind == Kind::public_listener && shm::covers(one.address, address_));
-    if (const auto seat = seats.find(one.endpoint);
-        is_key && seat != seats.end() && seat->second != unknown)
-      steering.positions[one.number] = seat->second;
+  Steering steering{.sockets = static_cast<std::uint32_t>(indices.size())};
+  for (const fabric::Record& one : records) {
+    const bool is_key = one.kind == Kind::block || (one.kind == Kind::public_listener &&
+                                                    fabric::covers(one.address, address_));
+    if (const auto socket = indices.find(one.endpoint);
+        is_key && socket != indices.end() && socket->second != unknown)
+      steering.positions[one.number] = socket->second;
   }
   return steering;
 }
 
-void Seat::call_roll(Time now) {
+void ReuseportSocket::probe_indices(Time now) {
   send_probes(0, read_steering().sockets);
-  is_in_doubt_ = false;
+  needs_probe_ = false;
   awaits_probe_ = position_ != 0;
-  next_check_ = now + probe_patience;
-  next_roll_call_ = now + check_interval;
+  next_check_ = now + probe_timeout;
+  next_probe_of_all_ = now + check_interval;
 }
 
 // From a new port each time, or the probe for a position that is no more would always be hashed to
 // the same socket. Binding fails unless the address is ours, so no probe ever leaves the host.
-void Seat::send_probes(std::uint32_t first, std::uint32_t count) const {
+void ReuseportSocket::send_probes(std::uint32_t first, std::uint32_t count) const {
   const os::Fd sender = open_prober(interface_, address_);
   SocketAddress group{address_, wire::roce_port};
   for (std::uint32_t position = first; sender && position != first + count; ++position) {

@@ -16,11 +16,12 @@ namespace verbena::udp {
 // any closes the last takes its place. So a position only ever falls, and whoever receives the
 // probe for some position knows that its own is no higher. In a roll call, which sends the probe
 // for each, everyone learns their own. They then post it in the registry, and renew the steering.
-class Seat {
+class ReuseportSocket {
  public:
   // `netns` is the file of the network namespace, and must outlive this. `spare` may be empty.
-  Seat(shm::Registry& registry, shm::Endpoint endpoint, const std::string& interface,
-       const wire::Gid& address, const os::Fd& netns, os::Fd spare);
+  ReuseportSocket(fabric::Registry& registry, fabric::Endpoint endpoint,
+                  const std::string& interface, const wire::Gid& address, const os::Fd& netns,
+                  os::Fd spare);
 
   const os::Fd& socket() const { return socket_; }
 
@@ -28,7 +29,7 @@ class Seat {
   bool take_probe(Bytes datagram);
   void steer() const;
   // A packet for another process shows that some socket has moved.
-  void on_misdelivery() { is_in_doubt_ = true; }
+  void on_misdelivery() { needs_probe_ = true; }
 
   // Call it after receiving, and by the deadline.
   void run(Time now);
@@ -37,25 +38,28 @@ class Seat {
  private:
   static constexpr std::uint32_t unknown = ~0U;
 
-  shm::Notice notice() const { return {shm::Notice::Kind::seat, position_, endpoint_, name_}; }
+  fabric::Record record() const {
+    return {fabric::Record::Kind::socket, position_, endpoint_, name_};
+  }
   Steering read_steering() const;
-  void call_roll(Time now);
+  void probe_indices(Time now);
   void send_probes(std::uint32_t first, std::uint32_t count) const;
 
-  shm::Registry& registry_;
-  const shm::Endpoint endpoint_;
+  fabric::Registry& registry_;
+  const fabric::Endpoint endpoint_;
   const std::string interface_;
   const wire::Gid address_;
   const wire::Gid name_;  // Of the address on this interface.
   const std::uint64_t secret_;
   std::uint32_t position_ = unknown;
   std::uint32_t posted_position_ = unknown;
-  bool is_in_doubt_ = false;
+  bool needs_probe_ = false;
   bool awaits_probe_ = false;
   Time next_check_{};
-  Time next_roll_call_{};
-  const Hold fabric_lock_;
-  const shm::NoticeBoard::Pin pin_;  // Before the socket, so that every socket has a notice.
+  Time next_probe_of_all_{};
+  const Registration fabric_lock_;
+  const fabric::RecordTable::Entry
+      record_;  // Before the socket, so that every socket has a notice.
   const os::Fd socket_;
 };
 

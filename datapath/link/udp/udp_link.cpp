@@ -16,12 +16,12 @@ class UdpLink::UdpPath final : public LinkPath {
   UdpPath(const std::unique_ptr<Socket>& socket, const wire::Route& route, wire::Qpn peer)
       : socket_{socket},
         is_to_gsi_{peer == wire::gsi_qpn},
-        target_{route, shm::Registry::Block::index_of(peer)} {
+        target_{route, fabric::Registry::Block::index_of(peer)} {
     sender().expect(route);
     socklen_t size = sizeof receive_buffer_;
-    os::check(
-        getsockopt(socket->seat.socket().get(), SOL_SOCKET, SO_RCVBUF, &receive_buffer_, &size),
-        "read the UDP socket's buffer size");
+    os::check(getsockopt(socket->reuseport.socket().get(), SOL_SOCKET, SO_RCVBUF, &receive_buffer_,
+                         &size),
+              "read the UDP socket's buffer size");
   }
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
@@ -46,7 +46,7 @@ class UdpLink::UdpPath final : public LinkPath {
   std::uint32_t receive_buffer_ = 0;
 };
 
-UdpLink::UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint endpoint)
+UdpLink::UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint)
     : interface_{std::move(interface)},
       registry_{registry},
       endpoint_{endpoint},
@@ -54,11 +54,11 @@ UdpLink::UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint e
 }
 
 UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& address)
-    : seat{link.registry_, link.endpoint_, link.interface_,
-           address,        link.netns_,    std::move(link.spare_sockets_[address])},
-      sender{seat.socket().get(), link.counters()},
-      receiver{seat.socket().get(), address, link.counters(), &seat} {
-  link.watch(seat.socket());
+    : reuseport{link.registry_, link.endpoint_, link.interface_,
+                address,        link.netns_,    std::move(link.spare_sockets_[address])},
+      sender{reuseport.socket().get(), link.counters()},
+      receiver{reuseport.socket().get(), address, link.counters(), &reuseport} {
+  link.watch(reuseport.socket());
 }
 
 void UdpLink::Socket::open_gsi(UdpLink& link, const wire::Gid& address) {
@@ -110,17 +110,17 @@ std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn
   return std::make_unique<UdpPath>(socket, route, peer);
 }
 
-Hold UdpLink::join(const wire::Gid& group) {
+Registration UdpLink::join(const wire::Gid& group) {
   groups_.emplace(group, std::make_unique<GroupSocket>(*this, group));
-  return hold_until([this, group] { groups_.erase(group); });
+  return Registration{[this, group] { groups_.erase(group); }};
 }
 
 void UdpLink::on_new_claim() {
-  for (const auto& [address, socket] : sockets_) socket->seat.steer();
+  for (const auto& [address, socket] : sockets_) socket->reuseport.steer();
 }
 
 void UdpLink::on_misdelivery() {
-  for (const auto& [address, socket] : sockets_) socket->seat.on_misdelivery();
+  for (const auto& [address, socket] : sockets_) socket->reuseport.on_misdelivery();
 }
 
 std::span<const Arrival> UdpLink::receive() {
@@ -130,22 +130,22 @@ std::span<const Arrival> UdpLink::receive() {
   // Packets that come one by one share their ACKs' system call only if they are taken together.
   burst_ += arrivals_.size();
   has_more_ = arrivals_.size() == UdpReceiver::batches_per_call && burst_ < tuning::receive_burst;
-  if (std::exchange(has_chores_, false)) do_chores();
+  if (std::exchange(needs_housekeeping_, false)) do_housekeeping();
   return arrivals_;
 }
 
-void UdpLink::do_chores() {
+void UdpLink::do_housekeeping() {
   const Time now = os::now();
-  next_chores_ = now + tuning::housekeeping_interval;
+  next_housekeeping_ = now + tuning::housekeeping_interval;
   for (const auto& [address, socket] : sockets_) {
-    socket->seat.run(now);
-    if (socket->gsi) socket->gsi->receive_bounces(arrivals_);
+    socket->reuseport.run(now);
+    if (socket->gsi) socket->gsi->receive_icmp_errors(arrivals_);
   }
 }
 
 bool UdpLink::flush(Time now) {
   burst_ = 0;
-  has_chores_ = has_chores_ || now >= next_chores_;
+  needs_housekeeping_ = needs_housekeeping_ || now >= next_housekeeping_;
   bool all_sent = true;
   for (const auto& [address, socket] : sockets_) {
     all_sent = socket->sender.flush() && all_sent;
@@ -166,7 +166,7 @@ void UdpLink::set_watched(bool is_watched) {
     if (is_watched) readable_.add(socket.get());
   };
   for (const auto& [address, socket] : sockets_) {
-    change(socket->seat.socket());
+    change(socket->reuseport.socket());
     if (socket->gsi) change(socket->gsi->fd());
   }
   for (const auto& [group, socket] : groups_) change(socket->fd);
@@ -176,9 +176,9 @@ void UdpLink::set_watched(bool is_watched) {
 // It may be a bounce that ends the sleep.
 Time UdpLink::before_sleep(Time /*now*/) {
   set_watched(true);
-  has_chores_ = true;
+  needs_housekeeping_ = true;
   Time due = never;
-  for (const auto& [address, socket] : sockets_) due = std::min(due, socket->seat.deadline());
+  for (const auto& [address, socket] : sockets_) due = std::min(due, socket->reuseport.deadline());
   return due;
 }
 

@@ -20,14 +20,14 @@ namespace verbena::udp {
 class UdpLink final : public Link {
  public:
   // `endpoint` is that of the lane which this link serves.
-  UdpLink(std::string interface, shm::Registry& registry, shm::Endpoint endpoint);
+  UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint);
 
   std::string_view name() const override { return "udp"; }
   std::optional<wire::Gid> source_for(const wire::Gid& destination) const override;
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   void listen(const wire::Gid& address) override { socket_at(address); }
   void follow_interface(unsigned index, std::span<const wire::Gid> addresses) override;
-  Hold join(const wire::Gid& group) override;
+  Registration join(const wire::Gid& group) override;
   void on_new_claim() override;
   void on_misdelivery() override;
   std::span<const Arrival> receive() override;
@@ -45,7 +45,7 @@ class UdpLink final : public Link {
     Socket(UdpLink& link, const wire::Gid& address);
     void open_gsi(UdpLink& link, const wire::Gid& address);
 
-    Seat seat;
+    ReuseportSocket reuseport;
     UdpSender sender;
     UdpReceiver receiver;
     std::optional<GsiSocket> gsi;
@@ -61,13 +61,13 @@ class UdpLink final : public Link {
   // Paths refer to the pointer, since the socket behind it may be replaced.
   std::unique_ptr<Socket>& socket_at(const wire::Gid& address);
   void reopen_sockets();
-  void do_chores();
+  void do_housekeeping();
   void set_watched(bool is_watched);
   void watch(const os::Fd& socket) const;
 
   const std::string interface_;
-  shm::Registry& registry_;
-  const shm::Endpoint endpoint_;
+  fabric::Registry& registry_;
+  const fabric::Endpoint endpoint_;
   const os::Epoll readable_;
   bool is_watched_ = false;  // The sockets are in that set.
   unsigned interface_index_ = 0;
@@ -78,10 +78,10 @@ class UdpLink final : public Link {
   std::map<wire::Gid, std::unique_ptr<Socket>> sockets_;
   std::map<wire::Gid, std::unique_ptr<GroupSocket>> groups_;
   std::vector<Arrival> arrivals_;
-  Time next_chores_{};
+  Time next_housekeeping_{};
   std::size_t burst_ = 0;  // Packets since the last flush.
   bool has_more_ = false;
-  bool has_chores_ = false;
+  bool needs_housekeeping_ = false;
 };
 
 }  // namespace verbena::udp

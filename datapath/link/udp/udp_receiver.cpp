@@ -34,11 +34,12 @@ std::size_t read_options(mmsghdr& message, wire::Route& route) {
 
 }  // namespace
 
-UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat)
+UdpReceiver::UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters,
+                         ReuseportSocket* reuseport)
     : socket_{socket},
       address_{address},
       counters_{counters},
-      seat_{seat},
+      reuseport_{reuseport},
       memory_{std::make_unique_for_overwrite<std::byte[]>(batches_per_call * slot_size)} {
   for (std::size_t index = 0; index < batches_per_call; ++index) reset(index);
 }
@@ -83,7 +84,7 @@ void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
     const Bytes datagram = rest.first(std::min(rest.size(), segment_size));
     rest = rest.subspan(datagram.size());
     if (!wire::can_hold_packet(datagram))
-      counters_.malformed_pkts += seat_ && seat_->take_probe(datagram) ? 0 : 1;
+      counters_.malformed_pkts += reuseport_ && reuseport_->take_probe(datagram) ? 0 : 1;
     else if (const auto id = implied_ipv4_id(envelope, datagram); !id || !flow.admits(*id))
       ++counters_.icrc_err;
     else

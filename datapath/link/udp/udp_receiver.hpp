@@ -18,8 +18,9 @@ class UdpReceiver {
  public:
   static constexpr std::size_t batches_per_call = 8;
 
-  // Probes go to `seat`, if there is one.
-  UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters, Seat* seat = nullptr);
+  // Probes go to `reuseport`, if there is one.
+  UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters,
+              ReuseportSocket* reuseport = nullptr);
   UdpReceiver(const UdpReceiver&) = delete;
 
   // Appends to `arrivals`. They stay valid until the next call.
@@ -39,7 +40,7 @@ class UdpReceiver {
   const int socket_;
   const wire::Gid address_;
   LinkCounters& counters_;
-  Seat* const seat_;
+  ReuseportSocket* const reuseport_;
   std::unique_ptr<std::byte[]> memory_;
   std::array<Slot, batches_per_call> slots_;
   std::array<mmsghdr, batches_per_call> messages_{};

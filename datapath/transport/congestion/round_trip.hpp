@@ -10,13 +10,14 @@ namespace verbena {
 // Estimates how long an answer takes, as TCP does (RFC 6298), by timing one packet at a time.
 class RoundTrip {
  public:
-  static constexpr Duration first_patience = 10ms;
-  static constexpr Duration least_patience = 500us;  // Longer than a CompletionDelay.
+  static constexpr Duration first_probe_timeout = 10ms;
+  static constexpr Duration shortest_probe_timeout = 500us;  // Longer than a CompletionDelay.
 
   Duration mean() const { return mean_; }
   // Silence for longer than this is most likely a loss.
-  Duration patience() const {
-    return mean_ == 0ns ? first_patience : std::max(mean_ + 4 * deviation_, least_patience);
+  Duration probe_timeout() const {
+    return mean_ == 0ns ? first_probe_timeout
+                        : std::max(mean_ + 4 * deviation_, shortest_probe_timeout);
   }
 
   void on_first_sending(wire::Psn psn, Time now) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "memory/scatter_list.hpp"
+#include "transport/state_machine.hpp"
 
 namespace verbena {
 namespace {
@@ -24,26 +25,23 @@ wire::Psn end_of_acknowledged(const wire::Packet& packet) {
   return packet.is_ack() ? packet.bth.psn + 1 : packet.bth.psn;
 }
 
-Fault fault_of(wire::NakCode code) {
-  if (code == wire::NakCode::invalid_request) return Fault::invalid_request_nak;
-  return code == wire::NakCode::remote_access_error ? Fault::remote_access_nak
-                                                    : Fault::remote_operation_nak;
+TransportError error_of(wire::NakCode code) {
+  if (code == wire::NakCode::invalid_request) return TransportError::invalid_request_nak;
+  return code == wire::NakCode::remote_access_error ? TransportError::remote_access_nak
+                                                    : TransportError::remote_operation_nak;
 }
 
 }  // namespace
 
-Completer::Completer(Connection& connection, Requester& requester)
-    : connection_{connection}, requester_{requester}, early_{connection.world} {}
+Completer::Completer(QpTasks& tasks, Requester& requester)
+    : tasks_{tasks}, requester_{requester}, early_{tasks.context} {}
 
 [[gnu::flatten]] void Completer::on_response(const wire::Packet& packet) {
-  // A duplicate, or a ghost of an older connection.
-  if (!requester_.is_outstanding(packet.bth.psn)) return;
-  if (!apply(packet)) [[unlikely]] {
-    early_.keep(packet, requester_.oldest_psn());
-    on_lost_response();
-  } else if (!early_.empty()) [[unlikely]] {
-    catch_up();
-  }
+  const bool is_outstanding = requester_.is_outstanding(packet.bth.psn);
+  Event response{&packet};
+  run_states(State::check_psn, response);
+  if (!early_.empty() && is_outstanding && !response.is_after_gap) [[unlikely]]
+    handle_early_responses();
 }
 
 void Completer::on_acknowledged(wire::Psn psn) {
@@ -51,38 +49,217 @@ void Completer::on_acknowledged(wire::Psn psn) {
   on_response(ack);
 }
 
-// False if a reply before the packet is missing, which is an implied NAK.
-bool Completer::apply(const wire::Packet& packet) {
-  const bool is_in_turn = acknowledge_before(end_of_acknowledged(packet));
-  if (connection_.qp.state() == IBV_QPS_ERR) return true;
-  if (!is_in_turn) return false;
-  if (resent_ && resent_ != requester_.oldest_psn()) [[unlikely]] {
-    if (*resent_ + 1 == requester_.oldest_psn()) go_back();
-    resent_.reset();
-  }
-
-  const auto [kind, value] = packet.aeth.syndrome;
-  if (packet.info.operation != Operation::acknowledge)
-    on_data(packet);
-  else if (kind == AckKind::rnr_nak)
-    on_rnr_nak(value);
-  else if (kind != AckKind::ack)
-    on_nak(wire::NakCode{value});
-  return true;
-}
-
-void Completer::catch_up() {
+// A gap has been filled, so the responses that were kept behind it can follow.
+void Completer::handle_early_responses() {
   while (const wire::Packet* next = early_.first_from(requester_.oldest_psn())) {
-    if (connection_.qp.state() == IBV_QPS_ERR) return;
-    if (!apply(*next)) return on_lost_response();
-    connection_.count(&Count::recovered_pkts);
+    if (!tasks_.is_live()) return;
+    Event response{.packet = next, .is_kept = true};
+    run_from(State::check_psn, response);
+    if (response.is_after_gap) return;
+    tasks_.count(&Count::recovered_pkts);
     early_.take_first();
   }
 }
 
+void Completer::run_from(State first, Event& event) { run_states(first, event); }
+
+void Completer::run_states(State first, Event& event) {
+  if (Trace* trace = tasks_.trace) [[unlikely]] {
+    if (event.packet)
+      trace->begin(tasks_.qp.number(), "completer", *event.packet);
+    else
+      trace->begin(tasks_.qp.number(), requester_.oldest_psn(), "completer", "without a response");
+  }
+  StateMachine pass{first, tasks_.trace};
+  if (pass.enters(State::check_psn)) pass.go(check_psn(*event.packet));
+  if (pass.enters(State::complete_wqe)) pass.go(complete_wqe(event));
+  if (pass.enters(State::check_ack)) pass.go(check_ack(event));
+  if (pass.enters(State::read)) pass.go(read(event));
+  if (pass.enters(State::atomic)) pass.go(atomic(event));
+  if (pass.enters(State::complete_ack)) pass.go(complete_ack(event));
+  if (pass.enters(State::update_window)) pass.go(update_window(*event.packet));
+  if (pass.enters(State::implied_nak)) pass.go(implied_nak(event));
+  if (pass.enters(State::error_retry)) pass.go(error_retry());
+  if (pass.enters(State::rnr_retry)) pass.go(rnr_retry(event));
+  if (pass.enters(State::probe)) pass.go(probe());
+  if (pass.enters(State::timeout)) pass.go(timeout(event));
+  if (pass.enters(State::error)) pass.go(error(event));
+}
+
+// A PSN that is not outstanding belongs to a duplicate, or to an older connection.
+CompleterState Completer::check_psn(const wire::Packet& packet) const {
+  if (!requester_.is_outstanding(packet.bth.psn) || !tasks_.is_live()) [[unlikely]]
+    return State::done;
+  const bool acknowledges_more = end_of_acknowledged(packet) != requester_.oldest_psn();
+  return acknowledges_more ? State::complete_wqe : State::check_ack;
+}
+
+// ACKs are cumulative, so one may complete many requests. But only its own response completes a
+// READ or an atomic. If one of those comes first in the queue, that response has been lost.
+CompleterState Completer::complete_wqe(Event& event) {
+  const wire::Psn oldest = requester_.oldest_psn();
+  const wire::Psn end = end_of_acknowledged(*event.packet);
+  wire::Psn reached = oldest;
+  TransportError found = TransportError::none;
+  while (reached != end && tasks_.is_live() && is_ok(found)) {
+    const SendWqe& wqe = tasks_.qp.sq().front();
+    if (needs_reply(wqe.operation)) break;
+    if (wqe.end_psn().since(oldest) > end.since(oldest)) {
+      reached = end;
+    } else if (found = wqe.error; is_ok(found)) {
+      reached = wqe.end_psn();
+      tasks_.complete_send();
+    }
+  }
+  if (reached != oldest) move_window(reached);
+  if (!is_ok(found)) return event.fail(found);
+  if (!tasks_.is_live()) [[unlikely]]  // The CQ has overrun.
+    return State::done;
+  return reached == end ? State::check_ack : State::implied_nak;
+}
+
+CompleterState Completer::check_ack(Event& event) {
+  // If a retransmitted packet alone is acknowledged, the peer has dropped those behind it.
+  if (resent_ && resent_ != requester_.oldest_psn()) [[unlikely]] {
+    if (*resent_ + 1 == requester_.oldest_psn()) go_back_n();
+    resent_.reset();
+  }
+  const wire::Packet& packet = *event.packet;
+  if (packet.info.operation == Operation::read_response) return State::read;
+  if (packet.info.operation != Operation::acknowledge) return State::atomic;
+
+  const auto [kind, value] = packet.aeth.syndrome;
+  if (kind == AckKind::ack) [[likely]]
+    return State::done;
+  if (kind == AckKind::rnr_nak) return State::rnr_retry;
+  if (wire::NakCode{value} == wire::NakCode::psn_sequence_error) return State::error_retry;
+  tasks_.count(&Count::rcvd_fatal_naks);
+  return event.fail(error_of(wire::NakCode{value}));
+}
+
+// An atomic write is answered by a READ response too, which has no data.
+[[gnu::flatten]] CompleterState Completer::read(Event& event) {
+  const Operation request = tasks_.qp.sq().front().operation;
+  if (request != Operation::read && request != Operation::atomic_write)
+    return event.fail(TransportError::bad_response);
+  return store_response(event, event.packet->payload);
+}
+
+[[gnu::flatten]] CompleterState Completer::atomic(Event& event) {
+  if (!is_atomic(tasks_.qp.sq().front().operation)) return event.fail(TransportError::bad_response);
+  return store_response(event, std::as_bytes(std::span{&event.packet->original, 1}));
+}
+
+// A long READ is requested in parts, so only a packet's PSN says where its data belongs.
+CompleterState Completer::store_response(Event& event, Bytes data) {
+  Qp& qp = tasks_.qp;
+  const SendWqe& wqe = qp.sq().front();
+  const wire::Psn psn = event.packet->bth.psn;
+  const std::uint32_t mtu = tasks_.mtu();
+  const std::uint32_t offset = psn.since(wqe.first_psn) * mtu;
+  const std::uint32_t length = wqe.operation == Operation::atomic_write ? 0 : wqe.length;
+  if (data.size() != std::min(mtu, length - offset))
+    return event.fail(TransportError::bad_response_length);
+
+  const bool is_last = psn + 1 == wqe.end_psn();
+  ScatterList memory{tasks_.context};
+  if (!data.empty() && !(memory.add_local(qp.accessor().protection, qp.sq().sges(qp.sq().head()),
+                                          IBV_ACCESS_LOCAL_WRITE) &&
+                         memory.scatter(offset, data, is_last)))
+    return event.fail(TransportError::bad_send_buffer);
+  return is_last ? State::complete_ack : State::update_window;
+}
+
+CompleterState Completer::complete_ack(Event& event) {
+  if (const TransportError found = tasks_.qp.sq().front().error; !is_ok(found))
+    return event.fail(found);
+  tasks_.complete_send();
+  return State::update_window;
+}
+
+CompleterState Completer::update_window(const wire::Packet& packet) {
+  move_window(packet.bth.psn + 1);
+  return State::done;
+}
+
+// rxe drops the packet and goes back N. We keep it, and request only what is missing.
+CompleterState Completer::implied_nak(Event& event) {
+  event.is_after_gap = true;
+  if (!event.is_kept) early_.keep(*event.packet, requester_.oldest_psn());
+  if (!requested_until_ && start_recovery() && !request_missing_responses()) go_back_n();
+  return State::done;
+}
+
+CompleterState Completer::error_retry() {
+  tasks_.count(&Count::rcvd_seq_err);
+  if (!start_recovery()) return State::done;
+  if (requester_.resend_oldest())
+    resent_ = requester_.oldest_psn();
+  else
+    requester_.go_back_n();
+  return State::done;
+}
+
+CompleterState Completer::rnr_retry(Event& event) {
+  tasks_.count(&Count::rcvd_rnr_err);
+  if (requester_.is_backing_off()) return State::done;
+  const std::uint8_t limit = tasks_.qp.attr().rnr_retry;
+  if (limit != retry_for_ever && rnr_retries_++ == limit) {
+    tasks_.count(&Count::retry_rnr_exceeded_err);
+    return event.fail(TransportError::rnr_retries_exhausted);
+  }
+  retries_ = 0;  // The peer has answered.
+  resent_.reset();
+  stop_timers();
+  const Duration delay = rnr_delay(event.packet->aeth.syndrome.value);
+  tasks_.note("waits {} us", delay / 1us);
+  requester_.go_back_n();
+  requester_.back_off_until(tasks_.context.now + delay);
+  return State::done;
+}
+
+// Like TCP's tail loss probe. If the peer is only slow, it sees a duplicate, which does no harm.
+CompleterState Completer::probe() {
+  if (requester_.in_flight() == 0 || tasks_.path->is_waiting_for_peer()) return State::done;
+  tasks_.count(&Count::probes_sent);
+  if (request_missing_responses()) return State::done;
+  const std::uint32_t recovered = requester_.oldest_psn().since(probed_from_);
+  const bool has_recovered_a_part = recovered != 0 && recovered < probed_packets_;
+  probed_from_ = requester_.oldest_psn();
+  probed_packets_ = requester_.in_flight();
+  if (has_recovered_a_part) {
+    go_back_n();
+    return State::done;
+  }
+  // The responses to this probe may show a new gap, which must then start a recovery of its own.
+  if (needs_reply(tasks_.qp.sq().front().operation)) retrying_ = false;
+  requester_.probe();
+  return State::done;
+}
+
+CompleterState Completer::timeout(Event& event) {
+  stop_timers();
+  tasks_.count(&Count::local_ack_timeout_err);
+  if (retries_++ == tasks_.qp.attr().retry_cnt) {
+    tasks_.count(&Count::retry_exceeded_err);
+    return event.fail(TransportError::retries_exhausted);
+  }
+  tasks_.count(&Count::completer_retry_err);
+  retrying_ = true;
+  requested_until_.reset();
+  requester_.window().on_timeout();
+  requester_.go_back_n();
+  return State::done;
+}
+
+CompleterState Completer::error(const Event& event) {
+  tasks_.fail_send(event.error);
+  return State::done;
+}
+
 // Notices go on coming for a round trip after the window has shrunk.
 void Completer::on_congestion_notice() {
-  const Time now = connection_.world.now;
+  const Time now = tasks_.context.now;
   if (now < next_slowdown_ || requester_.in_flight() == 0) return;
   next_slowdown_ = now + requester_.round_trip().mean();
   requester_.window().on_congestion(requester_.in_flight());
@@ -92,191 +269,75 @@ void Completer::on_congestion_notice() {
 // pause of the whole machine cannot use it up, and a peer on shared memory that has stopped before
 // it could answer is seen to have something unread.
 void Completer::check_timer() {
-  const Time now = connection_.world.now;
+  const Time now = tasks_.context.now;
   if (now < deadline()) return;
+  Event expiry;
   if (now < timeout_at_) {
     probe_interval_ *= 2;
     probe_at_ = now + probe_interval_;
-    return probe();
+    return run_from(State::probe, expiry);
   }
   // A peer that is only slow, or stopped in a debugger, has lost nothing and costs no retry.
-  if (connection_.path->is_waiting_for_peer()) return stop_timers();
-  if (std::exchange(is_second_half_, true)) return on_timeout();
+  if (tasks_.path->is_waiting_for_peer()) return stop_timers();
+  if (std::exchange(is_second_half_, true)) return run_from(State::timeout, expiry);
   timeout_at_ = now + half_timeout();
-  probe();
+  run_from(State::probe, expiry);
 }
 
 // No timeout is shorter than the time that a peer like us may take to answer.
 Duration Completer::half_timeout() const {
-  return 2048ns * (1LL << std::max(connection_.qp.attr().timeout, local_ca_ack_delay));
+  return 2048ns * (1LL << std::max(tasks_.qp.attr().timeout, local_ca_ack_delay));
 }
 
 void Completer::run() {
-  Qp& qp = connection_.qp;
-  if (!qp.sq().empty() && qp.sq().front().fault != Fault::none) return fail(qp.sq().front().fault);
+  Qp& qp = tasks_.qp;
+  if (!qp.sq().empty() && qp.sq().front().error != TransportError::none) [[unlikely]] {
+    Event failure{.error = qp.sq().front().error};
+    return run_from(State::error, failure);
+  }
 
-  if (!requester_.is_under_way() || requester_.is_resting() || requester_.waits_its_turn() ||
-      qp.attr().timeout == 0)
+  if (!requester_.has_outstanding_request() || requester_.is_backing_off() ||
+      requester_.awaits_shared_window() || qp.attr().timeout == 0)
     return stop_timers();
   if (timeout_at_ != never) return;
 
-  timeout_at_ = connection_.world.now + half_timeout();
+  timeout_at_ = tasks_.context.now + half_timeout();
   is_second_half_ = false;
-  if (!connection_.path->may_lose()) return;
-  probe_interval_ = requester_.round_trip().patience();
-  probe_at_ = connection_.world.now + probe_interval_;
-}
-
-// True if the window now starts at `psn`.
-bool Completer::acknowledge_before(wire::Psn psn) {
-  Qp& qp = connection_.qp;
-  const wire::Psn oldest = requester_.oldest_psn();
-  wire::Psn reached = oldest;
-  Fault fault = Fault::none;
-  while (reached != psn && qp.state() != IBV_QPS_ERR && is_sound(fault)) {
-    const SendWqe& wqe = qp.sq().front();
-    if (needs_reply(wqe.operation)) break;
-    if (wqe.end_psn().since(oldest) > psn.since(oldest)) {
-      reached = psn;
-    } else if (fault = wqe.fault; is_sound(fault)) {
-      reached = wqe.end_psn();
-      qp.complete_send();
-    }
-  }
-  if (reached != oldest) move_window(reached);
-  if (!is_sound(fault)) fail(fault);
-  return reached == psn;
-}
-
-// The next READ response, or the answer to an atomic.
-[[gnu::flatten]] void Completer::on_data(const wire::Packet& packet) {
-  Qp& qp = connection_.qp;
-  const SendWqe& wqe = qp.sq().front();
-  const bool is_result = packet.info.operation == Operation::atomic_acknowledge;
-  const Bytes data = is_result ? std::as_bytes(std::span{&packet.original, 1}) : packet.payload;
-
-  // A READ is asked for in parts, so only a packet's PSN says where it belongs.
-  const std::uint32_t mtu = connection_.mtu();
-  const std::uint32_t offset = packet.bth.psn.since(wqe.first_psn) * mtu;
-  const bool is_last = packet.bth.psn + 1 == wqe.end_psn();
-  if (!needs_reply(wqe.operation) || is_result != is_atomic(wqe.operation))
-    return fail(Fault::bad_response);
-  const std::uint32_t length = wqe.operation == Operation::atomic_write ? 0 : wqe.length;
-  if (data.size() != std::min(mtu, length - offset)) return fail(Fault::bad_response_length);
-
-  ScatterList memory{connection_.world};
-  if (!data.empty() && !(memory.add_local(qp.accessor().protection, qp.sq().sges(qp.sq().head()),
-                                          IBV_ACCESS_LOCAL_WRITE) &&
-                         memory.scatter(offset, data, is_last)))
-    return fail(Fault::bad_send_buffer);
-  advance_to(packet.bth.psn + 1);
-}
-
-void Completer::on_nak(wire::NakCode code) {
-  if (code != wire::NakCode::psn_sequence_error) {
-    connection_.count(&Count::rcvd_fatal_naks);
-    return fail(fault_of(code));
-  }
-  connection_.count(&Count::rcvd_seq_err);
-  on_lost_request();
-}
-
-void Completer::on_rnr_nak(std::uint8_t timer) {
-  World& world = connection_.world;
-  connection_.count(&Count::rcvd_rnr_err);
-  if (requester_.is_resting()) return;
-  const std::uint8_t limit = connection_.qp.attr().rnr_retry;
-  if (limit != retry_for_ever && rnr_retries_++ == limit) {
-    connection_.count(&Count::retry_rnr_exceeded_err);
-    return fail(Fault::rnr_retries_exhausted);
-  }
-  retries_ = 0;  // The peer has answered.
-  resent_.reset();
-  stop_timers();
-  requester_.rewind();
-  requester_.rest_until(world.now + rnr_delay(timer));
-}
-
-// Moves the window within the oldest request, which needs a reply, or to its end.
-void Completer::advance_to(wire::Psn psn) {
-  Qp& qp = connection_.qp;
-  if (const SendWqe& wqe = qp.sq().front(); psn == wqe.end_psn()) {
-    if (wqe.fault != Fault::none) return fail(wqe.fault);
-    qp.complete_send();
-  }
-  move_window(psn);
+  if (!tasks_.path->traits().may_lose) return;
+  probe_interval_ = requester_.round_trip().probe_timeout();
+  probe_at_ = tasks_.context.now + probe_interval_;
 }
 
 void Completer::move_window(wire::Psn psn) {
   requester_.slide_window(psn);
   retries_ = rnr_retries_ = 0;
   retrying_ = false;
-  if (asked_until_ && !requester_.is_outstanding(*asked_until_ - 1)) asked_until_.reset();
+  if (requested_until_ && !requester_.is_outstanding(*requested_until_ - 1))
+    requested_until_.reset();
   stop_timers();
 }
 
-void Completer::on_lost_request() {
-  if (!start_recovery()) return;
-  if (requester_.resend_oldest())
-    resent_ = requester_.oldest_psn();
-  else
-    requester_.rewind();
-}
-
-void Completer::on_lost_response() {
-  if (!asked_until_ && start_recovery() && !ask_for_missing_responses()) go_back();
-}
-
 // False if nothing has been kept, or if the link is full.
-bool Completer::ask_for_missing_responses() {
+bool Completer::request_missing_responses() {
   const wire::Packet* next = early_.first_from(requester_.oldest_psn());
-  asked_until_ = next ? requester_.ask_again(end_of_acknowledged(*next)) : std::nullopt;
-  return asked_until_.has_value();
+  requested_until_ = next ? requester_.request_again(end_of_acknowledged(*next)) : std::nullopt;
+  return requested_until_.has_value();
 }
 
 // One loss shows in every response that was behind it. False if it has been seen before.
 bool Completer::start_recovery() {
   if (std::exchange(retrying_, true)) return false;
-  connection_.count(&Count::completer_retry_err);
+  tasks_.count(&Count::completer_retry_err);
   requester_.window().on_single_loss(requester_.in_flight());
-  if (probe_at_ != never) probe_at_ = connection_.world.now + probe_interval_;
+  if (probe_at_ != never) probe_at_ = tasks_.context.now + probe_interval_;
   return true;
 }
 
-// To a peer that is only slow, a probe is a duplicate.
-void Completer::probe() {
-  if (requester_.in_flight() == 0 || connection_.path->is_waiting_for_peer()) return;
-  connection_.count(&Count::probes_sent);
-  if (ask_for_missing_responses()) return;
-  const std::uint32_t mended = requester_.oldest_psn().since(probed_from_);
-  const bool has_mended_a_part = mended != 0 && mended < probed_packets_;
-  probed_from_ = requester_.oldest_psn();
-  probed_packets_ = requester_.in_flight();
-  if (has_mended_a_part) return go_back();
-  // The answer to a probe for a response may show a new gap, which must then be asked for.
-  if (needs_reply(connection_.qp.sq().front().operation)) retrying_ = false;
-  requester_.probe();
-}
-
-void Completer::on_timeout() {
-  stop_timers();
-  connection_.count(&Count::local_ack_timeout_err);
-  if (retries_++ == connection_.qp.attr().retry_cnt) {
-    connection_.count(&Count::retry_exceeded_err);
-    return fail(Fault::retries_exhausted);
-  }
-  connection_.count(&Count::completer_retry_err);
-  retrying_ = true;
-  asked_until_.reset();
-  requester_.window().on_timeout();
-  requester_.rewind();
-}
-
 // For when the packets behind a gap have not been kept.
-void Completer::go_back() {
+void Completer::go_back_n() {
   requester_.window().on_congestion(requester_.in_flight());
   retrying_ = true;
-  requester_.rewind();
+  requester_.go_back_n();
 }
 
 }  // namespace verbena

@@ -4,14 +4,16 @@
 #include <cstdint>
 #include <optional>
 
-#include "transport/connection.hpp"
+#include "transport/qp_tasks.hpp"
 #include "transport/rc/reorder_buffer.hpp"
 #include "transport/rc/requester.hpp"
+#include "transport/states.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena {
 
-// Turns responses into send completions, and silence or a NAK into a retry.
+// The completer task of an RC or XRC QP, as rxe_comp.c is in rxe. It decides what each response or
+// timeout means for the outstanding requests.
 //
 // A loss is mended in the cheapest way that works, and any RoCEv2 peer understands each:
 //  - A NAK has the one missing packet sent again. A responder that has kept those behind it then
@@ -27,7 +29,7 @@ namespace verbena {
 class Completer {
  public:
   // Made at RTS.
-  Completer(Connection& connection, Requester& requester);
+  Completer(QpTasks& tasks, Requester& requester);
 
   [[gnu::noinline]] void on_response(const wire::Packet& packet);
   // As for an ACK of `psn`.
@@ -43,27 +45,49 @@ class Completer {
   Time deadline() const { return std::min(timeout_at_, probe_at_); }
 
  private:
-  bool apply(const wire::Packet& packet);
-  [[gnu::noinline]] void catch_up();
-  bool acknowledge_before(wire::Psn psn);
-  [[gnu::noinline]] void on_data(const wire::Packet& packet);
-  [[gnu::cold, gnu::noinline]] void on_nak(wire::NakCode code);
-  [[gnu::cold, gnu::noinline]] void on_rnr_nak(std::uint8_t timer);
+  using State = CompleterState;
 
-  void advance_to(wire::Psn psn);
+  // One response, or one expired timer, on its way through the states.
+  struct Event {
+    State fail(TransportError found) {
+      error = found;
+      return State::error;
+    }
+
+    const wire::Packet* packet = nullptr;  // Null for a timer.
+    TransportError error = TransportError::none;
+    bool is_kept = false;       // The packet is in the reorder buffer.
+    bool is_after_gap = false;  // The packet could not be used yet.
+  };
+
+  void run_states(State first, Event& event);
+  // For the passes that are rare, which need no copy of the states of their own.
+  [[gnu::cold, gnu::noinline]] void run_from(State first, Event& event);
+  [[gnu::noinline]] void handle_early_responses();
+
+  State check_psn(const wire::Packet& packet) const;
+  State complete_wqe(Event& event);
+  State check_ack(Event& event);
+  [[gnu::noinline]] State read(Event& event);
+  [[gnu::noinline]] State atomic(Event& event);
+  State complete_ack(Event& event);
+  State update_window(const wire::Packet& packet);
+  [[gnu::cold, gnu::noinline]] State implied_nak(Event& event);
+  [[gnu::cold, gnu::noinline]] State error_retry();
+  [[gnu::cold, gnu::noinline]] State rnr_retry(Event& event);
+  [[gnu::cold, gnu::noinline]] State probe();
+  [[gnu::cold, gnu::noinline]] State timeout(Event& event);
+  State error(const Event& event);
+
+  State store_response(Event& event, Bytes data);
   void move_window(wire::Psn psn);
-  [[gnu::cold, gnu::noinline]] void on_lost_request();
-  [[gnu::cold, gnu::noinline]] void on_lost_response();
-  bool ask_for_missing_responses();
+  bool request_missing_responses();
   bool start_recovery();
-  [[gnu::cold, gnu::noinline]] void probe();
-  [[gnu::cold, gnu::noinline]] void on_timeout();
+  [[gnu::cold, gnu::noinline]] void go_back_n();
   Duration half_timeout() const;
-  [[gnu::cold, gnu::noinline]] void go_back();
   void stop_timers() { timeout_at_ = probe_at_ = never; }
-  [[gnu::cold, gnu::noinline]] void fail(Fault fault) { connection_.fail_send(fault); }
 
-  Connection& connection_;
+  QpTasks& tasks_;
   Requester& requester_;
   ReorderBuffer early_;
   // The timeout runs in two halves. See `check_timer`.
@@ -72,8 +96,8 @@ class Completer {
   Time probe_at_ = never;
   Duration probe_interval_{};
   Time next_slowdown_ = Time::min();
-  std::optional<wire::Psn> resent_;       // For a NAK, until an answer shows how that went.
-  std::optional<wire::Psn> asked_until_;  // The end of the responses that were asked for again.
+  std::optional<wire::Psn> resent_;           // For a NAK, until an answer shows how that went.
+  std::optional<wire::Psn> requested_until_;  // The end of the responses that were asked for again.
   // What was unanswered at the last probe.
   wire::Psn probed_from_;
   std::uint32_t probed_packets_ = 0;

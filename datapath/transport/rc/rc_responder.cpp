@@ -3,202 +3,243 @@
 #include <limits>
 
 #include "transport/message.hpp"
+#include "transport/state_machine.hpp"
 
 namespace verbena {
 
 using wire::Operation;
 using wire::Syndrome;
 
-Responder::Responder(Connection& connection, const ibv_qp_attr& attr)
-    : connection_{connection},
-      executor_{connection},
-      expected_psn_{attr.rq_psn},
-      replies_{attr.max_dest_rd_atomic},
-      early_{connection.world} {}
+RcResponder::RcResponder(QpTasks& tasks, const ibv_qp_attr& attr)
+    : Responder{tasks, attr}, resources_{attr.max_dest_rd_atomic}, early_{tasks.context} {}
 
-void Responder::on_request(const wire::Packet& packet) {
-  if (has_failed()) [[unlikely]]
-    return;
-  if (packet.bth.psn != expected_psn_) [[unlikely]]
-    return packet.bth.psn.is_behind(expected_psn_) ? on_duplicate(packet) : on_early(packet);
-  on_expected(packet);
-  if (!early_.empty()) [[unlikely]]
-    catch_up();
+void RcResponder::on_request(const wire::Packet& packet) {
+  const wire::Psn before = expected_psn_;
+  handle(packet);
+  if (!early_.empty() && expected_psn_ != before) [[unlikely]]
+    handle_early_requests();
 }
 
-// Only a further gap is reported. The rest of the one that is closing may well be on its way.
-void Responder::catch_up() {
+// A gap has been filled, so the requests that were kept behind it can follow. Only a further gap
+// gets a NAK, since the rest of this one is probably being retransmitted already.
+void RcResponder::handle_early_requests() {
   const wire::Psn gap_end = expected_psn_;
-  if (deadline() <= connection_.world.now) early_.clear();
+  if (deadline() <= tasks_.context.now) early_.clear();
   while (const wire::Packet* next = early_.first_from(expected_psn_)) {
     if (next->bth.psn != expected_psn_) break;
-    connection_.count(&Count::recovered_pkts);
-    on_expected(early_.take_first()->packet);
+    tasks_.count(&Count::recovered_pkts);
+    handle(early_.take_first()->packet);
   }
-  if (expected_psn_ != gap_end && !early_.empty()) report_gap();
+  if (expected_psn_ != gap_end && !early_.empty()) queue_sequence_nak();
 }
 
-// Each case becomes a copy of the same code, less all the branches that its opcode rules out.
-void Responder::on_expected(const wire::Packet& packet) {
+// Every packet passes the same states. For the commonest opcodes the compiler makes copies of them,
+// without the branches that the opcode rules out.
+void RcResponder::handle(const wire::Packet& packet) {
   using enum wire::Opcode;
   switch (packet.bth.opcode) {
-    case rc_send_only: return serve_known<rc_send_only>(packet);
-    case rc_write_only: return serve_known<rc_write_only>(packet);
-    case rc_send_middle: return serve_known<rc_send_middle>(packet);
-    case rc_write_middle: return serve_known<rc_write_middle>(packet);
-    default: return serve_any(packet);
+    case rc_send_only: return handle_known<rc_send_only>(packet);
+    case rc_write_only: return handle_known<rc_write_only>(packet);
+    case rc_send_middle: return handle_known<rc_send_middle>(packet);
+    case rc_write_middle: return handle_known<rc_write_middle>(packet);
+    default: return handle_any(packet);
   }
 }
 
 template <wire::Opcode opcode>
-void Responder::serve_known(const wire::Packet& packet) {
+void RcResponder::handle_known(const wire::Packet& packet) {
   constexpr wire::OpcodeInfo known = info(opcode);
-  serve(packet, known);
+  run_states(packet, known);
 }
 
-[[gnu::flatten]] void Responder::serve_any(const wire::Packet& packet) {
-  serve(packet, packet.info);
+[[gnu::flatten]] void RcResponder::handle_any(const wire::Packet& packet) {
+  run_states(packet, packet.info);
 }
 
-void Responder::serve(const wire::Packet& packet, wire::OpcodeInfo info) {
-  // Earlier READs see memory as it was before this request, unless the link is too full for them.
-  // The specification allows that case, and has the fence for it.
-  if (replies_.are_owed() && (info.operation != Operation::read || !replies_.has_room()))
-      [[unlikely]]
-    publish_replies();
+void RcResponder::run_states(const wire::Packet& packet, wire::OpcodeInfo info) {
+  ScatterList memory{tasks_.context};
+  Request request{packet, info, memory};
+  begin_trace(packet);
+  StateMachine pass{State::check_psn, tasks_.trace};
+  if (pass.enters(State::check_psn)) pass.go(check_psn(request));
+  if (pass.enters(State::flush_replies)) pass.go(flush_replies());
+  if (pass.enters(State::check_op_seq)) pass.go(check_op_seq(request));
+  if (pass.enters(State::check_op_valid)) pass.go(check_op_valid(request));
+  if (pass.enters(State::check_resource)) pass.go(check_resource(request));
+  if (pass.enters(State::check_length)) pass.go(check_length(request));
+  if (pass.enters(State::check_rkey)) pass.go(check_rkey(request));
+  if (pass.enters(State::execute)) pass.go(execute(request));
+  if (pass.enters(State::queue_reply)) pass.go(queue_reply(request));
+  if (pass.enters(State::complete)) pass.go(complete(request));
+  if (pass.enters(State::acknowledge)) pass.go(acknowledge(request));
+  if (pass.enters(State::duplicate_request)) pass.go(duplicate_request(packet));
+  if (pass.enters(State::err_psn_out_of_seq)) pass.go(err_psn_out_of_seq(packet));
+  if (pass.enters(State::err_rnr)) pass.go(err_rnr(packet));
+  if (pass.enters(State::err_bad_request)) pass.go(err_fatal(packet, request.error));
+  if (pass.enters(State::err_malformed_wqe)) pass.go(err_fatal(packet, request.error));
+}
+
+ResponderState RcResponder::check_psn(const Request& request) const {
+  const wire::Psn psn = request.packet.bth.psn;
   if (has_failed()) [[unlikely]]
-    return;
-
-  ScatterList memory{connection_.world};
-  Executor::Request request{packet, info, memory};
-  request.has_reply_room = !needs_reply(info.operation) || replies_.has_room();
-  Fault fault = executor_.check(request);
-  if (is_sound(fault)) fault = execute(request);
-  if (!is_sound(fault)) refuse(packet, fault);
+    return State::done;
+  if (psn != expected_psn_) [[unlikely]]
+    return psn.is_behind(expected_psn_) ? State::duplicate_request : State::err_psn_out_of_seq;
+  const bool can_queue = request.info.operation == Operation::read && resources_.has_room();
+  if (resources_.are_owed() && !can_queue) [[unlikely]]
+    return State::flush_replies;
+  return State::check_op_seq;
 }
 
-void Responder::refuse(const wire::Packet& packet, Fault fault) {
-  if (Witness* witness = connection_.world.witness)
-    witness->on_refusal(connection_.qp, packet, fault);
-  reject(packet.bth.psn, fault, executor_.involves_a_receive(packet));
+// Earlier READs thus see memory as it was before this request, unless the link is too full for
+// them. The specification allows that case, and has the fence for it.
+ResponderState RcResponder::flush_replies() {
+  send_all_replies_now();
+  return has_failed() ? State::done : State::check_op_seq;
 }
 
-Fault Responder::execute(const Executor::Request& request) {
-  const wire::Packet& packet = request.packet;
+ResponderState RcResponder::check_resource(Request& request) {
+  if (!needs_reply(request.info.operation)) return check_receive(request);
+  return resources_.has_room() ? State::check_length : request.fail(TransportError::too_many_reads);
+}
+
+// A READ's memory is read later, as its responses are sent.
+ResponderState RcResponder::execute(Request& request) {
   const Operation operation = request.info.operation;
-  std::uint32_t psns = 1;
-  std::optional<std::uint64_t> original = 0;
-  if (operation == Operation::read) {
-    psns = packet_count(packet.reth.length, connection_.mtu());
-  } else if (is_atomic(operation)) {
-    original = request.memory.apply_atomic(operation, packet.atomic);
-    if (!original) return Fault::bad_rkey;
-  } else if (const Fault fault = execute_placement(request); fault != Fault::none) {
-    return fault;
+  if (operation == Operation::read) return State::queue_reply;
+  if (is_atomic(operation)) {
+    const auto original = request.memory.apply_atomic(operation, request.packet.atomic);
+    request.original = original.value_or(0);
+    return original ? State::queue_reply : request.fail(TransportError::bad_rkey);
   }
+  const State next = copy_payload(request);
+  const bool is_atomic_write = operation == Operation::atomic_write;
+  return is_atomic_write && next == State::acknowledge ? State::queue_reply : next;
+}
 
+// The program can already see what an atomic has done, and may exit at once. So an atomic's
+// response does not wait for the end of the burst.
+ResponderState RcResponder::queue_reply(const Request& request) {
+  const bool is_read = request.info.operation == Operation::read;
+  const std::uint32_t psns = is_read ? packet_count(request.packet.reth.length, tasks_.mtu()) : 1;
+  accept(request, psns);
+  resources_.add(request.packet, qp_.accessor(), psns, request.original, msn_);
+  if (!is_read) send_all_replies_now();
+  return State::done;
+}
+
+ResponderState RcResponder::acknowledge(const Request& request) {
+  const wire::Bth& bth = request.packet.bth;
+  if (request.info.is_last() && request.info.operation == Operation::send)
+    tasks_.path->leave_receipt(qp_.number(), bth.psn);
+  owes_ack_ = owes_ack_ || request.info.is_last() || bth.ack_request;
+  accept(request, 1);
+  return State::done;
+}
+
+// Moves past a request that has been executed.
+void RcResponder::accept(const Request& request, std::uint32_t psns) {
   nak_.reset();
-  awaiting_retry_ = false;
+  awaits_retry_ = false;
   expected_psn_ += psns;
   if (request.info.is_last()) ++msn_;
-  if (!needs_reply(operation)) return Fault::none;
-  replies_.add(packet, connection_.qp.accessor(), psns, *original, msn_);
-  if (operation != Operation::read) publish_replies();  // The program can already see its effect.
-  return Fault::none;
 }
 
-Fault Responder::execute_placement(const Executor::Request& request) {
-  const wire::Packet& packet = request.packet;
-  const Fault fault = executor_.place(request);
-  if (fault != Fault::none || needs_reply(request.info.operation)) return fault;
-
-  if (request.info.is_last() && request.info.operation == Operation::send)
-    connection_.path->leave_receipt(connection_.qp.number(), packet.bth.psn);
-  owes_ack_ = owes_ack_ || request.info.is_last() || packet.bth.ack_request;
-  return Fault::none;
-}
-
-// Our answer was lost. It is repeated, and nothing is executed again except to re-read memory.
-void Responder::on_duplicate(const wire::Packet& packet) {
-  connection_.count(&Count::duplicate_request);
+// Our answer was lost, so it is sent again (rule C9-105 for a SEND). Nothing is executed twice,
+// except that a READ reads its memory again.
+ResponderState RcResponder::duplicate_request(const wire::Packet& packet) {
+  tasks_.count(&Count::duplicate_request);
   if (!needs_reply(packet.info.operation))
     owes_ack_ = true;
-  else if (replies_.replay(packet, connection_.mtu()))
-    connection_.count(&Count::replayed_requests);
+  else if (resources_.replay(packet, tasks_.mtu()))
+    tasks_.count(&Count::replayed_requests);
+  return State::done;
 }
 
-void Responder::on_early(const wire::Packet& packet) {
-  if (early_.empty()) forget_early_at_ = connection_.world.now + early_lifetime;
+// rxe drops such a packet. Keeping it lets the requester retransmit only what is missing.
+ResponderState RcResponder::err_psn_out_of_seq(const wire::Packet& packet) {
+  if (early_.empty()) drop_early_at_ = tasks_.context.now + early_lifetime;
   early_.keep(packet, expected_psn_);
-  report_gap();
+  queue_sequence_nak();
+  return State::done;
 }
 
-void Responder::report_gap() {
-  if (std::exchange(awaiting_retry_, true)) return;
-  connection_.count(&Count::out_of_seq_request);
+ResponderState RcResponder::err_rnr(const wire::Packet& packet) {
+  if (ErrorObserver* observer = tasks_.context.observer)
+    observer->on_refusal(qp_, packet, TransportError::no_receive);
+  tasks_.count(&Count::send_rnr_err);
+  awaits_retry_ = true;
+  nak_ = {packet.bth.psn, Syndrome::rnr_nak(qp_.attr().min_rnr_timer)};
+  early_.clear();
+  return State::done;
+}
+
+// Classes A and C differ only in the NAK code and the completion status, which `error_table` has.
+ResponderState RcResponder::err_fatal(const wire::Packet& packet, TransportError error) {
+  if (ErrorObserver* observer = tasks_.context.observer) observer->on_refusal(qp_, packet, error);
+  queue_fatal_nak(packet.bth.psn, error, involves_a_receive(packet));
+  return State::done;
+}
+
+void RcResponder::queue_sequence_nak() {
+  if (std::exchange(awaits_retry_, true)) return;
+  tasks_.count(&Count::out_of_seq_request);
   nak_ = {expected_psn_, Syndrome::nak(wire::NakCode::psn_sequence_error)};
 }
 
-void Responder::reject(wire::Psn psn, Fault fault, bool uses_a_receive) {
+void RcResponder::queue_fatal_nak(wire::Psn psn, TransportError error, bool uses_a_receive) {
   early_.clear();
-  const Qp& qp = connection_.qp;
-  const Syndrome answer = reaction(qp.service(), fault).answer.value_or(Syndrome{});
-  if (answer.kind == wire::AckKind::rnr_nak) {
-    connection_.count(&Count::send_rnr_err);
-    awaiting_retry_ = true;
-    nak_ = {psn, Syndrome::rnr_nak(qp.attr().min_rnr_timer)};
-  } else {
-    connection_.count(&Count::sent_fatal_naks);
-    nak_ = {psn, answer, fault, uses_a_receive};
-  }
+  tasks_.count(&Count::sent_fatal_naks);
+  nak_ = {psn, reaction(qp_.service(), error).answer.value_or(Syndrome{}), error, uses_a_receive};
 }
 
-Pause Responder::run() {
-  if (deadline() <= connection_.world.now) early_.clear();
-  if (replies_.are_owed())
-    if (const Pause pause = send_replies(turn_length); pause != Pause::idle) return pause;
+TaskResult RcResponder::run() {
+  if (deadline() <= tasks_.context.now) early_.clear();
+  if (resources_.are_owed())
+    if (const TaskResult result = send_replies(packets_per_turn); result != TaskResult::idle)
+      return result;
 
   if (nak_) [[unlikely]] {
-    if (!nak_->is_sent && !send_acknowledge(nak_->psn, nak_->syndrome)) return Pause::blocked;
+    if (!nak_->is_sent && !send_acknowledge(nak_->psn, nak_->syndrome)) return TaskResult::blocked;
     nak_->is_sent = true;
     if (!has_failed()) nak_.reset();
   } else if (owes_ack_) {
-    if (!send_acknowledge(expected_psn_ - 1, Syndrome::ack())) return Pause::blocked;
+    if (!send_acknowledge(expected_psn_ - 1, Syndrome::ack())) return TaskResult::blocked;
   }
-  return Pause::idle;
+  return TaskResult::idle;
 }
 
-void Responder::stop() {
+void RcResponder::stop() {
   early_.clear();
-  if (owes_ack_ && !replies_.are_owed() && !has_failed())
+  if (owes_ack_ && !resources_.are_owed() && !has_failed())
     send_acknowledge(expected_psn_ - 1, Syndrome::ack());
 }
 
-void Responder::on_flushed() {
-  Qp& qp = connection_.qp;
-  if (awaits_flush() && qp.state() != IBV_QPS_ERR)
-    qp.fail_receive(nak_->fault, nak_->uses_a_receive);
+void RcResponder::on_flushed() {
+  if (awaits_flush() && qp_.state() != IBV_QPS_ERR)
+    qp_.fail_receive(nak_->error, nak_->uses_a_receive);
 }
 
-void Responder::publish_replies() {
+void RcResponder::send_all_replies_now() {
   send_replies(std::numeric_limits<std::uint32_t>::max());
-  connection_.path->publish();
+  tasks_.path->publish();
 }
 
-Pause Responder::send_replies(std::uint32_t most) {
-  const auto [pause, lost_access_at] = replies_.send(connection_, most);
-  if (lost_access_at) reject(*lost_access_at, Fault::bad_rkey, false);
-  return pause;
+TaskResult RcResponder::send_replies(std::uint32_t most) {
+  const auto [result, lost_access_at] = resources_.send(tasks_, most);
+  if (lost_access_at) queue_fatal_nak(*lost_access_at, TransportError::bad_rkey, false);
+  return result;
 }
 
-// A NAK also acknowledges all before it, so either kind settles the ACK that is owed.
-[[gnu::flatten]] bool Responder::send_acknowledge(wire::Psn psn, Syndrome syndrome) {
-  if (!send_headers(connection_, {.bth = connection_.bth(Operation::acknowledge, psn),
-                                  .aeth = {syndrome, msn_}}))
+// A NAK also acknowledges all before it, so no ACK is owed after either kind.
+[[gnu::flatten]] bool RcResponder::send_acknowledge(wire::Psn psn, Syndrome syndrome) {
+  if (!send_headers(tasks_,
+                    {.bth = tasks_.bth(Operation::acknowledge, psn), .aeth = {syndrome, msn_}}))
     return false;
+  tasks_.note("PSN {:#08x} responder sends {}", psn.value(), name_of(syndrome));
   owes_ack_ = false;
-  ++connection_.world.acks_sent;
-  connection_.qp.on_receives_acknowledged();
+  ++tasks_.context.acks_sent;
+  qp_.on_receives_acknowledged();
   return true;
 }
 

@@ -1,22 +1,35 @@
 #include "transport/rc/rc_tasks.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace verbena {
 
-void ReliableTasks::prepare_for(const ibv_qp_attr& attr) {
-  responder_.replies().grow(attr.max_dest_rd_atomic);
+RcTasks::RcTasks(Ref<Qp> reference, const ibv_qp_attr& attr, TaskContext& lane_context,
+                 std::unique_ptr<wire::Path> first_path)
+    : QpTasks{std::move(reference), lane_context, std::move(first_path)}, responder_{*this, attr} {
+  if (path->traits().can_be_overrun)
+    shared_window_ = context.shared_windows.to(std::bit_cast<wire::Gid>(attr.ah_attr.grh.dgid));
+}
+
+void RcTasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) {
+  // Only these two steps can fail, so they come first.
+  responder_.resources().grow(attr.max_dest_rd_atomic);
   awaited_replies_.grow(attr.max_rd_atomic);
+
+  if (is_live() && attr.qp_state != IBV_QPS_RTS) end_delay();
+  if (new_path) path = std::move(new_path);
+  qp.apply(attr);
+  if (attr.qp_state == IBV_QPS_RTS && !send_side_)
+    send_side_.emplace(*this, awaited_replies_, shared_window_);
 }
 
-void ReliableTasks::start_sending() {
-  if (!sender_) sender_.emplace(connection_, awaited_replies_);
-}
-
-void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& route) {
+// Requests go to the responder, and responses to the completer.
+[[gnu::flatten]] void RcTasks::dispatch(const wire::Packet& packet, const wire::Route& route,
+                                        bool /*may_wait*/) {
   if (packet.bth.opcode == wire::Opcode::cnp) [[unlikely]] {
-    connection_.count(&Count::rp_cnp_handled);
-    if (sender_) sender_->completer.on_congestion_notice();
+    count(&Count::rp_cnp_handled);
+    if (send_side_) send_side_->completer.on_congestion_notice();
     return;
   }
   if (route.is_congested()) [[unlikely]]
@@ -26,94 +39,110 @@ void ReliableTasks::on_packet(const wire::Packet& packet, const wire::Route& rou
   const bool is_write =
       packet.info.operation == wire::Operation::write && !packet.info.has(wire::part::immdt);
   if (packet.info.is_last() || !is_write) {
-    delay_.on_request(is_write, connection_.world.now);
+    delay_.on_request(is_write, context.now);
     end_delay();
   }
   if (is_live()) responder_.on_request(packet);
 }
 
-void ReliableTasks::on_response(const wire::Packet& packet) {
-  if (!sender_) return;
-  if (!delay_.is_wanted() || !ends_a_lone_write(packet))
-    sender_->completer.on_response(packet);
-  else if (!delay_.is_running())
-    delay_.start(packet.bth.psn, connection_.world.now);
+void RcTasks::on_response(const wire::Packet& packet) {
+  if (!send_side_) return;
+  if (!delay_.is_wanted() || !ends_the_only_write(packet)) {
+    send_side_->completer.on_response(packet);
+  } else if (!delay_.is_running()) {
+    note("PSN {:#08x} ACK is put aside until the peer's next request", packet.bth.psn.value());
+    delay_.start(packet.bth.psn, context.now);
+  }
 }
 
-bool ReliableTasks::ends_a_lone_write(const wire::Packet& packet) const {
-  Qp& qp = connection_.qp;
-  if (qp.sq().size() != 1 || !sender_->requester.is_outstanding(packet.bth.psn)) return false;
+bool RcTasks::ends_the_only_write(const wire::Packet& packet) const {
+  if (qp.sq().size() != 1 || !send_side_->requester.is_outstanding(packet.bth.psn)) return false;
   const SendWqe& wqe = qp.sq().front();
   return wqe.operation == wire::Operation::write && wqe.extra == wire::Extra::none &&
          (wqe.signaled || qp.signals_all()) && packet.bth.psn + 1 == wqe.end_psn() &&
          packet.is_ack();
 }
 
-void ReliableTasks::end_delay() {
-  if (delay_.is_running()) sender_->completer.on_acknowledged(delay_.stop());
+void RcTasks::end_delay() {
+  if (delay_.is_running()) send_side_->completer.on_acknowledged(delay_.stop());
 }
 
-void ReliableTasks::on_receipt(wire::Psn psn) {
-  if (sender_) sender_->completer.on_acknowledged(psn);
+// The QP may have been connected to another peer since the receipt was written.
+void RcTasks::on_receipt(const wire::Receipt& receipt) {
+  if (send_side_ && is_live() && receipt.responder == wire::Qpn{qp.attr().dest_qp_num})
+    send_side_->completer.on_acknowledged(receipt.psn);
 }
 
-// A CNP that the link has no room for is not kept, since the next mark will call for another.
-void ReliableTasks::on_congestion_mark(const wire::Packet& packet) {
+// If the link has no room for the CNP, it is not retried, since the next ECN mark causes another.
+void RcTasks::on_congestion_mark(const wire::Packet& packet) {
   constexpr Duration cnp_interval = 50us;
-  World& world = connection_.world;
-  connection_.count(&Count::np_ecn_marked_roce_packets);
-  // The pace of READ responses is set by our own window.
-  if (sender_ && packet.info.operation == wire::Operation::read_response)
-    sender_->completer.on_congestion_notice();
+  count(&Count::np_ecn_marked_roce_packets);
+  // READ responses are paced by our own window, so it is we who must slow down.
+  if (send_side_ && packet.info.operation == wire::Operation::read_response)
+    send_side_->completer.on_congestion_notice();
 
-  const wire::Qpn peer{connection_.qp.attr().dest_qp_num};
-  if (world.now < next_cnp_ ||
-      !send_headers(connection_, {.bth = {.opcode = wire::Opcode::cnp, .destination = peer}}))
+  const wire::Qpn peer{qp.attr().dest_qp_num};
+  if (context.now < next_cnp_ ||
+      !send_headers(*this, {.bth = {.opcode = wire::Opcode::cnp, .destination = peer}}))
     return;
-  connection_.count(&Count::np_cnp_sent);
-  next_cnp_ = world.now + cnp_interval;
+  count(&Count::np_cnp_sent);
+  next_cnp_ = context.now + cnp_interval;
 }
 
-void ReliableTasks::on_post() {
+void RcTasks::on_post() {
   if (is_live()) end_delay();
-  delay_.on_post(connection_.world.now);
+  delay_.on_post(context.now);
 }
 
-// Answers go first. On an adapter a SEND completes before its reply is received, and programs count
-// on that.
-Pause ReliableTasks::run() {
-  const Pause answering = responder_.run();
-  if (delay_.deadline() <= connection_.world.now) [[unlikely]] {
+// The responder runs first, so that its ACK leaves before our reply does. On an adapter a SEND
+// completes before its reply is received, and programs count on that.
+[[gnu::flatten]] TaskResult RcTasks::run_tasks() {
+  const TaskResult responding = responder_.run();
+  if (delay_.deadline() <= context.now) [[unlikely]] {
     delay_.on_deadline();
     end_delay();
   }
-  return std::max(answering, run_sender());
+  return std::max(responding, run_send_side());
 }
 
-Pause ReliableTasks::run_sender() {
-  if (!sender_ || !is_live() || sender_->requester.is_idle()) return Pause::idle;
-  sender_->completer.check_timer();
-  if (!is_live()) return Pause::idle;
-  const Pause pause = sender_->requester.run();
-  if (is_live()) sender_->completer.run();
-  return pause;
+TaskResult RcTasks::run_send_side() {
+  if (!send_side_ || !is_live() || send_side_->requester.is_idle()) return TaskResult::idle;
+  send_side_->completer.check_timer();
+  if (!is_live()) return TaskResult::idle;
+  const TaskResult result = send_side_->requester.run();
+  if (is_live()) send_side_->completer.run();
+  return result;
 }
 
-void ReliableTasks::stop() {
+void RcTasks::stop() {
   responder_.stop();
-  if (sender_) sender_->completer.stop();
+  if (send_side_) send_side_->completer.stop();
 }
 
-Time ReliableTasks::deadline() const {
-  const Time answering = responder_.deadline();
-  if (!sender_) return answering;
-  return std::min(
-      {answering, delay_.deadline(), sender_->requester.deadline(), sender_->completer.deadline()});
+bool RcTasks::awaits_flush() const {
+  return is_live() ? qp.has_acknowledged_receives() || responder_.awaits_flush()
+                   : qp.holds_receives();
 }
 
-void ReliableTasks::report_psns(ibv_qp_attr& attr) const {
+[[gnu::flatten]] void RcTasks::on_flushed() {
+  qp.release_acknowledged_receives();
+  responder_.on_flushed();
+  if (is_live()) [[likely]]
+    return;
+  qp.release_all_receives();
+  flush_queues();
+}
+
+Time RcTasks::deadline() const {
+  if (!is_live()) return never;
+  if (!send_side_) return responder_.deadline();
+  return std::min({responder_.deadline(), delay_.deadline(), send_side_->requester.deadline(),
+                   send_side_->completer.deadline()});
+}
+
+void RcTasks::report_psns(ibv_qp_attr& attr) const {
   attr.rq_psn = responder_.expected_psn().value();
-  if (sender_) attr.sq_psn = sender_->requester.next_psn().value();
+  if (send_side_) attr.sq_psn = send_side_->requester.next_psn().value();
 }
 
 }  // namespace verbena

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "transport/connection.hpp"
+#include "transport/qp_tasks.hpp"
 #include "transport/rc/completer.hpp"
 #include "transport/rc/completion_delay.hpp"
 #include "transport/rc/rc_responder.hpp"
@@ -10,51 +10,49 @@
 
 namespace verbena {
 
-// The requester, completer and responder of an RC or XRC QP, and the order in which they run.
-class ReliableTasks {
+// Runs the requester, completer and responder of an RC or XRC QP.
+class RcTasks final : public QpTasks {
  public:
-  ReliableTasks(Connection& connection, const ibv_qp_attr& attr)
-      : connection_{connection}, responder_{connection, attr} {}
+  // `attr` is what the QP is about to be given, on its way to RTR.
+  RcTasks(Ref<Qp> reference, const ibv_qp_attr& attr, TaskContext& lane_context,
+          std::unique_ptr<wire::Path> first_path);
 
-  // Makes the room that `attr` calls for. It is the last step of a modify that can fail.
-  void prepare_for(const ibv_qp_attr& attr);
-  void start_sending();
-  void on_packet(const wire::Packet& packet, const wire::Route& route);
-  void on_receipt(wire::Psn psn);
-  void on_post();
-  Pause run();
-  // Completes a WRITE whose completion is being delayed.
-  void end_delay();
-  // For a QP that is in ERR or about to go.
-  void stop();
-
-  bool awaits_flush() const { return responder_.awaits_flush(); }
-  void on_flushed() { responder_.on_flushed(); }
-
-  bool has_request_under_way() const { return sender_ && sender_->requester.is_under_way(); }
-  // When to run even if nothing happens.
-  Time deadline() const;
-  // Replaces the first PSNs in `attr` with the current ones.
-  void report_psns(ibv_qp_attr& attr) const;
+  void modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) override;
+  void on_receipt(const wire::Receipt& receipt) override;
+  void on_post() override;
+  bool lets_posts_wait() override { return path->lets_posts_wait(); }
+  void stop() override;
+  bool awaits_flush() const override;
+  void on_flushed() override;
+  Time deadline() const override;
+  void report_psns(ibv_qp_attr& attr) const override;
 
  private:
-  struct Sender {
-    Sender(Connection& connection, AwaitedReplies& awaited)
-        : requester{connection, awaited}, completer{connection, requester} {}
+  // The two tasks that serve the send queue. They start at RTS.
+  struct SendSide {
+    SendSide(QpTasks& tasks, AwaitedReplies& awaited, std::shared_ptr<SharedWindow> shared_window)
+        : requester{tasks, awaited, std::move(shared_window)}, completer{tasks, requester} {}
     Requester requester;
     Completer completer;
   };
 
-  bool is_live() const { return connection_.qp.state() != IBV_QPS_ERR; }
+  void dispatch(const wire::Packet& packet, const wire::Route& route, bool may_wait) override;
+  TaskResult run_tasks() override;
+  bool has_outstanding_request() const override {
+    return send_side_ && send_side_->requester.has_outstanding_request();
+  }
+
   [[gnu::noinline]] void on_congestion_mark(const wire::Packet& packet);
   void on_response(const wire::Packet& packet);
-  bool ends_a_lone_write(const wire::Packet& packet) const;
-  Pause run_sender();
+  bool ends_the_only_write(const wire::Packet& packet) const;
+  // Completes a WRITE whose completion is being delayed.
+  void end_delay();
+  TaskResult run_send_side();
 
-  Connection& connection_;
-  Responder responder_;
+  RcResponder responder_;
   AwaitedReplies awaited_replies_{0};
-  std::optional<Sender> sender_;
+  std::shared_ptr<SharedWindow> shared_window_;  // Null if the path cannot be overrun.
+  std::optional<SendSide> send_side_;
   CompletionDelay delay_;
   Time next_cnp_ = Time::min();
 };

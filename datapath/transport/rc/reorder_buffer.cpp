@@ -6,7 +6,7 @@ namespace verbena {
 
 void ReorderBuffer::keep(const wire::Packet& packet, wire::Psn expected) {
   const std::uint32_t distance = packet.bth.psn.since(expected);
-  if (distance > reach || world_.reorder_room == 0) return;
+  if (distance > reach || context_.reorder_room == 0) return;
 
   first_from(expected);
   const auto before = std::find_if(kept_.rbegin(), kept_.rend(), [&](const Kept& one) {
@@ -20,7 +20,7 @@ void ReorderBuffer::keep(const wire::Packet& packet, wire::Psn expected) {
   copy->packet.payload = Bytes{copy->payload}.first(packet.payload.size());
   std::copy_n(packet.payload.data(), packet.payload.size(), copy->payload.data());
   kept_.insert(before.base(), *copy);
-  --world_.reorder_room;
+  --context_.reorder_room;
 }
 
 const wire::Packet* ReorderBuffer::first_from(wire::Psn expected) {
@@ -35,7 +35,7 @@ void ReorderBuffer::clear() {
 std::unique_ptr<ReorderBuffer::Kept> ReorderBuffer::take_first() {
   std::unique_ptr<Kept> first{&kept_.front()};
   kept_.pop_front();
-  ++world_.reorder_room;
+  ++context_.reorder_room;
   return first;
 }
 

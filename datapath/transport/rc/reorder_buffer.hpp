@@ -24,7 +24,7 @@ class ReorderBuffer {
     std::array<std::byte, wire::max_mtu> payload{};
   };
 
-  explicit ReorderBuffer(World& world) : world_{world} {}
+  explicit ReorderBuffer(TaskContext& context) : context_{context} {}
   ReorderBuffer(const ReorderBuffer&) = delete;
   ~ReorderBuffer() { clear(); }
 
@@ -37,7 +37,7 @@ class ReorderBuffer {
   [[gnu::noinline]] void clear();
 
  private:
-  World& world_;
+  TaskContext& context_;
   boost::intrusive::list<Kept> kept_;  // In PSN order.
 };
 

@@ -6,8 +6,8 @@
 #include "objects/ring.hpp"
 #include "transport/congestion/congestion_window.hpp"
 #include "transport/congestion/round_trip.hpp"
-#include "transport/connection.hpp"
-#include "transport/message.hpp"
+#include "transport/qp_tasks.hpp"
+#include "transport/work_request.hpp"
 
 namespace verbena {
 
@@ -15,7 +15,8 @@ namespace verbena {
 // takes one of the peer's responder resources.
 using AwaitedReplies = Ring<wire::Psn>;
 
-// Turns the send queue of an RC or XRC QP into request packets.
+// The requester task of an RC or XRC QP, as rxe_req.c is in rxe. It turns the send queue into
+// packets.
 //
 //   oldest_psn          next_psn             fresh_psn
 //       | sent, not acked  | to be sent again    | never sent
@@ -27,9 +28,9 @@ using AwaitedReplies = Ring<wire::Psn>;
 class Requester {
  public:
   // Made at RTS. `awaited` has room for max_rd_atomic entries.
-  Requester(Connection& connection, AwaitedReplies& awaited);
+  Requester(QpTasks& tasks, AwaitedReplies& awaited, std::shared_ptr<SharedWindow> shared_window);
 
-  [[gnu::noinline]] Pause run();
+  [[gnu::noinline]] TaskResult run();
 
   wire::Psn oldest_psn() const { return oldest_psn_; }
   wire::Psn next_psn() const { return next_psn_; }
@@ -37,13 +38,13 @@ class Requester {
     return psn.since(oldest_psn_) < fresh_psn_.since(oldest_psn_);
   }
   // Whether a request has been started and has not completed.
-  bool is_under_way() const { return unstarted_ != connection_.qp.sq().head(); }
+  bool has_outstanding_request() const { return unstarted_ != tasks_.qp.sq().head(); }
   std::uint32_t in_flight() const { return next_psn_.since(oldest_psn_); }
   const RoundTrip& round_trip() const { return round_trip_; }
   // It has sent nothing that is unanswered, and other QPs are using up the shared window.
-  bool waits_its_turn() const { return waits_its_turn_; }
-  bool is_resting() const { return resume_at_ != never; }
-  bool is_idle() const { return connection_.qp.sq().empty() && !is_resting(); }
+  bool awaits_shared_window() const { return awaits_shared_window_; }
+  bool is_backing_off() const { return resume_at_ != never; }
+  bool is_idle() const { return tasks_.qp.sq().empty() && !is_backing_off(); }
   Time deadline() const { return resume_at_; }
 
   // The completer steers the requester with these.
@@ -51,24 +52,32 @@ class Requester {
   // All before `psn` has been answered, and the requests that end there have left the queue.
   void slide_window(wire::Psn psn);
   // Go back N: send everything again, from the oldest PSN.
-  void rewind();
+  void go_back_n();
   // Sends one packet of a SEND or WRITE again, out of turn. False if it could not.
-  bool resend_oldest() {
-    return in_flight() != 0 && resend(connection_.qp.sq().head(), oldest_psn_);
-  }
+  bool resend_oldest() { return in_flight() != 0 && resend(tasks_.qp.sq().head(), oldest_psn_); }
   // Asks again, out of turn, for the oldest reply's packets before `limit`. The peer must be known
   // to have executed the request. Returns the end of what it has asked for, or nothing.
-  std::optional<wire::Psn> ask_again(wire::Psn limit);
+  std::optional<wire::Psn> request_again(wire::Psn limit);
   // Sends as little as will draw an answer that shows what has been lost.
   void probe();
   CongestionWindow& window() { return window_; }
-  void rest_until(Time time) { resume_at_ = time; }
+  void back_off_until(Time time) { resume_at_ = time; }
 
  private:
-  bool may_start(const SendWqe& wqe) const;
-  void start(SendWqe& wqe, wire::Psn psn);
-  [[gnu::noinline]] void run_local_request(const SendWqe& wqe);
-  bool may_issue(const SendWqe& wqe) const;
+  using State = RequesterState;
+
+  void run_states(Turn& turn);
+  State next_wqe() const;
+  State start_wqe(SendWqe& wqe, Turn& turn);
+  State local_op(const SendWqe& wqe);
+  State check_order(const SendWqe& wqe, Turn& turn) const;
+  State check_window(const SendWqe& wqe, Turn& turn);
+  State send_short(Turn& turn);
+  State send_packets(SendWqe& wqe, Turn& turn);
+  State update_state(Turn& turn);
+
+  void assign_psns(SendWqe& wqe, wire::Psn psn);
+  bool has_window_for(const SendWqe& wqe) const;
   bool paces_reads() const;
   std::uint32_t read_window() const;
   std::uint32_t next_reply_length(const SendWqe& wqe) const;
@@ -76,20 +85,17 @@ class Requester {
   bool resend_request_for(wire::Psn from, wire::Psn end);
   bool must_let_others_send() const;
   void update_share();
-  void on_sent(const SendWqe& wqe, std::uint32_t psns);
-  void advance(std::uint32_t psns);
-  // Each counts the PSNs that it used up.
-  std::uint32_t send_short_ones(std::uint32_t most);
-  [[gnu::noinline]] Progress send_next(const SendWqe& wqe);
-  Progress send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
-                     std::uint32_t ack_interval);
-  Progress request_reply(SendQueue::Index index, wire::Psn from, std::uint32_t packets);
+  // Each counts the PSNs that it has used up.
+  [[gnu::noinline]] SendResult send_next(const SendWqe& wqe);
+  SendResult send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
+                       std::uint32_t ack_interval);
+  SendResult request_reply(SendQueue::Index index, wire::Psn from, std::uint32_t packets);
 
-  Connection& connection_;
+  QpTasks& tasks_;
   AwaitedReplies& awaited_;
   CongestionWindow window_;
   SharedWindow::Share share_;
-  bool waits_its_turn_ = false;
+  bool awaits_shared_window_ = false;
   RoundTrip round_trip_;
   SendQueue::Index cursor_;     // The WQE that holds next_psn.
   SendQueue::Index unstarted_;  // The first WQE that has no PSNs yet.

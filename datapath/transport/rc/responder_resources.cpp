@@ -5,12 +5,12 @@ namespace verbena {
 using wire::Operation;
 
 // A replay that is still owed gives way: a requester that asks for more no longer needs it.
-bool Replies::has_room() const {
+bool ResponderResources::has_room() const {
   return !resources_.full() || (!resources_.empty() && resources_.front().was_answered);
 }
 
-void Replies::add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
-                  std::uint64_t original, std::uint32_t msn) {
+void ResponderResources::add(const wire::Packet& request, const Accessor& accessor,
+                             std::uint32_t packets, std::uint64_t original, std::uint32_t msn) {
   if (resources_.full()) {
     if (owed_from_ == resources_.head()) ++owed_from_;
     resources_.pop();
@@ -26,7 +26,7 @@ void Replies::add(const wire::Packet& request, const Accessor& accessor, std::ui
                    .owed = packets});
 }
 
-bool Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
+bool ResponderResources::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
   const bool is_read = duplicate.info.operation == Operation::read;
   const std::uint32_t packets = is_read ? packet_count(duplicate.reth.length, mtu) : 1;
   // Newest first, in case the PSN has come round since an older one.
@@ -53,11 +53,11 @@ bool Replies::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
   return false;
 }
 
-Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {
-  Outcome outcome = send_all_of(connection, repair_, most);
-  while (outcome.pause == Pause::idle && !outcome.lost_access_at && are_owed()) {
-    outcome = send_all_of(connection, resources_[owed_from_], most);
-    if (outcome.pause == Pause::idle) resources_[owed_from_++].was_answered = true;
+ResponderResources::Outcome ResponderResources::send(QpTasks& tasks, std::uint32_t most) {
+  Outcome outcome = send_all_of(tasks, repair_, most);
+  while (outcome.result == TaskResult::idle && !outcome.lost_access_at && are_owed()) {
+    outcome = send_all_of(tasks, resources_[owed_from_], most);
+    if (outcome.result == TaskResult::idle) resources_[owed_from_++].was_answered = true;
   }
   if (outcome.lost_access_at) {
     repair_.owed = 0;
@@ -67,13 +67,16 @@ Replies::Outcome Replies::send(Connection& connection, std::uint32_t most) {
 }
 
 // It takes what it sends off `room`.
-Replies::Outcome Replies::send_all_of(Connection& connection, Resource& resource,
-                                      std::uint32_t& room) {
+ResponderResources::Outcome ResponderResources::send_all_of(QpTasks& tasks, Resource& resource,
+                                                            std::uint32_t& room) {
   while (resource.owed != 0) {
-    if (room == 0) return {Pause::yielded};
-    const auto [sent, fault] = send_some(connection, resource);
-    if (fault != Fault::none) return {Pause::idle, resource.reply_psn + resource.sent};
-    if (sent == 0) return {Pause::blocked};
+    if (room == 0) return {TaskResult::yielded};
+    const auto [sent, error] = send_some(tasks, resource);
+    if (error != TransportError::none)
+      return {TaskResult::idle, resource.reply_psn + resource.sent};
+    if (sent == 0) return {TaskResult::blocked};
+    tasks.note("PSN {:#08x} responder sends {} of {} responses",
+               (resource.reply_psn + resource.sent).value(), sent, resource.owed);
     room -= std::min(room, sent);
     resource.sent += sent;
     resource.owed -= sent;
@@ -82,20 +85,20 @@ Replies::Outcome Replies::send_all_of(Connection& connection, Resource& resource
 }
 
 // A fault says that the memory may no longer be read.
-Progress Replies::send_some(Connection& connection, const Resource& resource) {
+SendResult ResponderResources::send_some(QpTasks& tasks, const Resource& resource) {
   // An atomic write is answered by a READ response with no data.
   const Operation answer =
       is_atomic(resource.operation) ? Operation::atomic_acknowledge : Operation::read_response;
-  const wire::Headers headers{.bth = connection.bth(answer, resource.reply_psn),
+  const wire::Headers headers{.bth = tasks.bth(answer, resource.reply_psn),
                               .aeth = {wire::Syndrome::ack(), resource.msn},
                               .original = resource.original};
-  if (resource.operation != Operation::read) return {send_headers(connection, headers) ? 1U : 0U};
+  if (resource.operation != Operation::read) return {send_headers(tasks, headers) ? 1U : 0U};
 
-  ScatterList data{connection.world};
+  ScatterList data{tasks.context};
   if (!data.add_remote(resource.accessor, resource.reth, IBV_ACCESS_REMOTE_READ))
-    return {.fault = Fault::bad_rkey};
+    return {.error = TransportError::bad_rkey};
   Message message{.operation = answer, .length = resource.reth.length, .headers = headers};
-  return send_burst(connection, *connection.path, message, data, resource.sent, resource.owed);
+  return send_burst(tasks, *tasks.path, message, data, resource.sent, resource.owed);
 }
 
 }  // namespace verbena

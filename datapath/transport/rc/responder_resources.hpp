@@ -4,17 +4,17 @@
 #include <optional>
 
 #include "objects/ring.hpp"
-#include "transport/connection.hpp"
 #include "transport/message.hpp"
+#include "transport/qp_tasks.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena {
 
 // The responder's resources: its latest READs and atomics. Each is kept until it is answered, and
 // then for as long as there is room, so that a duplicate is answered without acting twice.
-class Replies {
+class ResponderResources {
  public:
-  explicit Replies(std::uint32_t max_dest_rd_atomic) : resources_{max_dest_rd_atomic} {}
+  explicit ResponderResources(std::uint32_t max_dest_rd_atomic) : resources_{max_dest_rd_atomic} {}
 
   bool has_room() const;
   bool are_owed() const { return owed_from_ != resources_.tail(); }
@@ -29,12 +29,12 @@ class Replies {
   bool replay(const wire::Packet& duplicate, std::uint32_t mtu);
 
   struct Outcome {
-    Pause pause = Pause::idle;
+    TaskResult result = TaskResult::idle;
     // Set if a READ's memory is no longer registered. Nothing more is owed then.
     std::optional<wire::Psn> lost_access_at;
   };
   // Sends what is owed, oldest first, stopping soon after `most` packets.
-  Outcome send(Connection& connection, std::uint32_t most);
+  Outcome send(QpTasks& tasks, std::uint32_t most);
 
  private:
   struct Resource {
@@ -53,8 +53,8 @@ class Replies {
     std::uint32_t owed = 0;
   };
 
-  static Outcome send_all_of(Connection& connection, Resource& resource, std::uint32_t& room);
-  static Progress send_some(Connection& connection, const Resource& resource);
+  static Outcome send_all_of(QpTasks& tasks, Resource& resource, std::uint32_t& room);
+  static SendResult send_some(QpTasks& tasks, const Resource& resource);
 
   Ring<Resource> resources_;
   Ring<Resource>::Index owed_from_ = 0;  // Nothing before this is owed.

@@ -10,26 +10,26 @@ namespace verbena {
 namespace {
 
 // Null unless the request is a short message, and its key grants the data.
-const std::byte* data_if_short(Connection& connection, SendQueue::Index index) {
-  SendQueue& sq = connection.qp.sq();
+const std::byte* data_if_short(QpTasks& tasks, SendQueue::Index index) {
+  SendQueue& sq = tasks.qp.sq();
   const SendWqe& wqe = sq[index];
   const bool carries_data =
       wqe.operation == wire::Operation::send || wqe.operation == wire::Operation::write;
-  if (!carries_data || wqe.fenced || wqe.length > connection.mtu()) [[unlikely]]
+  if (!carries_data || wqe.fenced || wqe.length > tasks.mtu()) [[unlikely]]
     return nullptr;
   if (wqe.is_inline || wqe.length == 0) return sq.inline_data(index).data();
   if (wqe.num_sge != 1) [[unlikely]]
     return nullptr;
 
   const ibv_sge& sge = sq.sges(index).front();
-  const auto memory = connection.world.keys.translate(
-      connection.qp.accessor().protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, 0);
+  const auto memory = tasks.context.keys.translate(tasks.qp.accessor().protection,
+                                                   wire::Key{sge.lkey}, {sge.addr, sge.length}, 0);
   return memory && !memory->may_have_holes ? memory->bytes.data() : nullptr;
 }
 
 }  // namespace
 
-[[gnu::flatten]] std::uint32_t send_short_messages(Connection& connection, SendQueue::Index first,
+[[gnu::flatten]] std::uint32_t send_short_messages(QpTasks& tasks, SendQueue::Index first,
                                                    std::uint32_t most, wire::Psn psn) {
   struct Short {
     const SendWqe* wqe;
@@ -43,21 +43,21 @@ const std::byte* data_if_short(Connection& connection, SendQueue::Index index) {
 
   std::uint32_t count = 0;
   for (most = std::min<std::uint32_t>(most, wire::max_burst); count < most; ++count) {
-    const std::byte* data = data_if_short(connection, first + count);
+    const std::byte* data = data_if_short(tasks, first + count);
     if (!data) break;
-    const SendWqe& wqe = connection.qp.sq()[first + count];
+    const SendWqe& wqe = tasks.qp.sq()[first + count];
     const wire::Opcode opcode =
-        opcode_for(connection.qp.service(), wqe.operation, wire::Position::only, wqe.extra);
+        opcode_for(tasks.qp.service(), wqe.operation, wire::Position::only, wqe.extra);
     messages[count] = {&wqe, data, opcode};
     buffers[count].size = packet_size(opcode, wqe.length);
   }
   if (count == 0) return 0;
 
-  wire::Path& path = *connection.path;
+  wire::Path& path = *tasks.path;
   count = static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count)));
   for (std::uint32_t i = 0; i < count; ++i) {
     const auto& [wqe, data, opcode] = messages[i];
-    wire::Headers headers = message_of(connection, *wqe).headers;
+    wire::Headers headers = message_of(tasks, *wqe).headers;
     headers.bth.opcode = opcode;
     headers.bth.psn = psn + i;
     headers.bth.ack_request = true;
@@ -66,7 +66,7 @@ const std::byte* data_if_short(Connection& connection, SendQueue::Index index) {
       streaming::copy(payload, data);
     else
       std::memcpy(payload.data(), data, payload.size());
-    connection.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
+    tasks.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
   }
   return count;
 }

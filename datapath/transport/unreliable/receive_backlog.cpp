@@ -13,13 +13,13 @@ std::size_t cost_of(const wire::Packet& packet) {
 }  // namespace
 
 bool ReceiveBacklog::push(const wire::Packet& packet, const wire::Route& route) try {
-  if (cost_of(packet) > world_.backlog_room) return false;
+  if (cost_of(packet) > context_.backlog_room) return false;
   Entry& entry =
       entries_.emplace_back(Entry{packet, route, {packet.payload.begin(), packet.payload.end()}});
   entry.packet.payload = entry.payload;
-  world_.backlog_room -= cost_of(packet);
+  context_.backlog_room -= cost_of(packet);
 
-  wire::PausedQps& listed = world_.backlogged_qps;
+  wire::PausedQps& listed = context_.backlogged_qps;
   if (listed.size() != wire::PausedQps::static_capacity && std::ranges::count(listed, qpn_) == 0)
     listed.push_back(qpn_);
   return true;
@@ -28,9 +28,9 @@ bool ReceiveBacklog::push(const wire::Packet& packet, const wire::Route& route) 
 }
 
 void ReceiveBacklog::pop() {
-  world_.backlog_room += cost_of(front().packet);
+  context_.backlog_room += cost_of(front().packet);
   entries_.pop_front();
-  wire::PausedQps& listed = world_.backlogged_qps;
+  wire::PausedQps& listed = context_.backlogged_qps;
   if (empty()) listed.erase(std::remove(listed.begin(), listed.end(), qpn_), listed.end());
 }
 

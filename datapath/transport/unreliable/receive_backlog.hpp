@@ -10,7 +10,7 @@
 namespace verbena {
 
 // Copies of the UC or UD packets that wait for one QP's program to post receives. While there are
-// any, the QP is listed in `World::backlogged_qps`, and those who send to it pause.
+// any, the QP is listed in `TaskContext::backlogged_qps`, and those who send to it pause.
 class ReceiveBacklog {
  public:
   struct Entry {
@@ -19,7 +19,7 @@ class ReceiveBacklog {
     std::vector<std::byte> payload;
   };
 
-  ReceiveBacklog(World& world, wire::Qpn qpn) : world_{world}, qpn_{qpn} {}
+  ReceiveBacklog(TaskContext& context, wire::Qpn qpn) : context_{context}, qpn_{qpn} {}
   ReceiveBacklog(const ReceiveBacklog&) = delete;
   ~ReceiveBacklog() { clear(); }
 
@@ -32,7 +32,7 @@ class ReceiveBacklog {
   void clear();
 
  private:
-  World& world_;
+  TaskContext& context_;
   const wire::Qpn qpn_;
   std::list<Entry> entries_;
 };

@@ -1,72 +1,95 @@
 #include "transport/unreliable/unreliable_requester.hpp"
 
-#include "transport/work_request.hpp"
+#include "transport/state_machine.hpp"
 
 namespace verbena {
 
-Pause UnreliableRequester::run() {
-  Qp& qp = connection_.qp;
-  for (std::uint32_t turn = 0; may_send();) {
-    if (turn >= turn_length) return Pause::yielded;
-    SendWqe& wqe = qp.sq().front();
-    const auto [packets, fault] = advance(wqe);
-    if (fault != Fault::none) {
-      sent_ = 0;
-      connection_.fail_send(fault);
-      break;
-    }
-    if (packets == 0 && !wqe.is_local()) return Pause::blocked;
-
-    turn += packets;
-    next_psn_ += packets;
-    sent_ += packets;
-    if (sent_ == wqe.packets) {
-      sent_ = 0;
-      qp.complete_send();
-    }
-  }
-  return Pause::idle;
+TaskResult UnreliableRequester::run() {
+  Turn turn;
+  while (may_send() && !turn.result) run_states(turn);
+  return turn.result.value_or(TaskResult::idle);
 }
 
 bool UnreliableRequester::may_send() const {
-  Qp& qp = connection_.qp;
+  Qp& qp = tasks_.qp;
   return !qp.sq().empty() &&
-         (qp.state() == IBV_QPS_RTS || (qp.state() == IBV_QPS_SQD && is_under_way()));
+         (qp.state() == IBV_QPS_RTS || (qp.state() == IBV_QPS_SQD && has_outstanding_request()));
 }
 
-Progress UnreliableRequester::advance(SendWqe& wqe) {
-  if (wqe.is_local())
-    return {.fault = run_local(connection_, wqe) ? Fault::none : Fault::bad_window_request};
-  if (!is_under_way()) {
-    wqe.first_psn = next_psn_;
-    wqe.packets = packet_count(wqe.length, connection_.mtu());
-  }
+// There is no window, and no READ or atomic to wait for, so the two checks are left out.
+void UnreliableRequester::run_states(Turn& turn) {
+  SendWqe& wqe = tasks_.qp.sq().front();
+  begin_trace(tasks_, next_psn_, wqe);
+  StateMachine pass{State::next_wqe, tasks_.trace};
+  if (pass.enters(State::next_wqe)) pass.go(next_wqe(turn));
+  if (pass.enters(State::start_wqe)) pass.go(start_wqe(wqe));
+  if (pass.enters(State::local_op)) pass.go(local_op(wqe));
+  if (pass.enters(State::send_packets)) pass.go(send_packets(wqe, turn));
+  if (pass.enters(State::update_state)) pass.go(update_state(wqe, turn));
+}
+
+RequesterState UnreliableRequester::next_wqe(Turn& turn) const {
+  if (turn.packets >= packets_per_turn) return turn.end(TaskResult::yielded);
+  return has_outstanding_request() ? State::send_packets : State::start_wqe;
+}
+
+RequesterState UnreliableRequester::start_wqe(SendWqe& wqe) const {
+  if (wqe.is_local()) return State::local_op;
+  wqe.first_psn = next_psn_;
+  wqe.packets = packet_count(wqe.length, tasks_.mtu());
+  return State::send_packets;
+}
+
+RequesterState UnreliableRequester::local_op(const SendWqe& wqe) {
+  run_local(tasks_, wqe);
+  return State::done;
+}
+
+RequesterState UnreliableRequester::send_packets(const SendWqe& wqe, Turn& turn) {
   const auto* datagram = std::get_if<DatagramTarget>(&wqe.target);
-  return datagram ? send_datagram(wqe, *datagram) : send_to(*connection_.path, wqe);
+  const auto [packets, error] =
+      datagram ? send_datagram(wqe, *datagram) : send_to(*tasks_.path, wqe);
+  if (error != TransportError::none) {
+    sent_ = 0;
+    tasks_.fail_send(error);
+    return turn.end(TaskResult::idle);
+  }
+  turn.last_psns = packets;
+  return packets == 0 ? turn.end(TaskResult::blocked) : State::update_state;
 }
 
-Progress UnreliableRequester::send_to(wire::Path& path, const SendWqe& wqe) {
-  Qp& qp = connection_.qp;
-  ScatterList data{connection_.world};
-  if (!find_data(qp, qp.sq().head(), data)) return {.fault = Fault::bad_send_buffer};
-  Message message = message_of(connection_, wqe);
-  return send_burst(connection_, path, message, data, sent_, wqe.packets - sent_);
+RequesterState UnreliableRequester::update_state(const SendWqe& wqe, Turn& turn) {
+  turn.packets += turn.last_psns;
+  next_psn_ += turn.last_psns;
+  sent_ += turn.last_psns;
+  if (sent_ == wqe.packets) {
+    sent_ = 0;
+    tasks_.complete_send();
+  }
+  return State::done;
 }
 
-Progress UnreliableRequester::send_datagram(const SendWqe& wqe, const DatagramTarget& target) {
-  if (wqe.packets > 1) return {.fault = Fault::datagram_too_long};
-  const auto paths = connection_.world.router.paths_to(target, connection_.world);
+SendResult UnreliableRequester::send_to(wire::Path& path, const SendWqe& wqe) {
+  Qp& qp = tasks_.qp;
+  ScatterList data{tasks_.context};
+  if (!find_data(qp, qp.sq().head(), data)) return {.error = TransportError::bad_send_buffer};
+  Message message = message_of(tasks_, wqe);
+  return send_burst(tasks_, path, message, data, sent_, wqe.packets - sent_);
+}
+
+SendResult UnreliableRequester::send_datagram(const SendWqe& wqe, const DatagramTarget& target) {
+  if (wqe.packets > 1) return {.error = TransportError::datagram_too_long};
+  const auto paths = tasks_.context.router.paths_to(target, tasks_.context);
   if (paths.size() == 1) return send_to(*paths.front(), wqe);
 
   // Keys are checked even if the datagram has nowhere to go.
-  if (ScatterList data{connection_.world};
-      !find_data(connection_.qp, connection_.qp.sq().head(), data))
-    return {.fault = Fault::bad_send_buffer};
+  if (ScatterList data{tasks_.context}; !find_data(tasks_.qp, tasks_.qp.sq().head(), data))
+    return {.error = TransportError::bad_send_buffer};
   // A member whose path is full misses its copy, since it must not hold up the others.
   for (wire::Path* path : paths) {
-    const Progress copy = send_to(*path, wqe);
-    if (copy.fault != Fault::none) return copy;
-    if (copy.packets == 0) connection_.count(&Count::abandoned_pkts);
+    const SendResult copy = send_to(*path, wqe);
+    if (copy.error != TransportError::none) return copy;
+    if (copy.packets == 0) tasks_.count(&Count::abandoned_pkts);
   }
   return {1};
 }

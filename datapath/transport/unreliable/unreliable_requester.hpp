@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "transport/connection.hpp"
-#include "transport/message.hpp"
+#include "transport/qp_tasks.hpp"
+#include "transport/work_request.hpp"
 
 namespace verbena {
 
@@ -12,21 +12,28 @@ namespace verbena {
 class UnreliableRequester {
  public:
   // Made at RTS.
-  explicit UnreliableRequester(Connection& connection)
-      : connection_{connection}, next_psn_{connection.qp.attr().sq_psn} {}
+  explicit UnreliableRequester(QpTasks& tasks) : tasks_{tasks}, next_psn_{tasks.qp.attr().sq_psn} {}
 
-  [[gnu::noinline]] Pause run();
+  [[gnu::noinline]] TaskResult run();
 
   wire::Psn next_psn() const { return next_psn_; }
-  bool is_under_way() const { return sent_ != 0; }
+  bool has_outstanding_request() const { return sent_ != 0; }
 
  private:
-  bool may_send() const;
-  Progress advance(SendWqe& wqe);
-  Progress send_to(wire::Path& path, const SendWqe& wqe);
-  Progress send_datagram(const SendWqe& wqe, const DatagramTarget& target);
+  using State = RequesterState;
 
-  Connection& connection_;
+  bool may_send() const;
+  void run_states(Turn& turn);
+  State next_wqe(Turn& turn) const;
+  State start_wqe(SendWqe& wqe) const;
+  State local_op(const SendWqe& wqe);
+  State send_packets(const SendWqe& wqe, Turn& turn);
+  State update_state(const SendWqe& wqe, Turn& turn);
+
+  SendResult send_to(wire::Path& path, const SendWqe& wqe);
+  SendResult send_datagram(const SendWqe& wqe, const DatagramTarget& target);
+
+  QpTasks& tasks_;
   wire::Psn next_psn_;
   std::uint32_t sent_ = 0;  // Packets of the oldest request.
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "transport/connection.hpp"
 #include "transport/responder.hpp"
 #include "transport/unreliable/receive_backlog.hpp"
 #include "wire/address.hpp"
@@ -9,7 +8,7 @@ namespace verbena {
 
 // Executes the requests that reach a UC or UD QP. It never answers: a message that loses a packet
 // is dropped whole, and the next one starts afresh.
-class UnreliableResponder {
+class UnreliableResponder : public Responder {
  public:
   // A program that is so many completions behind will most likely post more receives, and is only
   // short of them because it shares its processor with us. A packet may wait so long for it.
@@ -17,30 +16,24 @@ class UnreliableResponder {
   static constexpr Duration longest_hold = 250ms;
 
   // Made at RTR.
-  UnreliableResponder(Connection& connection, const ibv_qp_attr& attr)
-      : connection_{connection},
-        executor_{connection},
-        expected_psn_{attr.rq_psn},
-        waiting_{connection.world, connection.qp.number()} {}
+  UnreliableResponder(QpTasks& tasks, const ibv_qp_attr& attr)
+      : Responder{tasks, attr}, waiting_{tasks.context, tasks.qp.number()} {}
 
   // Only a packet whose sender can be paused `may_wait`.
   [[gnu::noinline]] void on_request(const wire::Packet& packet, const wire::Route& route,
                                     bool may_wait);
   // Executes the packets that have waited. It is `blocked` while any are left.
-  Pause run() { return waiting_.empty() ? Pause::idle : catch_up(); }
+  TaskResult run() { return waiting_.empty() ? TaskResult::idle : catch_up(); }
   void stop() { waiting_.clear(); }
 
-  wire::Psn expected_psn() const { return expected_psn_; }
-
  private:
-  [[gnu::noinline]] Pause catch_up();
+  [[gnu::noinline]] TaskResult catch_up();
   bool should_wait(const wire::Packet& packet);
-  void execute(const wire::Packet& packet, const wire::Route& route);
-  void count(Fault fault) const;
+  void run_states(const wire::Packet& packet, const wire::Route& route);
+  State check_psn(const Request& request);
+  State drop(const Request& request);
+  void count(TransportError error) const;
 
-  Connection& connection_;
-  Executor executor_;
-  wire::Psn expected_psn_;
   ReceiveBacklog waiting_;
   Time hold_until_ = never;  // Set from when the receives run out until there is one again.
 };

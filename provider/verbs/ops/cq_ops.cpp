@@ -30,16 +30,16 @@ ibv_cq_ex* create_cq_ex(ibv_context* ibv_context, ibv_cq_init_attr_ex* init) {
   return or_null([&] {
     Context& context = Context::of(ibv_context);
     Cq::Attributes attributes = cq_attributes(ibv_context, *init);
-    auto shell = std::make_unique<CqShell>();
+    auto wrapper = std::make_unique<VerbsCq>();
     if (init->channel)
-      shell->channel_events = Process::get().find<Channel>(init->channel->fd)->queue();
-    attributes.channel = {shell->channel_events, shell->element()};
-    attributes.async = context.listener(shell->element());
-    shell->object = context.engine().create_cq(std::move(attributes));
-    shell->handle = shell->object.handle().index();
-    shell->cqe = static_cast<int>(shell->object->capacity());
-    CqCursor::install(*shell);
-    return context.adopt(std::move(shell));
+      wrapper->channel_events = Process::get().find<Channel>(init->channel->fd)->queue();
+    attributes.channel = {wrapper->channel_events, wrapper->element()};
+    attributes.async = context.listener(wrapper->element());
+    wrapper->object = context.engine().create_cq(std::move(attributes));
+    wrapper->handle = wrapper->object.handle().index();
+    wrapper->cqe = static_cast<int>(wrapper->object->capacity());
+    CqCursor::install(*wrapper);
+    return context.adopt(std::move(wrapper));
   });
 }
 
@@ -52,24 +52,24 @@ ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, 
 
 int resize_cq(ibv_cq* cq, int entries) {
   return or_errno([&] {
-    Cq& object = *CqShell::of(cq).object;
+    Cq& object = *VerbsCq::of(cq).object;
     object.resize(static_cast<std::uint32_t>(entries));
     cq->cqe = static_cast<int>(object.capacity());
   });
 }
 
-int destroy_cq(ibv_cq* cq) { return CqShell::destroy(reinterpret_cast<ibv_cq_ex*>(cq)); }
+int destroy_cq(ibv_cq* cq) { return VerbsCq::destroy(reinterpret_cast<ibv_cq_ex*>(cq)); }
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
   if (most < 0) return -EINVAL;
   return or_minus_one([&] {
-    return engine_of(cq).poll_cq(*CqShell::of(cq).object,
+    return engine_of(cq).poll_cq(*VerbsCq::of(cq).object,
                                  std::span{out, static_cast<std::size_t>(most)});
   });
 }
 
 int req_notify_cq(ibv_cq* cq, int solicited_only) {
-  return or_errno([&] { engine_of(cq).arm_cq(*CqShell::of(cq).object, solicited_only != 0); });
+  return or_errno([&] { engine_of(cq).arm_cq(*VerbsCq::of(cq).object, solicited_only != 0); });
 }
 
 }  // namespace

@@ -11,23 +11,23 @@ namespace {
 
 ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* address) {
   return or_null([&] {
-    auto shell = std::make_unique<AhShell>();
-    shell->object = engine_of(pd).create_ah(PdShell::of(pd).object, *address);
-    shell->handle = shell->object.handle().index();
-    return Context::of(pd->context).adopt(std::move(shell));
+    auto wrapper = std::make_unique<VerbsAh>();
+    wrapper->object = engine_of(pd).create_ah(VerbsPd::of(pd).object, *address);
+    wrapper->handle = wrapper->object.handle().index();
+    return Context::of(pd->context).adopt(std::move(wrapper));
   });
 }
 
 // RoCE has no LIDs.
 int attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
   return or_errno([&] {
-    engine_of(qp).multicast().attach(QpShell::of(qp).object, std::bit_cast<wire::Gid>(*group));
+    engine_of(qp).multicast().attach(VerbsQp::of(qp).object, std::bit_cast<wire::Gid>(*group));
   });
 }
 
 int detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
   return or_errno([&] {
-    engine_of(qp).multicast().detach(*QpShell::of(qp).object, std::bit_cast<wire::Gid>(*group));
+    engine_of(qp).multicast().detach(*VerbsQp::of(qp).object, std::bit_cast<wire::Gid>(*group));
   });
 }
 
@@ -35,7 +35,7 @@ int detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
 
 void add_datagram_ops(abi::OpsTable& ops) {
   offer<create_ah>(ops, "create_ah");
-  offer<AhShell::destroy>(ops, "destroy_ah");
+  offer<VerbsAh::destroy>(ops, "destroy_ah");
   offer<attach_mcast>(ops, "attach_mcast");
   offer<detach_mcast>(ops, "detach_mcast");
 }

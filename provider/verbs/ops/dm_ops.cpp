@@ -10,7 +10,7 @@ namespace {
 // These two are not in the ops table, so they ask the checker themselves.
 MutableBytes bytes_to_copy(ibv_dm* dm, Range range, const char* verb) {
   require(!check::is_on || check::Checker::get().is_usable(dm, verb), "it has been freed");
-  return DmShell::of(dm).object->bytes_to_copy(range);
+  return VerbsDm::of(dm).object->bytes_to_copy(range);
 }
 
 int memcpy_to_dm(ibv_dm* dm, std::uint64_t offset, const void* from, std::size_t length) {
@@ -34,10 +34,10 @@ ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
     Objects& objects = context.engine().objects();
     require(attr->comp_mask == 0, "unknown attribute");
     require(attr->length != 0 && attr->length <= objects.limits.max_dm_size, "size out of range");
-    auto shell = std::make_unique<DmShell>();
-    shell->object = create(objects.dms, attr->length, objects.dm_budget);
-    static_cast<ibv_dm&>(*shell) = {ibv_context, memcpy_to_dm, memcpy_from_dm};
-    return context.adopt(std::move(shell));
+    auto wrapper = std::make_unique<VerbsDm>();
+    wrapper->object = create(objects.dms, attr->length, objects.dm_budget);
+    static_cast<ibv_dm&>(*wrapper) = {ibv_context, memcpy_to_dm, memcpy_from_dm};
+    return context.adopt(std::move(wrapper));
   });
 }
 
@@ -45,7 +45,7 @@ ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
 
 void add_dm_ops(abi::OpsTable& ops) {
   offer<alloc_dm>(ops, "alloc_dm");
-  offer<DmShell::destroy>(ops, "free_dm");
+  offer<VerbsDm::destroy>(ops, "free_dm");
 }
 
 }  // namespace verbena::provider

@@ -8,17 +8,17 @@
 namespace verbena::provider {
 namespace {
 
-ibv_pd* adopt_pd(ibv_context* ibv_context, std::unique_ptr<PdShell> shell, Pd::Parent parent) {
+ibv_pd* adopt_pd(ibv_context* ibv_context, std::unique_ptr<VerbsPd> wrapper, Pd::Parent parent) {
   Context& context = Context::of(ibv_context);
-  shell->is_parent_domain = static_cast<bool>(parent.base);
-  shell->object = Pd::create(context.engine().objects().pds, std::move(parent)).handle();
-  shell->context = ibv_context;
-  shell->handle = shell->object.index();
-  return context.adopt(std::move(shell));
+  wrapper->is_parent_domain = static_cast<bool>(parent.base);
+  wrapper->object = Pd::create(context.engine().objects().pds, std::move(parent)).handle();
+  wrapper->context = ibv_context;
+  wrapper->handle = wrapper->object.index();
+  return context.adopt(std::move(wrapper));
 }
 
 ibv_pd* alloc_pd(ibv_context* context) {
-  return or_null([&] { return adopt_pd(context, std::make_unique<PdShell>(), {}); });
+  return or_null([&] { return adopt_pd(context, std::make_unique<VerbsPd>(), {}); });
 }
 
 ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) {
@@ -26,13 +26,13 @@ ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* a
       IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
   return or_null([&] {
     require(attr->pd && (attr->comp_mask & ~known) == 0, "no PD, or an unknown attribute");
-    auto shell = std::make_unique<PdShell>();
+    auto wrapper = std::make_unique<VerbsPd>();
     Pd::Parent parent{depend_on(context, attr->pd), depend_on(context, attr->td)};
     if (attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS) {
       require(attr->alloc && attr->free, "an allocator needs both functions");
-      parent.memory = std::make_unique<ProgramAllocator>(shell.get(), *attr);
+      parent.memory = std::make_unique<ProgramAllocator>(wrapper.get(), *attr);
     }
-    return adopt_pd(context, std::move(shell), std::move(parent));
+    return adopt_pd(context, std::move(wrapper), std::move(parent));
   });
 }
 
@@ -40,10 +40,10 @@ ibv_td* alloc_td(ibv_context* ibv_context, ibv_td_init_attr* attr) {
   return or_null([&] {
     require(attr->comp_mask == 0, "unknown attribute");
     Context& context = Context::of(ibv_context);
-    auto shell = std::make_unique<TdShell>();
-    shell->object = create(context.engine().objects().tds).handle();
-    shell->context = ibv_context;
-    return context.adopt(std::move(shell));
+    auto wrapper = std::make_unique<VerbsTd>();
+    wrapper->object = create(context.engine().objects().tds).handle();
+    wrapper->context = ibv_context;
+    return context.adopt(std::move(wrapper));
   });
 }
 
@@ -52,10 +52,10 @@ ibv_xrcd* open_xrcd(ibv_context* ibv_context, ibv_xrcd_init_attr* attr) {
     require(attr->comp_mask == (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS),
             "an XRC domain takes a descriptor and flags");
     Context& context = Context::of(ibv_context);
-    auto shell = std::make_unique<XrcdShell>();
-    shell->object = context.engine().xrc().open_xrcd(attr->fd, attr->oflags);
-    shell->context = ibv_context;
-    return context.adopt(std::move(shell));
+    auto wrapper = std::make_unique<VerbsXrcd>();
+    wrapper->object = context.engine().xrc().open_xrcd(attr->fd, attr->oflags);
+    wrapper->context = ibv_context;
+    return context.adopt(std::move(wrapper));
   });
 }
 
@@ -64,11 +64,11 @@ ibv_xrcd* open_xrcd(ibv_context* ibv_context, ibv_xrcd_init_attr* attr) {
 void add_domain_ops(abi::OpsTable& ops) {
   offer<alloc_pd>(ops, "alloc_pd");
   offer<alloc_parent_domain>(ops, "alloc_parent_domain");
-  offer<PdShell::destroy>(ops, "dealloc_pd");
+  offer<VerbsPd::destroy>(ops, "dealloc_pd");
   offer<alloc_td>(ops, "alloc_td");
-  offer<TdShell::destroy>(ops, "dealloc_td");
+  offer<VerbsTd::destroy>(ops, "dealloc_td");
   offer<open_xrcd>(ops, "open_xrcd");
-  offer<XrcdShell::destroy>(ops, "close_xrcd");
+  offer<VerbsXrcd::destroy>(ops, "close_xrcd");
 }
 
 }  // namespace verbena::provider

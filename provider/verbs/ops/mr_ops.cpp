@@ -13,24 +13,24 @@ Range range_of(void* address, std::size_t length) {
 }
 
 // The last step of any registration.
-ibv_mr* adopt_mr(std::unique_ptr<MrShell> shell, const Ref<Mr>& mr, ibv_pd* pd) {
-  shell->object = mr.handle();
-  shell->context = pd->context;
-  shell->pd = pd;
-  shell->length = mr->attributes().memory.length;
-  shell->handle = mr.handle().index();
-  shell->lkey = shell->rkey = static_cast<std::uint32_t>(mr->key());
-  shell->access = static_cast<int>(mr->attributes().access);
-  return Context::of(pd->context).adopt(std::move(shell));
+ibv_mr* adopt_mr(std::unique_ptr<VerbsMr> wrapper, const Ref<Mr>& mr, ibv_pd* pd) {
+  wrapper->object = mr.handle();
+  wrapper->context = pd->context;
+  wrapper->pd = pd;
+  wrapper->length = mr->attributes().memory.length;
+  wrapper->handle = mr.handle().index();
+  wrapper->lkey = wrapper->rkey = static_cast<std::uint32_t>(mr->key());
+  wrapper->access = static_cast<int>(mr->attributes().access);
+  return Context::of(pd->context).adopt(std::move(wrapper));
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova, int access) {
   return or_null([&] {
-    auto shell = std::make_unique<MrShell>();
-    const Ref<Mr> mr = engine_of(pd).registrar().reg_mr(
-        PdShell::of(pd).object,
+    auto wrapper = std::make_unique<VerbsMr>();
+    const Ref<Mr> mr = engine_of(pd).memory_verbs().reg_mr(
+        VerbsPd::of(pd).object,
         {range_of(address, length), iova, without_hints(access), check::is_on});
-    return adopt_mr(std::move(shell), mr, pd);
+    return adopt_mr(std::move(wrapper), mr, pd);
   });
 }
 
@@ -38,27 +38,27 @@ ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t leng
                   unsigned access) {
   return or_null([&] {
     require(dm->context == pd->context, "the device memory is another context's");
-    auto shell = std::make_unique<MrShell>();
-    const Ref<Mr> mr =
-        engine_of(pd).registrar().reg_dm_mr(PdShell::of(pd).object, DmShell::of(dm).object.handle(),
-                                            {offset, length}, without_hints(access));
-    return adopt_mr(std::move(shell), mr, pd);
+    auto wrapper = std::make_unique<VerbsMr>();
+    const Ref<Mr> mr = engine_of(pd).memory_verbs().reg_dm_mr(
+        VerbsPd::of(pd).object, VerbsDm::of(dm).object.handle(), {offset, length},
+        without_hints(access));
+    return adopt_mr(std::move(wrapper), mr, pd);
   });
 }
 
 // libibverbs updates the public fields.
 int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length, int access) {
   return or_errno([&] {
-    Registrar::Change change;
+    MemoryVerbs::Change change;
     if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) change.memory = range_of(address, length);
     if (flags & IBV_REREG_MR_CHANGE_ACCESS) change.access = without_hints(access);
     if (flags & IBV_REREG_MR_CHANGE_PD) {
       require(pd && pd->context == mr->context, "the PD is missing, or another context's");
-      change.pd = PdShell::of(pd).object;
+      change.pd = VerbsPd::of(pd).object;
     }
-    MrShell& shell = MrShell::of(mr);
-    engine_of(mr).registrar().rereg_mr(shell.object, change);
-    if (change.access) shell.access = access;
+    VerbsMr& wrapper = VerbsMr::of(mr);
+    engine_of(mr).memory_verbs().rereg_mr(wrapper.object, change);
+    if (change.access) wrapper.access = access;
   });
 }
 
@@ -69,8 +69,8 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
             "unknown advice", EOPNOTSUPP);
     require((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) == 0 && ranges && count != 0,
             "an unknown flag, or no range");
-    engine_of(pd).registrar().advise_mr(
-        PdShell::of(pd).object, {ranges, count},
+    engine_of(pd).memory_verbs().advise_mr(
+        VerbsPd::of(pd).object, {ranges, count},
         {.for_writing = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
          .faults_in = advice != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT,
          .must_succeed = flags != 0});
@@ -84,7 +84,7 @@ void add_mr_ops(abi::OpsTable& ops) {
   offer<reg_dm_mr>(ops, "reg_dm_mr");
   offer<rereg_mr>(ops, "rereg_mr");
   offer<advise_mr>(ops, "advise_mr");
-  offer<MrShell::destroy>(ops, "dereg_mr");
+  offer<VerbsMr::destroy>(ops, "dereg_mr");
 }
 
 }  // namespace verbena::provider

@@ -7,12 +7,12 @@ namespace {
 
 ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
   return or_null([&] {
-    auto shell = std::make_unique<MwShell>();
-    const Ref<Mw> mw = engine_of(pd).registrar().alloc_mw(PdShell::of(pd).object, type);
-    shell->object = mw.handle();
-    static_cast<ibv_mw&>(*shell) = {pd->context, pd, static_cast<std::uint32_t>(mw->first_key()),
-                                    mw.handle().index(), type};
-    return Context::of(pd->context).adopt(std::move(shell));
+    auto wrapper = std::make_unique<VerbsMw>();
+    const Ref<Mw> mw = engine_of(pd).memory_verbs().alloc_mw(VerbsPd::of(pd).object, type);
+    wrapper->object = mw.handle();
+    static_cast<ibv_mw&>(*wrapper) = {pd->context, pd, static_cast<std::uint32_t>(mw->first_key()),
+                                      mw.handle().index(), type};
+    return Context::of(pd->context).adopt(std::move(wrapper));
   });
 }
 
@@ -24,8 +24,8 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
                       .bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info}};
   ibv_send_wr* refused = nullptr;
   const int error = errno_of([&] {
-    const QpShell& shell = QpShell::of(qp);
-    return shell.engine->post_send(*shell.object, &request, refused, Posting::type_1_bind);
+    const VerbsQp& wrapper = VerbsQp::of(qp);
+    return wrapper.engine->post_send(*wrapper.object, &request, refused, Posting::type_1_bind);
   });
   if (error == 0) mw->rkey = request.bind_mw.rkey;
   return error;
@@ -36,7 +36,7 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
 void add_mw_ops(abi::OpsTable& ops) {
   offer<alloc_mw>(ops, "alloc_mw");
   offer<bind_mw>(ops, "bind_mw");
-  offer<MwShell::destroy>(ops, "dealloc_mw");
+  offer<VerbsMw::destroy>(ops, "dealloc_mw");
 }
 
 }  // namespace verbena::provider

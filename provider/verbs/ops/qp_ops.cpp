@@ -40,27 +40,27 @@ ibv_qp describe_qp(ibv_context* context, const ibv_qp_init_attr_ex& init) {
   return qp;
 }
 
-ibv_qp* adopt_qp(std::unique_ptr<QpShell> shell) {
-  ibv_qp& qp = shell->qp_base;
-  shell->engine = &engine_of(&qp);
-  qp.handle = shell->object.handle().index();
-  qp.qp_num = static_cast<std::uint32_t>(shell->object->number());
-  qp.state = shell->engine->query_qp(*shell->object).qp_state;
+ibv_qp* adopt_qp(std::unique_ptr<VerbsQp> wrapper) {
+  ibv_qp& qp = wrapper->qp_base;
+  wrapper->engine = &engine_of(&qp);
+  qp.handle = wrapper->object.handle().index();
+  qp.qp_num = static_cast<std::uint32_t>(wrapper->object->number());
+  qp.state = wrapper->engine->query_qp(*wrapper->object).qp_state;
   qp.mutex = PTHREAD_MUTEX_INITIALIZER;
   qp.cond = PTHREAD_COND_INITIALIZER;
-  return &Context::of(qp.context).adopt(std::move(shell))->qp_base;
+  return &Context::of(qp.context).adopt(std::move(wrapper))->qp_base;
 }
 
 ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* init) {
   return or_null([&] {
     check_support(*init);
-    auto shell = std::make_unique<QpShell>();
-    const ibv_qp& qp = shell->qp_base = describe_qp(context, *init);
+    auto wrapper = std::make_unique<VerbsQp>();
+    const ibv_qp& qp = wrapper->qp_base = describe_qp(context, *init);
     if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
-      shell->batch = std::make_unique<WrBatch>();
-      WrBatch::install(*shell);
+      wrapper->batch = std::make_unique<WrBatch>();
+      WrBatch::install(*wrapper);
     }
-    shell->object =
+    wrapper->object =
         engine_of(&qp).create_qp({.type = qp.qp_type,
                                   .pd = depend_on(context, qp.pd),
                                   .send_cq = depend_on(context, qp.send_cq),
@@ -68,10 +68,10 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* init) {
                                   .srq = depend_on(context, qp.srq),
                                   .cap = init->cap,
                                   .signal_all = init->sq_sig_all != 0,
-                                  .creator = {Context::of(context).listener(shell->element()),
+                                  .creator = {Context::of(context).listener(wrapper->element()),
                                               depend_on(context, qp.pd ? nullptr : init->xrcd)}});
-    init->cap = shell->object->cap();
-    return adopt_qp(std::move(shell));
+    init->cap = wrapper->object->cap();
+    return adopt_qp(std::move(wrapper));
   });
 }
 
@@ -81,16 +81,16 @@ ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attr) {
     require((attr->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) == needed && attr->xrcd &&
                 attr->xrcd->context == context && attr->qp_type == IBV_QPT_XRC_RECV,
             "only an XRC receive QP can be opened, by its domain and number");
-    auto shell = std::make_unique<QpShell>();
-    shell->qp_base = {
+    auto wrapper = std::make_unique<VerbsQp>();
+    wrapper->qp_base = {
         .context = context,
         .qp_context = attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ? attr->qp_context : nullptr,
         .qp_type = attr->qp_type};
-    shell->object = engine_of(attr->xrcd)
-                        .xrc()
-                        .open_qp(XrcdShell::of(attr->xrcd).object, wire::Qpn{attr->qp_num},
-                                 Context::of(context).listener(shell->element()));
-    return adopt_qp(std::move(shell));
+    wrapper->object = engine_of(attr->xrcd)
+                          .xrc()
+                          .open_qp(VerbsXrcd::of(attr->xrcd).object, wire::Qpn{attr->qp_num},
+                                   Context::of(context).listener(wrapper->element()));
+    return adopt_qp(std::move(wrapper));
   });
 }
 
@@ -108,38 +108,38 @@ int modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int mask) {
     const bool shuts_down =
         (mask & IBV_QP_STATE) && (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR);
     if (!shuts_down) Context::of(qp->context).require_working_device();
-    engine_of(qp).modify_qp(QpShell::of(qp).object, *attr, mask);
+    engine_of(qp).modify_qp(VerbsQp::of(qp).object, *attr, mask);
   });
 }
 
 // The mask is only a hint, so everything is returned.
 int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init) {
   return or_errno([&] {
-    const QpShell& shell = QpShell::of(qp);
-    *attr = shell.engine->query_qp(*shell.object);
+    const VerbsQp& wrapper = VerbsQp::of(qp);
+    *attr = wrapper.engine->query_qp(*wrapper.object);
     *init = {.qp_context = qp->qp_context,
              .send_cq = qp->send_cq,
              .recv_cq = qp->recv_cq,
              .srq = qp->srq,
              .cap = attr->cap,
              .qp_type = qp->qp_type,
-             .sq_sig_all = shell.object->signals_all() ? 1 : 0};
+             .sq_sig_all = wrapper.object->signals_all() ? 1 : 0};
   });
 }
 
-int destroy_qp(ibv_qp* qp) { return QpShell::destroy(reinterpret_cast<ibv_qp_ex*>(qp)); }
+int destroy_qp(ibv_qp* qp) { return VerbsQp::destroy(reinterpret_cast<ibv_qp_ex*>(qp)); }
 
 int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad_wr) {
   return posted(list, bad_wr, [&](ibv_send_wr*& refused) {
-    const QpShell& shell = QpShell::of(qp);
-    return shell.engine->post_send(*shell.object, list, refused, Posting::list);
+    const VerbsQp& wrapper = VerbsQp::of(qp);
+    return wrapper.engine->post_send(*wrapper.object, list, refused, Posting::list);
   });
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
   return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
-    const QpShell& shell = QpShell::of(qp);
-    return shell.engine->post_recv(*shell.object, list, refused);
+    const VerbsQp& wrapper = VerbsQp::of(qp);
+    return wrapper.engine->post_recv(*wrapper.object, list, refused);
   });
 }
 

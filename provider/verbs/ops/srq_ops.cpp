@@ -29,21 +29,21 @@ ibv_srq* create_srq_ex(ibv_context* ibv_context, ibv_srq_init_attr_ex* init) {
   return or_null([&] {
     Context& context = Context::of(ibv_context);
     Objects& objects = context.engine().objects();
-    auto shell = std::make_unique<SrqShell>();
+    auto wrapper = std::make_unique<VerbsSrq>();
     Srq::Attributes attributes = srq_attributes(ibv_context, *init);
-    attributes.async = context.listener(shell->element());
-    shell->object =
+    attributes.async = context.listener(wrapper->element());
+    wrapper->object =
         create_with_key(objects.srqs, objects.srq_numbers, std::move(attributes), objects.limits);
-    static_cast<ibv_srq&>(*shell) = {.context = ibv_context,
-                                     .srq_context = init->srq_context,
-                                     .pd = init->pd,
-                                     .handle = shell->object.handle().index(),
-                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                     .cond = PTHREAD_COND_INITIALIZER};
-    const ibv_srq_attr given = shell->object->query();
+    static_cast<ibv_srq&>(*wrapper) = {.context = ibv_context,
+                                       .srq_context = init->srq_context,
+                                       .pd = init->pd,
+                                       .handle = wrapper->object.handle().index(),
+                                       .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                       .cond = PTHREAD_COND_INITIALIZER};
+    const ibv_srq_attr given = wrapper->object->query();
     init->attr.max_wr = given.max_wr;
     init->attr.max_sge = given.max_sge;
-    return context.adopt(std::move(shell));
+    return context.adopt(std::move(wrapper));
   });
 }
 
@@ -56,19 +56,19 @@ ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* init) {
 
 int modify_srq(ibv_srq* srq, ibv_srq_attr* attr, int mask) {
   return or_errno([&] {
-    Srq& object = *SrqShell::of(srq).object;
+    Srq& object = *VerbsSrq::of(srq).object;
     object.modify(*attr, mask);
     if (mask & IBV_SRQ_MAX_WR) attr->max_wr = object.query().max_wr;
   });
 }
 
 int query_srq(ibv_srq* srq, ibv_srq_attr* attr) {
-  return or_errno([&] { *attr = SrqShell::of(srq).object->query(); });
+  return or_errno([&] { *attr = VerbsSrq::of(srq).object->query(); });
 }
 
 int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
   return or_errno([&] {
-    const Srq& object = *SrqShell::of(srq).object;
+    const Srq& object = *VerbsSrq::of(srq).object;
     require(object.domain() != nullptr, "only an XRC SRQ has a number", EOPNOTSUPP);
     *number = static_cast<std::uint32_t>(object.number());
   });
@@ -76,7 +76,7 @@ int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
 
 int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
   return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
-    Srq& object = *SrqShell::of(srq).object;
+    Srq& object = *VerbsSrq::of(srq).object;
     const int error = object.post(list, refused);
     if (error != 0)
       os::log(os::LogLevel::warn, "post_srq_recv refused wr_id {}: {}", refused->wr_id,
@@ -94,7 +94,7 @@ void add_srq_ops(abi::OpsTable& ops) {
   offer<query_srq>(ops, "query_srq");
   offer<get_srq_num>(ops, "get_srq_num");
   offer<post_srq_recv>(ops, "post_srq_recv");
-  offer<SrqShell::destroy>(ops, "destroy_srq");
+  offer<VerbsSrq::destroy>(ops, "destroy_srq");
 }
 
 }  // namespace verbena::provider

@@ -25,7 +25,7 @@ class CableEnd final : public Link {
 
   std::string_view name() const override { return "cable"; }
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
-  Hold join(const wire::Gid& /*group*/) override { return {}; }
+  Registration join(const wire::Gid& /*group*/) override { return {}; }
   std::span<const Arrival> receive() override;
   bool flush(Time now) override;
 

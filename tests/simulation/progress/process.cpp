@@ -13,11 +13,11 @@ std::vector<Lane::Wiring> wire_lanes(std::unique_ptr<Link> network) {
 
 }  // namespace
 
-Process::Process(shm::ProcessId id, shm::Registry& registry, std::unique_ptr<Link> network,
+Process::Process(fabric::ProcessId id, fabric::Registry& registry, std::unique_ptr<Link> network,
                  bool is_contended)
     : platform{is_contended},
       peers{id, registry, 2, true},
-      lanes{{objects, registry, peers, platform}, wire_lanes(std::move(network))},
+      lanes{{objects, {registry, peers}, platform}, wire_lanes(std::move(network))},
       numbers{registry, lanes} {}
 
 Endpoint::Endpoint(Process& process, unsigned lane)
@@ -48,7 +48,7 @@ Endpoint::~Endpoint() {
     qp_ = {};
   });
   std::ignore = objects.mrs.destroy(mr_, [&](const Mr& mr) {
-    lane_.inspect([&](Scheduler& scheduler) { scheduler.world().keys.evict(mr); });
+    lane_.inspect([&](Scheduler& scheduler) { scheduler.context().keys.evict(mr); });
   });
   std::ignore = objects.cqs.destroy(cq_.handle(), [&](const Cq&) { cq_ = {}; });
   std::ignore = objects.pds.destroy(pd_);

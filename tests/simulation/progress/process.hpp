@@ -14,7 +14,7 @@ namespace verbena::simulation {
 // The shipped progress layer of one process, put together as the engine does.
 struct Process {
   // With a `network` it has one lane, and otherwise two.
-  Process(shm::ProcessId id, shm::Registry& registry, std::unique_ptr<Link> network,
+  Process(fabric::ProcessId id, fabric::Registry& registry, std::unique_ptr<Link> network,
           bool is_contended);
 
   lab::ExploredPlatform platform;

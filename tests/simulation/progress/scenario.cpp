@@ -207,8 +207,8 @@ void Conversation::print() const {
 }
 
 // The IDs name sockets, which other runs must not meet. Which is the lower is part of the seed.
-shm::ProcessId process_id(unsigned number) {
-  return shm::ProcessId{static_cast<std::uint64_t>(getpid()) << 16 | number << 8};
+fabric::ProcessId process_id(unsigned number) {
+  return fabric::ProcessId{static_cast<std::uint64_t>(getpid()) << 16 | number << 8};
 }
 
 void converse(Chance& chance, Tally& tally, bool is_traced) {
@@ -218,7 +218,7 @@ void converse(Chance& chance, Tally& tally, bool is_traced) {
     for (auto& end : cable) end = std::make_unique<CableEnd>(setting.cable, chance);
     CableEnd::join(*cable[0], *cable[1]);
   }
-  shm::Registry registry{""};
+  fabric::Registry registry{""};
   const unsigned first = chance.below(2);
   Process one{process_id(first), registry, std::move(cable[0]), setting.is_contended};
   Process other{process_id(1 - first), registry, std::move(cable[1]), setting.is_contended};

@@ -17,9 +17,9 @@ constexpr wire::ServiceId the_service = service_id(wire::PortSpace::tcp, 7);
 constexpr Duration one_wait = duration_of(response_timeout);
 
 // An agent, and a program that has one peer at a time.
-struct CmHost final : Surroundings, Listener, Client {
-  struct Outbox final : Courier {
-    explicit Outbox(CmHost& of) : host{of} {}
+struct CmHost final : Host, Listener, Client {
+  struct TxQueue final : MadSender {
+    explicit TxQueue(CmHost& of) : host{of} {}
     void send(const Mad& mad) override { host.sent.push_back(mad); }
     bool is_waiting_for_peer() override { return host.peer_is_stopped; }
     CmHost& host;
@@ -28,8 +28,8 @@ struct CmHost final : Surroundings, Listener, Client {
   CmHost(const char* ip, std::uint32_t first_id) : address{*wire::Gid::parse(ip)}, id{first_id} {}
 
   CommId next_id() override { return CommId{id++}; }
-  std::unique_ptr<Courier> courier_for(const wire::Route&) override {
-    return std::make_unique<Outbox>(*this);
+  std::unique_ptr<MadSender> sender_for(const wire::Route&) override {
+    return std::make_unique<TxQueue>(*this);
   }
   bool covers(const wire::Gid&) const override { return true; }
   bool is_backlogged() const override { return backlogged; }
@@ -96,7 +96,7 @@ struct CmHost final : Surroundings, Listener, Client {
 struct Cm : testing::Test {
   void deliver(const Mad& mad, CmHost& to) {
     const CmHost& from = &to == &server ? client : server;
-    to.agent.receive(mad, {{from.address, to.address}, carrier}, to.now);
+    to.agent.receive(mad, {{from.address, to.address}, ring}, to.now);
   }
   template <class Body>
   Mad pass(CmHost& from) {
@@ -136,8 +136,8 @@ struct Cm : testing::Test {
 
   CmHost client{"198.18.0.1", 100};
   CmHost server{"198.18.0.2", 200};
-  Hold listening = server.agent.listen(the_service, server);
-  Carrier carrier = Carrier::network;
+  Registration listening = server.agent.listen(the_service, server);
+  RingId ring = RingId::network;
 };
 
 TEST_F(Cm, AConnectionOpensClosesWaitsAndLeavesNothing) {
@@ -259,12 +259,12 @@ TEST_F(Cm, NoListenerRejectsAfterFiveTries) {
 }
 
 TEST_F(Cm, AListenerThatComesAMomentLateIsFound) {
-  carrier = Carrier{5};
+  ring = RingId{5};
   listening.reset();
   request();
   pass<wire::Req>(client);
   pass<wire::Rej>(server);
-  client.agent.on_carrier_lost(carrier, client.now);
+  client.agent.on_carrier_lost(ring, client.now);
   listening = server.agent.listen(the_service, server);
   client.advance(8ms);
   pass<wire::Req>(client);
@@ -370,23 +370,23 @@ TEST_F(Cm, ANewRequestFromAConnectedQpEndsTheStaleConnection) {
 }
 
 TEST_F(Cm, TheLossOfItsCarrierDisconnectsAndNoOtherDoes) {
-  carrier = Carrier{5};
+  ring = RingId{5};
   connect();
-  server.agent.on_carrier_lost(Carrier{4}, server.now);
+  server.agent.on_carrier_lost(RingId{4}, server.now);
   EXPECT_THAT(server.events, IsEmpty());
-  server.agent.on_carrier_lost(carrier, server.now);
+  server.agent.on_carrier_lost(ring, server.now);
   EXPECT_THAT(server.events, ElementsAre(Kind::disconnected));
 }
 
 TEST_F(Cm, ABounceEndsTheWait) {
   request();
-  for (const Duration pause : {listener_grace, 0ns}) {
-    client.agent.on_bounce(client.take<wire::Req>(), Bounce::nobody_listens, client.now);
+  for (const Duration pause : {listener_wait, 0ns}) {
+    client.agent.on_icmp_error(client.take<wire::Req>(), IcmpError::nobody_listens, client.now);
     client.advance(pause);
   }
   EXPECT_EQ(client.reason(), RejectReason::invalid_service_id);
   request();
-  client.agent.on_bounce(client.take<wire::Req>(), Bounce::host_unreachable, client.now);
+  client.agent.on_icmp_error(client.take<wire::Req>(), IcmpError::host_unreachable, client.now);
   EXPECT_THAT(client.events, ElementsAre(Kind::rejected, Kind::unreachable));
 }
 
@@ -408,7 +408,7 @@ TEST_F(Cm, ALookupSurvivesALostReply) {
 TEST_F(Cm, ALookupEndsWithNoListenerAndWithNoAnswer) {
   listening.reset();
   look_up();
-  for (const Duration pause : {listener_grace, 0ns}) {
+  for (const Duration pause : {listener_wait, 0ns}) {
     pass<wire::SidrReq>(client);
     pass<wire::SidrRep>(server);
     client.advance(pause);

@@ -9,7 +9,7 @@
 #include "fabric/registry.hpp"
 #include "support/matchers.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 namespace {
 
 using Binding = PortTable::Binding;
@@ -125,4 +125,4 @@ TEST_P(Ports, AListenerIsFoundAtTheAddressesThatItCovers) {
 INSTANTIATE_TEST_SUITE_P(InOneProcessAndTwo, Ports, testing::Bool());
 
 }  // namespace
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

@@ -8,7 +8,7 @@
 
 #include "support/matchers.hpp"
 
-namespace verbena::shm {
+namespace verbena::fabric {
 namespace {
 
 // File locks belong to the open file, so two of these in one process stand for two processes.
@@ -20,8 +20,8 @@ struct ShmRegistry : testing::Test {
 TEST_F(ShmRegistry, MembersGetDifferentNumbersAndFindEachOther) {
   Registry one{name};
   Registry other{name};
-  const auto ours = one.lease(Endpoint{1});
-  const auto theirs = other.lease(Endpoint{2});
+  const auto ours = one.claim(Endpoint{1});
+  const auto theirs = other.claim(Endpoint{2});
   EXPECT_EQ(other.find(ours->qpn(Registry::block_size - 1)), Endpoint{1});
   EXPECT_EQ(one.find(theirs->qpn(0)), Endpoint{2});
   EXPECT_EQ(one.find(wire::Qpn{1}), Endpoint::none);
@@ -29,8 +29,8 @@ TEST_F(ShmRegistry, MembersGetDifferentNumbersAndFindEachOther) {
 
 TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeLeased) {
   Registry registry{name};
-  const wire::Qpn returned = registry.lease(Endpoint{1})->qpn(0);
-  EXPECT_NE(registry.lease(Endpoint{1})->qpn(0), returned);
+  const wire::Qpn returned = registry.claim(Endpoint{1})->qpn(0);
+  EXPECT_NE(registry.claim(Endpoint{1})->qpn(0), returned);
 }
 
 // Otherwise another host would take a new process's requests for repeats of an old one's.
@@ -39,7 +39,7 @@ TEST_F(ShmRegistry, TheFirstIdAndQpNumberOfABlockAreAnywhereInIt) {
   std::set<std::uint32_t> qpns;
   for (int process = 0; process < 50; ++process) {
     Registry registry{name};
-    const auto block = registry.lease(Endpoint{1});
+    const auto block = registry.claim(Endpoint{1});
     ids.insert(static_cast<std::uint32_t>(block->comm_id(0)) & 0xffff);
     qpns.insert(static_cast<std::uint32_t>(block->qpn(0)) & 0xff);
   }
@@ -51,10 +51,11 @@ TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyHoldOn) {
   Registry one{name};
   Registry other{name};
   const wire::Gid group = wire::Gid::parse("239.1.1.1").value();
-  std::vector<Hold> crowd(200);
-  for (Hold& hold : crowd) hold = one.join(wire::Gid::parse("239.1.1.2").value(), Endpoint{9});
-  Hold ours = one.join(group, Endpoint{1});
-  const Hold theirs = other.join(group, Endpoint{2});
+  std::vector<Registration> crowd(200);
+  for (Registration& hold : crowd)
+    hold = one.join(wire::Gid::parse("239.1.1.2").value(), Endpoint{9});
+  Registration ours = one.join(group, Endpoint{1});
+  const Registration theirs = other.join(group, Endpoint{2});
   EXPECT_THAT(one.members_of(group), test::ElementsAre(Endpoint{1}, Endpoint{2}));
   ours.reset();
   EXPECT_THAT(one.members_of(group), test::ElementsAre(Endpoint{2}));
@@ -63,7 +64,7 @@ TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyHoldOn) {
 TEST_F(ShmRegistry, AMarkShowsToTheOthersWhileItIsHeld) {
   Registry one{name};
   const Registry other{name};
-  Hold mark = one.mark(~0ULL);
+  Registration mark = one.mark(~0ULL);
   EXPECT_TRUE(other.is_marked_by_another(~0ULL));
   EXPECT_FALSE(other.is_marked_by_another(1));
   mark.reset();
@@ -104,4 +105,4 @@ TEST_F(ShmRegistry, OfTwoUnusedFilesOneGivesWay) {
 }
 
 }  // namespace
-}  // namespace verbena::shm
+}  // namespace verbena::fabric

@@ -14,10 +14,10 @@ struct Outcome {
 
 Outcome pass(const PacketFaults& faults, std::uint64_t seed = 7) {
   Outcome outcome;
-  Gauntlet::Dice dice{faults, outcome.counters, std::mt19937_64{seed}};
-  Gauntlet gauntlet{dice, false};
+  FaultQueue::Randomness randomness{faults, outcome.counters, std::mt19937_64{seed}};
+  FaultQueue gauntlet{randomness, false};
   for (std::size_t size = 0; size < packets_sent; ++size) gauntlet.enter(size);
-  gauntlet.strike({});
+  gauntlet.apply({});
   for (; const auto* packet = gauntlet.front(Time{1s}); gauntlet.pop())
     outcome.order.push_back(packet->bytes.size());
   return outcome;
@@ -25,7 +25,7 @@ Outcome pass(const PacketFaults& faults, std::uint64_t seed = 7) {
 
 auto about_a_tenth() { return test::AllOf(testing::Gt(330U), testing::Lt(470U)); }
 
-TEST(Gauntlet, LosesAndCorruptsAtItsRatesAndCountsEach) {
+TEST(FaultQueue, LosesAndCorruptsAtItsRatesAndCountsEach) {
   const auto [after_loss, of_loss] = pass({.loss = 0.1});
   EXPECT_THAT(of_loss.injected_loss, about_a_tenth());
   EXPECT_EQ(after_loss.size(), packets_sent - of_loss.injected_loss);
@@ -34,14 +34,14 @@ TEST(Gauntlet, LosesAndCorruptsAtItsRatesAndCountsEach) {
   EXPECT_EQ(after_corruption.size(), packets_sent - of_corruption.injected_corrupt);
 }
 
-TEST(Gauntlet, RepeatsPacketsInPlace) {
+TEST(FaultQueue, RepeatsPacketsInPlace) {
   const auto [order, counters] = pass({.dup = 0.1});
   EXPECT_THAT(counters.injected_dup, about_a_tenth());
   EXPECT_EQ(order.size(), packets_sent + counters.injected_dup);
   EXPECT_TRUE(std::ranges::is_sorted(order));
 }
 
-TEST(Gauntlet, ReordersWithoutLosing) {
+TEST(FaultQueue, ReordersWithoutLosing) {
   auto [order, counters] = pass({.reorder = 0.1});
   std::size_t overtaken = 0;
   for (std::size_t i = 1; i < order.size(); ++i) overtaken += order[i] < order[i - 1] ? 1 : 0;
@@ -51,19 +51,19 @@ TEST(Gauntlet, ReordersWithoutLosing) {
   EXPECT_EQ(order, pass({}).order);
 }
 
-TEST(Gauntlet, HoldsAPacketForItsDelay) {
+TEST(FaultQueue, HoldsAPacketForItsDelay) {
   const PacketFaults faults{.delay = 50us};
   LinkCounters counters;
-  Gauntlet::Dice dice{faults, counters};
-  Gauntlet gauntlet{dice, false};
+  FaultQueue::Randomness randomness{faults, counters};
+  FaultQueue gauntlet{randomness, false};
   gauntlet.enter(1);
-  gauntlet.strike(Time{1s});
+  gauntlet.apply(Time{1s});
   EXPECT_EQ(gauntlet.deadline(), Time{1s + 50us});
   EXPECT_EQ(gauntlet.front(Time{1s + 49us}), nullptr);
   EXPECT_NE(gauntlet.front(Time{1s + 50us}), nullptr);
 }
 
-TEST(Gauntlet, TheSeedDecidesWhichPacketsAreStruck) {
+TEST(FaultQueue, TheSeedDecidesWhichPacketsAreStruck) {
   EXPECT_EQ(pass({.loss = 0.1}, 1).order, pass({.loss = 0.1}, 1).order);
   EXPECT_NE(pass({.loss = 0.1}, 1).order, pass({.loss = 0.1}, 2).order);
 }

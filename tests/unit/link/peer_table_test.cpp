@@ -23,9 +23,9 @@ bool is_readable(int fd) {
 
 // A process with one lane.
 struct Member {
-  Member(Registry& registry, unsigned number)
-      : peers{ProcessId{static_cast<std::uint64_t>(getpid()) << 24 | number << 8}, registry, 2,
-              true},
+  Member(fabric::Registry& registry, unsigned number)
+      : peers{fabric::ProcessId{static_cast<std::uint64_t>(getpid()) << 24 | number << 8}, registry,
+              2, true},
         link{registry, peers, 0} {}
 
   std::unique_ptr<LinkPath> path_to(const Member& other) {
@@ -51,7 +51,7 @@ struct Member {
 
 // Each two bits of `order` say which process acts next, and whether it sends a ring or accepts.
 void expect_one_connection(unsigned order) {
-  Registry registry{""};
+  fabric::Registry registry{""};
   Member lower{registry, 1};
   Member higher{registry, 2};
   const std::ptrdiff_t before = open_descriptors();
@@ -83,7 +83,7 @@ TEST(PeerTable, TwoProcessesKeepOneConnectionHoweverTheirRingsCross) {
 
 TEST(PeerTable, IdleRingsAreNotPolledUntilTheirWriterRingsOrLeaves) {
   constexpr unsigned many = 3 * tuning::always_polled_rings;
-  Registry registry{""};
+  fabric::Registry registry{""};
   Member server{registry, 1};
   std::list<Member> clients;
   std::vector<std::unique_ptr<LinkPath>> paths;

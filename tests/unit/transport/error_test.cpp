@@ -32,9 +32,9 @@ void expect_seen(Node& node, const Seen& expected) {
 
 using Packets = std::vector<Carried>;
 
-struct FaultCase {
+struct ErrorCase {
   std::string name;
-  std::vector<Fault> faults;  // The rows that it is meant to reach.
+  std::vector<TransportError> errors;  // The rows that it is meant to reach.
   Services services;
   // Returns what then reaches the server.
   std::function<Packets(Ends&)> provoke;
@@ -63,71 +63,73 @@ auto changed(Packets (*request)(Ends&), Change change) {
   };
 }
 
-std::vector<FaultCase> faults_in_requests() {
+std::vector<ErrorCase> errors_in_requests() {
   using namespace services;
-  std::vector<FaultCase> cases;
-  const auto fatal = [&](const char* name, Fault fault, Services on, auto provoke,
-                         wire::NakCode nak, const Seen& server) -> FaultCase& {
-    constexpr std::array<std::pair<Fault, ibv_wc_status>, 4> by_nak{
+  std::vector<ErrorCase> cases;
+  const auto fatal = [&](const char* name, TransportError error, Services on, auto provoke,
+                         wire::NakCode nak, const Seen& server) -> ErrorCase& {
+    constexpr std::array<std::pair<TransportError, ibv_wc_status>, 4> by_nak{
         {{},
-         {Fault::invalid_request_nak, IBV_WC_REM_INV_REQ_ERR},
-         {Fault::remote_access_nak, IBV_WC_REM_ACCESS_ERR},
-         {Fault::remote_operation_nak, IBV_WC_REM_OP_ERR}}};
+         {TransportError::invalid_request_nak, IBV_WC_REM_INV_REQ_ERR},
+         {TransportError::remote_access_nak, IBV_WC_REM_ACCESS_ERR},
+         {TransportError::remote_operation_nak, IBV_WC_REM_OP_ERR}}};
     const auto [at_client, status] = by_nak.at(static_cast<std::size_t>(nak));
-    return cases.emplace_back(FaultCase{name,
-                                        {fault, at_client},
+    return cases.emplace_back(ErrorCase{name,
+                                        {error, at_client},
                                         on,
                                         provoke,
                                         {IBV_QPS_ERR, {status}},
                                         server,
                                         Syndrome::nak(nak)});
   };
-  const auto unanswered = [&](const char* name, Fault fault, Services on, auto provoke,
-                              const Seen& server = {}) -> FaultCase& {
+  const auto unanswered = [&](const char* name, TransportError error, Services on, auto provoke,
+                              const Seen& server = {}) -> ErrorCase& {
     return cases.emplace_back(
-        FaultCase{name, {fault}, on, provoke, {IBV_QPS_RTS, {IBV_WC_SUCCESS}}, server});
+        ErrorCase{name, {error}, on, provoke, {IBV_QPS_RTS, {IBV_WC_SUCCESS}}, server});
   };
   const Seen access_event{IBV_QPS_ERR, {}, {IBV_EVENT_QP_ACCESS_ERR}};
   const Seen request_event{IBV_QPS_ERR, {}, {IBV_EVENT_QP_REQ_ERR}};
   const auto failed_receive = [](ibv_wc_status status) { return Seen{IBV_QPS_ERR, {status}}; };
-  const auto bad_write = [&](const char* name, Fault fault, auto provoke) {
-    fatal(name, fault, reliable, provoke,
-          fault == Fault::bad_rkey ? remote_access_error : invalid_request,
-          fault == Fault::opcode_sequence ? request_event : access_event);
-    unanswered(name, fault, uc, provoke);
+  const auto bad_write = [&](const char* name, TransportError error, auto provoke) {
+    fatal(name, error, reliable, provoke,
+          error == TransportError::bad_rkey ? remote_access_error : invalid_request,
+          error == TransportError::opcode_sequence ? request_event : access_event);
+    unanswered(name, error, uc, provoke);
   };
 
-  bad_write("WrongKey", Fault::bad_rkey,
+  bad_write("WrongKey", TransportError::bad_rkey,
             changed(write_word, [](Carried& one) { one.reth.rkey = wire::Key{1}; }));
-  bad_write("WrongLowByteOfKey", Fault::bad_rkey, changed(write_word, [](Carried& one) {
+  bad_write("WrongLowByteOfKey", TransportError::bad_rkey, changed(write_word, [](Carried& one) {
               one.reth.rkey = wire::Key{static_cast<std::uint32_t>(one.reth.rkey) ^ 1};
             }));
-  bad_write("RangeStartsEarly", Fault::bad_rkey,
+  bad_write("RangeStartsEarly", TransportError::bad_rkey,
             changed(write_word, [](Carried& one) { --one.reth.address; }));
-  bad_write("RangeWraps", Fault::bad_rkey,
+  bad_write("RangeWraps", TransportError::bad_rkey,
             changed(write_word, [](Carried& one) { one.reth.address = -4ULL; }));
-  bad_write("OnlyTheLastPacketIsOutOfRange", Fault::bad_rkey, [](Ends& ends) {
+  bad_write("OnlyTheLastPacketIsOutOfRange", TransportError::bad_rkey, [](Ends& ends) {
     return ends.post(write(ends.client.sge(0, mtu + 1), ends.server.remote(65536 - mtu)));
   });
-  bad_write("PayloadLongerThanDeclared", Fault::bad_length,
+  bad_write("PayloadLongerThanDeclared", TransportError::bad_length,
             changed(write_word, [](Carried& one) { --one.reth.length; }));
-  bad_write("PayloadShorterThanDeclared", Fault::bad_length,
+  bad_write("PayloadShorterThanDeclared", TransportError::bad_length,
             changed(write_word, [](Carried& one) { ++one.reth.length; }));
-  bad_write("PayloadOverTheMtu", Fault::bad_length, changed(write_word, [](Carried& one) {
+  bad_write("PayloadOverTheMtu", TransportError::bad_length, changed(write_word, [](Carried& one) {
               one.payload.resize(one.reth.length = mtu + 4, 1);
             }));
-  bad_write("LastWithoutFirst", Fault::opcode_sequence, changed(write_word, [](Carried& one) {
+  bad_write("LastWithoutFirst", TransportError::opcode_sequence,
+            changed(write_word, [](Carried& one) {
               one.bth.opcode = in_service(service_of(one.bth.opcode), wire::Opcode::rc_write_last);
             }));
-  fatal("OperationDisabled", Fault::operation_disabled, reliable, write_word, invalid_request,
-        request_event)
+  fatal("OperationDisabled", TransportError::operation_disabled, reliable, write_word,
+        invalid_request, request_event)
       .of_server.access = IBV_ACCESS_REMOTE_READ;
-  unanswered("OperationDisabled", Fault::operation_disabled, uc, write_word).of_server.access = 0;
+  unanswered("OperationDisabled", TransportError::operation_disabled, uc, write_word)
+      .of_server.access = 0;
 
-  fatal("ReadPastTheEnd", Fault::bad_rkey, reliable,
+  fatal("ReadPastTheEnd", TransportError::bad_rkey, reliable,
         changed(read_word, [](Carried& one) { one.reth.address += 65530; }), remote_access_error,
         access_event);
-  fatal("NoReadResources", Fault::too_many_reads, reliable, read_word, invalid_request,
+  fatal("NoReadResources", TransportError::too_many_reads, reliable, read_word, invalid_request,
         access_event)
       .of_server.max_dest_rd_atomic = 0;
   const auto misaligned_add = [](Ends& ends) {
@@ -136,12 +138,12 @@ std::vector<FaultCase> faults_in_requests() {
   const auto misaligned_write = [](Ends& ends) {
     return ends.post({IBV_WR_ATOMIC_WRITE, {ends.client.sge(0, 8)}, ends.server.remote(4)});
   };
-  fatal("MisalignedAtomic", Fault::misaligned_atomic, reliable, misaligned_add, invalid_request,
-        access_event);
-  fatal("MisalignedAtomicWrite", Fault::misaligned_atomic, reliable, misaligned_write,
+  fatal("MisalignedAtomic", TransportError::misaligned_atomic, reliable, misaligned_add,
         invalid_request, access_event);
-  fatal("NoSuchSrq", Fault::bad_srq, xrc, changed(write_word, [](Carried& one) { one.srq = {}; }),
-        invalid_request, request_event);
+  fatal("MisalignedAtomicWrite", TransportError::misaligned_atomic, reliable, misaligned_write,
+        invalid_request, access_event);
+  fatal("NoSuchSrq", TransportError::bad_srq, xrc,
+        changed(write_word, [](Carried& one) { one.srq = {}; }), invalid_request, request_event);
 
   const auto into = [](std::size_t offset, std::size_t length, auto request) {
     return [=](Ends& ends) {
@@ -149,35 +151,35 @@ std::vector<FaultCase> faults_in_requests() {
       return request(ends);
     };
   };
-  fatal("ReceiveTooShort", Fault::receive_too_short, reliable, into(0, 7, send_word),
+  fatal("ReceiveTooShort", TransportError::receive_too_short, reliable, into(0, 7, send_word),
         invalid_request, failed_receive(IBV_WC_LOC_LEN_ERR));
-  unanswered("ReceiveTooShort", Fault::receive_too_short, uc, into(0, 7, send_word),
+  unanswered("ReceiveTooShort", TransportError::receive_too_short, uc, into(0, 7, send_word),
              {IBV_QPS_RTS, {IBV_WC_LOC_LEN_ERR}});
-  unanswered("NoRoomForTheGrh", Fault::receive_too_short, ud, into(0, 47, send_word),
+  unanswered("NoRoomForTheGrh", TransportError::receive_too_short, ud, into(0, 47, send_word),
              {IBV_QPS_RTS, {IBV_WC_LOC_LEN_ERR}});
-  fatal("BadReceiveBuffer", Fault::bad_receive_buffer, reliable, into(65500, 64, send_word),
-        remote_operational_error, failed_receive(IBV_WC_LOC_PROT_ERR));
-  unanswered("BadReceiveBuffer", Fault::bad_receive_buffer, unreliable, into(65500, 64, send_word),
-             failed_receive(IBV_WC_LOC_PROT_ERR));
+  fatal("BadReceiveBuffer", TransportError::bad_receive_buffer, reliable,
+        into(65500, 64, send_word), remote_operational_error, failed_receive(IBV_WC_LOC_PROT_ERR));
+  unanswered("BadReceiveBuffer", TransportError::bad_receive_buffer, unreliable,
+             into(65500, 64, send_word), failed_receive(IBV_WC_LOC_PROT_ERR));
   const auto wrong_key_with_immediate = into(0, 0, [](Ends& ends) {
     return ends.post(write_with_immediate(ends.client.sge(0, 8), {8, 1}, 0));
   });
-  fatal("WrongKeyWithImmediate", Fault::bad_rkey, reliable, wrong_key_with_immediate,
+  fatal("WrongKeyWithImmediate", TransportError::bad_rkey, reliable, wrong_key_with_immediate,
         remote_access_error, failed_receive(IBV_WC_LOC_ACCESS_ERR));
-  unanswered("WrongKeyWithImmediate", Fault::bad_rkey, uc, wrong_key_with_immediate);
+  unanswered("WrongKeyWithImmediate", TransportError::bad_rkey, uc, wrong_key_with_immediate);
   const auto invalidate_a_region = into(0, 0, [](Ends& ends) {
     return ends.post(Request{IBV_WR_SEND_WITH_INV, {}}.with(
         [&](ibv_send_wr& wr) { wr.invalidate_rkey = ends.server.remote().rkey; }));
   });
-  fatal("InvalidateARegion", Fault::bad_invalidate, reliable, invalidate_a_region,
+  fatal("InvalidateARegion", TransportError::bad_invalidate, reliable, invalidate_a_region,
         remote_access_error, failed_receive(IBV_WC_MW_BIND_ERR));
-  unanswered("WrongQkey", Fault::bad_qkey, ud,
+  unanswered("WrongQkey", TransportError::bad_qkey, ud,
              into(0, 64, changed(send_word, [](Carried& one) { one.deth.qkey = {}; })));
-  unanswered("DatagramOverTheMtu", Fault::bad_length, ud,
+  unanswered("DatagramOverTheMtu", TransportError::bad_length, ud,
              into(0, 512, changed(send_word, [](Carried& one) { one.payload.resize(mtu + 4); })));
-  unanswered("NoReceive", Fault::no_receive, unreliable, send_word);
+  unanswered("NoReceive", TransportError::no_receive, unreliable, send_word);
   cases.push_back({.name = "NoReceive",
-                   .faults = {Fault::no_receive, Fault::rnr_retries_exhausted},
+                   .errors = {TransportError::no_receive, TransportError::rnr_retries_exhausted},
                    .services = reliable,
                    .provoke = send_word,
                    .client = {IBV_QPS_ERR, {IBV_WC_RNR_RETRY_EXC_ERR}},
@@ -187,12 +189,12 @@ std::vector<FaultCase> faults_in_requests() {
 }
 
 // The server must not notice any of these.
-std::vector<FaultCase> faults_at_the_sender() {
+std::vector<ErrorCase> errors_at_the_sender() {
   using namespace services;
-  std::vector<FaultCase> cases;
-  const auto add = [&](const char* name, Fault fault, Services on, auto provoke, ibv_qp_state state,
-                       ibv_wc_status status) -> FaultCase& {
-    return cases.emplace_back(FaultCase{name, {fault}, on, provoke, {state, {status}}});
+  std::vector<ErrorCase> cases;
+  const auto add = [&](const char* name, TransportError error, Services on, auto provoke,
+                       ibv_qp_state state, ibv_wc_status status) -> ErrorCase& {
+    return cases.emplace_back(ErrorCase{name, {error}, on, provoke, {state, {status}}});
   };
   const auto bad_buffer = [](Ends& ends) { return ends.post(send(ends.client.sge(65530, 8))); };
   const auto bad_invalidate = [](Ends& ends) { return ends.post({IBV_WR_LOCAL_INV, {}}); };
@@ -216,23 +218,24 @@ std::vector<FaultCase> faults_at_the_sender() {
     one.payload.clear();
   });
 
-  add("BadSendBuffer", Fault::bad_send_buffer, reliable, bad_buffer, IBV_QPS_ERR,
+  add("BadSendBuffer", TransportError::bad_send_buffer, reliable, bad_buffer, IBV_QPS_ERR,
       IBV_WC_LOC_PROT_ERR);
-  add("BadSendBuffer", Fault::bad_send_buffer, unreliable, bad_buffer, IBV_QPS_SQE,
+  add("BadSendBuffer", TransportError::bad_send_buffer, unreliable, bad_buffer, IBV_QPS_SQE,
       IBV_WC_LOC_PROT_ERR);
-  add("TooLong", Fault::datagram_too_long, ud, too_long, IBV_QPS_SQE, IBV_WC_LOC_LEN_ERR);
-  add("NoSuchWindow", Fault::bad_window_request, reliable, bad_invalidate, IBV_QPS_ERR,
+  add("TooLong", TransportError::datagram_too_long, ud, too_long, IBV_QPS_SQE, IBV_WC_LOC_LEN_ERR);
+  add("NoSuchWindow", TransportError::bad_window_request, reliable, bad_invalidate, IBV_QPS_ERR,
       IBV_WC_MW_BIND_ERR);
-  add("NoSuchWindow", Fault::bad_window_request, uc, bad_invalidate, IBV_QPS_SQE,
+  add("NoSuchWindow", TransportError::bad_window_request, uc, bad_invalidate, IBV_QPS_SQE,
       IBV_WC_MW_BIND_ERR);
-  add("ReadsDisabled", Fault::reads_disabled, reliable, read_word, IBV_QPS_ERR,
+  add("ReadsDisabled", TransportError::reads_disabled, reliable, read_word, IBV_QPS_ERR,
       IBV_WC_LOC_QP_OP_ERR)
       .of_client.max_rd_atomic = 0;
-  add("Silence", Fault::retries_exhausted, reliable, silence, IBV_QPS_ERR, IBV_WC_RETRY_EXC_ERR)
+  add("Silence", TransportError::retries_exhausted, reliable, silence, IBV_QPS_ERR,
+      IBV_WC_RETRY_EXC_ERR)
       .of_client.retry_cnt = 0;
-  add("WrongResponse", Fault::bad_response, reliable, of_an_atomic, IBV_QPS_ERR,
+  add("WrongResponse", TransportError::bad_response, reliable, of_an_atomic, IBV_QPS_ERR,
       IBV_WC_BAD_RESP_ERR);
-  add("LongResponse", Fault::bad_response_length, reliable,
+  add("LongResponse", TransportError::bad_response_length, reliable,
       with_response([](Carried& one) { one.payload.resize(12); }), IBV_QPS_ERR, IBV_WC_LOC_LEN_ERR);
 
   const auto overrun = [](Ends& ends) {
@@ -245,19 +248,20 @@ std::vector<FaultCase> faults_at_the_sender() {
     ends.server.take_completions();
     return Packets{};
   };
-  FaultCase& row = add("CqOverrun", Fault::cq_overrun, all, overrun, IBV_QPS_ERR, IBV_WC_SUCCESS);
+  ErrorCase& row =
+      add("CqOverrun", TransportError::cq_overrun, all, overrun, IBV_QPS_ERR, IBV_WC_SUCCESS);
   row.client.events = {IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL};
   row.of_client.cq_size = 1;
 
-  for (const Fault fault : {Fault::qp_fatal, Fault::device_fatal}) {
+  for (const TransportError error : {TransportError::qp_fatal, TransportError::device_fatal}) {
     const auto inject = [=](Ends& ends) {
       ends.client.link_room = 0;
       send_word(ends);
-      ends.client.fail(fault);
+      ends.client.fail(error);
       return Packets{};
     };
-    const bool is_of_qp = fault == Fault::qp_fatal;
-    Seen& seen = add(is_of_qp ? "QpFatal" : "DeviceFatal", fault, all, inject, IBV_QPS_ERR,
+    const bool is_of_qp = error == TransportError::qp_fatal;
+    Seen& seen = add(is_of_qp ? "QpFatal" : "DeviceFatal", error, all, inject, IBV_QPS_ERR,
                      IBV_WC_WR_FLUSH_ERR)
                      .client;
     if (is_of_qp) seen.events = {IBV_EVENT_QP_FATAL};
@@ -265,10 +269,10 @@ std::vector<FaultCase> faults_at_the_sender() {
   return cases;
 }
 
-std::vector<FaultCase> fault_cases() {
-  std::vector<FaultCase> cases;
-  for (const auto& group : {faults_in_requests(), faults_at_the_sender()})
-    for (const FaultCase& row : group)
+std::vector<ErrorCase> fault_cases() {
+  std::vector<ErrorCase> cases;
+  for (const auto& group : {errors_in_requests(), errors_at_the_sender()})
+    for (const ErrorCase& row : group)
       for (const auto& [service, name] : every_service) {
         if (!includes(row.services, service)) continue;
         cases.push_back(row);
@@ -278,10 +282,10 @@ std::vector<FaultCase> fault_cases() {
   return cases;
 }
 
-using FaultTable = testing::TestWithParam<FaultCase>;
+using FaultTable = testing::TestWithParam<ErrorCase>;
 
 TEST_P(FaultTable, BothEndsSeeWhatTheSpecificationSaysAndNoMemoryChanges) {
-  const FaultCase& row = GetParam();
+  const ErrorCase& row = GetParam();
   Ends ends{row.service, row.of_client, row.of_server};
   ends.client.fill(0, Image(2 * mtu, 0xff));
 
@@ -303,13 +307,13 @@ INSTANTIATE_TEST_SUITE_P(Each, FaultTable, testing::ValuesIn(fault_cases()),
 
 TEST(FaultCases, ReachEveryRowOnEachOfItsServices) {
   const auto cases = fault_cases();
-  for (const Reaction& row : fault_table)
+  for (const Reaction& row : error_table)
     for (const auto& service : every_service) {
-      const auto reaches_it = [&](const FaultCase& one) {
-        return one.service == service.first && std::ranges::count(one.faults, row.fault) != 0;
+      const auto reaches_it = [&](const ErrorCase& one) {
+        return one.service == service.first && std::ranges::count(one.errors, row.error) != 0;
       };
       EXPECT_TRUE(!includes(row.services, service.first) || std::ranges::any_of(cases, reaches_it))
-          << "row " << &row - fault_table.data() << " on " << service.second;
+          << "row " << &row - error_table.data() << " on " << service.second;
     }
 }
 

@@ -19,11 +19,12 @@ class Node::Path final : public wire::Path {
   }
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return node_.settings_.window; }
   bool is_waiting_for_peer() override { return node_.peer_is_slow; }
-  bool may_lose() const override { return node_.link_may_lose; }
+  wire::PathTraits traits() const override {
+    return {.may_lose = node_.link_may_lose, .wants_streaming = node_.link_wants_streaming};
+  }
   void leave_receipt(wire::Qpn /*responder*/, wire::Psn psn) override {
     node_.receipts.push_back(psn.value());
   }
-  bool wants_streaming() const override { return node_.link_wants_streaming; }
 
  private:
   Node& node_;
@@ -37,7 +38,9 @@ struct Node::Events final : EventSink {
 class Node::OneWay final : public Router {
  public:
   explicit OneWay(Node& node) : path_{node} {}
-  std::span<wire::Path* const> paths_to(const DatagramTarget&, World&) override { return paths_; }
+  std::span<wire::Path* const> paths_to(const DatagramTarget&, TaskContext&) override {
+    return paths_;
+  }
 
  private:
   Path path_;
@@ -80,9 +83,9 @@ Node::Node(const Settings& settings)
   }
   qp_ =
       create(objects_.qps, Qp::Number{wire::Qpn{node_qpn}}, std::move(attributes), objects_.limits);
-  scheduler_.world().port_mtu = mtu;
-  scheduler_.world().reorder_room = settings.reorder_room;
-  scheduler_.world().now = Time{1s};
+  scheduler_.context().port_mtu = mtu;
+  scheduler_.context().reorder_room = settings.reorder_room;
+  scheduler_.context().now = Time{1s};
   for (const ibv_qp_state step : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
     if (step <= settings.state) move_to(step);
 }
@@ -132,7 +135,7 @@ std::uint64_t Node::word(std::size_t offset) const {
 }
 
 void Node::deregister() {
-  objects_.mrs.destroy(mr_, [&](const Mr& mr) { scheduler_.world().keys.evict(mr); });
+  objects_.mrs.destroy(mr_, [&](const Mr& mr) { scheduler_.context().keys.evict(mr); });
 }
 
 void Node::post(Request request) {
@@ -198,11 +201,11 @@ void Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
   wire::Packet parsed;
   if (!parse(bytes, parsed)) throw std::logic_error{"the test made a malformed packet"};
   if (!scheduler_.deliver(parsed, origin, may_wait))
-    ++scheduler_.world().counters.stray_pkts;  // As a lane does.
+    ++scheduler_.context().counters.stray_pkts;  // As a lane does.
 }
 
 void Node::advance(Duration time) {
-  scheduler_.world().now += time;
+  scheduler_.context().now += time;
   run();
 }
 
@@ -215,10 +218,10 @@ void Node::time_out() {
 
 void Node::run() {
   for (bool goes_on = true; goes_on;) {
-    const std::uint64_t sent_before = scheduler_.world().packets_sent;
+    const std::uint64_t sent_before = scheduler_.context().packets_sent;
     scheduler_.run();
     scheduler_.on_links_flushed(link_is_backlogged ? 1 : 0);
-    goes_on = scheduler_.has_runnable() && scheduler_.world().packets_sent != sent_before;
+    goes_on = scheduler_.has_runnable() && scheduler_.context().packets_sent != sent_before;
   }
 }
 

@@ -62,7 +62,7 @@ class Node {
   std::vector<ibv_wc> take_completions();
   std::vector<ibv_event_type> take_events();
   void move_to(ibv_qp_state state);
-  void fail(Fault fault) { scheduler_.fail(*qp_, fault); }
+  void fail(TransportError error) { scheduler_.fail(*qp_, error); }
   ibv_qp_state state() const { return qp_->state(); }
 
   // The network's side.
@@ -77,9 +77,9 @@ class Node {
   void advance(Duration time);
   // Lets a whole timeout pass in silence, and loses the probe that is sent half-way.
   void time_out();
-  bool pauses_its_senders() { return !scheduler_.world().backlogged_qps.empty(); }
+  bool pauses_its_senders() { return !scheduler_.context().backlogged_qps.empty(); }
   Time next_deadline() const { return scheduler_.next_deadline(); }
-  const TransportCounters& counters() { return scheduler_.world().counters; }
+  const TransportCounters& counters() { return scheduler_.context().counters; }
 
   std::size_t link_room = std::numeric_limits<std::size_t>::max();  // In packets.
   bool peer_is_slow = false;

@@ -1,5 +1,6 @@
 // How a long READ is paced, and how its lost responses are asked for again.
 
+#include "transport/congestion/round_trip.hpp"
 #include "unit/transport/node.hpp"
 
 namespace verbena::test {
@@ -81,21 +82,21 @@ TEST_F(LongRead, AsksAgainOnlyForWhatIsMissingAndNeverAcrossTwoRequests) {
 // Kernel rxe would never again replay what lies before a probe.
 TEST_F(LongRead, ProbesAResponseThatHasBegunFromItsFirstMissingPacket) {
   client.receive(responses_but({}).front());
-  client.advance(RoundTrip::first_patience);
+  client.advance(RoundTrip::first_probe_timeout);
   EXPECT_THAT(client.take_packets(), ElementsAre(request_for(101, 3)));
 }
 
 TEST_F(LongRead, ProbesAnUnansweredRequestWithThatSameRequest) {
-  client.advance(RoundTrip::first_patience);
+  client.advance(RoundTrip::first_probe_timeout);
   EXPECT_THAT(client.take_packets(), ElementsAre(request_for(100, 4)));
 }
 
 TEST_F(LongRead, SendsAllAgainOnceAProbeHasMendedOnlyAPart) {
-  client.advance(RoundTrip::first_patience);
+  client.advance(RoundTrip::first_probe_timeout);
   server.receive(client.take_packet());
   client.receive(server.take_packets());
   client.take_packets();
-  client.advance(RoundTrip::first_patience);
+  client.advance(RoundTrip::first_probe_timeout);
   requests = client.take_packets();
   EXPECT_THAT(requests, ElementsAre(request_for(104, 4), request_for(108, 4)));
   expect_done(requests);

@@ -1,5 +1,7 @@
 // How RC mends a loss without a timeout, and how it slows down.
 
+#include "transport/congestion/round_trip.hpp"
+#include "transport/rc/rc_responder.hpp"
 #include "unit/transport/node.hpp"
 
 namespace verbena::test {
@@ -83,7 +85,7 @@ TEST_F(RecoveryBesideRxe, GoesBackNWhenOnlyTheOnePacketIsAcknowledged) {
 TEST_F(Recovery, ProbesAfterALostNakAndUsesUpNoRetry) {
   server.receive(all_but({100}));
   server.take_packet();
-  client.advance(RoundTrip::first_patience);
+  client.advance(RoundTrip::first_probe_timeout);
   EXPECT_THAT(take_psns(), ElementsAre(100, 105));
   expect_done();
   EXPECT_EQ(client.counters().completer_retry_err, 0);
@@ -112,7 +114,7 @@ TEST_F(Recovery, ProbesLessAndLessOftenAndStillGivesUpInTime) {
 TEST_F(Recovery, ForgetsEarlyRequestsAfterAWhile) {
   server.receive(all_but({100}));
   server.take_packet();
-  server.advance(Responder::early_lifetime);
+  server.advance(RcResponder::early_lifetime);
   server.receive(sent[0]);
   EXPECT_THAT(server.bytes(mtu, 5 * mtu), Each(0));
   EXPECT_EQ(server.next_deadline(), never);

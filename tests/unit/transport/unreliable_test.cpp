@@ -1,4 +1,5 @@
 #include "transport/unreliable/lossy_path.hpp"
+#include "transport/unreliable/unreliable_responder.hpp"
 #include "unit/transport/ends.hpp"
 
 namespace verbena::test {
@@ -42,7 +43,7 @@ TEST_F(Uc, TheEndOfOneMessageAndTheStartOfTheNextAreNotJoined) {
 TEST_F(Uc, AFullLinkHoldsASendUpForAWhileAndThenLosesIt) {
   client.link_room = 0;
   post(send(client.sge(0, 8)));
-  client.advance(LossyPath::patience - 1ns);
+  client.advance(LossyPath::drop_after - 1ns);
   EXPECT_THAT(client.take_completions(), IsEmpty());
   client.advance(1ns);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(0)));

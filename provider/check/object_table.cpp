@@ -1,4 +1,4 @@
-#include "check/ledger.hpp"
+#include "check/object_table.hpp"
 
 #include <fmt/core.h>
 
@@ -23,14 +23,14 @@ std::string Record::history() const {
   return text;
 }
 
-void Ledger::add(Record record) {
+void ObjectTable::add(Record record) {
   record.serial = ++last_serial_;
   const auto shared = std::make_shared<Record>(std::move(record));
   by_address_[shared->object] = shared;
   if (shared->key != 0) by_stem_[MemoryKeys::stem(shared->key)] = shared;
 }
 
-void Ledger::mark_destroyed(Record& record, const Trace& where) {
+void ObjectTable::mark_destroyed(Record& record, const Trace& where) {
   record.destroyed = where;
   destroyed_.push_back(by_address_.at(record.object));
   if (destroyed_.size() <= remembered) return;
@@ -40,18 +40,18 @@ void Ledger::mark_destroyed(Record& record, const Trace& where) {
   destroyed_.pop_front();
 }
 
-void Ledger::keep(Hold remains) {
+void ObjectTable::keep(Registration remains) {
   remains_.push_back(std::move(remains));
   if (remains_.size() > remembered) remains_.pop_front();
 }
 
-Record* Ledger::find(const void* object) const { return record_in(by_address_, object); }
+Record* ObjectTable::find(const void* object) const { return record_in(by_address_, object); }
 
-Record* Ledger::find_key(std::uint32_t key) const {
+Record* ObjectTable::find_key(std::uint32_t key) const {
   return record_in(by_stem_, MemoryKeys::stem(key));
 }
 
-std::vector<Record*> Ledger::alive() const {
+std::vector<Record*> ObjectTable::alive() const {
   std::vector<Record*> records;
   for (const auto& [address, record] : by_address_)
     if (!record->is_destroyed()) records.push_back(record.get());

@@ -32,14 +32,14 @@ struct Record {
 };
 
 // The objects that live, and the latest that have been destroyed.
-class Ledger {
+class ObjectTable {
  public:
   static constexpr std::size_t remembered = 1 << 16;
 
   void add(Record record);
   void mark_destroyed(Record& record, const Trace& where);
   // Keeps the memory of a destroyed object, since libibverbs reads it before it calls us.
-  void keep(Hold remains);
+  void keep(Registration remains);
 
   // Null if it is unknown, as one is that a forked child has inherited.
   Record* find(const void* object) const;
@@ -51,7 +51,7 @@ class Ledger {
   std::unordered_map<const void*, std::shared_ptr<Record>> by_address_;
   std::unordered_map<std::uint32_t, std::shared_ptr<Record>> by_stem_;
   std::deque<std::shared_ptr<Record>> destroyed_;
-  std::deque<Hold> remains_;
+  std::deque<Registration> remains_;
   std::uint64_t last_serial_ = 0;
 };
 

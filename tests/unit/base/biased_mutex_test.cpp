@@ -1,4 +1,4 @@
-#include "base/light_mutex.hpp"
+#include "base/biased_mutex.hpp"
 
 #include <gtest/gtest.h>
 
@@ -12,24 +12,24 @@ namespace verbena {
 namespace {
 
 struct Favourite : testing::Test {
-  void win_favour() {
-    for (std::uint32_t i = 0; i < LinuxFutex::run_for_favour; ++i) std::scoped_lock lock{mutex};
+  void win_bias() {
+    for (std::uint32_t i = 0; i < LinuxFutex::locks_for_bias; ++i) std::scoped_lock lock{mutex};
   }
   bool another_thread_gets_in() {
     const auto attempt = [&] { return std::unique_lock{mutex, std::try_to_lock}.owns_lock(); };
     return std::async(std::launch::async, attempt).get();
   }
 
-  LightMutex<LinuxFutex> mutex;
+  BiasedMutex<LinuxFutex> mutex;
 };
 
 TEST_F(Favourite, KeepsOthersOutOnlyWhileItIsInside) {
-  win_favour();
+  win_bias();
   mutex.lock();
   EXPECT_FALSE(another_thread_gets_in());
   mutex.unlock();
   EXPECT_TRUE(another_thread_gets_in());
-  win_favour();
+  win_bias();
   EXPECT_TRUE(another_thread_gets_in());
 }
 
@@ -46,8 +46,8 @@ TEST_F(Favourite, LosesNoUpdateToAThreadThatKeepsEndingItsFavour) {
       }
     }};
     for (std::uint64_t visit = 0; visit < visits; ++visit) {
-      const std::uint64_t favoured_at = own + std::uint64_t{2} * LinuxFutex::run_for_favour;
-      while (own < favoured_at) std::this_thread::yield();
+      const std::uint64_t biased_at = own + std::uint64_t{2} * LinuxFutex::locks_for_bias;
+      while (own < biased_at) std::this_thread::yield();
       std::scoped_lock lock{mutex};
       const std::uint64_t seen = total;
       std::this_thread::yield();

@@ -1,0 +1,1 @@
+verbena_module(trace SOURCES trace.cpp USES verbena::wire)
