@@ -9,6 +9,13 @@ from testbed.sandbox import MissingPrivilege, Sandbox
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default="build", help="the build folder to test")
+    parser.addoption("--matching", default="", help="run only tests whose ID has this text")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Unlike -k, this takes any text literally."""
+    wanted = config.getoption("--matching").lower()
+    items[:] = [item for item in items if wanted in item.nodeid.lower()]
 
 
 @pytest.hookimpl(hookwrapper=True)
