@@ -23,7 +23,7 @@ double run_rounds(int rounds) {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  run_rounds(100);  // The ranks connect.
+  run_rounds(100);  // Warms up, so that the ranks are connected before the timing starts.
   const double seconds = run_rounds(5000);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

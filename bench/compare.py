@@ -50,7 +50,7 @@ def run_table(arguments: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def run_part(part: str, arguments: argparse.Namespace) -> Any:
-    """Returns what there is for the JSON file."""
+    """Returns the part's results for the JSON file, or None if the part only prints."""
     build: Path = arguments.build
     if part == "table":
         return run_table(arguments)
@@ -71,7 +71,7 @@ def main() -> None:
     arguments.build = arguments.build.resolve()
     arguments.output = arguments.output or arguments.build / "results"
     arguments.output.mkdir(parents=True, exist_ok=True)
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # For every tool alike.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # Two cores for every tool.
 
     only = arguments.only or ("table" if arguments.row or arguments.link or arguments.baseline
                               else None)

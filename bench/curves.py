@@ -65,7 +65,7 @@ def draw(curves: Curves, title: str, file: Path) -> None:
 
 
 def report(build: Path, output: Path) -> dict[str, Curves]:
-    """One run for each point."""
+    """Measures and plots every curve. Each point is a single run."""
     results: dict[str, Curves] = {}
     for plot, (title, measures) in PLOTS.items():
         curves = results[plot] = {}

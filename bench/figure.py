@@ -14,15 +14,16 @@ from testbed.sandbox import Sandbox
 @dataclass
 class Figure:
     value: float
-    p99: float | None = None  # Of a latency.
-    cores: float = 0  # Kept busy by both ends and the kernel.
+    p99: float | None = None  # Set only for a latency.
+    cores: float = 0  # How many cores the two ends and the kernel kept busy.
 
 
 Measure = Callable[[Sandbox], Figure]
 
 
 def busy_seconds() -> float:
-    """Of the cores that we may use. Interrupts count, and what the hypervisor takes does not."""
+    """Returns the total busy time of the cores that this process may run on. Interrupt time is
+    included, and the hypervisor's steal time is not."""
     ours = {f"cpu{core}" for core in os.sched_getaffinity(0)}
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     ticks = sum(int(row[column]) for row in rows if row[0] in ours for column in (1, 2, 3, 6, 7))
@@ -30,7 +31,8 @@ def busy_seconds() -> float:
 
 
 def take(measure: Measure, build: Path) -> Figure:
-    """Tools idle while they start and end, so the cores are those of the busier half of the run."""
+    """Runs one measurement and samples the CPU load. Tools idle while they start and end, so the
+    load is the median of the busier half of the samples."""
     loads = []
     with Sandbox(build) as sandbox, ThreadPoolExecutor() as pool:
         running = pool.submit(measure, sandbox)

@@ -10,7 +10,7 @@
 #include "wire/icrc.hpp"
 #include "wire/packet.hpp"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): its name.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc chose the name.
 extern "C" void __libc_free(void* block);
 
 namespace verbena {
@@ -72,7 +72,7 @@ void packet_parse(State& state) {
 }
 BENCHMARK(packet_parse);
 
-// One thread plays both ends of a WRITE, through libibverbs and the shared-memory link.
+// One thread runs both ends of a WRITE, through libibverbs and the shared-memory link.
 void post_to_completion(State& state) {
   const test::OpenDevice device;
   const test::End end{device.pd.get()};
@@ -86,7 +86,7 @@ void post_to_completion(State& state) {
 }
 BENCHMARK(post_to_completion)->Arg(8)->Arg(4096);
 
-// The shim's `free` beside glibc's own, with a registered block in the same heap.
+// Compares the shim's `free` with glibc's own, while a block of the same heap is registered.
 template <bool is_watched>
 void malloc_and_free(State& state) {
   const test::OpenDevice device;

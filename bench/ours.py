@@ -7,19 +7,19 @@ from testbed.sandbox import Sandbox, Word
 
 
 def bandwidth(make_pair: MakePair, operation: str, size: int, count: int) -> Measure:
-    """In Gbit/s."""
+    """Measures bandwidth, in Gbit/s."""
     return lambda sandbox: Figure(
         perftest(make_pair(sandbox), f"ib_{operation}_bw", "-s", size, "-n", count, "-N").value)
 
 
 def message_rate(make_pair: MakePair, operation: str, *arguments: Word) -> Measure:
-    """In millions a second."""
+    """Measures the message rate, in millions a second."""
     return lambda sandbox: Figure(
         perftest(make_pair(sandbox), f"ib_{operation}_bw", *arguments).messages)
 
 
 def latency(make_pair: MakePair, operation: str, size: int, count: int, *more: Word) -> Measure:
-    """Half a round trip, in microseconds."""
+    """Measures half a round trip, in microseconds."""
     def measure(sandbox: Sandbox) -> Figure:
         result = perftest(make_pair(sandbox), f"ib_{operation}_lat", "-s", size, "-n", count,
                           *more)
@@ -28,6 +28,6 @@ def latency(make_pair: MakePair, operation: str, size: int, count: int, *more: W
 
 
 def threads(count: int) -> Measure:
-    """In millions of messages a second."""
+    """Measures the total message rate of `count` threads, in millions a second."""
     return lambda sandbox: Figure(
         float(sandbox.run_verbena("run", "--", "bin/threads", count).finish().stdout))

@@ -1,4 +1,4 @@
-"""The fastest software transports of each kind, in the units of ours.py."""
+"""Measures the fastest software transport of each kind, in the same units as ours.py."""
 
 import json
 import os
@@ -30,13 +30,13 @@ def ucx_message_rate(size: int, count: int) -> Measure:
 
 
 def ucx_latency(size: int, count: int) -> Measure:
-    """It reports one percentile in a run."""
+    """ucx_perftest reports only one percentile per run, so this runs it twice."""
     return lambda sandbox: Figure(
         *(ucx(sandbox, "tag_lat", size, count, "-R", rank)[1] for rank in (50, 99)))
 
 
 def tcp_bandwidth(make_pair: MakePair, size: int | None = None) -> Measure:
-    """`size` is that of each write."""
+    """`size` is the length of each write to the socket."""
     def measure(sandbox: Sandbox) -> Figure:
         pair = make_pair(sandbox)
         server = pair.server.host.start("iperf3", "--server", "--one-off", "--port", 5201)
@@ -76,7 +76,7 @@ def sockperf(make_pair: MakePair, size: int, protocol: str, option: str) -> Meas
 
 
 def testpmd_bandwidth(payload: int) -> Measure:
-    """Frames as large as ours with this payload, of which only the payload counts."""
+    """Sends frames of the size that verbena uses for this payload, and counts only the payload."""
     def measure(sandbox: Sandbox) -> Figure:
         socket = sandbox.folder / "memif.sock"
         frame = 14 + 20 + 8 + 12 + payload + 4  # Ethernet, IP, UDP, BTH and ICRC.
@@ -90,7 +90,7 @@ def testpmd_bandwidth(payload: int) -> Measure:
                 "--", f"--forward-mode={mode}", "--mbuf-size=4480", f"--txpkts={frame}",
                 "--total-num-mbufs=4096", "--stats-period=1"))
             jobs[-1].wait_for_output("Rx-pps")
-        # It goes on with 64 bytes if it does not like the size.
+        # testpmd falls back to 64-byte frames if it rejects the size.
         if f"packet len={frame} " not in jobs[-1].stdout:
             raise RuntimeError(f"testpmd does not send frames of {frame} bytes: {jobs[-1]}")
 

@@ -1,4 +1,5 @@
-"""Where a hypervisor has put the two cores. It may move them at any time, and does not say."""
+"""Finds out whether the two cores share a cache. A hypervisor may move them at any time, without
+telling the guest."""
 
 import os
 import subprocess

@@ -8,13 +8,14 @@ from testbed.sandbox import Sandbox
 
 
 def request_response(make_pair: MakePair, transport: str, connections: int) -> Measure:
-    """In thousands of requests a second."""
+    """Measures thousands of requests a second."""
     return lambda sandbox: Figure(float(
         make_pair(sandbox).run("bin/request_response", transport, connections, 1, "{port}")))
 
 
 def all_reduce(transport: str) -> Measure:
-    """Eight ranks, in microseconds. Only those on TCP are told to yield."""
+    """Times an all-reduce of eight ranks, in microseconds. Only on TCP are the ranks told to yield
+    when idle."""
     def measure(sandbox: Sandbox) -> Figure:
         if transport == "tcp":
             options, launcher = "mpi_yield_when_idle 1, pml ob1, btl tcp,self", []
@@ -32,7 +33,8 @@ def all_reduce(transport: str) -> Measure:
 
 
 def on_one_core(measure: Measure) -> Measure:
-    """Each run has a thread of its own, whose children inherit its affinity."""
+    """Pins a measurement to one core. Each run has its own thread, and the processes that the
+    thread starts inherit its affinity."""
     def pinned(sandbox: Sandbox) -> Figure:
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         return measure(sandbox)

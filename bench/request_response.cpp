@@ -1,8 +1,8 @@
 // request_response tcp|verbs CONNECTIONS SECONDS PORT [SERVER]
 //
-// Two epoll loops that exchange 64 bytes each way, with one request outstanding on each connection.
-// Over verbs, each connection has a CQ and a channel of its own. The client checks every response,
-// and prints how many thousands it has had in a second.
+// Two epoll loops exchange 64 bytes each way, with one request outstanding on each connection. Over
+// verbs, each connection has its own CQ and completion channel. The client checks every response,
+// and prints the rate in thousands of responses a second.
 
 #include <fmt/core.h>
 #include <sys/epoll.h>
@@ -129,7 +129,8 @@ Connections connect_tcp(std::size_t count, const std::string& server, SideChanne
   return connections;
 }
 
-// Calls `on_message(index, message)` until that has been false once for each connection.
+// Calls `on_message(index, message)` for each message, until the callback has returned false once
+// for each connection.
 void run_loop(const Connections& connections, auto on_message) {
   const os::Fd set{epoll_create1(0), "create an epoll set"};
   for (std::size_t index = 0; index < connections.size(); ++index) {
@@ -146,7 +147,7 @@ void run_loop(const Connections& connections, auto on_message) {
   }
 }
 
-// A message's first word counts up, and its second says that it is the last.
+// A message's first word is a counter. Its second word is nonzero in the last message.
 void serve(const Connections& connections) {
   run_loop(connections, [&](std::size_t index, const Message& request) {
     connections[index]->send(request);

@@ -1,7 +1,9 @@
-// Time and memory at a tenth of each size and at the whole. It runs under `verbena run`.
+// Measures the time and memory of each case, at full size and at a tenth of that. It runs under
+// `verbena run`.
 //
-// Each case has a process of its own, and checks that its data has arrived. Memory is what
-// verbena adds to the proportional set size, so a ring counts once and the program's buffers not.
+// Each case runs in its own process, and checks that its data has arrived. The memory figure is
+// what verbena adds to the proportional set size (PSS), so a shared ring is counted once and the
+// program's buffers are not counted.
 
 #include <fmt/format.h>
 #include <pthread.h>
@@ -52,7 +54,7 @@ class Meter {
   const Clock::time_point start_ = Clock::now();
 };
 
-// Zeroed, and seen by the children too.
+// Returns a zeroed T in memory that is shared with forked children.
 template <class T>
 T& shared() {
   void* memory =
@@ -67,7 +69,7 @@ void in_children(std::size_t count, const std::function<void(std::size_t)>& body
     const pid_t child = fork();
     expect(child >= 0, "fork has failed");
     if (child != 0) continue;
-    alarm(120);  // In case another fails, and it waits for that.
+    alarm(120);  // Ends this child if it hangs, waiting for another that has failed.
     body(index);
     std::_Exit(0);
   }
@@ -122,7 +124,7 @@ Cost connected_qps(std::size_t count) {
   return meter.read();
 }
 
-// Each is the target of a WRITE.
+// Registers `count` MRs, and WRITEs to each of them.
 Cost regions(std::size_t count) {
   const Device device;
   const Owned<ibv_qp> qp = device.create_qp();
@@ -211,7 +213,8 @@ Cost all_to_all(std::size_t count) {
   return total;
 }
 
-// `units` is how large the case is at each of the two `sizes`.
+// Runs `measure` at both `sizes`. `units` is the amount of work at each size, such as the number of
+// connections.
 void compare(const char* name, Cost (*measure)(std::size_t), std::array<std::size_t, 2> sizes,
              std::array<std::size_t, 2> units) {
   auto& costs = shared<std::array<Cost, 2>>();
@@ -237,7 +240,7 @@ int main() try {
              "size", "seconds", "MiB", "bytes each", "size", "time", "memory");
   compare("connected QPs", connected_qps, {1638, 16384}, {1638, 16384});
   compare("MRs", regions, {100'000, 1'000'000}, {100'000, 1'000'000});
-  // All to all is as large as its number of connections, of which 21 processes have a tenth.
+  // The work of all-to-all is its number of connections. 21 processes have a tenth as many as 64.
   compare("processes", all_to_all, {21, 64}, {21 * 20 / 2, 64 * 63 / 2});
   compare("bytes of a message", one_message, {(1UL << 31) / 10, 1UL << 31},
           {(1UL << 31) / 10, 1UL << 31});

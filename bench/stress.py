@@ -22,7 +22,8 @@ def bandwidth_with(sandbox: Sandbox, *flags: str) -> float:
 
 
 def shares_of(sandbox: Sandbox, senders: int) -> list[float]:
-    """In Gbit/s, of processes that all poll and all write to one other."""
+    """Returns each sender's bandwidth in Gbit/s. The senders are processes that all poll, and all
+    WRITE to one receiver."""
     pair = udp_pair(sandbox)
     receiver = Puppet(pair.server)
     puppets = [Puppet(pair.client) for _ in range(senders)]

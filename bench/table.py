@@ -1,4 +1,5 @@
-"""Each row is verbena divided by a peer: the median of interleaved pairs."""
+"""The comparison table. Each row gives verbena's result divided by a peer's, as the median over
+interleaved pairs of runs."""
 
 import functools
 import statistics
@@ -20,7 +21,7 @@ udp_1500 = functools.partial(udp_pair, mtu=1500)
 
 @dataclass
 class Row:
-    name: str  # It begins with the link.
+    name: str  # Starts with the name of the link.
     unit: str
     ours: Measure
     peer_name: str
@@ -111,7 +112,8 @@ Pairs = list[tuple[Figure, Figure]]
 
 
 def take_pairs(row: Row, build: Path, wanted: int, baseline: Path | None) -> dict[str, Pairs]:
-    """By placement. Pairs during which the cores have moved count only if others are too few."""
+    """Returns pairs of runs, grouped by the placement of the cores. Pairs during which the
+    placement changed are returned only if no placement has collected `wanted` pairs."""
     def look() -> str:
         return placement.ONE_CORE if row.is_on_one_core else placement.current(build)
 
@@ -130,7 +132,8 @@ def take_pairs(row: Row, build: Path, wanted: int, baseline: Path | None) -> dic
 
 
 def run_row(row: Row, build: Path, wanted: int, baseline: Path | None) -> list[dict[str, Any]]:
-    """One result for each placement. With a baseline, the peer is the same work on that build."""
+    """Returns one result for each placement. With a `baseline`, the peer is the same benchmark on
+    that build of verbena."""
     if baseline:
         row = replace(row, peer_name="baseline", must=None, goal=None)
     results = []

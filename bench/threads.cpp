@@ -1,7 +1,7 @@
 // threads COUNT
 //
-// Prints how many million WRITEs a second so many threads complete, each with its own pair of QPs
-// and its own CQ.
+// Prints how many million WRITEs a second COUNT threads complete. Each thread has its own pair of
+// QPs and its own CQ.
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 // udp_floor PORT [SERVER]
 //
-// The least that a reliable ping-pong costs on UDP sockets: each message is answered first by an
-// ACK of its own and then by the reply. It has no headers, checksums or queues. The client prints
-// the median of half a round trip, in microseconds.
+// Measures the lower bound for a reliable ping-pong on UDP sockets: each message is answered first
+// by a separate ACK and then by the reply. There are no headers, checksums or queues. The client
+// prints the median of half a round trip, in microseconds.
 
 #include <fmt/core.h>
 

@@ -19,7 +19,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def sandbox(request, release):
-    """With a copy of the release in rdma-core/."""
+    """A sandbox that has a copy of the release in rdma-core/."""
     with Sandbox(request.config.getoption("--build").resolve()) as box:
         for part in ("bin", "lib"):
             shutil.copytree(release / part, box.folder / "rdma-core" / part, symlinks=True)

@@ -37,7 +37,8 @@ def test_its_tools(sandbox, site):
 
 
 def test_our_tests_of_every_verb(sandbox):
-    """They reach each slot of the ops table that we fill. Each needs a process of its own."""
+    """The verbs tests call every entry that verbena fills in libibverbs' ops table. Each test needs
+    its own process."""
     def run(*arguments):
         return sandbox.run_verbena("run", "--fabric", sandbox.folder.name, "bin/verbs_tests",
                                    *arguments, env=with_its_libraries(sandbox)).finish().stdout

@@ -1,4 +1,5 @@
-// The explorer is itself tested with bugs that it must catch. The lab's twins are more of them.
+// Tests the schedule explorer with bugs that it must catch. The deliberately broken twins in
+// lab/lessons are further such bugs.
 
 #include <gtest/gtest.h>
 

@@ -24,7 +24,7 @@ std::pair<std::ptrdiff_t, std::ptrdiff_t> allocations_and_descriptors() {
   return {injector::live_allocations(), descriptors};
 }
 
-// What a verb needs, on a device that is opened afresh for each failure.
+// The objects that a verb needs, on a device that is reopened for each injected failure.
 struct Stage : OpenDevice {
   End end{pd.get()};
   End datagram{pd.get(), 4, IBV_QPT_UD};
@@ -39,10 +39,12 @@ struct Stage : OpenDevice {
   ibv_qp_attr to_itself = connection_to(address_of(end.qp.get()));
 };
 
-// Returns 0 or an errno, and leaves no object. It is run again after a failure, and must then work.
+// Calls a verb and returns 0 or an errno. It leaves no object behind. After an injected failure it
+// is called again, and must then succeed.
 using Attempt = std::function<int()>;
 
-// True if the step was reached.
+// Runs `attempt`, and makes its `step`th allocation or system call fail. Returns true if the
+// attempt got as far as that step.
 bool fail_step(int step, const Attempt& attempt) {
   testing::internal::CaptureStderr();
   steps_until_failure = step;
@@ -85,7 +87,7 @@ TEST_P(EachStepFails, AndNothingLeaksAndTheDeviceStillWorks) {
     EXPECT_THAT(client.run(write(client.memory.sge(0, 8), server.remote())), completed(0));
     return was_reached;
   };
-  trial(0);  // Whatever the libraries keep for good, they have after this.
+  trial(0);  // Warms up, so that the libraries' permanent allocations do not count as leaks.
   const auto before = allocations_and_descriptors();
   int step = 1;
   for (; trial(step) && !HasFailure(); ++step)
@@ -93,7 +95,8 @@ TEST_P(EachStepFails, AndNothingLeaksAndTheDeviceStillWorks) {
   EXPECT_GT(step, 1) << "it has no step that can fail";
 }
 
-// A refused create has no dependents either, or these would be busy.
+// Runs `create` on a new PD and CQ. A failed create must leave no reference to them, or destroying
+// them would fail with EBUSY.
 int with_new_parents(Stage& stage, int (*create)(ibv_pd*, ibv_cq*)) {
   const injector::Judge judge = injector::set_judge(nullptr);
   ibv_pd* pd = ibv_alloc_pd(stage.context.get());
@@ -106,7 +109,7 @@ int with_new_parents(Stage& stage, int (*create)(ibv_pd*, ibv_cq*)) {
   return error;
 }
 
-// As errno_of, but destroying the object is no part of the attempt.
+// Like errno_of, but stops injecting failures before it destroys the object.
 template <class T>
 int made(T* object) {
   const int error = errno;
@@ -210,7 +213,7 @@ const Case cases[]{
 INSTANTIATE_TEST_SUITE_P(Verbs, EachStepFails, testing::ValuesIn(cases),
                          [](const auto& row) { return row.param.name; });
 
-// The other ways to modify must stay free of steps that can fail.
+// ibv_rereg_mr and the other QP transitions must make no allocation or system call that can fail.
 TEST(NoStepFails, InRegisteringAgainOrInTheOtherTransitions) {
   Stage stage;
   ibv_qp* qp = stage.end.qp.get();
@@ -231,14 +234,14 @@ TEST(OpeningTheDevice, CanFailAtEachStep) {
   };
   trial(0);
   const auto before = allocations_and_descriptors();
-  int step = 2;  // The first is libibverbs' own `open`.
+  int step = 2;  // Step 1 is libibverbs' own `open`.
   for (; trial(step) && !HasFailure(); ++step)
     ASSERT_EQ(allocations_and_descriptors(), before) << step;
   EXPECT_GT(step, 50);
   ibv_free_device_list(devices);
 }
 
-// The engine stays once librdmacm is in use, so a leak shows as a port that is not free.
+// The engine keeps running once librdmacm is in use, so a leak shows as a port that is still bound.
 TEST(ListeningAndConnecting, CanFailAtEachStep) {
   const CmChannel channel;
   const auto port = static_cast<std::uint16_t>(1024 + getpid() % 30000);

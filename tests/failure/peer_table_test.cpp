@@ -12,7 +12,7 @@ namespace {
 
 int steps_left = 0;
 
-// Null if it fails.
+// Sends a ring, and makes the `step`th step fail. Returns null if the send fails.
 std::shared_ptr<Offer> send_ring_failing_at(int step, PeerTable& writer, const PeerTable& reader) {
   const os::Fd memory = os::create_sealed_memory("ring", least_ring_memory, ring_memory_size);
   std::shared_ptr<Offer> offer;
@@ -27,7 +27,7 @@ std::shared_ptr<Offer> send_ring_failing_at(int step, PeerTable& writer, const P
   return offer;
 }
 
-// The reader must not keep the abandoned connection and close the good one as surplus.
+// The reader must not keep the failed attempt's socket and then close the retry's as a duplicate.
 TEST(SendingARing, WorksAfterAnAttemptThatHasFailed) {
   int step = 1;
   for (;; ++step) {
@@ -36,7 +36,7 @@ TEST(SendingARing, WorksAfterAnAttemptThatHasFailed) {
     PeerTable writer{fabric::random_process_id(), registry, 1, true};
     PeerTable reader{fabric::random_process_id(), registry, 1, true};
     const bool has_succeeded = send_ring_failing_at(step, writer, reader) != nullptr;
-    if (steps_left > 0) break;    // It has no such step.
+    if (steps_left > 0) break;    // The send has fewer steps than this.
     if (has_succeeded) continue;  // Some steps are optional.
 
     const std::shared_ptr<Offer> offer = send_ring_failing_at(0, writer, reader);

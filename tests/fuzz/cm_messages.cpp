@@ -1,5 +1,6 @@
-// A connection manager whose peers send any message at any time, while its clients do what they
-// may. Whatever has happened, it must hold nothing once they have gone and its timers have run.
+// Fuzzes the connection manager. Its peers send any message at any time, while its clients make any
+// call that is allowed. Once the clients have gone and the timers have expired, it must have no
+// state left.
 
 #include <list>
 
@@ -132,7 +133,7 @@ class CmVictim final : cm::Host, cm::Listener {
     }
     try {
       agent_.act(exchange, [&] { step_of_client(exchange); });
-    } catch (const Refusal&) {  // The state does not allow it.
+    } catch (const Refusal&) {  // The current state does not allow this call.
     }
   }
 

@@ -1,5 +1,6 @@
-// The commands that the shim takes from libibverbs and librdmacm, on a real engine that serves this
-// host only. Every byte is the fuzzer's but for pointers, which lead to blocks of the stated size.
+// Fuzzes the commands that the shim intercepts from libibverbs and librdmacm, on a real engine that
+// serves this host only. The fuzzer chooses every byte except pointers, which point to valid blocks
+// of the stated size.
 
 #include <arpa/inet.h>
 #include <rdma/ib_user_verbs.h>
@@ -12,7 +13,7 @@
 #include "rdma_cm/event_channel.hpp"
 #include "verbs/channel.hpp"
 
-// It stands in for the shim, which would send the descriptors' calls to the provider.
+// A stub for the shim, which normally forwards the calls on our descriptors to the provider.
 const verbena::shim::Services* verbena::shim::verbena_shim_attach(const Hooks* /*hooks*/) {
   static RangeFilter registered;
   static const cpu_set_t no_cores{};
@@ -114,7 +115,7 @@ class Caller {
       request.optval = reinterpret_cast<std::uintptr_t>(option.data());
       request.optlen = static_cast<std::uint32_t>(option.size());
     }
-    // It is cut between words, since half a pointer would lead nowhere.
+    // The request is truncated only at a word boundary, since half a pointer would be invalid.
     const std::size_t size =
         input_.rarely() ? input_.up_to(sizeof request / 8) * 8 : sizeof request;
     write(code, request, size, input_.rarely() ? input_.up_to(600) : sizeof(rdma_ucm_event_resp));
@@ -143,7 +144,8 @@ class Caller {
     if (handle != 0) handles_.push_back(handle);
   }
 
-  // Chance alone would seldom get as far as a request that has arrived.
+  // Sends a connection request from one ID to another. Random commands alone would seldom get as
+  // far as a request that reaches a listener.
   void connect_two() {
     const rdma_ucm_create_id create{
         .uid = 1, .ps = static_cast<std::uint16_t>(input_.one_of({RDMA_PS_TCP, RDMA_PS_UDP}))};

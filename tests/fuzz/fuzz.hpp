@@ -35,7 +35,7 @@ class Input : public FuzzedDataProvider {
     return std::data(choices)[up_to(choices.size() - 1)];
   }
 
-  // Mostly the value that gets past a check, so that the code behind that is reached too.
+  // Usually returns the valid value `sound`, so that the code after a check is reached too.
   template <class T>
   T mostly(T sound) {
     return rarely() ? any<T>() : sound;
@@ -48,7 +48,7 @@ class Input : public FuzzedDataProvider {
 
 inline void expect(bool condition, const char* rule) {
   if (condition) return;
-  (void)std::printf("broken: %s\n", rule);  // stderr is closed, for the provider's messages.
+  (void)std::printf("broken: %s\n", rule);  // stderr is closed, to mute the provider.
   (void)std::fflush(stdout);
   std::abort();
 }

@@ -12,7 +12,8 @@ void (*target)(verbena::fuzz::Input&) = nullptr;
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's.
-// Clang links libFuzzer's libstdc++ before ASan. It has no malloc, so that does no harm.
+// Clang links libFuzzer's libstdc++ before ASan's runtime. libstdc++ defines no malloc, so the
+// order is harmless.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "verify_asan_link_order=0";

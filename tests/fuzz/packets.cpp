@@ -1,4 +1,4 @@
-// Every parser of the wire. What one accepts, its builder must give back unchanged.
+// Fuzzes every packet parser. Whatever a parser accepts, the matching builder must reproduce.
 
 #include <algorithm>
 
@@ -43,7 +43,8 @@ void parse_udp(const Envelope& envelope, Bytes payload) {
   if (wire::can_hold_packet(payload)) parse_packet(payload.first(payload.size() - wire::icrc_size));
 }
 
-// Two bytes of the body are spent on making the checksum right, or nothing behind it were reached.
+// Overwrites two bytes of the body to make the checksum valid. Otherwise the code after the
+// checksum test would never be reached.
 void parse_as_icmp(Bytes body) {
   wire::parse_icmp(body);
   if (body.size() < 8) return;
@@ -70,7 +71,8 @@ void parse_as_icmp(Bytes body) {
 }  // namespace
 
 void packets(Input& input) {
-  // Checksums and long runs of constants would keep random bytes out, so some get sound headers.
+  // Random bytes would never pass the checksums and the long runs of constant fields, so some
+  // inputs are given valid headers.
   const bool has_sound_envelope = input.flag();
   MadPacket mad = wire::build_mad({.body = wire::Req{}}, {});
   const std::size_t from = input.up_to(mad.size());

@@ -1,4 +1,4 @@
-// Both ends of a ring, and the registry, while a broken peer writes anywhere in them.
+// Fuzzes both ends of a ring, and the registry, while a broken peer writes anywhere in them.
 
 #include "fuzz/fuzz.hpp"
 #include "link/shm/shm_link.hpp"
@@ -33,7 +33,8 @@ void write_burst(Input& input, shm::RingWriter& writer, Bytes ring) {
   }
 }
 
-// Mostly it hits what steers the other end: the control words, or a record's first.
+// Overwrites one word of the ring. It usually picks one that steers the other end: a control word,
+// or the first word of a record.
 void scribble(Input& input, MutableBytes ring, std::uint64_t head) {
   const std::uint64_t position =
       head - shm::cache_line * input.one_of({0U, 1U, input.up_to(1 << 14)});

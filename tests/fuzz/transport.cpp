@@ -1,5 +1,5 @@
-// One QP of any type, in any state, whose peer sends whatever it likes. Each MR is a heap block of
-// its own and is freed as it is deregistered, so ASan sees any stray or late access.
+// Fuzzes one QP of any type, in any state, whose peer sends arbitrary packets. Each MR is a
+// separate heap block that is freed on deregistration, so ASan sees any stray or late access.
 
 #include <deque>
 
@@ -92,7 +92,7 @@ class Victim {
   Dependency<Pd> pd() { return depend_on(objects_.pds, pd_); }
   Dependency<Cq> cq() { return depend_on(objects_.cqs, cq_.handle()); }
 
-  // Its addresses start at 0.
+  // Registers a new MR whose IOVA is 0.
   Region add_region(unsigned access) {
     Region region{std::vector<std::byte>(region_size)};
     const Range memory{reinterpret_cast<std::uintptr_t>(region.bytes.data()), region_size};

@@ -5,7 +5,7 @@ import pytest
 from testbed.guest import Guest
 from testbed.sandbox import Host, Sandbox
 
-# Unless told to, QEMU's virtio passes the IOMMU by, and so misreads the addresses that DPDK gives.
+# By default QEMU's virtio bypasses the IOMMU, and so misreads the DMA addresses that DPDK gives it.
 VIRTIO = "virtio-net-pci,host_mtu=9000,disable-legacy=on,iommu_platform=on"
 
 
@@ -23,6 +23,6 @@ def guest(request):
 
 @pytest.fixture
 def host(guest):
-    """The guest's neighbour. Its jobs end with each test."""
+    """The host's end of the guest's network. Jobs that start there end with each test."""
     with Sandbox(guest.host.sandbox.build) as sandbox:
         yield Host(sandbox, guest.host.enter)

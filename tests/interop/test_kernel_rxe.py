@@ -37,7 +37,7 @@ def link(request):
 
 @pytest.fixture(params=["verbena_serves", "rxe_serves"])
 def roles(request, guest, host, link):
-    """The server and the client."""
+    """Returns the server and the client: verbena is one, and kernel rxe is the other."""
     guest.tcp_ip = guest.roce_ip = guest.IP
     ends = [Ours(guest, host, link), guest]
     return ends if request.param == "verbena_serves" else ends[::-1]
@@ -92,7 +92,8 @@ def test_every_byte_arrives_under_faults(roles):
 
 def test_a_read_of_8_mib_under_loss_arrives_whole(roles):
     (ours,) = (end for end in roles if isinstance(end, Ours))
-    # After each loss rxe asks for all the rest again, which an emulated machine is slow to drop.
+    # After each loss, rxe requests the whole rest of the READ again, and the emulated machine is
+    # slow to discard the surplus responses.
     ours.flags = [*ours.flags, "--fault", "loss=0.2%" if ours is roles[0] else "loss=1%"]
     assert f"{8 << 20} bytes" in run(roles, "bin/bytecheck", "{port}", "READ", 1, 16, 8 << 20)
 

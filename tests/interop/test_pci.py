@@ -14,7 +14,8 @@ NICS = {"e1000": 1, "virtio": 2}
 
 @pytest.fixture(scope="module", autouse=True)
 def prepared(guest):
-    """The steps that the manual gives for a real NIC."""
+    """Sets up hugepages and VFIO in the guest, with the steps that the manual gives for a real
+    NIC."""
     guest.start("sh", "-ec", f"""
         {shlex.join(guest.modprobe)} vfio-pci vfio_iommu_type1
         echo 128 >/proc/sys/vm/nr_hugepages

@@ -2,10 +2,10 @@
 //
 //   bytecheck PORT RC|UC|UD|XRC|READ GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
 //
-// Both sides work out the same rounds. In each, the client posts requests of many sizes at once.
-// Then each side compares its whole buffer with what it should now hold, the gaps included.
-// UC and UD get a round for each size, so that a network has no cause to drop anything.
-// READ is one RC READ of the largest size.
+// Both sides compute the same sequence of rounds. In each round, the client posts requests of many
+// sizes at once. Then each side compares its whole buffer, including the gaps between messages,
+// with the expected contents. UC and UD use one round for each size, so that the network has no
+// reason to drop a packet. The READ mode makes a single RC READ of the largest size.
 
 #include <fmt/core.h>
 
@@ -54,7 +54,7 @@ struct Transfer {
   std::vector<Piece> server;
 };
 
-// Deals out a buffer, with odd gaps between the pieces.
+// Allocates consecutive pieces of a buffer, with gaps of an odd size between them.
 struct Layout {
   std::vector<Piece> take(std::size_t size, std::size_t count) {
     std::vector<Piece> pieces;
@@ -130,7 +130,8 @@ class Checker {
 
   bool is_client() const { return !settings_.server.empty(); }
   bool is(const char* service) const { return settings_.service == service; }
-  // Its ibv_wr_* setters get the length of a list wrong, so it posts every round the old way.
+  // rxe's ibv_wr_* setters get the length of a list wrong, so on rxe every round uses
+  // ibv_post_send.
   bool is_rxe() const { return std::string{context_->device->name}.starts_with("rxe"); }
   bool is_reliable() const { return !is("UC") && !is("UD"); }
 
@@ -293,7 +294,8 @@ class Checker {
     }
   }
 
-  // On one word: add, swap, a swap that misses, and so on. Each result depends on all before it.
+  // Runs a series of atomics on one word: an add, a swap, a swap whose compare fails, and so on.
+  // Each result depends on all the earlier operations.
   void run_atomics(bool extended) {
     constexpr std::size_t count = 48;
     constexpr std::size_t word = sizeof(std::uint64_t);
@@ -346,7 +348,8 @@ class Checker {
     expect(ibv_poll_cq(cq_.get(), 1, &extra) == 0, "a completion too many");
   }
 
-  // One-sided access is ordered through the other process, which ThreadSanitizer cannot see.
+  // One-sided accesses are ordered through the other process, which ThreadSanitizer cannot see.
+  // Querying the QP gives it a synchronisation with the device that it can see.
   void synchronise_with_device() {
     expect(query(qp_.get()).qp_state == IBV_QPS_RTS, "the QP has left RTS");
   }

@@ -1,10 +1,10 @@
-// A program that tests steer, one line at a time.
+// An rdma_cm peer that tests control through its standard input, one line at a time.
 //
 //   cm_peer serve ADDRESS PORT    accepts everyone, and prints each event
 //   cm_peer call ADDRESS          takes these commands, and answers each with a line:
-//     connect PORT...     the event that ends each attempt
-//     check PORT...       the status of a WRITE and a READ that are compared, on each connection
-//     event               the next event
+//     connect PORT...     prints the event that ends each connection attempt
+//     check PORT...       WRITEs, READs and compares on each connection, and prints the status
+//     event               prints the next event
 //     poll                polls a connection's CQ until SIGINT, whose handler calls exit
 
 #include <fmt/format.h>

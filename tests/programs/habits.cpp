@@ -1,5 +1,5 @@
-// Does one of the things that ordinary programs do with their process, and fails unless the device
-// works through it.
+// Does one of the things that ordinary programs do to their process, such as closing all
+// descriptors, and fails unless the device keeps working.
 //
 //   habits NAME
 
@@ -79,7 +79,7 @@ void exit_while_streaming() {
   });
 }
 
-// The worker outlives main by more than one of our looks.
+// The worker outlives the main thread by more than one polling interval of LastThreadWatch.
 void leave_main(bool opens_first) {
   if (opens_first) lasting_pair();
   std::thread{[main = pthread_self()] {
@@ -186,7 +186,7 @@ void make_mistakes() {
       "a wrong key is refused");
 }
 
-// The thread never gives up its core, and makes no call that could run the lanes.
+// A real-time thread spins without yielding its core, and makes no call that could run the lanes.
 void spin_in_real_time() {
   cpu_set_t one{};
   CPU_SET(sched_getcpu(), &one);

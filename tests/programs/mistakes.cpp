@@ -1,4 +1,4 @@
-// The first mistakes of a verbs programmer, for --log:  mistakes NAME
+// Makes a typical beginner's mistake with verbs, to test what --log says:  mistakes NAME
 
 #include <cstdio>
 #include <map>

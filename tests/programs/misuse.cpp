@@ -86,7 +86,7 @@ void unmapped_memory(Loopback& pair) {
   pair.client.run(send(pair.client.memory.sge(0, 8)));
 }
 
-// The C library unmaps so large a block by itself.
+// A block this large is unmapped by the C library when it is freed.
 void freed_memory(Loopback& pair) {
   Region region{pair.pd.get(), 64 << 20};
   receive_into(pair.server, region.sge(1 << 20, 8));  // here
@@ -127,7 +127,7 @@ void alive_at_exit(Loopback& /*pair*/) {
   ibv_alloc_pd(open_device().release());  // here
 }
 
-// What looks like some of the above, and is right.
+// Correct code that resembles some of the mistakes above. The checker must not report it.
 void none(Loopback& pair) {
   const Owned<ibv_mr> mr{map_and_register(pair.pd.get())};
   pair.client.post(write(all_of(mr.get()), pair.server.remote()).flags(0));

@@ -1,4 +1,4 @@
-// Point-to-point, all-to-all and all-reduce, with every result checked. It knows only MPI.
+// Runs point-to-point, all-to-all and all-reduce, and checks every result. It uses only MPI.
 
 #include <fmt/core.h>
 #include <mpi.h>
@@ -15,7 +15,7 @@ struct World {
   int size = 0;
 };
 
-// Differs for each pair of ranks, and along the message.
+// Returns contents that differ for each pair of ranks, and at each position in the message.
 Words message(int from, int to, int count) {
   Words words(count);
   for (int i = 0; i < count; ++i) words[i] = 2654435761U * (i + 1) + 65599U * from + 31U * to;
@@ -69,7 +69,7 @@ int main(int argc, char** argv) {
   World world;
   MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world.size);
-  // From inline data, through eager copies, to rendezvous.
+  // These sizes cover inline data, the eager protocol and the rendezvous protocol.
   for (const int count : {1, 1'000, 10'000, 100'000}) {
     point_to_point(world, count);
     all_to_all(world, count);

@@ -1,8 +1,8 @@
 // ping_pong [PORT [SERVER]]
 //
-// A polled SEND ping-pong with another process or, given no port, between two QPs of this thread.
-// It calls getppid between blocks of round trips, as a mark for strace, and prints how often this
-// thread has allocated memory after the first block.
+// A polled SEND ping-pong with another process or, if no port is given, between two QPs of this
+// thread. It calls getppid between blocks of round trips, as a marker for strace. It prints how
+// many times this thread has allocated memory after the first block.
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-// Prints the port's active MTU and GIDs, and once more when its input ends.
+// Prints the port's active MTU and GIDs at the start, and again when standard input ends.
 
 #include <arpa/inet.h>
 #include <fmt/core.h>

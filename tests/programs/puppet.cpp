@@ -1,22 +1,22 @@
-// Does what each line of its input says, and answers with one line. A failed verb is answered with
-// "error ERRNO".
+// Executes each line of its input as a command, and answers with one line. If a verb fails, the
+// answer is "error ERRNO".
 //
-//   open                        makes an RC QP, and gives its number here and its address
+//   open                        creates an RC QP, and prints its ID for commands and its address
 //   connect QP ADDRESS TIMEOUT [RETRIES]
 //   write COUNT MILLISECONDS QP...
-//                               keeps 64 KiB WRITEs under way on each QP, until either limit or an
-//                               error. Gives the last status, how many succeeded, and the
-//                               milliseconds since the last that did
-//   send QP                     sends one message, and gives its status
-//   read QP                     the same for a READ
+//                               keeps 64 KiB WRITEs outstanding on each QP, until either limit or
+//                               an error. Prints the final status, the number of successes, and the
+//                               milliseconds since the last success
+//   send QP                     sends one message, and prints its status
+//   read QP                     makes one READ, and prints its status
 //   receive QP                  posts a receive
-//   die-on receive|write HOW    waits for a completion, or for a WRITE to land, and leaves at once
+//   die-on receive|write HOW    waits for a completion, or for a WRITE to land, and ends at once
 //                               by "exit", "_exit" or "kill"
 //   setuid USER, chroot FOLDER, closefrom
-//   fill NUMBER                 takes every free descriptor below that
+//   fill NUMBER                 uses up every free descriptor below NUMBER
 //   close QP
-//   event                       waits for an async event, and gives its type
-//   heap                        gives the bytes that it has allocated
+//   event                       waits for an async event, and prints its type
+//   heap                        prints how many bytes the process has allocated
 //
 // With the argument "constrained", each step runs on a 16 KiB stack, with a cancellation pending.
 

@@ -1,4 +1,4 @@
-// A correct program with several threads, for sanitizers to find nothing in. Each thread opens the
+// A correct multithreaded program, in which sanitizers must report nothing. Each thread opens the
 // device for itself, connects through librdmacm, and reuses its buffers as completions allow.
 
 #include <cstdio>
@@ -52,7 +52,7 @@ void through_the_cm() {
 
 int main() {
   try {
-    const verbena::test::CmChannel first;  // librdmacm's own start-up is not free of races.
+    const verbena::test::CmChannel first;  // librdmacm's start-up has races, so run it first.
     std::vector<std::future<void>> threads;
     for (const auto work : {verbena::test::by_hand, verbena::test::through_the_cm})
       for (int i = 0; i < 3; ++i) threads.push_back(std::async(std::launch::async, work));

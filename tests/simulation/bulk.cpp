@@ -48,8 +48,9 @@ struct Side {
   Ref<Qp> qp;
 };
 
-// Headers cost 2%. A receiver that keeps early packets costs about one packet for each loss, and
-// one that does not costs a window.
+// The limit on wire bytes per payload byte. Headers add 2%. If the receiver keeps out-of-order
+// packets, each loss costs about one retransmitted packet. Otherwise it costs a whole window
+// (go-back-N).
 double most_bytes_per_byte(unsigned loss, const Host& receiver) {
   if (loss == 0) return 1.03;
   return receiver.keeps_early_packets() ? 1.4 : 3;

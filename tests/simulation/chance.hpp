@@ -10,8 +10,8 @@
 
 namespace verbena::simulation {
 
-// The one source of every choice in a run. It uses no distribution of the standard library's, so a
-// seed means the same with any compiler.
+// The source of every random choice in a run. It avoids the standard library's distributions, so a
+// seed gives the same run with any compiler.
 class Chance {
  public:
   explicit Chance(std::uint64_t seed) : random_{seed} {}

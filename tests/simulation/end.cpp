@@ -1,4 +1,4 @@
-// What the program does. judgement.cpp has what it expects.
+// The actions of the simulated program at one end of a connection. Its checks are in judgement.cpp.
 
 #include "simulation/end.hpp"
 
@@ -31,7 +31,7 @@ End::End(Host& host, Network& network, Chance& chance, const Terms& terms, bool 
       pd_{Pd::create(host.objects.pds).handle()},
       receive_lag_{chance.one_of<Duration>({0us, 0us, 100us, 2ms})} {
   Objects& objects = host.objects;
-  // Requests name memory by its place in the image, so that no packet depends on the heap.
+  // Each MR's IOVA is its offset in `memory_`, so that no packet depends on a heap address.
   for (const Area area : {source, exposed, results, receives}) {
     const Range memory{reinterpret_cast<std::uintptr_t>(&memory_[start_of(area)]), area_size};
     const Ref<Mr> mr = create_with_key(objects.mrs, objects.keys, depend_on(objects.pds, pd_),
@@ -68,7 +68,7 @@ void End::meet(End& peer) {
 
 void End::run(Time now) {
   poll(now);
-  if (host_.is_dead) {  // Nobody hears of this, but it leaves the pools as they are checked.
+  if (host_.is_dead) {  // No peer sees this cleanup. It is only for the final check of the pools.
     mishap_at_ = answer_at_ = never;
     events_.clear();
     if (qp_) destroy_qp();
@@ -99,7 +99,7 @@ void End::act(Step step) {
   host_.agent.act(*exchange_, [&] { step(*exchange_); });
 }
 
-// The CM's timeouts are short, so that it does its repeating within the storm.
+// The CM's timeouts are short, so that it retransmits while the network still injects faults.
 void End::connect(Time now) {
   connect_at_ = never;
   const wire::Route route = host_.route_to(peer_->host_);
@@ -122,7 +122,7 @@ cm::Client& End::on_request(cm::Exchange& exchange, const wire::Mad& /*request*/
 
 void End::on_event(const cm::Event& event) { events_.push_back(event.kind); }
 
-// Either end's last step in connecting, unless the peer has given up meanwhile.
+// Takes the last step of the handshake (REP or RTU), unless the peer has given up meanwhile.
 void End::answer(Time now) {
   using enum cm::Connection::State;
   answer_at_ = never;
@@ -246,7 +246,8 @@ void End::post(const Operation& operation) {
   host_.scheduler.on_post_send(*qp_);
 }
 
-// A receive is a little longer than its message. Its ID is negative, to tell it from a request's.
+// Each receive is one byte longer than its message. Its wr_id is negative, to distinguish it from a
+// send request's.
 void End::post_receive() {
   const Operation& operation = peer_->plan_[awaited_[receives_posted_]];
   const std::uint32_t cut = chance_.below(operation.length + 1);

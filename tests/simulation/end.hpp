@@ -19,21 +19,22 @@ struct Terms {
   std::uint8_t rnr_retry_count;
 };
 
-// The program at one end of an RC connection. It connects through the CM, posts its plan, may pull
-// an object from under the traffic or kill its host, and judges every completion.
+// The simulated program at one end of an RC connection. It connects through the CM, posts its
+// planned requests, and checks every completion. It may also destroy an object or kill its host
+// while requests are outstanding.
 class End final : cm::Client, cm::Listener {
  public:
   End(Host& host, Network& network, Chance& chance, const Terms& terms, bool is_active);
   End(const End&) = delete;
-  // Makes its plan.
+  // Records the peer, and plans the requests that this end will post.
   void meet(End& peer);
 
   void run(Time now);
-  // As a thread that only polls may do at any moment.
+  // Polls the CQ and checks the completions, as a polling thread may do at any moment.
   void poll(Time now);
   Time next_turn() const;
 
-  // The steps of an orderly end. All is quiet before each.
+  // The steps of an orderly shutdown. The simulation runs until it is idle before each one.
   void expect_work_finished() const;
   bool can_hang_up() const { return was_established_ && !has_abandoned_ && !has_heard_of_the_end_; }
   void hang_up(Time now);
@@ -47,7 +48,7 @@ class End final : cm::Client, cm::Listener {
   bool was_cut_short() const { return first_error_ || (!qp_ && completed_ < posted_); }
 
  private:
-  // What it does at `mishap_at_`. The first four deregister that area.
+  // The disruption that this end causes at `mishap_at_`. Values 0 to 3 deregister that Area's MR.
   enum class Mishap : std::uint8_t { move_to_error = area_count, destroy_qp, destroy_qp_and_id };
 
   void on_event(const cm::Event& event) override;
@@ -113,14 +114,14 @@ class End final : cm::Client, cm::Listener {
   std::size_t successes_ = 0;
   std::optional<ibv_wc_status> first_error_;
 
-  // The places in the peer's plan of the operations that use a receive.
+  // The indices, in the peer's plan, of the operations that consume a receive.
   std::vector<std::size_t> awaited_;
-  const Duration receive_lag_;  // If not 0, receives come one by one, and often too late.
+  const Duration receive_lag_;  // If not 0, receives are posted one by one, and often too late.
   Time next_receive_at_{};
   std::size_t receives_posted_ = 0;
   std::size_t receives_completed_ = 0;
   std::size_t receives_filled_ = 0;
-  std::size_t last_receive_ = 0;  // If not 0, its host dies once it has seen so many messages.
+  std::size_t last_receive_ = 0;  // If not 0, the host dies after receiving this many messages.
 };
 
 }  // namespace verbena::simulation

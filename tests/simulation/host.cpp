@@ -14,7 +14,7 @@ class Host::MadSender final : public cm::MadSender {
   const wire::Route route_;
 };
 
-// With no room for early packets, it answers a gap as kernel rxe does.
+// If `reorder_room_` is 0, the host drops out-of-order packets, as kernel rxe does.
 Host::Host(unsigned number, Network& network, Chance& chance)
     : address{address_of(number)},
       objects{Limits{}, static_cast<std::uint32_t>(chance.bits())},

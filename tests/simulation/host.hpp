@@ -7,8 +7,8 @@
 
 namespace verbena::simulation {
 
-// What a process's engine is to the shipped objects, tasks and connection manager: their clock and
-// their link.
+// A simulated host. It takes the place of a process's engine: it gives the production objects,
+// transport tasks and connection manager their clock and their link.
 class Host final : cm::Host, Router {
  public:
   Host(unsigned number, Network& network, Chance& chance);

@@ -1,4 +1,4 @@
-// What the program at one end expects. end.cpp has what it does.
+// The checks of the simulated program at one end of a connection. Its actions are in end.cpp.
 
 #include "simulation/end.hpp"
 
@@ -88,7 +88,7 @@ void End::expect_memory_as_modelled() const {
     expect(holds(memory_, start_of(area), left_at_deregistration_.at(area)),
            "area {} has changed since it was deregistered", static_cast<int>(area));
 
-  // Either end's completions show how far the peer's plan has at least come.
+  // The completions at both ends give a lower bound on how many of the peer's requests have run.
   const std::span theirs = std::span{peer_->plan_}.first(peer_->posted_);
   expect(receives_filled_ == awaited_.size() || awaited_[receives_filled_] >= peer_->successes_ ||
              host_.is_dead,
@@ -98,7 +98,7 @@ void End::expect_memory_as_modelled() const {
   expect(is_explained(memory_, initial_, theirs, least, bytes_of(terms_.mtu)),
          "the exposed area is not as the peer's first {} or more requests would leave it", least);
 
-  // Elsewhere a byte is written at most once, and most never.
+  // Outside the exposed area, each byte is written at most once, and most are never written.
   Image whole = initial_;
   std::copy_n(&memory_[start_of(exposed)], area_size, &whole[start_of(exposed)]);
   for (const Operation& one : std::span{plan_}.first(posted_))

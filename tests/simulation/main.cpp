@@ -1,7 +1,7 @@
 // The command line of both simulators.
 //
-//   simulate COUNT        seeds 1 to COUNT, which must between them reach every rare branch
-//   simulate --seed N     one seed, with its steps printed
+//   simulate COUNT        runs seeds 1 to COUNT, which together must reach every rare branch
+//   simulate --seed N     runs one seed, and prints its steps
 
 #include <unistd.h>
 

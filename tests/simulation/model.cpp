@@ -29,7 +29,7 @@ void plan_atomic(Chance& chance, Operation& operation, const Image& theirs) {
   std::memcpy(operation.stored.data(), &value, word);
 }
 
-// A READ that is repeated may see what later requests wrote, unless those are fenced.
+// A retransmitted READ may see what later requests wrote, unless those requests are fenced.
 bool needs_fence(const Operation& later, std::span<const Operation> earlier) {
   return !later.stored.empty() && std::ranges::any_of(earlier, [&](const Operation& one) {
     return one.opcode == IBV_WR_RDMA_READ && one.remote < later.remote + later.length &&
@@ -37,7 +37,7 @@ bool needs_fence(const Operation& later, std::span<const Operation> earlier) {
   });
 }
 
-// Gives out an area in pieces that never overlap, and shortens one that does not fit.
+// Allocates pieces of an area that never overlap. A piece that does not fit is shortened.
 struct Slots {
   std::uint32_t take(std::uint32_t& length) {
     constexpr std::uint32_t kept_for_small_ones = 2048;

@@ -7,8 +7,8 @@
 
 #include "simulation/chance.hpp"
 
-// What one end of a connection will ask of the other, and what must come of it. It knows nothing of
-// the transport.
+// The reference model: the requests that one end of a connection will post, and their expected
+// effects on memory. It does not depend on the transport.
 
 namespace verbena::simulation {
 
@@ -37,22 +37,23 @@ struct Operation {
   ibv_wr_opcode opcode{};
   unsigned flags = 0;
   std::uint32_t length = 0;
-  std::uint32_t local = 0;  // Places in the two ends' memory.
+  std::uint32_t local = 0;  // `local` and `remote` are offsets into each end's memory.
   std::uint32_t remote = 0;
   std::uint64_t compare_or_add = 0;
   std::uint64_t swap = 0;
-  Image stored;   // What it leaves at `remote`.
-  Image fetched;  // What it brings to `local`.
+  Image stored;   // The bytes that the operation writes at `remote`.
+  Image fetched;  // The bytes that the operation reads into `local`.
 };
 
 Image noise(Chance& chance);
 
-// The last few are posted after `calm_at`.
+// Plans one end's operations. The last few are posted after `calm_at`, when the network has stopped
+// injecting faults.
 std::vector<Operation> plan(Chance& chance, const Image& ours, Image theirs, Duration storm_length,
                             Time calm_at);
 
-// Whether the exposed area is as the first `least` or more operations would leave it, each applied
-// once and in order. The last may be cut short at a packet's end.
+// Returns whether the exposed area matches the result of the first `least` or more operations, each
+// applied once and in order. The last of them may stop at a packet boundary.
 bool is_explained(const Image& actual, Image initial, std::span<const Operation> operations,
                   std::size_t least, std::uint32_t mtu);
 

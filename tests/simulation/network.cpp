@@ -42,7 +42,7 @@ Network::Network(Chance& chance, const Time& now)
       now_{now},
       latency_{1us + chance.up_to(40us)},
       storm_length_{1ms + chance.up_to(chance.percent(80) ? 30ms : 1s)} {
-  if (chance.percent(20)) return;  // Then nothing excuses a timeout.
+  if (chance.percent(20)) return;  // No faults, so they cannot explain any timeout.
   const auto share = [&] { return chance.one_of({0U, 0U, 1U, 5U, 20U}); };
   weather_ = {share(), chance.one_of({0U, 70U}),
               share(), share(),

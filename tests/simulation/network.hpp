@@ -15,7 +15,8 @@ namespace verbena::simulation {
 
 inline constexpr unsigned max_hosts = 4;
 
-// Carries packets between hosts, with their ICRC. Until the storm is over, it harms some.
+// Carries packets, with their ICRC, between hosts. During an initial period, called the storm, it
+// injects faults such as loss, duplication, corruption and reordering.
 class Network {
  public:
   struct Frame {
@@ -26,36 +27,36 @@ class Network {
   };
 
   Network(Chance& chance, const Time& now);
-  // Its storm is a steady loss, of so many percent, that outlasts any transfer.
+  // A network whose only fault is a constant loss of `loss` percent, which outlasts any transfer.
   Network(Chance& chance, const Time& now, unsigned loss);
 
   Duration storm_length() const { return storm_length_; }
-  // From then on, no harmed packet is under way.
+  // The time after which no packet that a fault has affected is still in flight.
   Time calm_at() const { return Time{} + storm_length_ + weather_.longest_detour + latency_; }
   bool has_done_harm() const { return has_done_harm_; }
-  // Of every packet that has arrived, and its time.
+  // A hash over every packet that has arrived, and its arrival time.
   std::uint64_t digest() const { return digest_; }
   std::uint64_t corrupt_packets() const { return corrupt_packets_; }
   std::uint64_t bytes_sent() const { return bytes_sent_; }
 
   std::unique_ptr<wire::Path> open_path(const wire::Route& route, std::uint32_t window);
   void send(const wire::Route& route, Bytes packet);
-  // Puts what has been lent or sent on its way.
+  // Transmits the packets that were built in a Path's buffers or passed to `send`.
   void flush();
-  // The host has been killed. What it has lent since the last flush never leaves.
+  // Disconnects a host that was killed. The packets that it built since the last flush are lost.
   void unplug(unsigned host) { unplugged_.set(host); }
 
   Time next_arrival() const { return under_way_.empty() ? never : under_way_.begin()->first; }
-  // The next that is due and has a sound ICRC.
+  // Returns the next packet that is due and has a valid ICRC.
   std::optional<Frame> receive();
 
  private:
   class Path;
 
-  // Shares are in percent.
+  // The probability of each fault during the storm, in percent.
   struct Weather {
     unsigned loss = 0;
-    unsigned burst = 0;  // That a loss is followed by another.
+    unsigned burst = 0;  // The probability that a loss is followed by another.
     unsigned duplication = 0;
     unsigned corruption = 0;
     unsigned detours = 0;
@@ -64,7 +65,7 @@ class Network {
     Duration longest_detour{};
   };
 
-  // One host hears nothing for a while, and perhaps is not heard either.
+  // For a while one host receives nothing. With `is_both_ways`, what it sends is lost too.
   struct Partition {
     unsigned host = 0;
     bool is_both_ways = false;

@@ -7,10 +7,10 @@
 
 namespace verbena::simulation {
 
-// Each simulator defines this for main.cpp. It plays one seed, and returns a digest of the run.
+// Each simulator defines this for main.cpp. It runs one seed, and returns a digest of the run.
 std::uint64_t play(std::uint64_t seed, Tally& tally, bool is_traced);
 
-// Ends the program. A run that has failed is not torn down, as its objects are still in use.
+// Reports the failure and exits. A failed run is not torn down, as its objects are still in use.
 [[noreturn]] void fail(std::uint64_t seed, std::string_view reason);
 
 }  // namespace verbena::simulation

@@ -85,7 +85,7 @@ void Run::flush() {
   for (End& end : ends_) end.poll(now_);
 }
 
-// Each step comes a little late, so that packets arrive in bursts.
+// Steps until nothing is left to do. Each step is a little late, so that packets arrive in bursts.
 void Run::run_until_quiet() {
   constexpr unsigned far_more_than_any_needs = 1'000'000;
   step();

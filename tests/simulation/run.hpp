@@ -9,13 +9,13 @@
 
 namespace verbena::simulation {
 
-// One seed's hosts and connections, from their making to their end.
+// The simulation of one seed: its hosts and connections, from creation to teardown.
 class Run {
  public:
   // With `is_traced`, it prints each packet as it arrives.
   Run(std::uint64_t seed, bool is_traced);
 
-  // Throws if the shipped code breaks a rule. Otherwise it returns a digest of all traffic.
+  // Throws if the production code breaks a rule. Otherwise it returns a digest of all traffic.
   std::uint64_t play(Tally& tally);
   Duration elapsed() const { return now_.time_since_epoch(); }
 

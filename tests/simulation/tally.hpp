@@ -6,7 +6,7 @@
 
 namespace verbena::simulation {
 
-// How often each rare thing has happened.
+// Counts how often each rare event has happened, by name.
 using Tally = std::map<std::string_view, std::uint64_t>;
 
 }  // namespace verbena::simulation

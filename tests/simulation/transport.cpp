@@ -1,4 +1,4 @@
-// Runs the shipped transport and CM on a simulated clock and network.
+// Runs the production transport and CM on a simulated clock and network.
 
 #include "simulation/bulk.hpp"
 #include "simulation/play.hpp"

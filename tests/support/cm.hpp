@@ -7,7 +7,7 @@
 #include "support/request.hpp"
 #include "support/verbs.hpp"
 
-// What a program that connects through the stock librdmacm needs.
+// Helpers for test programs that connect through the stock librdmacm.
 
 namespace verbena::test {
 
@@ -22,7 +22,7 @@ struct IpAddress {
   sockaddr_storage storage{};
 };
 
-// A copy of an event, which has been acknowledged.
+// A copy of a CM event. The original has already been acknowledged.
 struct CmEvent : rdma_cm_event {
   Image private_data;
 };
@@ -32,7 +32,7 @@ class CmChannel {
   CmChannel();
 
   rdma_event_channel* get() const { return channel_.get(); }
-  // Both throw if none comes in time. The second also does if it is of another type.
+  // Both throw if no event arrives in time. `expect` also throws if the event has another type.
   CmEvent next(int milliseconds = 60'000) const;
   CmEvent expect(rdma_cm_event_type type) const;
 
@@ -40,11 +40,11 @@ class CmChannel {
   std::unique_ptr<rdma_event_channel, decltype(&rdma_destroy_event_channel)> channel_;
 };
 
-// An ID, with a QP and some memory once it has a device.
+// Owns an rdma_cm_id, and also a QP and an MR once the ID has a device.
 class CmId {
  public:
   explicit CmId(const CmChannel& channel, rdma_port_space space = RDMA_PS_TCP);
-  // Takes over the one that a request has brought.
+  // Takes ownership of the ID that came with a connection request.
   explicit CmId(rdma_cm_id* id) : id_{id} {}
   CmId(const CmId&) = delete;
   ~CmId();
@@ -56,7 +56,7 @@ class CmId {
   Remote remote() const { return {memory_->address(), memory_->mr->rkey}; }
 
   void listen(IpAddress address, int backlog = 0) const;
-  // Address and route, and then makes the QP.
+  // Resolves the address and the route, and then creates the QP.
   void resolve(const CmChannel& channel, IpAddress peer);
   void create_qp();
   ibv_wc run(Request request) const;

@@ -11,7 +11,8 @@
 
 namespace verbena::test {
 
-// Runs `step` on a stack of 16 KiB. With a cancellation pending, it throws unless `step` returns.
+// Runs `step` on a thread with a 16 KiB stack. If `is_cancelled`, the thread has a cancellation
+// pending, and this throws if `step` reaches a cancellation point.
 inline void run_constrained(std::function<void()> step, bool is_cancelled = true) {
   struct Work {
     std::function<void()> step;

@@ -13,8 +13,8 @@ inline bool is_readable(int fd, int milliseconds = 0) {
   return poll(&one, 1, milliseconds) == 1;
 }
 
-// Takes one and acknowledges it. The host's addresses may change under any test, so that is
-// skipped.
+// Takes an async event and acknowledges it. IBV_EVENT_GID_CHANGE is skipped, because the host's
+// addresses may change during any test.
 inline std::optional<ibv_async_event> take_async_event(ibv_context* context, int milliseconds = 0) {
   for (ibv_async_event event{}; is_readable(context->async_fd, milliseconds);) {
     if (ibv_get_async_event(context, &event) != 0) fail(errno, "ibv_get_async_event");

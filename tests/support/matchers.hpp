@@ -22,7 +22,7 @@ inline testing::Matcher<ibv_wc> completed(std::uint64_t id, ibv_wc_status status
   return AllOf(Field("wr_id", &ibv_wc::wr_id, id), Field("status", &ibv_wc::status, status));
 }
 
-// For a callable that must throw an Error.
+// Matches a callable that throws an Error with this code, and with `words` in its message.
 inline auto fails_with(int code, const char* words = "") {
   return testing::Throws<Error>(AllOf(testing::Property(&Error::code, code),
                                       testing::Property(&Error::what, HasSubstr(words))));

@@ -22,7 +22,7 @@ struct Remote {
   std::uint32_t rkey = 0;
 };
 
-// A send request that owns its list. It is signaled, unless `flags` says otherwise.
+// A send request that owns its SGE list. It is signaled, unless `flags` says otherwise.
 class Request {
  public:
   Request(ibv_wr_opcode opcode, std::vector<ibv_sge> sges, Remote remote = {})

@@ -72,7 +72,7 @@ Owned<ibv_context> open_device() {
   const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> devices{
       ibv_get_device_list(nullptr), ibv_free_device_list};
   if (!devices || !*devices) fail(ENODEV, "ibv_get_device_list");
-  ibv_device* chosen = *devices;  // Ours, if the host has real ones too.
+  ibv_device* chosen = *devices;  // verbena0 is preferred, if the host has other devices too.
   for (ibv_device** device = devices.get(); *device; ++device)
     if (std::string_view{(*device)->name} == "verbena0") chosen = *device;
   return own(ibv_open_device(chosen), "ibv_open_device");

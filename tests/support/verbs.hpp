@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-// What every verbs program needs, written against the stock library alone.
+// Helpers for test programs that use verbs. They depend only on the stock libibverbs.
 
 namespace verbena::test {
 
@@ -30,7 +30,7 @@ struct Destroy {
 template <class T>
 using Owned = std::unique_ptr<T, Destroy>;
 
-// Both throw a std::system_error.
+// Both throw a std::system_error, but `check` does so only if `error` is not 0.
 [[noreturn]] void fail(int error, const char* verb);
 void check(int error, const char* verb);
 
@@ -55,12 +55,13 @@ struct Region {
   Owned<ibv_mr> mr;
 };
 
-// For a QP that takes both posting APIs, with every operation of its type.
+// Returns the attributes of a QP that supports both ibv_post_send and ibv_wr_*, with every
+// operation that its type allows.
 ibv_qp_init_attr_ex qp_request(ibv_pd* pd, ibv_cq* cq, ibv_qp_type type = IBV_QPT_RC,
                                ibv_srq* srq = nullptr);
 Owned<ibv_qp> create_qp(ibv_qp_init_attr_ex request);
 
-// Null, with errno set, if it is refused.
+// Returns null, with errno set, on failure.
 ibv_xrcd* open_xrcd(ibv_context* context, int fd = -1, int flags = O_CREAT);
 Owned<ibv_srq> create_xrc_srq(ibv_pd* pd, ibv_xrcd* xrcd, ibv_cq* cq);
 Owned<ibv_qp> create_xrc_receive_qp(ibv_xrcd* xrcd);
@@ -75,14 +76,14 @@ Address address_of(ibv_qp* qp, int gid_index = 1);
 inline constexpr std::uint32_t common_qkey = 0x11111111;
 Owned<ibv_ah> create_ah(ibv_pd* pd, const ibv_gid& to, int gid_index = 1);
 
-// For RC.
+// The attribute masks for the transitions of an RC QP.
 inline constexpr int to_init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 inline constexpr int to_rtr = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 inline constexpr int to_rts = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                               IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
 
-// The attributes for all three steps. The first PSN is just short of the wrap.
+// Returns the attributes for INIT, RTR and RTS. The first PSN is just below the 24-bit wraparound.
 ibv_qp_attr connection_to(const Address& peer, int gid_index = 1);
 int move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr attr = {}, int mask = IBV_QP_STATE);
 // Takes a QP of any type to RTS.
@@ -93,7 +94,7 @@ ibv_qp_attr query(ibv_qp* qp);
 // Posts a list through ibv_wr_*, and returns what ibv_wr_complete does.
 int post_extended(ibv_qp* qp, const ibv_send_wr* list);
 
-// Throws if none comes within a minute.
+// Polls for one completion. Throws if none arrives within a minute.
 ibv_wc next_completion(ibv_cq* cq);
 
 }  // namespace verbena::test

@@ -18,7 +18,7 @@ class Guest:
     IP = "198.18.0.2"
 
     def __init__(self, sandbox: Sandbox, kernel: Path, more_nics: Sequence[str] = ()) -> None:
-        """Each of `more_nics` is a QEMU device, in PCI slot 11 and up, on tap1 and up."""
+        """Each of `more_nics` is a QEMU device. They use PCI slots from 11 and taps from tap1."""
         self.host = sandbox.new_host()
         nics: list[Word] = []
         for number, device in enumerate(["virtio-net-pci", *more_nics]):
@@ -51,7 +51,7 @@ class Guest:
             "-virtfs",
             "local,mount_tag=root,path=/,security_model=none,multidevs=remap,readonly=on", *nics)
         self._qemu.wait_for_output("the agent is ready")
-        self._qemu.tell("\x01c")  # From the serial port to QEMU's monitor.
+        self._qemu.tell("\x01c")  # Switches from the serial port to QEMU's monitor.
 
     def start(self, *argv: Word) -> Job:
         return self.host.start_as_admin("python3", HERE / "agent.py", self.IP, *argv)

@@ -1,4 +1,4 @@
-"""Child processes that are waited for by condition, and that never outlive their owner."""
+"""Child processes that never outlive their owner, and waits for conditions on them."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .registry import has_cm_listener
 
-# Only a failure ever waits this long.
+# The timeout of every wait, in seconds. Only a failing test waits this long.
 PATIENCE = 180.0
 
 
@@ -23,7 +23,7 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 
 
 def processor_seconds(pid: int) -> float:
-    """Of all its threads."""
+    """Returns the CPU time of all the threads of the process."""
     files = Path(f"/proc/{pid}/task").glob("*/schedstat")
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
@@ -77,7 +77,7 @@ class Job:
         def is_listening() -> bool:
             try:
                 tables = [t.read_text() for t in Path(f"/proc/{self.process.pid}/net").glob("tcp*")]
-            except OSError:  # The job has just ended, which the next round reports.
+            except OSError:  # The job has just ended, which `wait_for` reports on its next check.
                 return False
             rows = (row.split() for table in tables for row in table.splitlines())
             return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
@@ -105,7 +105,7 @@ class Job:
         return self.answer(self.tell(*words))
 
     def stop(self) -> None:
-        """As a debugger would."""
+        """Suspends the job with SIGSTOP, as a debugger would."""
         self.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
 

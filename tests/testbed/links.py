@@ -26,7 +26,7 @@ class Side:
     host: Host
     name: str
     flags: Sequence[str] = ()
-    is_admin: bool = False  # As DPDK's drivers for the kernel's interfaces need.
+    is_admin: bool = False  # DPDK's drivers for kernel interfaces need privileges.
 
     @property
     def _counters_file(self) -> Path:
@@ -41,7 +41,7 @@ class Side:
         return Side(self.host, self.name, [*self.flags, *flags], self.is_admin)
 
     def counters(self) -> Any:
-        """Those of the last command that has ended."""
+        """Returns the counters of the last command that has ended."""
         return json.loads(self._counters_file.read_text().splitlines()[-1])
 
 
@@ -50,12 +50,13 @@ class Pair:
     link: str
     server: Side
     client: Side
-    server_ip: str = "127.0.0.1"  # Where the programs' own TCP connection goes.
+    server_ip: str = "127.0.0.1"  # The address for the programs' out-of-band TCP connection.
     env: Mapping[str, str] = field(default_factory=dict)
     client_ip: str = CLIENT_IP
 
     def start(self, *command: Word) -> tuple[Job, Job]:
-        """The word {port} becomes a TCP port, and the client gets the server's address last."""
+        """Starts the command as a server and then as a client. The word {port} is replaced by a
+        free TCP port, and the client gets the server's address as its last argument."""
         port = free_port()
         words = [port if word == "{port}" else word for word in command]
         server = self.server.start(*words, env=self.env)
@@ -67,13 +68,13 @@ class Pair:
         return finish_both(*self.start(*command))
 
     def run_cm(self, server_command: Sequence[Word], client_command: Sequence[Word]) -> str:
-        """The same, for programs that meet through rdma_cm."""
+        """Like `run`, for programs that connect through rdma_cm."""
         server = self.server.start(*server_command, env=self.env)
         server.wait_for_cm_listener()
         return finish_both(server, self.client.start(*client_command, env=self.env))
 
     def links_used(self) -> set[str]:
-        """Those on which either side of the last run sent or received a packet."""
+        """Returns the links on which either side of the last run sent or received a packet."""
         return {name for side in (self.server, self.client)
                 for name, link in side.counters()["links"].items()
                 if link["sent_pkts"] or link["rcvd_pkts"]}
@@ -84,7 +85,8 @@ def shm_pair(sandbox: Sandbox) -> Pair:
 
 
 def one_host_pair(sandbox: Sandbox) -> Pair:
-    """One namespace, with an interface that leads nowhere. Some kernels have no dummy driver."""
+    """Both sides share one network namespace, with an interface that leads nowhere. That is a veth,
+    because some kernels have no dummy driver."""
     host = sandbox.new_host()
     host.configure("ip", "link", "add", VETH, "type", "veth", "peer", "name", "stub")
     for name in (VETH, "stub"):
@@ -108,7 +110,7 @@ def udp_pair(sandbox: Sandbox, mtu: int = 9000) -> Pair:
 
 
 def force_segmentation(pair: Pair) -> None:
-    """Otherwise a veth carries a whole batch as one frame."""
+    """Turns off segmentation offload, with which a veth carries a whole batch as one frame."""
     for side in (pair.server, pair.client):
         side.host.configure("ethtool", "-K", VETH, "tx-udp-segmentation", "off", "gso", "off")
 
@@ -130,5 +132,5 @@ def dpdk_pair(sandbox: Sandbox, options: str = ",bsize=4352") -> Pair:
 MakePair = Callable[[Sandbox], Pair]
 
 PAIRS: dict[str, MakePair] = {"shm": shm_pair, "udp": udp_pair, "dpdk": dpdk_pair}
-# For programs that need an interface, or a port of a fixed number.
+# Pairs in their own namespaces, for programs that need an interface or a fixed port number.
 SITES = {"one_host": one_host_pair, "two_hosts": udp_pair}

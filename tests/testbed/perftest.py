@@ -13,12 +13,12 @@ class Result:
     size: int
     iterations: int
     value: float  # Average Gbit/s, or the median latency in microseconds.
-    messages: float  # Millions a second, of a bandwidth test.
-    p99: float  # Microseconds, of a latency test.
+    messages: float  # Millions a second. Set only by a bandwidth test.
+    p99: float  # In microseconds. Set only by a latency test.
 
 
 def perftest(pair: Pair, tool: str, *arguments: Word) -> Result:
-    """The result for the last size."""
+    """Runs the tool on both sides, and returns the result for the last message size."""
     is_bandwidth = tool.endswith("_bw")
     units = ["--report_gbits"] if is_bandwidth else []
     return read_result(pair.run(tool, "-F", "-p", "{port}", *units, *arguments), is_bandwidth)

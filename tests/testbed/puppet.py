@@ -7,7 +7,7 @@ from .jobs import Job
 from .links import Side
 
 FOR_EVER = 10**9
-PATIENT = 18  # As a QP's timeout: 1 s.
+PATIENT = 18  # A value for the QP's `timeout` attribute, which means about 1 s.
 RETRY_EXCEEDED = 12
 
 
@@ -32,7 +32,7 @@ class Puppet:
 
     def connect(self, other: "Puppet", timeout: int = PATIENT,
                 retries: int = 7) -> tuple[str, str]:
-        """Returns the two new QPs."""
+        """Creates a QP in each process, connects the two, and returns their IDs for commands."""
         (ours, our_address), (theirs, their_address) = self.ask("open"), other.ask("open")
         assert self.ask("connect", ours, their_address, timeout, retries) == ["done"], self.job
         assert other.ask("connect", theirs, our_address, timeout, retries) == ["done"], other.job
@@ -46,7 +46,7 @@ class Puppet:
         return Outcome(status, successes, milliseconds / 1000)
 
     def write(self, qp: str, count: int = 1) -> int:
-        """Returns the status."""
+        """Makes `count` WRITEs, and returns their completion status."""
         self.start_writing(qp, count=count)
         return self.outcome().status
 

@@ -4,7 +4,8 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-# As in datapath/fabric/registry_file.hpp and record_table.hpp.
+# The layout of the registry's records, as in datapath/fabric/registry_file.hpp and
+# record_table.hpp.
 NOTICES_AT = 64
 NOTICE = struct.Struct("=I28x")
 LISTENERS = {3, 4}
@@ -18,7 +19,7 @@ def family_of(pid: int) -> Iterator[int]:
 
 
 def has_cm_listener(pid: int) -> bool:
-    """Whether the registry of this process, or of one that it has started, shows any."""
+    """Returns whether the registry of this process, or of a descendant, lists a CM listener."""
     try:
         return any(kind in LISTENERS
                    for member in family_of(pid) for file in Path(f"/proc/{member}/fd").iterdir()

@@ -36,7 +36,7 @@ def sanitizer_prefix(build: Path) -> list[str]:
     """A stock program can load a sanitized provider only if the runtime was preloaded."""
     needed = subprocess.check_output(["ldd", build / "bin/verbena"], text=True)
     runtime = re.search(r"/\S*lib(clang_rt\.)?[at]san\S+", needed)
-    # The stock programs leak.
+    # Leak detection is off because the stock programs leak.
     return ["env", f"LD_PRELOAD={runtime[0]}", "ASAN_OPTIONS=detect_leaks=0"] if runtime else []
 
 
@@ -68,7 +68,7 @@ class Sandbox(ExitStack):
         self.build = build
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="verbena-")))
         self.folder.chmod(0o777)
-        # The checkout may be closed to the unprivileged user.
+        # The build is copied because the unprivileged user may have no access to the checkout.
         for part in ("bin", "lib"):
             shutil.copytree(build / part, self.folder / part, symlinks=True)
         for path in self.folder.rglob("*"):
@@ -80,15 +80,16 @@ class Sandbox(ExitStack):
         self._environment = {
             "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(self.folder),
-            "XDG_RUNTIME_DIR": str(self.folder),  # DPDK's runtime files,
-            "RUNTIME_DIRECTORY": str(self.folder),  # and those of root's.
+            "XDG_RUNTIME_DIR": str(self.folder),  # For DPDK's runtime files.
+            "RUNTIME_DIRECTORY": str(self.folder),  # DPDK uses this one when it runs as root.
         }
         self._enter_own_tmp: list[str] = []
         with suppress(MissingPrivilege):  # Most tests need no namespace, and can do without.
             self._make_own_tmp()
 
     def _make_own_tmp(self) -> None:
-        """perftest keeps files of fixed names there, which may be another user's."""
+        """Gives the jobs a private /tmp. perftest keeps files with fixed names in /tmp, and
+        existing ones may belong to another user."""
         tmp = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="verbena-tmp-")))
         tmp.chmod(0o1777)
         mounts = []

@@ -1,4 +1,4 @@
-// The stock librdmacm, with both ends in this process.
+// Tests connections through the stock librdmacm, with both ends in this process.
 
 #include "support/cm.hpp"
 
@@ -130,7 +130,7 @@ TEST_F(RdmaCm, AnAddressOfAnotherHostIsAnErrorWithoutNetdev) {
   EXPECT_EQ(cm_errno(rdma_bind_addr(listener.get(), far.get())), EADDRNOTAVAIL);
   ASSERT_EQ(rdma_resolve_addr(client.get(), nullptr, far.get(), 2000), 0);
   EXPECT_EQ(client_events.expect(RDMA_CM_EVENT_ADDR_ERROR).status, -ENETUNREACH);
-  resolve();  // It can try again.
+  resolve();  // The ID can be resolved again after the error.
 }
 
 TEST_F(RdmaCm, StepsOutOfOrderAreRefused) {
@@ -200,7 +200,7 @@ TEST_F(RdmaCm, AListenerHoldsItsBacklogAndRejectsItWhenDestroyed) {
   second.resolve(client_events, {"127.0.0.1", brief->port()});
   marker.resolve(client_events, {"127.0.0.2", brief->port()});
   for (const CmId* id : {&client, &second, &marker}) ASSERT_EQ(request(*id), 0);
-  EXPECT_EQ(client_events.next().id, marker.get());  // So the first two have been seen.
+  EXPECT_EQ(client_events.next().id, marker.get());  // So the first two requests arrived.
 
   EXPECT_TRUE(is_readable(server_events.get()->fd));
   brief.reset();
@@ -240,8 +240,9 @@ TEST_F(RdmaCm, AnIdTakesItsEventsAlongWhenItMigrates) {
   server_events.expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
-// The command of rdma_get_cm_event, which itself would leak. AddressSanitizer does not clean up
-// after a frame of its own that is cancelled.
+// Writes rdma_get_cm_event's command directly, because that function would leak if cancelled. This
+// one is not instrumented, because AddressSanitizer does not clean up after an instrumented frame
+// that is cancelled.
 [[gnu::no_sanitize_address]] void* wait_for_an_event(void* channel) {
   const std::uint32_t get_event[]{12, 0};
   (void)!::write(static_cast<rdma_event_channel*>(channel)->fd, get_event, sizeof get_event);
@@ -258,14 +259,15 @@ TEST_F(RdmaCm, AThreadThatWaitsForAnEventCanBeCancelled) {
   resolve();
 }
 
-#ifndef __SANITIZE_THREAD__  // It reports the close under a read, which is what this is about.
+#ifndef __SANITIZE_THREAD__  // TSan reports the close during a read, which this test intends.
 bool sleeps_in_read(pid_t thread) {
   long call = -1;
   return std::ifstream{"/proc/self/task/" + std::to_string(thread) + "/syscall"} >> call &&
          call == SYS_read;
 }
 
-// rping closes its channel under such a thread, which ends the process if its call fails.
+// rping closes its channel while a thread is waiting for an event, and that thread ends the process
+// if its call fails.
 TEST(RdmaCmChannel, AThreadGoesOnWaitingIfItIsClosedAfterAnEventWasTakenBack) {
   std::optional<CmChannel> channel{std::in_place};
   std::atomic<pid_t> waiter = 0;
@@ -278,7 +280,7 @@ TEST(RdmaCmChannel, AThreadGoesOnWaitingIfItIsClosedAfterAnEventWasTakenBack) {
 
   const int file = dup(channel->get()->fd);
   channel.reset();
-  eventfd_write(file, 1);  // The wake-up for that event.
+  eventfd_write(file, 1);  // The wake-up for an event that has since been withdrawn.
   while (is_readable(file)) std::this_thread::yield();
   close(file);
 
@@ -296,7 +298,7 @@ TEST(RdmaCmChannel, AThreadGoesOnWaitingIfItIsClosedAfterAnEventWasTakenBack) {
 struct RdmaCmUdp : RdmaCm {
   RdmaCmUdp() : RdmaCm{RDMA_PS_UDP} {}
 
-  // From the client, to where an event says.
+  // Sends a datagram from the client to the destination that a CM event has given.
   void send_datagram(rdma_ud_param to, CmId& receiver) {
     ibv_sge sge = receiver.memory().sge(0, 100);
     ibv_recv_wr receive{1, nullptr, &sge, 1};

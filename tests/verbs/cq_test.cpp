@@ -16,7 +16,7 @@ struct Cq : LoopbackTest {
                 completed(0));
   }
 
-  // Null, with errno set, if there is none.
+  // Returns the CQ of the next event, or null with errno set if there is no event.
   ibv_cq* get_event() {
     ibv_cq* cq = nullptr;
     void* owner = nullptr;
@@ -129,7 +129,7 @@ TEST_F(Cq, DestroyWaitsUntilADeliveredEventIsAcknowledged) {
     server.cq.reset();
     EXPECT_TRUE(acknowledging);
   }};
-  // Some work, so that a destroy which did not wait would be over by now.
+  // This takes some time, so that a destroy that did not wait for the ack would have returned.
   for (int i = 0; i < 100 || !started; ++i) open_device();
   acknowledging = true;
   ibv_ack_cq_events(cq, 1);

@@ -57,7 +57,8 @@ struct SurplusMessage : DeviceTest, testing::WithParamInterface<ibv_qp_type> {
     Owned<ibv_qp> sender;
   };
 
-  // False also if this thread has been held up for longer than a message waits.
+  // This also returns false if the thread was delayed for longer than a message may wait for a
+  // receive, so the caller retries.
   bool is_overtaken_and_then_delivered() {
     constexpr int unpolled = 16;
     const Pair behind{pd.get(), sends.get(), GetParam()};
@@ -148,7 +149,7 @@ TEST_F(Datagram, NeedsAHandleOfItsOwnPdAndCompletesThoughNobodyListens) {
 }
 
 struct Multicast : Datagram {
-  // Tests run side by side on one device, so each has a group of its own.
+  // Tests run in parallel on one device, so each uses its own multicast group.
   ibv_gid group_of(std::uint32_t number) const {
     ibv_gid gid{{0xff, 0x0e}};
     gid.global.interface_id = std::uint64_t{qpn} << 32 | number;

@@ -31,7 +31,7 @@ TEST_F(Device, HasOnePortAndAGidTableWithAnEmptyLastSlot) {
 }
 
 TEST(Closing, DestroysWhatTheProgramLeftAndKeepsNoDescriptor) {
-  open_device();  // Whatever libibverbs keeps for good, it has after this.
+  open_device();  // Warms up, so that what libibverbs keeps permanently is not counted as a leak.
   const auto descriptors = entries_in("/proc/self/fd");
   {
     const Owned<ibv_context> context = open_device();
@@ -40,7 +40,8 @@ TEST(Closing, DestroysWhatTheProgramLeftAndKeepsNoDescriptor) {
         create_qp(qp_request(pd, ibv_create_cq(context.get(), 8, nullptr, nullptr, 0))).release();
     connect(qp, connection_to(address_of(qp)));
     Image bytes(8);
-    // The window is older than the region that it holds, and the group holds a QP.
+    // The MW is created before the MR that it is bound to, and a QP stays attached to a multicast
+    // group.
     ibv_mw* window = ibv_alloc_mw(pd, IBV_MW_TYPE_1);
     ibv_mr* mr = ibv_reg_mr(pd, bytes.data(), bytes.size(), IBV_ACCESS_MW_BIND);
     ibv_mw_bind bind{0, IBV_SEND_SIGNALED, {mr, reinterpret_cast<std::uintptr_t>(bytes.data()), 8}};

@@ -1,5 +1,5 @@
-// A system test runs this with a --fault that fails the first call of each verb, and reads what it
-// prints. Every second call must work.
+// A system test runs this with a --fault that fails the first call of each verb, and reads the
+// output. The second call of each verb must succeed.
 
 #include "verbs/fixtures.hpp"
 
@@ -100,7 +100,7 @@ void use_datagrams_twice(ibv_pd* pd, ibv_cq* cq) {
   destroy_twice("destroy_qp", ibv_destroy_qp, std::move(qp));
 }
 
-// A request that has been refused is named, and has not been posted.
+// A refused request must be reported in `bad_wr`, and must not have been posted.
 void send_twice(ibv_qp* qp) {
   ibv_qp_attr attr = connection_to(address_of(qp));
   ibv_qp_init_attr init{};

@@ -6,14 +6,14 @@
 #include "support/loopback.hpp"
 #include "support/matchers.hpp"
 
-// These tests know the stock libibverbs and nothing else. They run under `verbena run`.
+// These tests use only the stock libibverbs. They run under `verbena run`.
 
 namespace verbena::test {
 
 struct DeviceTest : testing::Test, OpenDevice {};
 struct LoopbackTest : testing::Test, Loopback {};
 
-// The errno of a create, or 0 if it succeeded.
+// Returns the errno of a create call, or 0 if it succeeded. Any new object is destroyed.
 template <class T>
 int errno_of(T* object) {
   const int error = errno;

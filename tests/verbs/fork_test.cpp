@@ -23,8 +23,9 @@ bool another_thread_is_awake() {
   return false;
 }
 
-// In the child, AddressSanitizer would take for a leak what another thread was just allocating, or
-// wait for the lock that it held.
+// Under AddressSanitizer, this forks only when the other threads are asleep. Otherwise the child
+// could report a block that another thread was allocating as a leak, or wait for a lock that this
+// other thread held.
 pid_t fork_at_a_safe_moment() {
   if (dlsym(RTLD_DEFAULT, "__asan_init"))
     while (another_thread_is_awake()) std::this_thread::yield();
@@ -36,7 +37,8 @@ struct Fork : LoopbackTest {
   void SetUp() override { GTEST_SKIP() << "ThreadSanitizer allows no thread in such a child"; }
 #endif
 
-  // The child leaves through `exit`, which runs our destructors. Its failures print as usual.
+  // Runs `body` in a forked child. The child ends with `exit`, which runs our destructors. Its test
+  // failures are printed as usual.
   template <class Body>
   void in_child(Body body) {
     (void)std::fflush(nullptr);
@@ -144,7 +146,7 @@ TEST_F(Fork, AChildConnectsToItsParentWhichStillOwnsThePort) {
     id.resolve(own_channel, {"127.0.0.1", listener.port()});
     ASSERT_EQ(rdma_connect(id.get(), nullptr), 0);
     own_channel.expect(RDMA_CM_EVENT_ESTABLISHED);
-    _exit(HasFailure() ? 1 : 0);  // Without a word to the parent.
+    _exit(HasFailure() ? 1 : 0);  // The child exits without disconnecting.
   });
   parent.join();
   channel.expect(RDMA_CM_EVENT_DISCONNECTED);

@@ -10,7 +10,7 @@
 namespace verbena::test {
 namespace {
 
-// Runs the command on this process, and returns what it says.
+// Runs `verbena inject` on this process, and returns the command's output.
 std::string inject(const std::string& words) {
   const auto folder = std::filesystem::canonical("/proc/self/exe").parent_path();
   setenv("FOLDER", folder.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): no other thread reads it.
@@ -50,7 +50,7 @@ TEST_F(Inject, QpFatalFailsAndFlushesEveryQp) {
   EXPECT_EQ(write_word(), IBV_WC_SUCCESS);
 }
 
-TEST_F(Inject, QpFatalCanStrikeOneQp) {
+TEST_F(Inject, QpFatalCanBeInjectedIntoOneQp) {
   EXPECT_THAT(inject("qp-fatal --qp 0x5"), HasSubstr("it has no QP 0x5"));
   EXPECT_EQ(inject(fmt::format("QP_Fatal --qp={:#x}", server.qp->qp_num)), "1 QP failed\n");
   EXPECT_EQ(next_async_event(context.get()).element.qp, server.qp.get());

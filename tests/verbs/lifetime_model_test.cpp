@@ -1,4 +1,4 @@
-// Random creates and destroys, against a model of who depends on whom.
+// Creates and destroys objects at random, and checks them against a model of their dependencies.
 
 #include <rapidcheck.h>
 
@@ -27,7 +27,7 @@ enum class Kind : std::uint8_t {
 
 class Graph {
  public:
-  // Does nothing if an object that it needs is missing.
+  // Creates an object of this kind, unless an object that it depends on is missing.
   void create(Kind kind, unsigned choice) {
     choice_ = choice;
     needs_.clear();

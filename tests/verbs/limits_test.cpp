@@ -1,4 +1,4 @@
-// These read the limits from the device, so they run both as they are and under --limits.
+// These tests query the device for its limits, so they run both with and without --limits.
 
 #include <sys/mman.h>
 
@@ -15,7 +15,7 @@ struct Limit : DeviceTest {
     check(ibv_query_port(context.get(), 1, &port), "ibv_query_port");
   }
 
-  // `create` must succeed `count` times, then answer ENOMEM until one of its objects has gone.
+  // `create` must succeed `count` times, and then fail with ENOMEM until an object is destroyed.
   template <class Create>
   static void expect_room_for(int count, Create create) {
     std::vector<Owned<std::remove_pointer_t<decltype(create())>>> objects;
@@ -43,7 +43,7 @@ struct Limit : DeviceTest {
   Owned<ibv_cq> cq = own(ibv_create_cq(context.get(), 2, nullptr, nullptr, 0), "ibv_create_cq");
 };
 
-// The device's own limits take seconds and gigabytes to reach, so a system test runs these.
+// Reaching the default limits takes seconds and gigabytes, so a system test runs these tests.
 using AtTheLimit = Limit;
 
 TEST_F(AtTheLimit, Qps) {
@@ -68,7 +68,7 @@ TEST_F(AtTheLimit, OfTheOtherKinds) {
 }
 
 TEST_F(AtTheLimit, GroupsAndTheirMembers) {
-  // Closing the device detaches and destroys them.
+  // Closing the device detaches and destroys these QPs.
   const auto new_qp = [&] { return create_qp(small_qp(IBV_QPT_UD)).release(); };
   ibv_qp* first = new_qp();
   const auto attach = [&](ibv_qp* qp, int number) {
@@ -118,7 +118,7 @@ TEST_F(Limit, OfOutstandingReads) {
 }
 
 TEST_F(AtTheLimit, TheLargestMessageArrivesAndOneByteMoreIsRefused) {
-  // The sender's pages are all the kernel's page of zeros, but for the last.
+  // Every source page but the last stays mapped to the kernel's shared zero page.
   const std::size_t size = port.max_msg_sz;
   auto* bytes =
       static_cast<std::uint8_t*>(mmap(nullptr, 2 * size, PROT_READ | PROT_WRITE,

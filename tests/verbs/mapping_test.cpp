@@ -1,4 +1,4 @@
-// The program takes memory away from under an MR.
+// Tests what happens when the program unmaps or frees memory that is still registered.
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -25,7 +25,8 @@ std::uint8_t* map_pages(void* at = nullptr, int flags = 0, std::size_t size = ma
       mmap(at, size, read_write, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
 }
 
-// In a way that the shim cannot see. False if something else is there.
+// Maps a page with a raw system call, which the shim cannot see. Returns false if the address is
+// already mapped.
 bool map_unseen(std::uintptr_t address) {
   const std::uintptr_t page = address & -one_page;
   return syscall(SYS_mmap, page, one_page, long{read_write},
@@ -43,7 +44,7 @@ struct Mapping : DeviceTest {
     mr = own(ibv_reg_mr(pd.get(), start, size, access), "ibv_reg_mr");
   }
 
-  // Each has a connection of its own, since a failure ends it.
+  // Runs one request on a new connection, since a failure moves the QP to the error state.
   ibv_wc_status attempt(const std::function<Request(const End&)>& make) const {
     End one{pd.get()};
     const End other{pd.get()};
@@ -77,7 +78,7 @@ struct Mapping : DeviceTest {
   Owned<ibv_mr> mr;
 };
 
-// Each takes the second half of the pages.
+// One way to take the second half of the pages away from the MR.
 struct Taking {
   const char* name;
   const char* cause;
@@ -226,9 +227,9 @@ TEST_F(Mapping, AFreedBlockThatStaysMappedKeepsWorking) {
   connect(one, other);
   ASSERT_THAT(one.run(write(one.memory.sge(0, 8), {at, mr->rkey})), completed(0));
   std::free(block);
-  // Whoever has the block now gets back what it holds.
+  // The block may have a new owner now, so these requests leave its contents unchanged.
   EXPECT_THAT(one.run(read(one.memory.sge(0, 8), {at, mr->rkey})), completed(0));
-  if (is_sanitized()) return;  // An instrumented verbena would be caught at the atomic.
+  if (is_sanitized()) return;  // The sanitizer would report the atomic's access to freed memory.
   EXPECT_THAT(one.run(fetch_add(one.memory.sge(0, 8), {at, mr->rkey}, 0)), completed(0));
 }
 
@@ -244,13 +245,15 @@ TEST_F(Mapping, ABlockThatShrinksStaysWhereItIs) {
   std::free(block);
 }
 
-// The registered block is freed first, and a later free gives its pages back.
+// The registered block is freed first, and a later `free` returns its pages to the kernel.
 struct MappingTrimmed : Mapping {
   void SetUp() override {
     if (!has_glibcs_malloc()) GTEST_SKIP() << "it is about glibc's malloc";
   }
 
-  // Verbs allocate too, which on this thread would leave blocks above these.
+  // Allocates `count` blocks, registers one, frees them all, and returns the registered address.
+  // Another thread registers it, because verbs allocate too, and on this thread their allocations
+  // would lie above these blocks and prevent the trim.
   std::uintptr_t free_a_heap(std::size_t count) {
     std::vector<void*> blocks(count);
     std::atomic<void*> chosen{nullptr};
@@ -315,7 +318,7 @@ TEST_P(MappingRace, MemoryGoesWhileRequestsStreamIntoIt) {
 }
 INSTANTIATE_TEST_SUITE_P(, MappingRace, testing::Values(0U, IBV_ACCESS_ON_DEMAND));
 
-// The processor's own atomics stand for another process that maps the same word.
+// The CPU's own atomic instructions stand in for another process that maps the same word.
 TEST_F(Mapping, AnAtomicOnDemandLosesNoUpdate) {
   constexpr std::uint64_t rounds = 1000;
   std::uint8_t* pages = map_pages();
@@ -336,7 +339,8 @@ TEST_F(Mapping, AnAtomicOnDemandLosesNoUpdate) {
   EXPECT_EQ(word, rounds + by_processor);
 }
 
-// As its registration cache does, UCX calls back from within munmap, and the callback deregisters.
+// UCX runs a callback from within munmap. The callback deregisters the MR, as UCX's registration
+// cache does.
 TEST_F(Mapping, UcxsHooksSeeTheSameCalls) {
   if (is_sanitized()) GTEST_SKIP() << "UCX and a sanitizer patch the same functions";
   void* ucm = dlopen("libucs.so.0", RTLD_NOW);

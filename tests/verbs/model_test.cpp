@@ -1,5 +1,6 @@
-// Random sequences of verbs, against a model of two memories, their keys and their completions.
-// RC_PARAMS sets the seed, which CMake fixes. A failure prints the shortest sequence that shows it.
+// Runs random sequences of verbs, and checks them against a model of both ends' memory, keys and
+// completions. RC_PARAMS sets the seed, which CMake fixes. A failure prints the shortest sequence
+// that reproduces it.
 
 #include <rapidcheck.h>
 
@@ -32,7 +33,7 @@ enum class Verb : std::uint8_t {
   count,
 };
 
-// Each verb takes from these what it needs.
+// One step of a sequence. Each verb uses only the fields that it needs.
 struct Step {
   Verb verb{};
   std::uint32_t local = 0;
@@ -67,10 +68,10 @@ struct Expected {
 
   std::uint64_t id;
   ibv_wc_status status = IBV_WC_SUCCESS;
-  std::uint32_t length = 0;  // Of a receive that succeeded.
+  std::uint32_t length = 0;  // Set only for a receive that succeeded.
 };
 
-// A client that keeps several requests under way, and a server whose keys change between them.
+// A client that keeps several requests outstanding, and a server whose keys change between them.
 class Trial : OpenDevice {
  public:
   explicit Trial(bool with_srq) : srq_{with_srq ? create_srq(pd.get(), 256) : nullptr} {
@@ -83,7 +84,7 @@ class Trial : OpenDevice {
     ++id_;
     if (step.verb <= Verb::atomic_write) return request(step);
     if (step.verb == Verb::post_receive) return add_receive(step);
-    settle();  // The model has no time, so the rest happens only between requests.
+    settle();  // The model has no timing, so the other verbs run only with nothing outstanding.
     if (step.verb == Verb::reregister) reregister(step);
     if (step.verb == Verb::rereg_access) rereg_access(step);
     if (step.verb == Verb::bind_window) bind_window(step);

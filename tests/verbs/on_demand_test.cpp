@@ -9,7 +9,7 @@ constexpr std::size_t page_size = 4096;
 
 // Three pages, of which the middle one is a hole. The parameter says whether the MR is implicit.
 struct OnDemand : testing::TestWithParam<bool>, Loopback {
-  // Unmapping it would leave room for another thread's next mapping.
+  // The hole is PROT_NONE. If it were unmapped, another thread's next mapping could fill it.
   OnDemand() { mprotect(pages + page_size, page_size, PROT_NONE); }
   ~OnDemand() override { munmap(pages, 3 * page_size); }
 

@@ -51,7 +51,7 @@ TEST_F(Post, ASendWaitsForTheReceive) {
   EXPECT_THAT(client.completion(), completed(0));
 }
 
-// Posts are batched while a program that polls is streaming.
+// New posts are batched while a polling program keeps many requests outstanding.
 struct Stream : Post {
   static constexpr std::uint64_t length = 13;
 

@@ -3,7 +3,8 @@
 namespace verbena::test {
 namespace {
 
-// Two connections whose servers share an SRQ. It has a PD of its own, for its receives' keys.
+// Two connections whose servers share an SRQ. The SRQ has its own PD, which the keys of its
+// receives belong to.
 struct Srq : DeviceTest {
   Srq() {
     for (int i = 0; i < 2; ++i) connect(clients[i], servers[i]);

@@ -1,4 +1,5 @@
-// A call that waits for a channel runs the engine meanwhile, and must still behave as the kernel's.
+// A call that waits for a completion channel runs the engine meanwhile. It must still behave as the
+// plain system call does.
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -70,7 +71,8 @@ struct Wait : testing::TestWithParam<Call>, Loopback {
     ASSERT_EQ(client.post(send(client.memory.sge(0, 8))), 0);
   }
 
-  // Short waits have the thread run the lanes in the next one too.
+  // Exchanges some messages. After such short waits, the thread also runs the lanes during its next
+  // wait.
   void exchange(int messages) {
     for (; messages > 0; --messages) {
       send_one();
@@ -81,8 +83,8 @@ struct Wait : testing::TestWithParam<Call>, Loopback {
     }
   }
 
-  // The first signal may come before the call, so they go on until `body` has returned. WRITEs keep
-  // the lanes busy meanwhile.
+  // Sends signals until `body` has returned, since the first may arrive before the blocking call
+  // starts. WRITEs keep the lanes busy meanwhile.
   void under_signals(int flags, const std::function<void()>& body) const {
 #ifdef __SANITIZE_THREAD__
     GTEST_SKIP() << "ThreadSanitizer delivers signals in its own way";

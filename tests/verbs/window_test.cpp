@@ -3,7 +3,7 @@
 namespace verbena::test {
 namespace {
 
-// The server opens bytes 16 to 31 of a region that grants no remote access itself.
+// The server's windows expose bytes 16 to 31 of an MR that grants no remote access itself.
 struct Window : LoopbackTest {
   ibv_mw_bind_info part(unsigned access = IBV_ACCESS_REMOTE_WRITE) const {
     return {region.mr.get(), region.address(16), 16, access};
@@ -21,7 +21,8 @@ struct Window : LoopbackTest {
   Request invalidating(ibv_wr_opcode opcode) const {
     return Request{opcode, {}}.with([&](ibv_send_wr& wr) { wr.invalidate_rkey = key_2; });
   }
-  // A refusal ends the connection, so this makes it anew.
+  // Returns whether a WRITE to `remote` is allowed. It then reconnects, since a remote access error
+  // ends the connection.
   bool grants(Remote remote, std::size_t length = 16) {
     const ibv_wc_status status = client.run(write(client.memory.sge(0, length), remote)).status;
     EXPECT_THAT(status, testing::AnyOf(IBV_WC_SUCCESS, IBV_WC_REM_ACCESS_ERR));

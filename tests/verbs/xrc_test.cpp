@@ -85,7 +85,7 @@ TEST_F(Xrc, AReceiveQpLivesUntilItsLastOpenerGoesAndTellsEachOfItsEvents) {
   target.reset();
   EXPECT_THAT(send_to(inbox), completed(0));
 
-  inbox.srq.reset();  // The QP has it cached.
+  inbox.srq.reset();  // The receive QP still has this SRQ in its cache.
   EXPECT_THAT(send_to(inbox), completed(0, IBV_WC_REM_INV_REQ_ERR));
   EXPECT_EQ(next_async_event(context.get()).element.qp, second.get());
   EXPECT_EQ(next_async_event(context.get()).element.qp, third.get());

@@ -9,14 +9,14 @@
 
 namespace verbena::simulation {
 
-// One end of a cable that loses nothing and takes no time.
+// One end of a simulated link that has no loss and no latency.
 class CableEnd final : public Link {
  public:
   struct Traits {
-    bool has_descriptor = true;  // As a socket has, and a DPDK port has not.
+    bool has_descriptor = true;  // True models a socket, and false a DPDK port.
     bool is_ever_full = false;
   };
-  // How long it lets a lane sleep, if it has no descriptor.
+  // How long a lane may sleep before it polls again, if the link has no descriptor to wait on.
   static constexpr Duration nap = 300us;
 
   CableEnd(Traits traits, Chance& chance) : traits_{traits}, chance_{chance} {}

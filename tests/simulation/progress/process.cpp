@@ -54,7 +54,7 @@ Endpoint::~Endpoint() {
   std::ignore = objects.pds.destroy(pd_);
 }
 
-// The QP has no timeout, so no retransmission can make up for a lost wake-up.
+// The QP has no ACK timeout, so no retransmission can hide a lost wake-up.
 void Endpoint::connect(const Endpoint& peer) {
   peer_key_ = peer.key_;
   const wire::Qpn far = peer.qp_->number();
@@ -108,7 +108,7 @@ void Endpoint::poll_in_vain(unsigned times) {
   for (; times > 0; --times) explorer::expect(poll(1) == 0, "a completion comes from nowhere");
 }
 
-// An event may be left from an earlier wait, as on an adapter.
+// As on an adapter, an event may be left over from an earlier wait, so this polls in a loop.
 void Endpoint::wait_for(unsigned count, Manner manner) {
   while (count > 0) {
     if (manner != Manner::polls) process_.poller.arm(*cq_, false);

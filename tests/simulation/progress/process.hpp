@@ -11,7 +11,7 @@
 
 namespace verbena::simulation {
 
-// The shipped progress layer of one process, put together as the engine does.
+// The production progress layer of one process, assembled as the engine assembles it.
 struct Process {
   // With a `network` it has one lane, and otherwise two.
   Process(fabric::ProcessId id, fabric::Registry& registry, std::unique_ptr<Link> network,
@@ -33,7 +33,7 @@ class Endpoint {
  public:
   static constexpr std::uint32_t depth = 64;
 
-  // How a program waits.
+  // How a program waits for completions.
   enum class Manner : std::uint8_t { polls, reads_channel, uses_epoll, uses_select };
 
   Endpoint(Process& process, unsigned lane);

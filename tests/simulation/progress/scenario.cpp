@@ -1,7 +1,7 @@
-// Runs the shipped lanes, rings and progress thread on the explorer's clock and threads, which the
-// seed pre-empts. Two processes exchange messages, in rounds. In each, either program polls, blocks
-// or stops calling. The run fails if every thread sleeps, while a message waits, for longer than
-// the design allows.
+// Runs the production lanes, rings and progress thread on the explorer's clock and threads. The
+// seed decides where threads are pre-empted. Two processes exchange messages in rounds. In each
+// round, each program polls, blocks or stops calling verbs. The run fails if a message is pending
+// while all threads sleep for longer than the design allows.
 
 #include "explorer/scenario.hpp"
 
@@ -20,7 +20,7 @@ namespace {
 
 using Manner = Endpoint::Manner;
 
-// What holds for a whole run.
+// The parameters that stay fixed for a whole run.
 struct Setting {
   explicit Setting(Chance& chance)
       : has_network{chance.percent(30)},
@@ -37,31 +37,31 @@ struct Setting {
   bool has_network;
   CableEnd::Traits cable;
   bool is_contended;
-  unsigned connections;  // Each has a thread at either end.
+  unsigned connections;  // Each connection has a thread at both ends.
   bool is_loopback;
 };
 
-// One end posts some requests, and both wait until they have had their effect.
+// In a round, one end posts some requests, and both ends wait until these have taken effect.
 struct Round {
   struct Side {
-    Duration pause;  // Without a call, before the round.
-    unsigned polls;  // In vain, after that.
+    Duration pause;  // How long this end makes no call before the round.
+    unsigned polls;  // How many times it then polls its empty CQ.
     Manner manner;
   };
 
   Round(Chance& chance, const Setting& setting, std::array<Manner, 2> habits);
 
-  // Of the time in which every thread sleeps, between the last post and its effect.
+  // The limit on how long all threads may sleep between the last post and its effect.
   Duration allowed_delay(const Setting& setting, bool is_first) const;
 
   unsigned sender;
   std::array<Side, 2> sides{};
   unsigned requests;
-  bool are_writes;         // Their receiver makes no call.
-  bool sender_stops;       // It makes no call until they have arrived.
-  bool receives_are_late;  // So the sender gets RNR NAKs, and needs its timer.
+  bool are_writes;         // The receiver of WRITEs makes no call.
+  bool sender_stops;       // The sender makes no call until the requests have arrived.
+  bool receives_are_late;  // The sender then gets RNR NAKs, and needs its timer.
 
-  // How far it has come.
+  // The progress of the round.
   unsigned ready = 0;
   std::optional<Duration> posted_at;
   bool has_arrived = false;
@@ -83,7 +83,7 @@ Round::Round(Chance& chance, const Setting& setting, std::array<Manner, 2> habit
 }
 
 Duration Round::allowed_delay(const Setting& setting, bool is_first) const {
-  // A lease may double all the way while its holder sleeps, at either end.
+  // At either end, the lease may keep doubling up to its maximum while its holder sleeps.
   const Duration any = 4 * tuning::longest_lease + 2 * tuning::housekeeping_interval;
   if (!setting.is_plain() || receives_are_late) return any;
   const Duration young_lease = setting.is_contended ? any : tuning::shortest_lease;
@@ -206,7 +206,8 @@ void Conversation::print() const {
   }
 }
 
-// The IDs name sockets, which other runs must not meet. Which is the lower is part of the seed.
+// Process IDs are used in socket names, so they must not collide with those of other runs. The seed
+// decides which process has the lower ID.
 fabric::ProcessId process_id(unsigned number) {
   return fabric::ProcessId{static_cast<std::uint64_t>(getpid()) << 16 | number << 8};
 }

@@ -33,7 +33,7 @@ TEST_F(Favourite, KeepsOthersOutOnlyWhileItIsInside) {
   EXPECT_TRUE(another_thread_gets_in());
 }
 
-TEST_F(Favourite, LosesNoUpdateToAThreadThatKeepsEndingItsFavour) {
+TEST_F(Favourite, LosesNoUpdateToAThreadThatKeepsRevokingItsBias) {
   constexpr std::uint64_t visits = 200;
   std::uint64_t total = 0;
   std::atomic<std::uint64_t> own = 0;

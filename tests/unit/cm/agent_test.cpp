@@ -1,4 +1,4 @@
-// Two agents, with the test as their network and their clock.
+// Tests two CM agents against each other. The test acts as their network and their clock.
 
 #include "cm/agent.hpp"
 
@@ -67,7 +67,7 @@ struct CmHost final : Host, Listener, Client {
     now = end;
   }
 
-  // The oldest message that it has sent, which must be of this type.
+  // Removes and returns the oldest message that this host has sent, which must be a `Body`.
   template <class Body>
   Mad take() {
     const Mad mad = sent.at(0);
@@ -328,7 +328,7 @@ TEST_F(Cm, ADisconnectIsRepeatedAfterTheProgramHasGoneAndIsAnsweredForEver) {
   server.take<wire::Drep>();
   client.advance(one_wait);
   pass<wire::Dreq>(client);
-  server.take<wire::Drep>();  // From time-wait.
+  server.take<wire::Drep>();  // The server answers again from the time-wait state.
 
   server.advance(Connection::time_wait);
   ASSERT_EQ(server.agent.size(), 0);
@@ -369,7 +369,7 @@ TEST_F(Cm, ANewRequestFromAConnectedQpEndsTheStaleConnection) {
   EXPECT_EQ(client.reason(), RejectReason::stale_connection);
 }
 
-TEST_F(Cm, TheLossOfItsCarrierDisconnectsAndNoOtherDoes) {
+TEST_F(Cm, OnlyTheLossOfItsOwnRingDisconnects) {
   ring = RingId{5};
   connect();
   server.agent.on_carrier_lost(RingId{4}, server.now);
@@ -378,7 +378,7 @@ TEST_F(Cm, TheLossOfItsCarrierDisconnectsAndNoOtherDoes) {
   EXPECT_THAT(server.events, ElementsAre(Kind::disconnected));
 }
 
-TEST_F(Cm, ABounceEndsTheWait) {
+TEST_F(Cm, AnIcmpErrorEndsTheWait) {
   request();
   for (const Duration pause : {listener_wait, 0ns}) {
     client.agent.on_icmp_error(client.take<wire::Req>(), IcmpError::nobody_listens, client.now);

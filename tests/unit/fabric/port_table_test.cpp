@@ -14,7 +14,7 @@ namespace {
 
 using Binding = PortTable::Binding;
 
-// The rules are the same within a process and between two.
+// The same rules apply within a process and between two. The parameter is true for two processes.
 struct Ports : testing::TestWithParam<bool> {
   static PortTable::Request at(const char* address, bool is_dual = false, bool is_shared = false) {
     return {wire::PortSpace::tcp, wire::Gid::parse(address).value(), 7, is_dual, is_shared};

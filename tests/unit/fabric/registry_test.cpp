@@ -11,7 +11,7 @@
 namespace verbena::fabric {
 namespace {
 
-// File locks belong to the open file, so two of these in one process stand for two processes.
+// File locks belong to the open file, so two Registry objects in one process act as two processes.
 struct ShmRegistry : testing::Test {
   const std::string name = fmt::format("/verbena-test-{}", getpid());
   const std::filesystem::path file = "/dev/shm" + name;
@@ -27,13 +27,14 @@ TEST_F(ShmRegistry, MembersGetDifferentNumbersAndFindEachOther) {
   EXPECT_EQ(one.find(wire::Qpn{1}), Endpoint::none);
 }
 
-TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeLeased) {
+TEST_F(ShmRegistry, AReturnedBlockIsNotTheNextToBeClaimed) {
   Registry registry{name};
   const wire::Qpn returned = registry.claim(Endpoint{1})->qpn(0);
   EXPECT_NE(registry.claim(Endpoint{1})->qpn(0), returned);
 }
 
-// Otherwise another host would take a new process's requests for repeats of an old one's.
+// If numbers always began at the start of a block, another host would mistake a new process's
+// requests for retransmissions from an old process.
 TEST_F(ShmRegistry, TheFirstIdAndQpNumberOfABlockAreAnywhereInIt) {
   std::set<std::uint32_t> ids;
   std::set<std::uint32_t> qpns;
@@ -47,7 +48,7 @@ TEST_F(ShmRegistry, TheFirstIdAndQpNumberOfABlockAreAnywhereInIt) {
   EXPECT_GT(qpns.size(), 25);
 }
 
-TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyHoldOn) {
+TEST_F(ShmRegistry, ListsAGroupsMembersForAsLongAsTheyAreRegistered) {
   Registry one{name};
   Registry other{name};
   const wire::Gid group = wire::Gid::parse("239.1.1.1").value();
@@ -91,7 +92,8 @@ TEST_F(ShmRegistry, AFileThatOthersCanWriteIsRefused) {
   EXPECT_THAT([&] { Registry{name}.leave(); }, test::fails_with(EACCES, "not private"));
 }
 
-// As after a race between two that found the name taken by another user.
+// Two such files are left by a race between two processes that both found the usual name taken by
+// another user.
 TEST_F(ShmRegistry, OfTwoUnusedFilesOneGivesWay) {
   const std::filesystem::path second = file.string() + ".1";
   for (const auto& path : {file, second}) {

@@ -13,7 +13,7 @@ using RawFrame = std::vector<std::byte>;
 
 Gid address(const char* text) { return Gid::parse(text).value(); }
 
-// What it sends waits in `sent` until a test carries it across.
+// A NIC that keeps transmitted frames in `sent` until the test delivers them.
 struct FakeNic final : Nic {
   explicit FakeNic(int number) : own{"fake", {std::byte{2}, std::byte(number)}, 1500} {}
 
@@ -68,7 +68,7 @@ struct Station {
     return link.open_path({link.source_for(to).value(), to, 0, traffic_class, 64}, {});
   }
 
-  // Says with which byte each packet begins that `other` has sent since the last time.
+  // Receives what `other` has sent since the last call, and returns the first byte of each packet.
   std::vector<int> hear(Station& other) {
     other.link.flush({});
     nic->arrived = std::exchange(other.nic->sent, {});

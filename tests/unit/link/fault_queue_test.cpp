@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t packets_sent = 4000;
 
 struct Outcome {
-  std::vector<std::size_t> order;  // A packet is known by its size.
+  std::vector<std::size_t> order;  // Each packet is identified by its size.
   LinkCounters counters;
 };
 
@@ -46,7 +46,7 @@ TEST(FaultQueue, ReordersWithoutLosing) {
   std::size_t overtaken = 0;
   for (std::size_t i = 1; i < order.size(); ++i) overtaken += order[i] < order[i - 1] ? 1 : 0;
   EXPECT_THAT(overtaken, about_a_tenth());
-  EXPECT_LE(counters.injected_reorder - overtaken, 1);  // None may have followed the last.
+  EXPECT_LE(counters.injected_reorder - overtaken, 1);  // The last may not have been overtaken.
   std::ranges::sort(order);
   EXPECT_EQ(order, pass({}).order);
 }
@@ -63,7 +63,7 @@ TEST(FaultQueue, HoldsAPacketForItsDelay) {
   EXPECT_NE(gauntlet.front(Time{1s + 50us}), nullptr);
 }
 
-TEST(FaultQueue, TheSeedDecidesWhichPacketsAreStruck) {
+TEST(FaultQueue, TheSeedDecidesWhichPacketsGetAFault) {
   EXPECT_EQ(pass({.loss = 0.1}, 1).order, pass({.loss = 0.1}, 1).order);
   EXPECT_NE(pass({.loss = 0.1}, 1).order, pass({.loss = 0.1}, 2).order);
 }

@@ -11,7 +11,7 @@ namespace verbena::udp {
 namespace {
 
 struct Ipv4Ids : testing::Test {
-  // Of so many sound packets, where packet n has the ID `id_of(n)`.
+  // Returns how many of `count` valid packets are dropped. Packet n has the IPv4 ID `id_of(n)`.
   int dropped(int count, auto id_of) {
     int drops = 0;
     for (int n = 0; n < count; ++n)

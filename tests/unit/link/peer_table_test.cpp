@@ -49,7 +49,8 @@ struct Member {
   Time now{};
 };
 
-// Each two bits of `order` say which process acts next, and whether it sends a ring or accepts.
+// Each pair of bits in `order` says which process acts next, and whether it sends a ring or
+// accepts.
 void expect_one_connection(unsigned order) {
   fabric::Registry registry{""};
   Member lower{registry, 1};

@@ -6,7 +6,8 @@ namespace verbena::shm {
 namespace {
 
 struct ShmStorePolicy : testing::Test {
-  // Runs so many laps, each as long as its way takes, and says how many were streamed.
+  // Simulates `laps` laps of the ring. Each takes the time `cached` or `streamed`, depending on the
+  // kind of store that the policy chooses. Returns how many laps used streaming stores.
   int run(int laps, Duration cached, Duration streamed) {
     int count = 0;
     for (; laps > 0; --laps) {

@@ -1,4 +1,4 @@
-// The sets of addresses, each against a bitmap.
+// Tests each set of address ranges against a bitmap that serves as its model.
 
 #include <gtest/gtest.h>
 

@@ -15,7 +15,7 @@ namespace {
 
 static_assert(!std::is_copy_constructible_v<Ref<int>> && !std::is_copy_assignable_v<Ref<int>>);
 
-// Keeps a count of its kind.
+// Counts its live instances in `alive`.
 class Counted {
  public:
   explicit Counted(int& alive, bool fails = false) : alive_{alive} {
@@ -69,7 +69,8 @@ TEST_F(PoolTest, ModifyHidesTheObjectWhileItChangesAndKeepsItsHandle) {
 
 TEST_F(PoolTest, AFailedCreateLeavesNothingBehind) {
   EXPECT_THROW(pool.reserve().construct(alive, true), std::runtime_error);
-  pool.reserve().construct(alive);  // Built, but a later step fails.
+  // The object is built but never published, as if a later step failed.
+  pool.reserve().construct(alive);
   EXPECT_EQ(alive, 0);
   EXPECT_EQ(pool.size(), 0);
 }

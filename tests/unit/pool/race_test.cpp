@@ -9,7 +9,7 @@
 namespace verbena::pool {
 namespace {
 
-// One thread plays every part: where the pool would block, the "other thread" takes a step.
+// Simulates a race on one thread: wherever the pool would block, `other_thread` is called.
 struct ScriptedSync : StdSync {
   static inline std::function<void()> other_thread;
   static inline int notifications = 0;

@@ -1,4 +1,5 @@
-// A program may die the moment that it sees a message, so the ACK has to come first.
+// A program may die as soon as it sees a message, so the ACK must be sent before the receive
+// completion becomes visible.
 
 #include "unit/transport/ends.hpp"
 
@@ -37,7 +38,7 @@ TEST_P(AckFirst, AndOnlyOnceTheLinkHasSentIt) {
   EXPECT_THAT(server.take_completions(), ElementsAre(completed(1)));
 }
 
-TEST_P(AckFirst, AFaultIsShownOnlyOnceItsNakHasBeenSent) {
+TEST_P(AckFirst, AnErrorIsShownOnlyOnceItsNakHasBeenSent) {
   server.link_is_backlogged = true;
   server.receive(post(send(client.sge(0, 8))));
   server.receive(post(send(client.sge(0, 9))));
@@ -79,7 +80,7 @@ struct WritePingPong : testing::Test {
     client.post(write(client.sge(0, 8), server.remote()));
     exchange(client, server);
   }
-  // True if its completion is being delayed.
+  // The server answers with a WRITE. Returns true if that WRITE's completion is being delayed.
   bool pong() {
     server.take_completions();
     server.post(write(server.sge(0, 8), client.remote()));

@@ -11,7 +11,7 @@ struct Ends {
         server{as(service, IBV_QPT_XRC_RECV, of_server)},
         is_xrc{service == wire::Service::xrc} {}
 
-  // Posts at the client, and returns what it sends.
+  // Posts a request at the client, and returns the packets that the client sends.
   std::vector<Carried> post(Request request) {
     if (is_xrc) request.get()->qp_type.xrc.remote_srqn = server.srq_number();
     client.post(std::move(request));

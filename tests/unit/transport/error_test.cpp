@@ -1,5 +1,5 @@
-// Provokes each row of the fault table on each of its services, and checks both ends. What is
-// expected is written out here, and not read from the table.
+// Provokes each row of the error table on each service that it applies to, and checks both ends.
+// The expected results are written out here, and not read from the table.
 
 #include <functional>
 #include <optional>
@@ -34,9 +34,9 @@ using Packets = std::vector<Carried>;
 
 struct ErrorCase {
   std::string name;
-  std::vector<TransportError> errors;  // The rows that it is meant to reach.
+  std::vector<TransportError> errors;  // The rows of the error table that this case must reach.
   Services services;
-  // Returns what then reaches the server.
+  // Provokes the error, and returns the packets to deliver to the server.
   std::function<Packets(Ends&)> provoke;
   Seen client;
   Seen server;
@@ -188,7 +188,7 @@ std::vector<ErrorCase> errors_in_requests() {
   return cases;
 }
 
-// The server must not notice any of these.
+// Local errors at the requester. None of them may have an effect on the server.
 std::vector<ErrorCase> errors_at_the_sender() {
   using namespace services;
   std::vector<ErrorCase> cases;

@@ -201,7 +201,7 @@ void Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
   wire::Packet parsed;
   if (!parse(bytes, parsed)) throw std::logic_error{"the test made a malformed packet"};
   if (!scheduler_.deliver(parsed, origin, may_wait))
-    ++scheduler_.context().counters.stray_pkts;  // As a lane does.
+    ++scheduler_.context().counters.stray_pkts;  // A lane counts it in the same way.
 }
 
 void Node::advance(Duration time) {

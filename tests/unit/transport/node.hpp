@@ -11,7 +11,7 @@
 
 namespace verbena::test {
 
-// A packet in the test's hands. It may be changed, lost or delivered twice.
+// A packet in flight, which the test may modify, drop or deliver twice.
 struct Carried : wire::Headers {
   Image payload;
 };
@@ -39,24 +39,25 @@ struct Settings {
   ibv_mtu path_mtu = IBV_MTU_256;
 };
 
-// One end of a connection: the shipped objects and tasks, with the test as its link and its clock.
+// One end of a connection, made of the production objects and transport tasks. The test acts as its
+// link and its clock.
 class Node {
  public:
   explicit Node(const Settings& settings = {});
   Node(const Node&) = delete;
   ~Node();
 
-  // The program's side. Its memory is one MR, and starts as zeros.
+  // The calls that a program would make. The node's memory is one MR, initially all zeros.
   ibv_sge sge(std::size_t offset, std::size_t length) const;
   Remote remote(std::size_t offset = 0) const;
   Image bytes(std::size_t offset, std::size_t length) const;
   void fill(std::size_t offset, const Image& image);
   std::uint64_t word(std::size_t offset) const;
   void deregister();
-  // Of an XRC receive node.
+  // Valid only if the node has an XRC receive QP.
   std::uint32_t srq_number() const { return static_cast<std::uint32_t>(srq_->number()); }
 
-  // A datagram gets the address of any other node.
+  // On a UD QP, this fills in a destination that is valid for any other node.
   void post(Request request);
   void post_receive(std::vector<ibv_sge> sges, std::uint64_t id = 0);
   std::vector<ibv_wc> take_completions();
@@ -65,17 +66,17 @@ class Node {
   void fail(TransportError error) { scheduler_.fail(*qp_, error); }
   ibv_qp_state state() const { return qp_->state(); }
 
-  // The network's side.
+  // The calls that the network would make.
   std::vector<Carried> take_packets();
-  // Throws unless there is exactly one.
+  // Throws unless exactly one packet has been sent.
   Carried take_packet();
   void receive(const std::vector<Carried>& burst, const Origin& origin = {});
   void receive(const Carried& packet) { receive(std::vector{packet}); }
-  // As shared memory delivers it, where a packet may wait for a receive.
+  // Delivers a packet as the shared-memory link does, where it may wait for a receive to be posted.
   void offer(const Carried& packet);
   void receive(const wire::Receipt& receipt);
   void advance(Duration time);
-  // Lets a whole timeout pass in silence, and loses the probe that is sent half-way.
+  // Advances by a whole ACK timeout with no response, and drops the probe that is sent half-way.
   void time_out();
   bool pauses_its_senders() { return !scheduler_.context().backlogged_qps.empty(); }
   Time next_deadline() const { return scheduler_.next_deadline(); }
@@ -83,11 +84,11 @@ class Node {
 
   std::size_t link_room = std::numeric_limits<std::size_t>::max();  // In packets.
   bool peer_is_slow = false;
-  bool link_may_lose = false;       // It then sends probes.
-  bool link_is_backlogged = false;  // It has yet to send what it has lent.
+  bool link_may_lose = false;       // If true, the requester sends probes.
+  bool link_is_backlogged = false;  // If true, the link has not yet transmitted its buffers.
   bool link_wants_streaming = false;
-  std::vector<std::uint32_t> receipts;  // Their PSNs.
-  std::size_t bursts = 0;               // That the link has lent.
+  std::vector<std::uint32_t> receipts;  // The PSN of each receipt left on the path.
+  std::size_t bursts = 0;               // How many bursts of buffers the link has lent.
 
  private:
   class Path;

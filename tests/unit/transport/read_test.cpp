@@ -1,4 +1,4 @@
-// How a long READ is paced, and how its lost responses are asked for again.
+// Tests how a long READ is paced, and how its lost responses are requested again.
 
 #include "transport/congestion/round_trip.hpp"
 #include "unit/transport/node.hpp"
@@ -13,7 +13,7 @@ testing::Matcher<Carried> request_for(std::uint32_t psn, std::uint32_t packets) 
                Field(&Carried::reth, Field(&wire::Reth::length, packets * mtu)));
 }
 
-// Of 40 packets from PSN 100, through a window of 16.
+// A READ of 40 packets that starts at PSN 100, with a window of 16 packets.
 struct LongRead : testing::Test {
   static constexpr std::size_t size = 40 * mtu;
 
@@ -79,7 +79,8 @@ TEST_F(LongRead, AsksAgainOnlyForWhatIsMissingAndNeverAcrossTwoRequests) {
   expect_done(client.take_packets());
 }
 
-// Kernel rxe would never again replay what lies before a probe.
+// Once kernel rxe has replayed a READ from some offset, it ignores requests for anything before
+// that offset. So a probe must not skip a missing packet.
 TEST_F(LongRead, ProbesAResponseThatHasBegunFromItsFirstMissingPacket) {
   client.receive(responses_but({}).front());
   client.advance(RoundTrip::first_probe_timeout);

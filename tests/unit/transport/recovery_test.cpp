@@ -1,4 +1,4 @@
-// How RC mends a loss without a timeout, and how it slows down.
+// Tests how RC recovers from a loss without waiting for the ACK timeout, and how it slows down.
 
 #include "transport/congestion/round_trip.hpp"
 #include "transport/rc/rc_responder.hpp"
@@ -9,7 +9,7 @@ namespace {
 
 using enum wire::Opcode;
 
-// A WRITE of six packets, from PSN 100, that is in the test's hands.
+// The client has sent a WRITE of six packets from PSN 100. The test decides which ones arrive.
 struct Recovery : testing::Test {
   explicit Recovery(const Settings& of_server = {}) : server{of_server} {
     client.link_may_lose = true;
@@ -25,7 +25,8 @@ struct Recovery : testing::Test {
     return rest;
   }
 
-  // Returns the PSNs that the client sends next.
+  // Delivers `arriving` to the server and its answers to the client. Returns the PSNs that the
+  // client sends next.
   std::vector<std::uint32_t> round(const std::vector<Carried>& arriving) {
     server.receive(arriving);
     client.receive(server.take_packets());
@@ -50,7 +51,7 @@ struct Recovery : testing::Test {
   std::vector<Carried> last;
 };
 
-// Its responder drops what comes behind a gap, as kernel rxe's does.
+// The responder drops the packets that follow a gap, as kernel rxe's does.
 struct RecoveryBesideRxe : Recovery {
   RecoveryBesideRxe() : Recovery{{.reorder_room = 0}} {}
 };
@@ -77,7 +78,7 @@ TEST_F(Recovery, NeedsNothingAgainAfterReorderingWithinABurst) {
 
 TEST_F(RecoveryBesideRxe, GoesBackNWhenOnlyTheOnePacketIsAcknowledged) {
   EXPECT_THAT(round(all_but({101})), ElementsAre(101));
-  EXPECT_THAT(round(last), ElementsAre(102, 103));  // Its window has shrunk.
+  EXPECT_THAT(round(last), ElementsAre(102, 103));  // The client's window has shrunk.
   EXPECT_THAT(round(last), ElementsAre(104, 105));
   expect_done();
 }
@@ -97,7 +98,7 @@ TEST_F(Recovery, ProbesOnceTheMeasuredRoundTripHasPassed) {
   expect_done();
   client.post(write(client.sge(0, 8), server.remote()));
   client.take_packet();
-  client.advance(3ms - 1ns);  // The round trip, and four times its first deviation.
+  client.advance(3ms - 1ns);  // The timeout is the RTT plus four times its initial deviation.
   EXPECT_THAT(take_psns(), IsEmpty());
   client.advance(1ns);
   EXPECT_THAT(take_psns(), ElementsAre(106));
@@ -106,7 +107,7 @@ TEST_F(Recovery, ProbesOnceTheMeasuredRoundTripHasPassed) {
 TEST_F(Recovery, ProbesLessAndLessOftenAndStillGivesUpInTime) {
   const Duration timeout = 4096ns * (1 << 16);
   for (Duration waited{}; waited < 4 * timeout + 8ms; waited += 1ms) client.advance(1ms);
-  // After 10, 30, 70 and 150 ms of each try, and half-way.
+  // Each of the four tries has probes after 10, 30, 70 and 150 ms, and one at half the timeout.
   EXPECT_EQ(client.counters().probes_sent, 4 * 5);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(0, IBV_WC_RETRY_EXC_ERR)));
 }
@@ -146,7 +147,7 @@ TEST(Ecn, MarksDrawOneCnpInAWhileAndThatHalvesTheWindow) {
   const auto answers = server.take_packets();
   EXPECT_THAT(answers, ElementsAre(packet(cnp, 0), ack(131)));
   client.receive(answers);
-  EXPECT_THAT(client.take_packets(), SizeIs(16 + 2));  // And it has grown by a step.
+  EXPECT_THAT(client.take_packets(), SizeIs(16 + 2));  // The window was halved, then grew by 2.
 }
 
 TEST(SharedWindow, CountsEachShareUntilItGoesOrLapses) {

@@ -60,7 +60,7 @@ TEST(Scheduler, ResetLeavesNoCompletionTimerOrRequestBehind) {
   EXPECT_THAT(client.take_completions(), IsEmpty());
 }
 
-// Loses one packet in ten, and repeats as many.
+// Drops one packet in ten, and duplicates one in ten.
 std::vector<Carried> mistreat(const std::vector<Carried>& packets, std::mt19937& random) {
   std::vector<Carried> delivered;
   for (const Carried& one : packets) {

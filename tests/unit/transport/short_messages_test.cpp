@@ -5,7 +5,7 @@ namespace {
 
 using enum wire::Opcode;
 
-// Its requests gather, since the link has no room until `open`.
+// The client's requests queue up, since the link has no room until `open` is called.
 struct ShortMessages : testing::Test {
   ShortMessages() {
     client.fill(0, pattern(4 * mtu));

@@ -79,7 +79,8 @@ TEST_F(Uc, SqdFinishesTheMessageUnderWayAndHoldsTheNext) {
 }
 
 struct UcBacklog : Uc {
-  // Leaves the server with so many completions and no receive, and returns one more packet.
+  // Leaves the server with `completions` unpolled completions and no receive posted. Returns one
+  // more SEND packet, which has not been delivered.
   Carried after(std::uint32_t completions) {
     for (std::uint32_t i = 0; i < completions; ++i) {
       server.post_receive({});
@@ -146,7 +147,7 @@ TEST(RcDrain, WaitsForTheAcknowledgementAndRetriesMeanwhile) {
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(1)));
   EXPECT_THAT(client.take_events(), ElementsAre(IBV_EVENT_SQ_DRAINED));
 
-  client.advance(100 * ack_timeout);  // A request that is held is not timed.
+  client.advance(100 * ack_timeout);  // No timeout runs for a request that waits in SQD.
   client.move_to(IBV_QPS_RTS);
   exchange(client, server);
   EXPECT_THAT(client.take_completions(), ElementsAre(completed(2)));

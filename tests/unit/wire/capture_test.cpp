@@ -1,4 +1,4 @@
-// Kernel rxe's own traffic is the judge of our wire formats.
+// Checks our wire formats against captures of kernel rxe's traffic.
 
 #include <gtest/gtest.h>
 #include <pcap/pcap.h>
@@ -42,7 +42,7 @@ Packet packet_of(const Frame& frame) {
   return packet;
 }
 
-// From the parsed values alone.
+// Builds a frame again, from its parsed values alone.
 Frame rebuild(const Ethernet& ethernet, const Envelope& envelope, const Packet& packet) {
   const auto size = static_cast<std::uint32_t>(packet.payload.size());
   const std::size_t udp_payload = packet_size(packet.bth.opcode, size) + icrc_size;
@@ -103,7 +103,7 @@ INSTANTIATE_TEST_SUITE_P(KernelRxe, Capture,
                            return name;
                          });
 
-// A round trip would not notice two fields that were swapped in both directions.
+// Parsing and rebuilding would not reveal two fields that both the parser and the builder swap.
 TEST(CaptureFields, AreWhatTheProgramPosted) {
   const auto atomics = read_capture("rc-atomic");
   EXPECT_EQ(packet_of(atomics[0]).bth.opcode, Opcode::rc_fetch_add);

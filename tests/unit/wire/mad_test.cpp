@@ -10,7 +10,7 @@ std::optional<Mad> parse_whole(Bytes bytes) {
   return parse(bytes, packet) ? parse_mad(packet) : std::nullopt;
 }
 
-// With one byte of the packet replaced.
+// Builds a MAD, replaces one byte of the packet, and parses the result.
 std::optional<Mad> parse_changed(const Mad::Body& body, std::size_t offset, int value) {
   MadPacket packet = build_mad({.body = body}, {});
   EXPECT_TRUE(parse_whole(packet));
