@@ -1,6 +1,6 @@
 add_subdirectory(injector)
 
-# The explorer has a heap, stacks and a fault handler of its own, as a sanitizer has.
+# The explorer has its own heap, stacks and signal handler, which would conflict with a sanitizer's.
 if(VERBENA_SANITIZE)
   return()
 endif()

@@ -17,12 +17,12 @@ constexpr int surprised = 1;
 constexpr int misused = 125;
 constexpr unsigned twin_preemptions = 2;
 
-// The engine rightly complains of each failure that is injected, hundreds of times.
-class Hush {
+// Silences stderr, where the engine would log each of the hundreds of injected failures.
+class QuietStderr {
  public:
-  Hush() { dup2(os::Fd{open("/dev/null", O_WRONLY)}.get(), STDERR_FILENO); }
-  Hush(const Hush&) = delete;
-  ~Hush() { dup2(saved_.get(), STDERR_FILENO); }
+  QuietStderr() { dup2(os::Fd{open("/dev/null", O_WRONLY)}.get(), STDERR_FILENO); }
+  QuietStderr(const QuietStderr&) = delete;
+  ~QuietStderr() { dup2(saved_.get(), STDERR_FILENO); }
 
  private:
   const os::Fd saved_{dup(STDERR_FILENO)};
@@ -40,16 +40,16 @@ void show(const Lesson& lesson, const explorer::Failure& failure, bool is_shippe
 
 // True if the twin fails as it should, and the shipped code does not.
 bool teach(const Lesson& lesson, std::optional<unsigned> preemptions) {
-  const Hush hush;
+  const QuietStderr quiet;
   fmt::print("== {}: {}.\nSeen in: {}.\nRule {}: {}.\n\n", lesson.name, lesson.mistake,
              lesson.seen_in, lesson.rule, text_of_rule(lesson.rule));
 
   const explorer::Result twin = explorer::explore(lesson.twin, twin_preemptions);
-  const bool fails_as_told = twin.failure && twin.failure->kind == lesson.twin_fails_with;
-  if (!fails_as_told)
+  const bool fails_as_expected = twin.failure && twin.failure->kind == lesson.twin_fails_with;
+  if (!fails_as_expected)
     fmt::print("SURPRISE: the twin shows no {}.\n", name_of(lesson.twin_fails_with));
   if (twin.failure) {
-    fmt::print("The broken twin fails. The shortest way, of {} tried:\n",
+    fmt::print("The broken twin fails. This is the shortest failure in {} tried:\n",
                counted(twin.schedules, "schedule"));
     show(lesson, *twin.failure, false);
   }
@@ -64,7 +64,7 @@ bool teach(const Lesson& lesson, std::optional<unsigned> preemptions) {
     fmt::print("The shipped code passes {}: all with up to {}.\n\n",
                counted(shipped.schedules, "schedule"), counted(bound, "pre-emption"));
   }
-  return fails_as_told && !shipped.failure;
+  return fails_as_expected && !shipped.failure;
 }
 
 const Lesson& find_lesson(const std::string& typed) {
@@ -93,13 +93,13 @@ int run(int argc, char** argv) {
   bool wants_all = false;
   bool is_shipped = false;
   CLI::App app{"Runs a broken twin until it fails, and then the shipped code.", "verbena lab"};
-  auto* lesson = app.add_option("LESSON", name, "With none, they are listed");
+  auto* lesson = app.add_option("LESSON", name, "The lesson to run; omit it to list them");
   app.add_flag("--all", wants_all, "Run every lesson")->excludes(lesson);
-  app.add_option("--preemptions", preemptions, "Explore the shipped code more deeply, or less")
+  app.add_option("--preemptions", preemptions, "The pre-emption bound for the shipped code")
       ->check(CLI::Range(0, 9));
   auto* replays =
       app.add_option("--replay", schedule, "Run one schedule of the twin")->needs(lesson);
-  app.add_flag("--shipped", is_shipped, "Replay it on the shipped code instead")->needs(replays);
+  app.add_flag("--shipped", is_shipped, "Replay on the shipped code, not the twin")->needs(replays);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

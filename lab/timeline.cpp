@@ -8,7 +8,7 @@
 namespace verbena::lab {
 
 std::string timeline_of(const explorer::Failure& failure) {
-  std::map<std::uint32_t, std::size_t> widths;  // Of the threads that took a step.
+  std::map<std::uint32_t, std::size_t> widths;  // The column width of each thread that took a step.
   for (const explorer::Step& step : failure.steps)
     widths[step.thread] =
         std::max({widths[step.thread], step.text.size(), failure.threads[step.thread].size()});

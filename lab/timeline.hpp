@@ -6,7 +6,8 @@
 
 namespace verbena::lab {
 
-// A column for each thread, and one for the reference count.
+// Formats a failure's steps as a table, with a column for each thread and one for the reference
+// count.
 std::string timeline_of(const explorer::Failure& failure);
 
 }  // namespace verbena::lab

@@ -1,6 +1,6 @@
 #pragma once
 
-// What base/sync.hpp includes when the engine is compiled for the explorer.
+// base/sync.hpp includes this header when the engine is compiled for the explorer.
 
 #include "explorer/sync.hpp"
 

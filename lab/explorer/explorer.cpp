@@ -9,8 +9,9 @@
 namespace verbena::explorer {
 namespace {
 
-// Each run shows which decisions follow its last departure. Departing at any one of them gives a
-// schedule that no other run leads to.
+// A depth-first search over schedules. Each run reports the decisions that came after its
+// schedule's last departure. Adding a departure at one of those decisions gives a new schedule, and
+// no schedule is reached twice.
 class Search {
  public:
   Search(const Scenario& scenario, unsigned bound) : scenario_{scenario}, bound_{bound} {}
@@ -39,7 +40,7 @@ class Search {
     };
     Failure failure = replay(scenario_, schedule)
                           .value_or(Failure{.kind = Failure::Kind::wrong_result,
-                                            .detail = "the scenario does not repeat itself"});
+                                            .detail = "the scenario is not deterministic"});
     if (!result_.failure || cost(failure) < cost(*result_.failure))
       result_.failure = std::move(failure);
     bound_ = preemptions;

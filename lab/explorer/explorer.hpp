@@ -7,25 +7,27 @@
 #include <string_view>
 #include <vector>
 
-// Reruns a scenario under every schedule of its threads, up to a bound on pre-emptions, and with
-// every outcome of its choices. scenario.hpp has what a scenario can call.
+// The explorer reruns a scenario under every schedule of its threads, up to a bound on
+// pre-emptions, and with every outcome of its choices. scenario.hpp declares the functions that a
+// scenario can call.
 //
-// One thread runs at a time, and switches only at a lock, an atomic or a wait. So the explorer sees
-// no weak memory order, no race between plain accesses that frees nothing, and no other process.
+// One thread runs at a time, and threads switch only at a lock, an atomic operation or a wait. So
+// the explorer does not model weak memory ordering or other processes, and it finds a data race on
+// a non-atomic variable only if the race involves freed memory.
 
 namespace verbena::explorer {
 
-// By default a thread runs until it blocks, and each choice takes its first option. A schedule says
-// where a run departs from that.
+// By default a thread runs until it blocks, and each choice takes its first option. A Departure
+// names a decision at which a run takes another option, and a Schedule lists a run's departures.
 struct Departure {
   std::uint32_t decision = 0;
   std::uint32_t option = 0;  // A thread's number, or a choice's outcome.
 };
 using Schedule = std::vector<Departure>;
 
-// As in "3:1,7:0", or "-" for none.
+// Formats a schedule as in "3:1,7:0", or as "-" if it has no departures.
 std::string to_string(const Schedule& schedule);
-// Throws an Error.
+// Throws an Error if the text is not a schedule.
 Schedule parse_schedule(std::string_view text);
 
 struct Step {
@@ -58,13 +60,13 @@ std::string_view name_of(Failure::Kind kind);
 
 struct Result {
   std::size_t schedules = 0;
-  // Of those with the fewest pre-emptions, the one with the fewest steps.
+  // The simplest failure found: the one with the fewest pre-emptions, and then the fewest steps.
   std::optional<Failure> failure;
 };
 
 using Scenario = std::function<void()>;
 
-// A pre-emption is a switch away from a thread that could have gone on.
+// A pre-emption is a switch away from a thread that could have continued.
 Result explore(const Scenario& scenario, unsigned max_preemptions);
 std::optional<Failure> replay(const Scenario& scenario, const Schedule& schedule);
 

@@ -16,7 +16,7 @@ namespace {
 const std::size_t page_size = getpagesize();
 constexpr std::size_t arena_pages = 1 << 16;
 constexpr std::size_t margin = 64;
-constexpr std::byte junk{0xaa};  // As a pointer it leads nowhere.
+constexpr std::byte junk{0xaa};  // A pointer made of these bytes is invalid.
 
 std::size_t pages_for(std::size_t size) { return (size + margin + page_size - 1) / page_size; }
 
@@ -64,9 +64,9 @@ bool GuardedHeap::take_back(void* block) {
   auto* start = static_cast<std::byte*>(block);
   Block& record = blocks_[(start - arena_) / page_size];
   if (!std::exchange(record.is_live, false))
-    Run::fail(Failure::Kind::double_release, "it frees a block that is free already");
+    Run::fail(Failure::Kind::double_release, "the thread frees a block that is already free");
   if (std::ranges::count(std::span{start + record.size, margin}, junk) != margin)
-    Run::fail(Failure::Kind::overrun, "the bytes behind a block have been written");
+    Run::fail(Failure::Kind::overrun, "bytes past the end of a block have been written");
   --live_;
   if (is_guarding_) mprotect(start, pages_for(record.size) * page_size, PROT_NONE);
   return true;

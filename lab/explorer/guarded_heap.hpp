@@ -8,12 +8,14 @@
 
 namespace verbena::explorer {
 
-// A scenario's heap. Each block has pages of its own, which are never reused within a run and fault
-// once it is freed. So any access after free is caught, not only that of a lock or an atomic. A new
-// block is full of junk, and has more behind it, where an overrun shows.
+// A scenario's heap. Each block has its own pages, which are never reused within a run and are made
+// inaccessible when the block is freed. So every access after free is caught, not only accesses to
+// a lock or an atomic. A new block and a margin after it are filled with junk bytes, and a changed
+// margin reveals an overrun.
 class GuardedHeap final : public injector::Heap {
  public:
-  // The explorer's own memory comes from malloc, while one of these lives. No fault is injected.
+  // While a Bypass exists, allocations come from malloc and no failure is injected. The explorer
+  // uses it for its own memory.
   class Bypass {
    public:
     Bypass()
@@ -35,7 +37,7 @@ class GuardedHeap final : public injector::Heap {
   // Forgets all blocks of the last run.
   void reset();
   void set_in_use(bool is_in_use) { is_in_use_ = is_in_use; }
-  // Protecting pages is slow, so a scenario can do without it while it sets up.
+  // Protecting pages is slow, so a scenario can turn it off during its set-up.
   void set_guarding(bool is_guarding) { is_guarding_ = is_guarding; }
 
   bool contains(const void* address) const;
@@ -53,7 +55,7 @@ class GuardedHeap final : public injector::Heap {
   GuardedHeap();
 
   std::byte* const arena_;
-  std::vector<Block> blocks_;  // By first page.
+  std::vector<Block> blocks_;  // Indexed by the number of the block's first page.
   std::size_t pages_used_ = 0;
   std::size_t live_ = 0;
   bool is_in_use_ = false;

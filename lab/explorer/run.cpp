@@ -20,9 +20,10 @@ constexpr std::size_t max_random_points = 100 * max_points;
 using Stack = std::array<std::byte, 256 << 10>;
 std::array<Stack, Run::max_threads> stacks;
 Stack signal_stack;
-Run* under_way = nullptr;  // Unlike the current one, it stays set while conditions are looked at.
+// Unlike Run::current(), this stays set while the conditions of waits are evaluated.
+Run* under_way = nullptr;
 
-// Turns the faults of a run into its failure.
+// Turns a segmentation fault, bus error or abort during a run into a failure of that run.
 class FaultHandler {
  public:
   FaultHandler() {
@@ -42,14 +43,14 @@ class FaultHandler {
   static constexpr std::array signals{SIGSEGV, SIGBUS, SIGABRT};
 
   static void on_fault(int signal, siginfo_t* info, void* /*context*/) {
-    if (signal == SIGABRT) Run::fail(Kind::crash, "it aborts");
+    if (signal == SIGABRT) Run::fail(Kind::crash, "the thread aborts");
     if (GuardedHeap::get().contains(info->si_addr))
-      Run::fail(Kind::use_after_free, "it touches memory that has been freed");
-    Run::fail(Kind::crash, "it follows a wild pointer");
+      Run::fail(Kind::use_after_free, "the thread touches memory that has been freed");
+    Run::fail(Kind::crash, "the thread follows a wild pointer");
   }
 };
 
-std::array<void*, 2>& exceptions_in_hand() {
+std::array<void*, 2>& exception_state() {
   return *reinterpret_cast<std::array<void*, 2>*>(abi::__cxa_get_globals());
 }
 
@@ -90,8 +91,9 @@ Run::Outcome Run::perform(const Scenario& scenario) {
   active = under_way = nullptr;
   if (!run.outcome_.failure) return std::move(run.outcome_);
 
-  // No destructor of the scenario has run, and none may.
-  exceptions_in_hand() = {};
+  // The failed run was abandoned without unwinding, and the scenario's destructors must never run.
+  // So clean up here without calling them.
+  exception_state() = {};
   closefrom(first_descriptor);
   for (Thread& thread : run.threads_) new (&thread.body) std::function<void()>;
   return std::move(run.outcome_);
@@ -113,11 +115,12 @@ void Run::fail(Kind kind, std::string_view detail) {
 std::uint32_t Run::start_thread(std::string_view name, std::function<void()> body) {
   const GuardedHeap::Bypass bypass;
   const auto number = static_cast<std::uint32_t>(threads_.size());
-  if (number == max_threads) fail(Kind::wrong_result, "it starts too many threads");
+  if (number == max_threads) fail(Kind::wrong_result, "the scenario starts too many threads");
   Thread& thread = threads_.emplace_back(Thread{std::string{name}, std::move(body)});
   getcontext(&thread.context);
   thread.context.uc_stack = {.ss_sp = stacks[number].data(), .ss_size = sizeof(Stack)};
-  sigemptyset(&thread.context.uc_sigmask);  // The engine's thread blocks all, faults too.
+  // The engine starts its thread with all signals blocked, but FaultHandler needs to get them.
+  sigemptyset(&thread.context.uc_sigmask);
   makecontext(&thread.context, enter, 0);
   return number;
 }
@@ -158,7 +161,7 @@ bool Run::can_run(const Thread& thread) const {
 
 std::uint32_t Run::pick_next() {
   if (++points_ > (random_ ? max_random_points : max_points))
-    fail(Kind::deadlock, "its threads run on and never finish");
+    fail(Kind::deadlock, "the threads keep running and never finish");
   const bool can_go_on = can_run(threads_[running_]);
   if (can_go_on && (!is_exploring_ || (random_ && (*random_)() % points_for_a_preemption_ != 0)))
     return running_;
@@ -175,7 +178,8 @@ std::uint32_t Run::pick_next() {
   return is_exploring_ ? decide({options.data(), count}, can_go_on) : options[0];
 }
 
-// Time leaps only when nothing else can happen.
+// Advances the clock to the earliest deadline. It is called only when no thread can run. If no
+// thread has a deadline, the run fails.
 void Run::wait_for_a_deadline() {
   Time first = never;
   for (const Thread& thread : threads_)
@@ -189,7 +193,7 @@ void Run::wait_for_a_deadline() {
   for (running_ = 0; running_ < threads_.size(); ++running_)
     if (const Thread& one = threads_[running_];
         !one.has_ended && one.wait->is_owed && one.wait->is_owed())
-      fail(Kind::lost_wake_up, "it sleeps for ever, though there is work for it");
+      fail(Kind::lost_wake_up, "the thread sleeps for ever, although it has work to do");
   running_ = static_cast<std::uint32_t>(threads_.size() - 1);
   fail(Kind::deadlock, "every thread waits for another");
 }
@@ -223,7 +227,7 @@ void Run::switch_to(std::uint32_t next) {
   if (next == running_) return;
   Thread& from = threads_[std::exchange(running_, next)];
   Thread& to = threads_[next];
-  from.exceptions = std::exchange(exceptions_in_hand(), to.exceptions);
+  from.exceptions = std::exchange(exception_state(), to.exceptions);
   from.judge = injector::set_judge(to.judge);
   const int error = errno;
   swapcontext(&from.context, &to.context);

@@ -14,8 +14,8 @@
 
 namespace verbena::explorer {
 
-// One run of a scenario under one schedule. Its threads are fibers of the calling thread, and its
-// clock is its own. When it fails they are abandoned where they stand.
+// One run of a scenario under one schedule. Its threads are fibers on the calling thread, and it
+// has a simulated clock. When the run fails, its threads are abandoned without unwinding.
 class Run {
  public:
   static constexpr std::size_t max_threads = 8;
@@ -26,21 +26,23 @@ class Run {
   };
   struct Outcome {
     std::optional<Failure> failure;
-    std::vector<Alternative> alternatives;  // At the decisions after the schedule's last.
+    // The options not taken, at each decision after the schedule's last departure.
+    std::vector<Alternative> alternatives;
   };
 
   // What a blocked thread waits for.
   struct Wait {
     std::function<bool()> is_over;
     Time deadline = never;
-    // For a wait that another thread must end: whether that should have happened by now.
+    // For a wait that another thread must end: true if the wake-up should have come by now. It
+    // tells a lost wake-up from a deadlock.
     std::function<bool()> is_owed;
   };
 
   static Outcome perform(const Scenario& scenario, const Schedule& schedule, bool keeps_steps);
   // In place of a schedule, `seed` decides where threads are pre-empted.
   static Outcome perform_at_random(const Scenario& scenario, std::uint64_t seed);
-  // Null outside a run, and while a wait's conditions are being looked at.
+  // Null outside a run, and while the conditions of a wait are being evaluated.
   static Run* current() { return active; }
   [[noreturn]] static void fail(Failure::Kind kind, std::string_view detail);
 
@@ -48,13 +50,13 @@ class Run {
   bool has_ended(std::uint32_t thread) const { return threads_[thread].has_ended; }
   std::uint32_t this_thread() const { return running_; }
 
-  // Another thread may run here.
+  // A scheduling point: another thread may run here.
   void yield() { switch_to(pick_next()); }
   void block(const Wait& wait);
-  // Lets the others run until all are blocked.
+  // Lets the other threads run until all of them are blocked.
   void settle();
   std::uint32_t choose(std::uint32_t options);
-  // Only while it is set are there decisions between threads.
+  // The choice of the next thread counts as a decision to explore only while this is set.
   void set_exploring(bool is_exploring) { is_exploring_ = is_exploring; }
   bool is_exploring() const { return is_exploring_; }
 
@@ -63,10 +65,11 @@ class Run {
   void show_count(int count);
 
   Time now{std::chrono::hours{1}};
-  Duration clock_step = 20us;  // Each reading takes so long, so that spinning ends.
-  Duration slept{};            // How much time has passed with every thread blocked.
-  unsigned cores = 1;          // Threads are told that they are spread over so many.
-  bool may_fail = false;       // A failure may be injected, and none has been yet.
+  // Each read of the clock advances it by this much, so that spin loops end.
+  Duration clock_step = 20us;
+  Duration slept{};       // How much time has passed with every thread blocked.
+  unsigned cores = 1;     // sched_getcpu spreads the threads over this many cores.
+  bool may_fail = false;  // A failure may be injected, and none has been yet.
 
  private:
   struct Thread {
@@ -75,7 +78,8 @@ class Run {
     ucontext_t context{};
     const Wait* wait = nullptr;
     bool has_ended = false;
-    std::array<void*, 2> exceptions{};  // The runtime's record of those that it is handling.
+    // The C++ runtime's record of the exceptions that this thread is handling.
+    std::array<void*, 2> exceptions{};
     injector::Judge judge = nullptr;
   };
 

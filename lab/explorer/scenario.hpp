@@ -8,7 +8,8 @@
 #include "explorer/explorer.hpp"
 #include "explorer/sync.hpp"
 
-// What a scenario can call. It is an ordinary closure, and must do the same each time.
+// The functions that a scenario can call. A scenario is an ordinary closure, and must be
+// deterministic.
 
 namespace verbena::explorer {
 
@@ -17,26 +18,28 @@ struct Part {
   std::function<void()> body;
 };
 
-// Runs each part on a thread of its own, until all have ended. Schedules differ only in here, where
-// threads that were started earlier take part too.
+// Runs each part on its own thread, until all have ended. Different schedules are explored only
+// during this call. Threads that were started earlier take part in them too.
 void together(std::initializer_list<Part> parts);
 
-// The scenario is run with each number below `options`.
+// Returns a number below `options`. The explorer reruns the scenario with each such number.
 unsigned choose(unsigned options);
 
-// The scenario is run with no step of `body` failing, and with each of its allocations and system
-// calls failing in turn. False if `body` has thrown.
+// The explorer runs `body` once with no failure, and once for each of its allocations and system
+// calls, with that step failing. Returns false if `body` has thrown.
 bool with_each_step_failing(const std::function<void()>& body);
-// For a step of the scenario's own.
+// Lets a step that the scenario defines fail in the same way. True if the step is to fail now.
 bool step_fails(const char* step);
 
-// Sleeps until another thread has made this true, which is taken as owed. It must take no lock.
+// Sleeps until another thread has made `condition` true. If that never happens, the run fails with
+// a lost wake-up. `condition` must not take a lock.
 void await(const std::function<bool()>& condition);
 void pass_time(Duration duration);
-// Saves time, and finds no use after free in `body`.
+// Runs `body` without protecting freed pages. That is faster, but misses any use of the blocks that
+// `body` frees.
 void unguarded(const std::function<void()>& body);
 
-// A line in the timeline. Another thread may run just before it.
+// Adds a line to the timeline. Another thread may run just before it.
 void note(std::string_view text);
 void show_count(int references);
 void expect(bool condition, std::string_view otherwise,

@@ -11,7 +11,8 @@
 namespace verbena::explorer {
 namespace {
 
-// Setting up and tearing down would only clutter the timeline.
+// Records an operation only during exploration, since set-up and teardown would clutter the
+// timeline.
 void show(Run& run, std::string_view operation) {
   if (run.is_exploring()) run.record(operation);
 }
@@ -32,7 +33,8 @@ bool Mutex::try_lock() {
   return !std::exchange(is_held_, true);
 }
 
-// The point comes after it, where a pointer that the lock had kept valid may go stale.
+// The scheduling point comes after the unlock, because that is when a pointer that the lock kept
+// valid can become stale.
 void Mutex::unlock() {
   Run& run = *Run::current();
   show(run, "unlock");
@@ -49,7 +51,7 @@ void Condition::notify_all() {
 
 void Condition::sleep(Mutex& mutex, const std::function<bool()>& is_done) {
   Run& run = *Run::current();
-  run.yield();  // Whoever changes the condition without the lock can do so here.
+  run.yield();  // A thread that changes the condition without the lock can do so here.
   show(run, "unlock and sleep");
   mutex.is_held_ = false;
   run.block({.is_over = [this, seen = notifications_] { return notifications_ != seen; },
@@ -94,7 +96,8 @@ void Thread::join() const {
   run.block({[&run, this] { return run.has_ended(number_); }});
 }
 
-// Within a run, the clock and the cores are the explorer's.
+// During a run, these replace libc's clock_gettime and sched_getcpu with the explorer's simulated
+// clock and cores.
 
 [[gnu::visibility("default")]] int read_clock(clockid_t clock, timespec* out) asm("clock_gettime");
 int read_clock(clockid_t clock, timespec* out) {

@@ -8,8 +8,8 @@
 
 #include "base/biased_mutex.hpp"
 
-// The explorer's stand-ins for the standard ways in which threads meet. Each operation is a point
-// at which another thread may run.
+// The explorer's replacements for the standard synchronisation primitives. Each operation is a
+// scheduling point, at which another thread may run.
 
 namespace verbena::explorer {
 
@@ -41,7 +41,7 @@ class Condition {
 // Yields, and then shows the operation in the timeline.
 void before_atomic(std::string_view operation);
 
-// Every order is taken as sequentially consistent.
+// Every memory order is treated as sequentially consistent.
 template <class T>
 class Atomic {
  public:
@@ -78,7 +78,7 @@ class Atomic {
   bool compare_exchange_strong(T& expected, T wanted, Order /*order*/) {
     return compare_exchange_weak(expected, wanted);
   }
-  // With no point before it.
+  // Reads the value without a scheduling point.
   T peek() const { return value_; }
 
   operator T() const { return load(); }
@@ -108,15 +108,15 @@ class Thread {
   std::uint32_t number_ = 0;
 };
 
-// What the engine's BiasedMutex runs on. A favourite is chosen soon, so that short scenarios have
-// one.
+// The primitives that the engine's BiasedMutex uses. The lock becomes biased after very few
+// acquisitions, so that even short scenarios have a bias owner.
 struct Futex {
   template <class T>
   using Atomic = explorer::Atomic<T>;
   struct Word : Atomic<std::uint32_t> {
     using Atomic<std::uint32_t>::Atomic;
     unsigned sleepers = 0;
-    unsigned wakes = 0;  // That no sleeper has taken yet.
+    unsigned wakes = 0;  // Wake-ups that no sleeper has consumed yet.
   };
 
   static constexpr std::uint32_t locks_for_bias = 2;

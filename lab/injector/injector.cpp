@@ -16,7 +16,7 @@ constinit thread_local Judge the_judge = nullptr;
 constinit Heap* the_heap = nullptr;
 constinit std::atomic<std::ptrdiff_t> live{0};
 
-// The judge may allocate too.
+// The judge is unset while it runs, because it may allocate too.
 bool fails(const char* step) {
   const Judge judge = std::exchange(the_judge, nullptr);
   const bool verdict = judge && judge(step);
@@ -50,7 +50,7 @@ Judge set_judge(Judge judge) { return std::exchange(the_judge, judge); }
 void set_heap(Heap* heap) { the_heap = heap; }
 std::ptrdiff_t live_allocations() { return live; }
 
-// Each of these takes at most six integers or pointers, so one form passes them all on.
+// Each of these takes at most six integers or pointers, so one signature can forward them all.
 #define VERBENA_FALLIBLE(name, failure)                                                           \
   [[gnu::visibility("default")]] long fallible_##name(long, long, long, long, long,               \
                                                       long) asm(#name);                           \
@@ -78,7 +78,7 @@ VERBENA_FALLIBLE(sendmsg, -1)
 VERBENA_FALLIBLE(setsockopt, -1)
 VERBENA_FALLIBLE(shm_open, -1)
 VERBENA_FALLIBLE(socket, -1)
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They call these too early.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // Sanitizers call them early.
 VERBENA_FALLIBLE(mmap, -1)
 VERBENA_FALLIBLE(pthread_create, EAGAIN)
 #endif

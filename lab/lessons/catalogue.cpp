@@ -19,7 +19,7 @@ std::string_view text_of_rule(unsigned rule) {
       "Every field starts with a value",
       "A step that fails leaves things as they were",
       "Input is checked once, where it enters",
-      "Whoever leaves work behind wakes the progress thread",
+      "A thread that leaves work unfinished wakes the progress thread",
   };
   return rules.at(rule - 1);
 }
@@ -27,8 +27,8 @@ std::string_view text_of_rule(unsigned rule) {
 std::span<const Lesson> lessons() {
   using enum explorer::Failure::Kind;
   static constexpr Lesson all[]{
-      // The five founding reports.
-      {"mthca", 8, "Destroy releases a reference that nobody took, from a field that nobody set",
+      // The five Linux crash reports that motivated verbena.
+      {"mthca", 8, "Destroy reads an uninitialised field, and drops a reference never taken",
        "mthca, Linux 4.19. Confirmed, and fixed by 9d9f59b4204b", twin::unset_field, crash,
        shipped::destroy_unconfigured},
       {"uverbs", 4, "A handler reads the object after destroying it",
@@ -39,8 +39,8 @@ std::span<const Lesson> lessons() {
        "not",
        twin::path_overrun, overrun, shipped::any_request},
       {"rxe", 3, "A failed transmit drops a reference by hand, and its packet drops it again",
-       "rxe, Linux 4.14. Inferred; the thread reached no answer", twin::double_put, double_release,
-       shipped::failing_transmit},
+       "rxe, Linux 4.14. Inferred; the mailing-list thread reached no conclusion", twin::double_put,
+       double_release, shipped::failing_transmit},
       {"mlx4", 9, "Missing counters fail the whole device",
        "mlx4, Linux 5.14. Confirmed, and fixed by 378c67413de1", twin::fatal_counters, wrong_result,
        shipped::failing_open},
@@ -49,17 +49,17 @@ std::span<const Lesson> lessons() {
        twin::early_publish, crash, shipped::create_against_lookup, 4},
       {"late-reference", 2, "The reference is taken after the lock is released", "CVE-2026-64582",
        twin::late_reference, use_after_free, shipped::lookup_against_destroy, 4},
-      {"stale-cache", 4, "A cache is evicted first, and filled again before the object is hidden",
+      {"stale-cache", 4, "A cache is evicted too early, and refills before the MR is unpublished",
        "No report: it is a hazard of verbena's own caches", twin::early_eviction, deadlock,
        shipped::eviction_against_lookup, 2},
-      {"window", 5, "A window is bound while its MR goes away", "linux-rdma, 2026",
+      {"window", 5, "A window is bound while its MR is being deregistered", "linux-rdma, 2026",
        twin::check_then_attach, use_after_free, shipped::bind_against_deregistration, 2},
       {"two-joins", 5, "Two multicast joins both create the group", "8a48ac7f6c24",
        twin::two_groups, leak, shipped::two_joins, 2},
       {"busy-cq", 5, "A CQ is destroyed while a QP can still complete to it",
        "No report: the verbs specification forbids it", twin::unowned_cq, use_after_free,
        shipped::cq_destroy_against_completion, 2},
-      {"close", 5, "Closing the device frees what is left in the order of its making",
+      {"close", 5, "Closing the device frees objects newest first, ignoring dependencies",
        "No report: a bind makes an older object depend on a newer one", twin::close_in_order,
        use_after_free, shipped::close_with_live_objects},
       {"queued-task", 6, "Deferred work takes its reference only once it runs", "CVE-2022-50666",
@@ -74,13 +74,13 @@ std::span<const Lesson> lessons() {
        shipped::failing_create},
       {"resize", 9, "A resize frees the old ring before it has the new one", "CVE-2025-68379",
        twin::resize_in_place, use_after_free, shipped::failing_resize},
-      {"hand-over", 11, "Work is left just as the progress thread falls asleep",
+      {"hand-over", 11, "Work is queued just as the progress thread goes to sleep",
        "No report: it is a hazard of verbena's own design", twin::unchecked_sleep, lost_wake_up,
        shipped::hand_over, 2},
-      {"batch", 11, "A post waits for its batch just as the reader falls asleep",
+      {"batch", 11, "A post is deferred for batching just as the ring's reader goes to sleep",
        "No report: it is a hazard of verbena's own design", twin::unreminded_batch, lost_wake_up,
        shipped::unfinished_batch, 1},
-      {"favour", 5, "A biased lock's favourite enters on a favour that has just ended",
+      {"favour", 5, "A lock's bias owner enters just after the bias has been revoked",
        "No report: it is a hazard of verbena's own lock", twin::unchecked_favour, wrong_result,
        shipped::favoured_lock, 2},
   };

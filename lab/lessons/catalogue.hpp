@@ -16,7 +16,7 @@ struct Lesson {  // NOLINT(*.Padding): its fields are in the order in which they
   void (*twin)() = nullptr;
   explorer::Failure::Kind twin_fails_with{};
   void (*shipped)() = nullptr;
-  // As many as keep the whole lab within seconds.
+  // The bound for the shipped code. It is as high as it can be while the whole lab runs in seconds.
   unsigned preemptions = 1;
 };
 

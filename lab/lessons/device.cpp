@@ -51,7 +51,7 @@ ibv_ah_attr Device::own_address() {
 }
 
 void Device::on_close(std::function<void()> destroy) {
-  wrappers_.add(std::make_unique<Destroyer>(std::move(destroy)));
+  verbs_objects_.add(std::make_unique<Destroyer>(std::move(destroy)));
 }
 
 Device::Region& Device::add_region(std::size_t size) {
@@ -64,7 +64,8 @@ Device::Region& Device::add_region(std::size_t size) {
       engine_->memory_verbs().reg_mr(pd_, {{region.address, size}, region.address, access});
   region.mr = mr.handle();
   region.key = static_cast<std::uint32_t>(mr->key());
-  on_close([this, &region] { require(!region.memory || deregister(region), "it is busy", EBUSY); });
+  on_close(
+      [this, &region] { require(!region.memory || deregister(region), "the MR is busy", EBUSY); });
   return region;
 }
 

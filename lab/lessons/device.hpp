@@ -11,8 +11,8 @@
 
 namespace verbena::lab {
 
-// The whole shipped engine, progress thread and rings included, as a context would hold it.
-// Closing destroys what is left, and then expects every pool to be empty.
+// The whole shipped engine, including its progress thread and rings, held as a context would hold
+// it. The destructor destroys the remaining objects, and then checks that every pool is empty.
 class Device {
  public:
   struct Region {
@@ -47,15 +47,16 @@ class Device {
   Region& add_region(std::size_t size);
   End& add_end(ibv_qp_type type = IBV_QPT_RC);
   void add_qp(End& end, ibv_qp_type type);
-  // With `timeout` 0 it waits for ever, and otherwise it does not retry.
+  // With `timeout` 0 the QP waits for an ACK for ever. Otherwise it fails at its first timeout,
+  // without a retry.
   void connect(const End& end, wire::Qpn peer, std::uint8_t timeout = 0);
-  // Closing will call it, until it does not refuse.
+  // `close` will call `destroy`, and calls it again in a later round if it throws.
   void on_close(std::function<void()> destroy);
-  void close() { wrappers_.destroy_all(*engine_); }
+  void close() { verbs_objects_.destroy_all(*engine_); }
 
   int post(const End& end, ibv_send_wr request, ibv_sge sge = {});
   std::vector<ibv_wc> poll(const End& end);
-  // Then frees the memory, as a program may. False if the MR is busy.
+  // Deregisters the MR and then frees its memory, as a program may. False if the MR is busy.
   bool deregister(Region& region);
 
  private:
@@ -63,7 +64,7 @@ class Device {
   Handle<Pd> pd_;
   std::deque<Region> regions_;
   std::deque<End> ends_;
-  provider::VerbsObjects wrappers_;
+  provider::VerbsObjects verbs_objects_;
 };
 
 // False if the verb refuses with EBUSY.

@@ -11,12 +11,13 @@ bool is_any_readable(std::span<pollfd> fds) { return poll(fds.data(), fds.size()
 
 void ExploredPlatform::set_alarm(Time time) {
   alarm_ = time;
-  progress_wait_.deadline = std::min(duty_, alarm_);
+  progress_wait_.deadline = std::min(progress_deadline_, alarm_);
 }
 
 void ExploredPlatform::wait_or_alarm(os::WaitSet& waits) {
-  duty_ = waits.deadline();
-  progress_wait_ = {[&] { return is_any_readable(waits.fds()); }, std::min(duty_, alarm_)};
+  progress_deadline_ = waits.deadline();
+  progress_wait_ = {[&] { return is_any_readable(waits.fds()); },
+                    std::min(progress_deadline_, alarm_)};
   sleep(progress_wait_);
   is_any_readable(waits.fds());
   if (run_.now >= alarm_) alarm_ = never;

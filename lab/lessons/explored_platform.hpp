@@ -7,8 +7,8 @@
 
 namespace verbena::lab {
 
-// A process on the explorer's clock and threads. The descriptors that it waits for are real, and
-// are as repeatable as the order of the calls on them.
+// The Platform of a process that runs on the explorer's clock and threads. It waits for real file
+// descriptors, whose state is deterministic as long as the order of the calls on them is.
 class ExploredPlatform final : public Platform {
  public:
   explicit ExploredPlatform(bool is_contended = false) : is_contended_{is_contended} {}
@@ -16,7 +16,8 @@ class ExploredPlatform final : public Platform {
   Time now() override { return os::now(); }
   ThreadState& this_thread() override { return threads_.at(run_.this_thread()); }
   bool is_contended(Time /*now*/) override { return is_contended_; }
-  // It is as if a busy process took a whole time slice, so that pollers soon sleep instead.
+  // Simulates a busy process that takes a whole time slice, so that pollers soon sleep instead of
+  // yielding.
   void yield() override { run_.now += 3ms; }
 
   void set_alarm(Time time) override;
@@ -35,7 +36,7 @@ class ExploredPlatform final : public Platform {
   std::array<ThreadState, explorer::Run::max_threads> threads_{};
   std::array<unsigned, explorer::Run::max_threads> sleeps_{};
   Time alarm_ = never;
-  Time duty_ = never;
+  Time progress_deadline_ = never;
   explorer::Run::Wait progress_wait_;
 };
 

@@ -1,4 +1,4 @@
-// The five reports with which verbena began.
+// The twins of the five Linux crash reports that motivated verbena.
 
 #include <algorithm>
 #include <array>
@@ -25,7 +25,7 @@ void unset_field() {
   put(gid, "removes the GID");
 }
 
-// On one processor it works, as the cleaner runs only after the handler has returned.
+// This bug is hidden on one processor, where the cleaner runs only after the handler has returned.
 void read_after_destroy() {
   auto* qp = new Object;
   qp->references.get("the table takes a reference");
@@ -80,7 +80,7 @@ void fatal_counters() {
     const auto counters = std::make_unique<int>();
   });
   note(is_open ? "registers the device" : "gives up with ENOMEM");
-  expect(is_open || !has_queues, "the device is gone, though it has all that it needs");
+  expect(is_open || !has_queues, "the device fails to open, though only counters are missing");
 }
 
 }  // namespace verbena::lab::twin

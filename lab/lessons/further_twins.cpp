@@ -215,12 +215,12 @@ void unchecked_sleep() {
   const auto progress = [&] {
     note("looks for work");
     if (has_work) return;
-    note("marks itself asleep, and does not look again");
+    note("marks itself asleep, and does not check again");
     is_asleep = true;
     explorer::await([&] { return is_rung; });
   };
   const auto post = [&] {
-    note("leaves work, and rings only for a sleeper");
+    note("queues work, and rings the doorbell only if progress is asleep");
     has_work = true;
     is_rung = is_asleep;
   };
@@ -232,14 +232,14 @@ void unreminded_batch() {
   bool wants_reminder = false;
   bool is_reminded = false;
   const auto reader = [&] {
-    note("goes to sleep, and reminds a writer that has asked");
+    note("goes to sleep, and wakes the writer if it has asked for that");
     is_reader_asleep = true;
     is_reminded = wants_reminder;
   };
   const auto writer = [&] {
     note("sees that the reader is awake");
     if (is_reader_asleep) return;
-    note("holds its post back, and only now asks for a reminder");
+    note("defers its post, and only now asks to be woken");
     wants_reminder = true;
     explorer::await([&] { return is_reminded; });
   };
@@ -250,19 +250,19 @@ void unchecked_favour() {
   bool is_biased = true;
   bool is_inside = false;
   bool is_taken = false;
-  const auto favourite = [&] {
-    note("sees that it has the favour");
+  const auto bias_owner = [&] {
+    note("sees that the lock is biased to it");
     if (!is_biased) return;
-    note("marks itself inside, and does not look again");
+    note("marks the lock as held, and does not check the bias again");
     is_inside = true;
     expect(!is_taken, "two threads hold the lock");
   };
   const auto another = [&] {
-    note("ends the favour, and enters unless the favourite is inside");
+    note("revokes the bias, and enters unless the bias owner holds the lock");
     is_biased = false;
     is_taken = !is_inside;
   };
-  together({{"favourite", favourite}, {"another", another}});
+  together({{"bias owner", bias_owner}, {"another", another}});
 }
 
 }  // namespace verbena::lab::twin

@@ -35,7 +35,7 @@ ibv_send_wr request_for(ibv_wr_opcode opcode, const Device::Region& remote) {
   return {.opcode = opcode, .wr = {.rdma = {remote.address, remote.key}}};
 }
 
-// Returns the request that binds it.
+// Allocates a type 2 window, and returns a work request that binds it.
 ibv_send_wr add_window(Device& device, ibv_mw& window) {
   const Ref<Mw> mw = device.engine().memory_verbs().alloc_mw(device.pd(), IBV_MW_TYPE_2);
   device.on_close(
@@ -54,7 +54,8 @@ bool bind(Device& device, const Device::End& end, ibv_send_wr request,
   return completion.status == IBV_WC_SUCCESS;
 }
 
-// With a clock so fine that it does not expire at once.
+// Polls until the program holds the progress layer's lease. The clock advances in small steps
+// meanwhile, so that the lease does not expire at once.
 void take_lease(Device& device, const Device::End& end) {
   explorer::Run& run = *explorer::Run::current();
   run.settle();
@@ -87,7 +88,7 @@ void create_against_lookup() {
   require(pool.destroy(handle));
 }
 
-// The slot gets a new tenant at once, which the old handle must not find.
+// The slot is reused at once for a new object, which the old handle must not find.
 void lookup_against_destroy() {
   Pool<Thing> pool{1};
   const Handle<Thing> handle = create(pool).handle();
@@ -109,7 +110,7 @@ void two_destroyers() {
     if (pool.destroy(handle) == pool::Outcome::done) ++winners;
   };
   together({{"one", destroy}, {"another", destroy}});
-  expect(winners == 1, "it is not destroyed exactly once");
+  expect(winners == 1, "the object is not destroyed exactly once");
 }
 
 void eviction_against_lookup() {
@@ -121,7 +122,8 @@ void eviction_against_lookup() {
             {"deregister", [&] { device.deregister(source); }}});
 }
 
-// The response is longer than one turn, so the responder leaves it and comes back.
+// The response has more packets than a QP may send in one turn, so the responder stops part-way and
+// resumes later.
 void deregistration_during_read() {
   constexpr std::uint32_t length = (packets_per_turn + 1) * wire::min_mtu;
   Device device;
@@ -149,7 +151,7 @@ void bind_against_deregistration() {
   bool is_gone = false;
   together({{"bind", [&] { is_bound = bind(device, end, request, region); }},
             {"deregister", [&] { is_gone = device.deregister(region); }}});
-  expect(is_bound != is_gone, "of the bind and the deregistration, not exactly one has won");
+  expect(is_bound != is_gone, "the bind and the deregistration both succeed or both fail");
 }
 
 void two_joins() {
@@ -179,7 +181,7 @@ void cq_destroy_against_completion() {
   together({{"complete", flush}, {"destroy", destroy_cq}});
 }
 
-// The window is older than its MR, and a WRITE is on its way.
+// The window is older than its MR, and a WRITE is outstanding.
 void close_with_live_objects() {
   Device device;
   const Pair pair{device};
@@ -212,8 +214,9 @@ void timer_against_destroy() {
             {"destroy", [&] { device.engine().destroy(end.qp, 0); }}});
 }
 
-// The program may have the lease. It arms its CQ, posts, and sleeps where the engine cannot see it.
-// Only the progress thread can run the timer that ends the request.
+// The program may or may not hold the lease. It arms its CQ, posts, and sleeps in a call that the
+// engine does not intercept. So only the progress thread can run the timeout that fails the
+// request.
 void hand_over() {
   Device device;
   const Device::End& end = device.add_end();
@@ -242,7 +245,7 @@ void unfinished_batch() {
              }}});
 }
 
-// One thread has the favour of the lock, and two others want it.
+// One thread becomes the lock's bias owner, while two others compete for the lock.
 void favoured_lock() {
   Sync::BiasedMutex mutex;
   int inside = 0;
@@ -255,10 +258,10 @@ void favoured_lock() {
   const auto keep_visiting = [&] {
     for (unsigned visits = 0; visits <= explorer::Futex::locks_for_bias; ++visits) visit();
   };
-  together({{"favourite", keep_visiting}, {"another", visit}, {"a third", visit}});
+  together({{"bias owner", keep_visiting}, {"another", visit}, {"a third", visit}});
 }
 
-// The explorer's heap fills new memory with junk.
+// The explorer's heap fills new memory with junk, so an uninitialised field shows.
 void destroy_unconfigured() {
   constexpr std::array types{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD};
   Device device;
@@ -268,7 +271,7 @@ void destroy_unconfigured() {
   device.engine().destroy(end.qp, 0);
 }
 
-// Each value of each byte that holds an enum, or that says there is an alternate path.
+// Tries every value of each REQ byte that holds an enum or announces an alternate path.
 void any_request() {
   constexpr std::array offsets{43, 50, 51, 96, 100};
   wire::MadPacket bytes = wire::build_mad({.body = wire::Req{}}, {});
@@ -281,7 +284,7 @@ void any_request() {
   const auto& req = std::get<wire::Req>(mad->body);
   expect(req.transport != wire::Service::ud && std::has_single_bit(req.mtu) &&
              req.mtu >= wire::min_mtu && req.mtu <= wire::max_mtu,
-         "a value outside its list has been let in");
+         "the parser has accepted an invalid enum value");
 }
 
 // A datagram opens its path as it is sent, so that is where a transmit can fail.
@@ -299,7 +302,7 @@ void failing_transmit() {
 
 void failing_open() {
   Config config = Device::config();
-  config.counters = "/dev/null/counters";  // It cannot be opened.
+  config.counters = "/dev/null/counters";  // This path cannot be opened.
   std::optional<Engine> engine;
   explorer::unguarded([&] {
     with_each_step_failing(
@@ -323,7 +326,7 @@ void failing_create() {
   explorer::await([&] { return end.cq->size() == 1; });
 }
 
-// The ring has wrapped, and is not empty.
+// Resizes a CQ whose ring has wrapped around and is not empty.
 void failing_resize() {
   Device device;
   const Device::End& end = device.add_end();

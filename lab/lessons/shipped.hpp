@@ -1,6 +1,6 @@
 #pragma once
 
-// Each twin's scenario, on the code that ships.
+// Each function runs the scenario of one twin on the shipped code.
 
 namespace verbena::lab::shipped {
 

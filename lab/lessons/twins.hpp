@@ -4,21 +4,21 @@
 
 #include "explorer/scenario.hpp"
 
-// Small programs that each break one rule on purpose, in the way that a real one did. They are
-// written in the style of that code, with manual references and raw pointers.
+// A twin is a small program that breaks one rule on purpose, in the way that real code did. The
+// twins are written in the style of that code, with manual references and raw pointers.
 
 // NOLINTBEGIN(clang-analyzer-*): the twins misuse these on purpose.
 namespace verbena::lab::twin {
 
 using explorer::expect, explorer::Mutex, explorer::note, explorer::together;
 
-// A reference count, which shows beside the timeline.
+// A reference count, whose value is shown in the timeline's `refs` column.
 class Count {
  public:
   explicit Count(int initial = 1) : value_{initial} { explorer::show_count(initial); }
 
   void get(std::string_view step) { change(step, +1); }
-  // True for the last.
+  // Returns true if that was the last reference.
   bool put(std::string_view step) { return change(step, -1) == 0; }
   bool is_zero() const { return value_ == 0; }
 
