@@ -1,4 +1,4 @@
-# It can be configured on its own, and then needs nothing but Boost's headers.
+# The pool can be configured as a project of its own, and then needs only Boost's headers.
 cmake_minimum_required(VERSION 3.25)
 project(verbena_pool VERSION 0.1.0 LANGUAGES CXX)
 find_package(Boost 1.74 REQUIRED CONFIG)
@@ -11,7 +11,7 @@ target_link_libraries(verbena_pool INTERFACE Boost::headers Threads::Threads)
 target_compile_features(verbena_pool INTERFACE cxx_std_20)
 set_target_properties(verbena_pool PROPERTIES EXPORT_NAME pool)
 
-# As with the other modules, its include root holds only a link to this folder.
+# As with the other modules, the include root holds only a symbolic link to this folder.
 set(root "${CMAKE_BINARY_DIR}/modules/pool")
 file(MAKE_DIRECTORY "${root}")
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/pool" SYMBOLIC)

@@ -4,15 +4,16 @@
 
 namespace verbena::pool {
 
-// A weak name for a pooled T. It keeps nothing alive, and is safe to look up for ever: the
-// generation tells it from later tenants of its slot, and the pool number from foreign objects.
+// A weak reference to a pooled T. A handle does not keep its object alive, and is always safe to
+// look up: the generation distinguishes the object from later ones in the same slot, and the pool
+// number distinguishes it from the objects of other pools.
 template <class T>
 class Handle {
  public:
   static constexpr std::uint32_t max_index = (1U << 24) - 1;
   static constexpr std::uint32_t max_generation = (1U << 24) - 1;
 
-  // Generations start at 1, so this names nothing.
+  // The null handle. Generations start at 1, so it matches no object.
   constexpr Handle() = default;
   constexpr Handle(std::uint16_t pool, std::uint32_t generation, std::uint32_t index)
       : bits_{std::uint64_t{pool} << 48 | std::uint64_t{generation} << 24 | index} {}

@@ -16,16 +16,18 @@
 
 namespace verbena::pool {
 
-// Gives handles 32-bit keys, for places where 64 bits do not fit. Keys are drawn at random, since
-// they have no room for a generation. A released key rests for a while, and after that a stale key
-// is as unlikely to match as a guessed one.
+// Maps 32-bit keys to handles, for places where a 64-bit handle does not fit. A key has no room for
+// a generation, so keys are drawn at random. A released key is quarantined for a while so that it
+// cannot be reused, and after that a stale key is as unlikely to match as a guessed one.
 //
-// The table knows a key by its upper 24 bits, the stem, which is never 0. The low byte is the
-// owner's to check, and to change. `Name` is a Handle, or a variant of several.
+// The table indexes a key by its upper 24 bits, called the stem, which is never 0. The table
+// ignores the low byte: the key's owner checks it, and may change it. `Name` is a Handle, or a
+// variant of several Handle types.
 template <class Name, class Sync = StdSync>
 class KeyTable {
  public:
-  // Owns one key. As a member of the object that it names, it goes when the object goes.
+  // Owns one key, and releases it on destruction. Make the Lease a member of the object that the
+  // key names, so that both have the same lifetime.
   class Lease {
    public:
     Lease(Lease&& other) noexcept
@@ -45,16 +47,18 @@ class KeyTable {
 
   static constexpr std::uint32_t stem(std::uint32_t key) { return key >> 8; }
 
-  // So many others are released before a stem can be drawn again.
+  // The length of the quarantine: a released stem can be drawn again only after this many other
+  // stems have been released.
   static constexpr std::size_t max_resting = 1 << 14;
 
-  // Its keys come from the system's source of randomness, so no key says anything of the next.
+  // Draws keys from the system's source of randomness, so they cannot be predicted.
   KeyTable() : draw_{draw_from_system} {}
-  // Its keys are the same in every run, and so can be guessed.
+  // Draws the same keys in every run with this seed, so the keys can be guessed.
   explicit KeyTable(std::uint32_t seed)
       : draw_{[random = std::make_shared<std::mt19937>(seed)] { return (*random)(); }} {}
 
-  // The pool's capacity must keep the table far below 2^24 entries.
+  // Assigns an unused key to `name`. This retries until it draws a free stem, so the pool's
+  // capacity must keep the table far below 2^24 entries.
   Lease lease(Name name) {
     std::scoped_lock lock{mutex_};
     for (;;) {
@@ -64,7 +68,7 @@ class KeyTable {
     }
   }
 
-  // `Name{}` if the stem is unknown.
+  // Returns `Name{}` if the stem is unknown or has been released.
   Name find(std::uint32_t key_stem) {
     std::scoped_lock lock{mutex_};
     const auto found = entries_.find(key_stem);
@@ -82,26 +86,28 @@ class KeyTable {
 
   struct Entry {
     Name name{};
-    std::uint32_t next_resting = 0;  // They form a queue, so that releasing allocates nothing.
+    // Links the quarantined entries into a queue, so that releasing a key allocates no memory.
+    std::uint32_t next_quarantined = 0;
   };
 
   void release(std::uint32_t key_stem) {
     std::scoped_lock lock{mutex_};
     entries_[key_stem].name = Name{};
-    (resting_ == 0 ? first_resting_ : entries_[last_resting_].next_resting) = key_stem;
-    last_resting_ = key_stem;
-    if (resting_ < max_resting)
-      ++resting_;
+    (quarantined_ == 0 ? first_quarantined_ : entries_[last_quarantined_].next_quarantined) =
+        key_stem;
+    last_quarantined_ = key_stem;
+    if (quarantined_ < max_resting)
+      ++quarantined_;
     else
-      first_resting_ = entries_.extract(first_resting_).mapped().next_resting;
+      first_quarantined_ = entries_.extract(first_quarantined_).mapped().next_quarantined;
   }
 
   typename Sync::Mutex mutex_;
   std::function<std::uint_fast32_t()> draw_;
   std::unordered_map<std::uint32_t, Entry> entries_;
-  std::size_t resting_ = 0;
-  std::uint32_t first_resting_ = 0;
-  std::uint32_t last_resting_ = 0;
+  std::size_t quarantined_ = 0;
+  std::uint32_t first_quarantined_ = 0;
+  std::uint32_t last_quarantined_ = 0;
 };
 
 }  // namespace verbena::pool

@@ -21,7 +21,7 @@ namespace verbena::pool {
 
 enum class Outcome : std::uint8_t {
   done,
-  busy,     // It has dependents, and keeps working.
+  busy,     // The object has dependents, and remains usable.
   unknown,  // The handle is stale or foreign, or another thread is destroying the object.
 };
 
@@ -43,7 +43,8 @@ class Pool {
   using State = detail::State;
 
  public:
-  // A slot that lookup cannot see yet. Unless it is published, it takes its object away with it.
+  // Owns a slot that lookup cannot see yet. If the reservation is destroyed without being
+  // published, it destroys its object and frees the slot.
   class Reservation {
    public:
     Reservation(Reservation&& other) noexcept
@@ -61,7 +62,8 @@ class Pool {
       return *slot_->object;
     }
 
-    // Cannot fail, so it comes after the last step that can.
+    // Makes the object visible to lookup. This cannot fail, so call it after the last step that
+    // can.
     Ref<T, Sync> publish() && { return pool_.publish(*std::exchange(slot_, nullptr)); }
 
    private:
@@ -102,16 +104,18 @@ class Pool {
     return slot ? Ref<T, Sync>{*slot} : Ref<T, Sync>{};
   }
 
-  // Check and attach are one step too: either this fails, or a racing destroy answers busy.
+  // Lookup and attach share one critical section too: either this returns an empty Dependency, or a
+  // racing destroy returns `busy`.
   Dependency<T, Sync> depend_on(Handle<T> handle) {
     std::scoped_lock lock{monitor_.mutex};
     Slot* slot = published(handle);
     return slot ? Dependency<T, Sync>{*slot} : Dependency<T, Sync>{};
   }
 
-  // Unpublishes, waits for references to drain, and frees last. In between, `evict(object)` drops
-  // the Refs that caches hold; by then no cache can take a new one. The wait has no time limit,
-  // because the only alternative is to free what is still in use.
+  // Unpublishes the object, waits until its last Ref is dropped, and then frees it. Before the wait
+  // it calls `evict(object)`, which must drop the Refs that caches hold; by then no cache can take
+  // a new one. The wait has no timeout, because the only alternative is to free what is still in
+  // use.
   template <class Evict>
   Outcome destroy(Handle<T> handle, Evict&& evict) {
     return withdraw(handle, evict, [this](Slot& slot) { recycle(slot); });
@@ -121,8 +125,9 @@ class Pool {
     return destroy(handle, [](T&) {});
   }
 
-  // For an object that is read without a lock. As destroy, but once nobody can see the object it
-  // calls `change(object)`, which must not throw, and publishes it again under the same handle.
+  // Changes an object that other threads read without a lock. It unpublishes, evicts and waits as
+  // destroy does. Then it calls `change(object)`, which must not throw, and publishes the object
+  // again under the same handle.
   template <class Evict, class Change>
   Outcome modify(Handle<T> handle, Evict&& evict, Change&& change) {
     return withdraw(handle, evict, [&](Slot& slot) {
@@ -131,7 +136,7 @@ class Pool {
     });
   }
 
-  // Those of the published objects. Any may be stale by the time that it is used.
+  // Returns the handles of all published objects. Any may be stale by the time that it is used.
   std::vector<Handle<T>> handles() {
     std::scoped_lock lock{monitor_.mutex};
     std::vector<Handle<T>> found;
@@ -184,7 +189,7 @@ class Pool {
     std::scoped_lock lock{monitor_.mutex};
     slot.state = State::free;
     --size_;
-    // A slot that has used up its generations rests for good, so no handle ever repeats.
+    // A slot that has used up its generations is never reused, so no handle ever repeats.
     if (slot.handle.generation() == Handle<T>::max_generation) return;
     slot.handle = {number_, slot.handle.generation() + 1, slot.handle.index()};
     free_.push_back(slot);

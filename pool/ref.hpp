@@ -37,7 +37,8 @@ class Ref {
   T* operator->() const { return slot_->object.get(); }
   explicit operator bool() const { return slot_ != nullptr; }
 
-  // For reports only, since both may change at once. The first includes this Ref and the second.
+  // These counts are for diagnostics only, since other threads may change them at any moment.
+  // `references` includes this Ref and every Dependency.
   std::uint32_t references() const { return slot_ ? slot_->references.load() : 0; }
   std::uint32_t dependents() const { return slot_ ? slot_->dependents.load() : 0; }
 
@@ -50,8 +51,8 @@ class Ref {
   detail::Slot<T, Sync>* slot_ = nullptr;
 };
 
-// The lasting hold of one object on another, such as a child's on its parent. Destroy does not wait
-// for these, as it does for a Ref: it refuses.
+// A long-lived reference from one object to another, such as from a child to its parent. Destroy
+// waits for a Ref, but while a Dependency exists it returns `Outcome::busy` instead.
 template <class T, class Sync = StdSync>
 class Dependency {
  public:

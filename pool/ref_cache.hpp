@@ -8,12 +8,14 @@
 
 namespace verbena::pool {
 
-// Spares a hot path the pool's lock by keeping Refs under a 32-bit name. It has no lock of its own:
-// its owner holds one across `find` and the use of the result, and takes the same one to `evict`.
+// A direct-mapped cache of Refs, indexed by a 32-bit name, so that a hot path need not take the
+// pool's lock. The cache has no lock of its own. Its owner must hold a lock from the call of `find`
+// until it has finished using the result, and must take the same lock to call `evict`.
 template <class T, class Sync = StdSync, std::size_t size = 256>
 class RefCache {
  public:
-  // Calls `lookup()` for a Ref on a miss. Null if that finds nothing.
+  // On a miss, calls `lookup()` and caches the Ref that it returns. Returns null if the lookup
+  // finds nothing.
   template <class Lookup>
   T* find(std::uint32_t name, Lookup&& lookup) {
     Entry& entry = entry_for(name);
@@ -22,13 +24,13 @@ class RefCache {
     return entry.ref.get();
   }
 
-  // Null on a miss.
+  // Returns null on a miss, and leaves the cache unchanged.
   T* peek(std::uint32_t name) {
     const Entry& entry = entry_for(name);
     return entry.name == name && entry.ref ? &*entry.ref : nullptr;
   }
 
-  // The object whose Ref a miss on `name` would drop, or null.
+  // Returns the object that a miss on `name` would displace from the cache, or null.
   T* occupant(std::uint32_t name) { return entry_for(name).ref.get(); }
 
   bool contains(std::uint32_t name) {

@@ -10,22 +10,26 @@
 
 namespace verbena::pool::detail {
 
-// A slot moves through these in order. Only a failed create and a modify step back.
+// A slot moves through these states in order. The exceptions are a failed create (from reserved
+// back to free) and Pool::modify (from retiring back to published).
 enum class State : std::uint8_t { free, reserved, published, retiring };
 
-// One per pool. The mutex covers the state and handle of every slot.
+// The mutex and condition variable that a pool shares with its slots. The mutex protects the state
+// and handle of every slot.
 template <class Sync>
 struct Monitor {
   typename Sync::Mutex mutex;
   typename Sync::Condition drained;
 };
 
+// One entry of a pool: an object with its current handle, its state and its reference counts.
 template <class T, class Sync>
 struct Slot : boost::intrusive::slist_base_hook<> {
   Slot(Monitor<Sync>& pool_monitor, Handle<T> first) : monitor{pool_monitor}, handle{first} {}
 
-  // Only the last reference takes the lock. Reaching zero under it means that a destroyer cannot
-  // miss the wake-up, nor go on to free the pool while this thread is still notifying.
+  // Drops one reference. Only the last reference takes the lock. Because the count reaches zero
+  // under the lock, a thread that waits in destroy cannot miss the wake-up, and cannot go on to
+  // free the pool while this thread is still notifying.
   void release() {
     for (auto count = references.load(); count > 1;)
       if (references.compare_exchange_weak(count, count - 1)) return;

@@ -6,8 +6,8 @@
 
 namespace verbena::pool {
 
-// Every way in which the pool's threads can meet. A test substitutes types of its own, and so
-// controls the schedule of the code that ships.
+// All the synchronisation primitives that the pool uses. A test can substitute its own types, and
+// so control the thread schedule of the production code.
 struct StdSync {
   using Mutex = std::mutex;
   using Condition = std::condition_variable;

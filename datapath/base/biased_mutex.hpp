@@ -7,13 +7,14 @@
 
 namespace verbena {
 
-// For the locks that every message takes. Nearly always one thread takes such a lock again and
-// again, and atomic instructions would be a quarter of what a small message costs it. So a thread
-// that has had a long enough run becomes the favourite, and then only stores a flag and loads
-// another. Any other thread pays for both: it takes a futex, ends the favour, and has the kernel
-// put a fence into the favourite, wherever that is running.
+// A mutex that is nearly free for the one thread that keeps taking it. It is meant for the locks
+// that every message takes, where atomic instructions would be a quarter of a small message's cost.
 //
-// `Futex` is LinuxFutex, or the explorer's stand-in.
+// A thread that takes the lock enough times in a row becomes the bias owner. From then on it locks
+// with a plain store and plain loads. Any other thread takes the slow path: it locks a futex,
+// revokes the bias, and has the kernel run a memory fence on the owner's core (membarrier).
+//
+// `Futex` is LinuxFutex, or the replacement that the lab's schedule explorer supplies.
 template <class Futex>
 class BiasedMutex {
  public:
@@ -31,7 +32,7 @@ class BiasedMutex {
   }
 
  private:
-  static constexpr std::uint32_t is_free = 0, is_held = 1, is_wanted = 2;
+  static constexpr std::uint32_t is_free = 0, is_held = 1, is_contended = 2;
   using ThreadId = const void*;
 
   bool is_biased() const { return biased_.load(std::memory_order_relaxed) == Futex::this_thread(); }
@@ -63,17 +64,20 @@ class BiasedMutex {
   void revoke_bias();
   void on_taken();
 
-  // The favourite, or null while the favour is off.
+  // The bias owner while the bias is in effect, and otherwise null.
   typename Futex::template Atomic<ThreadId> biased_{nullptr};
-  typename Futex::Word is_inside_{0};  // Only the favourite writes it.
+  // 1 while the bias owner holds the lock without the futex. Only the bias owner writes this.
+  typename Futex::Word is_inside_{0};
   typename Futex::Word state_{is_free};
   std::atomic<ThreadId> holder_{nullptr};
 
-  // These are under the futex.
-  ThreadId bias_owner_ =
-      nullptr;  // For good, since it may store its flag long after it has looked.
-  ThreadId runner_ = nullptr;
-  std::uint32_t run_length_ = 0;
+  // The members below are protected by the futex.
+
+  // The only thread that may ever get the bias. It never changes once set, because a pre-empted
+  // owner may write `is_inside_` long after it has checked `biased_`.
+  ThreadId bias_owner_ = nullptr;
+  ThreadId last_locker_ = nullptr;
+  std::uint32_t locks_in_a_row_ = 0;
 };
 
 template <class Futex>
@@ -93,8 +97,8 @@ template <class Futex>
 void BiasedMutex<Futex>::lock_by_futex() {
   std::uint32_t expected = is_free;
   if (!state_.compare_exchange_strong(expected, is_held, std::memory_order_acquire))
-    while (state_.exchange(is_wanted, std::memory_order_acquire) != is_free)
-      Futex::wait_while(state_, is_wanted);
+    while (state_.exchange(is_contended, std::memory_order_acquire) != is_free)
+      Futex::wait_while(state_, is_contended);
   revoke_bias();
   while (is_inside_.load(std::memory_order_acquire) != 0) Futex::wait_while(is_inside_, 1U);
   on_taken();
@@ -104,16 +108,18 @@ template <class Futex>
 void BiasedMutex<Futex>::unlock_futex() {
   sanitizer::before_release(this);
   holder_.store(nullptr, std::memory_order_relaxed);
-  if (state_.exchange(is_free, std::memory_order_release) == is_wanted) Futex::wake_one(state_);
+  if (state_.exchange(is_free, std::memory_order_release) == is_contended) Futex::wake_one(state_);
 }
 
-// The favourite stores its flag and then loads ours, and we do the reverse. With a fence between
-// the two on both sides, either we see that it is inside, or it sees that the favour has ended.
+// The bias owner stores `is_inside_` and then loads `biased_`, while the revoking thread stores
+// `biased_` and then loads `is_inside_`. `fence_all_threads` puts a fence between the store and the
+// load in both threads. So either the revoking thread sees that the owner holds the lock, or the
+// owner sees that the bias has been revoked.
 template <class Futex>
 void BiasedMutex<Futex>::revoke_bias() {
   if (!biased_.load(std::memory_order_relaxed)) return;
   biased_.store(nullptr, std::memory_order_relaxed);
-  run_length_ = 0;
+  locks_in_a_row_ = 0;
   Futex::fence_all_threads();
 }
 
@@ -122,9 +128,9 @@ void BiasedMutex<Futex>::on_taken() {
   sanitizer::after_acquire(this);
   const ThreadId thread = Futex::this_thread();
   holder_.store(thread, std::memory_order_relaxed);
-  if (runner_ != thread) run_length_ = 0;
-  runner_ = thread;
-  if (++run_length_ != Futex::locks_for_bias || !Futex::may_bias_to_this_thread()) return;
+  if (last_locker_ != thread) locks_in_a_row_ = 0;
+  last_locker_ = thread;
+  if (++locks_in_a_row_ != Futex::locks_for_bias || !Futex::may_bias_to_this_thread()) return;
   if (!bias_owner_) bias_owner_ = thread;
   if (bias_owner_ == thread) biased_.store(thread, std::memory_order_relaxed);
 }

@@ -6,9 +6,10 @@
 
 namespace verbena {
 
-// Each counter is written under its lane's lock, so none is atomic. Where kernel rxe or an adapter
-// has the same counter, ours has its name. docs/inspection.md says what each one counts.
+// Each counter is written under its lane's lock, so none is atomic. A counter that kernel rxe or a
+// hardware adapter also has uses the same name here. docs/inspection.md says what each one counts.
 
+// Pairs a counter's printed name with its member, so that code can loop over all counters.
 template <class Counters>
 struct CounterName {
   std::string_view name;
@@ -107,7 +108,7 @@ struct TransportCounters {
   }
 };
 
-// Those of one QP.
+// The packets and payload bytes that one QP has sent and received.
 struct TrafficCounters {
   std::uint64_t sent_pkts = 0;
   std::uint64_t sent_payload_bytes = 0;

@@ -22,8 +22,8 @@ class Error : public std::runtime_error {
   int code_;
 };
 
-// A refusal that the verb's man page describes. Programs provoke these on purpose, to probe limits,
-// so they get the errno, and the message is only for --log.
+// A failure that the verb's man page documents. Programs cause these on purpose, to probe limits,
+// so the program just gets the errno, and the message is printed only with --log.
 class Refusal : public Error {
  public:
   using Error::Error;

@@ -7,7 +7,7 @@
 
 namespace verbena {
 
-// What a BiasedMutex needs of the kernel and of the thread.
+// The system calls and the thread identity that BiasedMutex is built on.
 struct LinuxFutex {
   template <class T>
   using Atomic = std::atomic<T>;
@@ -17,13 +17,15 @@ struct LinuxFutex {
 
   static void wait_while(Word& word, std::uint32_t value);
   static void wake_one(Word& word);
-  // Puts a fence into each running thread of the process.
+  // Runs a memory fence in every running thread of the process, using membarrier.
   static void fence_all_threads();
 
-  // If a later thread gets the same, it takes over the favour, which does no harm.
+  // Identifies the calling thread. A new thread may get the ID of one that has exited, and then
+  // inherits its bias, which is harmless.
   static const void* this_thread() { return __builtin_thread_pointer(); }
   static bool may_bias_to_this_thread();
-  // The calling thread never becomes a favourite, which leaves the place to the program's.
+  // Stops the calling thread from ever becoming a bias owner. Our own threads call this, so that
+  // the bias stays available for the program's threads.
   static void stand_aside();
 };
 

@@ -4,7 +4,8 @@
 
 namespace verbena {
 
-// What one process may have. The names are ibv_devinfo's. Users can lower each, and raise none.
+// The device's resource limits, which apply to each process. The names are those that ibv_devinfo
+// prints. Users can lower each limit, but cannot raise it.
 struct Limits {
   std::uint32_t max_qp = 1U << 16;
   std::uint32_t max_qp_wr = 1U << 15;
@@ -28,8 +29,9 @@ struct Limits {
 
 inline constexpr Limits highest_limits{};
 
-// The longest that a running process takes to answer, as a time code: 134 ms. That covers the nap
-// of an idle DPDK port, and the wait for a processor on a busy host.
+// The longest time that a running process takes to send an ACK, encoded as 4.096 us * 2^15 = 134
+// ms. That covers the sleep between polls of an idle DPDK port, and the wait for a CPU on a busy
+// host.
 inline constexpr std::uint8_t local_ca_ack_delay = 15;
 
 // Atomics and atomic writes act on one word of this size.

@@ -22,7 +22,8 @@ using KeyTable = pool::KeyTable<Name, Sync>;
 template <class T>
 using RefCache = pool::RefCache<T, Sync>;
 
-// The pool's steps as the verbs take them: each throws the Refusal that a program expects.
+// Wrappers around the pool's operations, for the verbs. On failure each throws a Refusal with the
+// errno that a program expects.
 
 template <class T>
 auto reserve(Pool<T>& pool) {
@@ -38,7 +39,7 @@ Ref<T> create(Pool<T>& pool, Args&&... args) {
   return std::move(reservation).publish();
 }
 
-// For an object whose constructor first takes a key that names it.
+// Creates an object that is looked up by key. The new key is its constructor's first argument.
 template <class T, class Name, class... Args>
 Ref<T> create_with_key(Pool<T>& pool, KeyTable<Name>& keys, Args&&... args) {
   auto reservation = reserve(pool);
@@ -46,7 +47,7 @@ Ref<T> create_with_key(Pool<T>& pool, KeyTable<Name>& keys, Args&&... args) {
   return std::move(reservation).publish();
 }
 
-// Empty for the null handle, which stands for an optional object that is left out.
+// Returns an empty Dependency for the null handle, which stands for an omitted optional object.
 template <class T>
 Dependency<T> depend_on(Pool<T>& pool, Handle<T> handle) {
   Dependency<T> dependency = pool.depend_on(handle);
@@ -60,7 +61,7 @@ inline void require(pool::Outcome outcome) {
   require(outcome != pool::Outcome::unknown, "no such object");
 }
 
-// Consumes the caller's reference, unless it refuses.
+// Destroys the object and resets the caller's Ref. If this throws a Refusal, the Ref stays valid.
 template <class T>
 void destroy(Pool<T>& pool, Ref<T>& object) {
   require(pool.destroy(object.handle(), [&](T&) { object = {}; }));

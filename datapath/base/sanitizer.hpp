@@ -1,9 +1,10 @@
 #pragma once
 
-// A program that is built with ThreadSanitizer sees what we copy into its buffers, but not the
-// atomics that order those copies. Unless we tell it, it reports races.
+// When the program is built with ThreadSanitizer, the sanitizer sees our copies into the program's
+// buffers, but not the atomics that order those copies. These functions report that ordering to the
+// sanitizer, which would otherwise report false data races.
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): its names.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): TSan's own names.
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

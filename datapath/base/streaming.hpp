@@ -10,11 +10,12 @@
 
 #include "base/bytes.hpp"
 
-// Streaming stores go to memory, past the caches. No order holds for them until `finish`.
+// Copies with streaming (non-temporal) stores, which bypass the caches. Such stores are not ordered
+// with any others until `finish` issues a store fence.
 namespace verbena::streaming {
 
 #ifdef __SSE2__
-// NOLINTBEGIN(portability-simd-intrinsics): the language has no such stores.
+// NOLINTBEGIN(portability-simd-intrinsics): standard C++ has no streaming stores.
 inline void copy(MutableBytes to, const std::byte* from) {
   constexpr std::size_t line = 64;
   const std::size_t head = std::min(-reinterpret_cast<std::uintptr_t>(to.data()) % line, to.size());

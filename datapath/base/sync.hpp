@@ -6,8 +6,9 @@
 #include "base/futex.hpp"
 #include "pool/sync.hpp"
 
-// The one place that chooses how the engine's threads meet. The lab compiles the same sources with
-// its explorer's types, and so controls their schedule.
+// The one place that chooses the engine's mutex, atomic and thread types. The lab compiles the same
+// sources with its schedule explorer's types instead, and so controls the order in which threads
+// run.
 
 #ifdef VERBENA_SYNC_HEADER
 #include VERBENA_SYNC_HEADER

@@ -10,7 +10,8 @@ std::pair<wire::Gid, std::uint32_t> name_of(const wire::Gid& peer, Number number
   return {peer, static_cast<std::uint32_t>(number)};
 }
 
-// A request names the class and label of its connection, but only its packet can say who sent it.
+// Returns the route for replies to a message. A REQ supplies its connection's traffic class and
+// flow label, but the addresses always come from the packet, since only they show who sent it.
 wire::Route way_back(const Mad& mad, const Origin& origin) {
   const auto* req = std::get_if<wire::Req>(&mad.body);
   wire::Route route = req ? req->path : origin.route;
@@ -55,7 +56,8 @@ Lookup& Agent::look_up(Client& client, const wire::SidrReq& req, const wire::Rou
 }
 
 void Agent::receive(const Mad& mad, const Origin& origin, Time now) {
-  // A request has no ID of ours, and nor has the REJ of a peer that gave up waiting for one.
+  // A request does not carry our communication ID, and neither does the REJ from a peer that timed
+  // out before it learned that ID. Such messages are looked up by the peer's address and ID.
   Exchange* exchange = mad.recipient == CommId::none
                            ? find(by_peer_id_, name_of(origin.route.source, mad.sender))
                            : find(mad.recipient);
@@ -88,8 +90,8 @@ void Agent::on_request(const Mad& request, const Origin& origin, Time now) {
   });
 }
 
-// From the network, a request must have been sent to the address that it names. Otherwise any host
-// could reach a listener on loopback.
+// A request from the network must have been sent to the IP address that its private data names.
+// Otherwise any host could reach a listener that is bound to loopback.
 Listener* Agent::listener_for(const Mad& request, const Origin& origin) const {
   const std::optional<wire::IpHeader>& ip = request.ip();
   if (!ip || (origin.ring == RingId::network && ip->destination != origin.route.destination))
@@ -100,8 +102,9 @@ Listener* Agent::listener_for(const Mad& request, const Origin& origin) const {
   return nullptr;
 }
 
-// A new request for a QP that is connected to us already shows that its host has forgotten us. On
-// this host we hear of deaths directly.
+// Detects a stale connection and disconnects it. A new REQ from a remote QP that is already
+// connected to us shows that the peer has lost the old connection's state. Peers on this host need
+// no such check, because their ring closes when they die.
 bool Agent::ends_stale_connection(const Mad& request, const Origin& origin, Time now) {
   const auto* req = std::get_if<wire::Req>(&request.body);
   if (!req || origin.ring != RingId::network) return false;
@@ -112,8 +115,9 @@ bool Agent::ends_stale_connection(const Mad& request, const Origin& origin, Time
   return true;
 }
 
-// Only a message that its sender would repeat is answered, so two agents cannot keep each other
-// busy.
+// Answers a message that no exchange or listener accepts. Only messages that the sender would
+// retransmit (REQ, REP, DREQ and SIDR_REQ) get an answer, so two agents cannot keep answering each
+// other for ever.
 void Agent::refuse(const Mad& mad, const Origin& origin, wire::RejectReason reason) {
   const auto answer = [&](const Mad::Body& body) {
     host_.sender_for(way_back(mad, origin))

@@ -11,29 +11,31 @@
 
 namespace verbena::cm {
 
-// The world, as the agent sees it.
+// Supplies what the Agent needs from the rest of the engine: communication IDs, and a way to send.
 class Host {
  public:
   virtual ~Host() = default;
-  // From a cycle that is longer than `Agent::max_exchanges`.
+  // Returns the next communication ID. IDs may repeat, but their cycle must be longer than
+  // `Agent::max_exchanges`, so that the Agent can always find an unused one.
   virtual CommId next_id() = 0;
   virtual std::unique_ptr<MadSender> sender_for(const wire::Route& route) = 0;
 };
 
+// Receives the connection and SIDR requests for one service ID.
 class Listener {
  public:
   virtual ~Listener() = default;
-  // Whether it takes requests for this IP address.
+  // Whether the listener accepts requests that are sent to this IP address.
   virtual bool covers(const wire::Gid& address) const = 0;
-  // While it is, requests get no answer, and so are repeated.
+  // Whether the backlog is full. New requests then get no answer, so their senders retransmit them.
   virtual bool is_backlogged() const = 0;
   virtual wire::Service transport() const = 0;
   // Returns the client for the new exchange. It must not call back into the CM from here.
   virtual Client& on_request(Exchange& exchange, const Mad& request) = 0;
 };
 
-// One process's connection manager. It finds the exchange that each message is for, and answers
-// those that have none. It has no lock, thread or clock.
+// One process's connection manager. It dispatches each incoming message to its Exchange, and itself
+// answers messages that belong to none. It has no lock, thread or clock.
 class Agent {
  public:
   static constexpr std::size_t max_exchanges = 1 << 17;
@@ -41,11 +43,13 @@ class Agent {
   explicit Agent(Host& host) : host_{host} {}
 
   Registration listen(wire::ServiceId service, Listener& listener);
-  // Each stays valid until the client has abandoned it.
+  // The Connection or Lookup that these return stays valid until its client calls `abandon` on it.
   Connection& connect(Client& client, const wire::Req& req, Time now);
   Lookup& look_up(Client& client, const wire::SidrReq& req, const wire::Route& route, Time now);
 
-  // A client's steps go through here, as they may move the timer, or end the exchange.
+  // Runs `step`, which operates on `exchange`, and then reschedules the exchange's timer, or frees
+  // the exchange if it has finished. A client must make every call that changes an exchange through
+  // this function.
   template <class Step>
   void act(Exchange& exchange, Step step) {
     const Time before = exchange.deadline();
@@ -62,7 +66,8 @@ class Agent {
   void on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now);
   void on_carrier_lost(RingId ring, Time now);
   void run_timers(Time now);
-  // For a process that is about to end, though its other threads may still hold exchanges.
+  // Tells every peer that its exchange is closing. This is for a process that is about to exit,
+  // whose other threads may still be using exchanges.
   void notify_peer_of_close(Time now);
 
   Time next_deadline() const { return timers_.empty() ? never : timers_.begin()->first; }
@@ -87,10 +92,11 @@ class Agent {
   Host& host_;
   std::multimap<wire::ServiceId, Listener*> listeners_;
   std::map<CommId, std::unique_ptr<Exchange>> exchanges_;
-  // The passive ends, by what their requests said.
+  // These index the passive ends by the communication ID and QP number in the peer's request.
   std::map<PeerName, CommId> by_peer_id_;
   std::map<PeerName, CommId> by_peer_qp_;
-  // Every exchange has an entry, so that setting its timer cannot fail.
+  // Every exchange has an entry even while its timer is stopped, so that setting a timer never
+  // allocates memory and cannot fail.
   std::set<std::pair<Time, CommId>> timers_;
 };
 

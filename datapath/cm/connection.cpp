@@ -53,7 +53,7 @@ void Connection::on_first_packet() {
   on({}, wire::Rtu{}, {});
 }
 
-// As in Linux, it does nothing to a connection that is not yet open, or closed already.
+// As in Linux, this does nothing if the connection is not yet established, or is already closed.
 void Connection::disconnect(Time now) {
   if (state_ == State::established) {
     state_ = State::dreq_sent;
@@ -73,7 +73,8 @@ void Connection::notify_peer_of_close(Time now) {
     disconnect(now);
 }
 
-// The peer's kernel would have destroyed its end, so the client hears what it would hear then.
+// With the kernel's CM, a process that dies has its connections rejected or disconnected for it.
+// The client gets the same event here as it would get then.
 void Connection::on_peer_gone(Time now) {
   const Mad::Body rej = wire::Rej{.reason = RejectReason::consumer};
   if (is_opening())
@@ -103,7 +104,8 @@ void Connection::on_message(const Mad& mad, Time now) {
   std::visit([&](const auto& body) { on(mad, body, now); }, mad.body);
 }
 
-// The first is the one that made this end. Any other means that our answer is late, or was lost.
+// The first REQ is the one that created this passive end. A later REQ is a retransmission, which
+// means that our answer is late or was lost.
 void Connection::on(const Mad& mad, const wire::Req& /*req*/, Time /*now*/) {
   if (peer_id_ == CommId::none)
     peer_id_ = mad.sender;
@@ -157,11 +159,12 @@ void Connection::on(const Mad& /*mad*/, const wire::Rtu& /*rtu*/, Time /*now*/) 
 void Connection::on(const Mad& mad, const wire::Dreq& dreq, Time now) {
   if (!ours_ || !theirs_ || dreq.remote_qpn != ours_->qpn) return;
   transaction_ = mad.transaction;
-  if (state_ == State::dreq_sent) end(0, now);  // Both ends have asked, so neither need wait.
+  // If both ends have sent a DREQ, neither needs to wait for the DREP.
+  if (state_ == State::dreq_sent) end(0, now);
   if (state_ >= State::time_wait) return send(wire::Drep{});
   if (state_ == State::dreq_received) return;
 
-  // A DREQ shows that the peer had sent an RTU.
+  // A DREQ implies that the peer has sent its RTU, even if the RTU has not arrived.
   on(mad, wire::Rtu{}, now);
   state_ = State::dreq_received;
   was_disconnected_ = true;

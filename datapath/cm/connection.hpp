@@ -30,23 +30,24 @@ class Connection final : public Exchange {
   // Long enough for a peer to repeat its last message, and for old packets to leave the network.
   static constexpr Duration time_wait = 2 * duration_of(response_timeout);
 
-  // The active end, which sends the request.
+  // Creates the active end, and sends the REQ.
   Connection(Parties parties, const wire::Req& req, Time now);
-  // The passive end, which must next receive the request.
+  // Creates the passive end. The caller must next pass the same REQ to `receive`.
   Connection(Parties parties, const Mad& request);
 
   State state() const { return state_; }
   const wire::Req& request() const { return req_; }
   bool is_active() const { return is_active_; }
-  // The passive end's is empty until it has replied.
+  // On the passive end, `our_qp` is empty until the REP has been sent.
   const std::optional<wire::QpOffer>& our_qp() const { return ours_; }
   const std::optional<wire::QpOffer>& peer_qp() const { return theirs_; }
 
-  // The client's steps. The first four throw a Refusal in a state that does not allow them.
+  // The operations that the client calls. All but `disconnect` throw a Refusal in a state that does
+  // not allow them.
   void accept(const wire::Rep& rep, Time now);
   void reject(wire::Rej rej, Time now);
   void establish();
-  // The QP has had a packet, which tells as much as an RTU.
+  // Reports that the QP has received a packet, which establishes the connection as an RTU would.
   void on_first_packet();
   void disconnect(Time now);
 

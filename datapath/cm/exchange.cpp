@@ -38,7 +38,8 @@ void Exchange::on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now) {
 void Exchange::on_timer(Time now) {
   stop_timer();
   if (!retry_) return on_linger_over();
-  // Nothing is lost while a peer is stopped in a debugger, so that costs no retry.
+  // A live peer that has not read the message yet, for example because it is stopped in a debugger,
+  // has lost nothing. Waiting for such a peer does not use up a retry.
   if (!client_ || !sender_->is_waiting_for_peer()) {
     if (retry_->retries-- == 0) return on_no_answer(ETIMEDOUT, now);
     answer_again();
@@ -66,11 +67,11 @@ void Exchange::wait_longer(Duration timeout, Time now) {
   deadline_ = now + timeout;
 }
 
-// The pauses grow fast, since a host sends only a few ICMP errors in a row.
+// The back-off grows quickly, because hosts rate-limit ICMP errors and send only a few in a row.
 bool Exchange::ask_again_soon(Time now) {
   first_refused_ = std::min(first_refused_, now);
   if (now >= first_refused_ + listener_wait) return false;
-  ring_.reset();  // Whoever has refused is not our peer.
+  ring_.reset();  // The process that refused is not our peer, so forget its ring.
   ++retry_->retries;
   deadline_ = std::min(now + std::max<Duration>(3 * (now - first_refused_), 8ms),
                        first_refused_ + listener_wait);

@@ -15,26 +15,29 @@ constexpr Duration duration_of(wire::TimeCode code) {
   return 4096ns * (1LL << static_cast<unsigned>(code));
 }
 
-// What we ask of peers and promise them: an answer within 1.07 s, or a silent peer is given up
-// after 17 s. A program that is slow to answer gets 69 s for each try instead.
+// The CM timeouts, which apply to both us and the peer. A message must be answered within 1.07 s,
+// so with 15 retries a silent peer times out after 17 s. If the program is slow to answer, we send
+// an MRA, which extends the timeout of each try to 69 s.
 inline constexpr wire::TimeCode response_timeout{18};
 inline constexpr std::uint8_t max_retries = 15;
 inline constexpr wire::TimeCode service_timeout{24};
 
-// Programs such as perftest and qperf tell their peer to connect just before they listen. An
-// adapter is slow enough to hide that race, and we are not. So a port with no listener is tried for
-// this long.
+// How long a request to a port with no listener is retried. Programs such as perftest and qperf
+// tell their peer to connect just before they start to listen. A hardware adapter is slow enough to
+// hide that race, but verbena is not.
 inline constexpr Duration listener_wait = 500ms;
 
-// What brings one peer's messages on this host, and breaks when that peer dies.
+// Identifies the shared-memory ring on which a local peer's messages arrive. The ring closes when
+// that peer dies. Messages from the network have the value `network`.
 enum class RingId : std::uint32_t { network = 0 };
 
+// Where a received message came from.
 struct Origin {
   wire::Route route;
   RingId ring = RingId::network;
 };
 
-// The way to one peer, and all that the CM knows of a link. A message may be lost.
+// Sends MADs to one peer. This is the CM's only interface to a link. Messages may be lost.
 class MadSender {
  public:
   virtual ~MadSender() = default;
@@ -43,9 +46,10 @@ class MadSender {
   virtual bool is_waiting_for_peer() = 0;
 };
 
+// What an exchange reports to its Client.
 struct Event {
   enum class Kind : std::uint8_t {
-    replied,  // With a REP, or a SIDR_REP of any status.
+    replied,  // A REP has arrived, or a SIDR_REP with any status.
     established,
     rejected,
     unreachable,
@@ -55,24 +59,26 @@ struct Event {
 
   Kind kind{};
   const Mad::Body* message = nullptr;  // For `replied` and `rejected`.
-  int error = 0;                       // Why no answer came.
+  int error = 0;                       // An errno that says why no answer came.
 };
 
-// The program's side of an exchange. It must not call back into the CM from here.
+// Receives an exchange's events on behalf of the program. `on_event` must not call back into the
+// CM.
 class Client {
  public:
   virtual ~Client() = default;
   virtual void on_event(const Event& event) = 0;
 };
 
-// What the network says of a message that it could not deliver.
+// The reason that an ICMP error gives for a message that could not be delivered.
 enum class IcmpError : std::uint8_t { nobody_listens, host_unreachable };
 
-// A conversation with one peer, and the timer that repeats its last message. It outlives its client
-// for as long as the peer may still need an answer.
+// The base of Connection and Lookup: a sequence of CM messages with one peer, and the timer that
+// retransmits the last message. An exchange outlives its client for as long as the peer may still
+// need an answer.
 class Exchange {
  public:
-  // Who takes part. The route leads to the peer.
+  // Our communication ID, the route to the peer, and the sender for that route.
   struct Parties {
     CommId id{};
     wire::Route route;
@@ -90,9 +96,9 @@ class Exchange {
   bool depends_on(RingId ring) const { return ring_ == ring; }
 
   void attach(Client& client) { client_ = &client; }
-  // Tells the peer that this end is going, in whatever way the state calls for.
+  // Tells the peer that this end is closing, with the message that the current state requires.
   virtual void notify_peer_of_close(Time now) = 0;
-  // The client has gone.
+  // Detaches the client, which gets no more events, and tells the peer that this end is closing.
   void abandon(Time now);
 
   // Whether the message comes from this exchange's peer.
@@ -111,21 +117,23 @@ class Exchange {
   };
 
   virtual void on_message(const Mad& mad, Time now) = 0;
-  // The message that is being repeated will get no answer. ECONNREFUSED means that nobody is there.
+  // Called when the message that is being retransmitted will get no answer. `error` is an errno,
+  // and ECONNREFUSED means that nothing listens at the peer's address.
   virtual void on_no_answer(int error, Time now) = 0;
   virtual void on_linger_over() = 0;
 
   void send(const Mad::Body& body) { sender_->send(envelope(body)); }
-  // For a message that is to be repeated if the peer repeats its own.
+  // Sends a message and saves it, so that `answer_again` can resend it if the peer retransmits.
   void answer(const Mad::Body& body);
   void answer_again();
-  // For a message that is to be repeated until it is answered.
+  // Sends a message, and retransmits it until it is answered or the retries are used up.
   void ask(const Mad::Body& body, RetryPolicy retry, Time now);
   void wait_longer(Duration timeout, Time now);
-  // For a request that has found no listener. False once the grace is over.
+  // Schedules an early retransmission of a request that has found no listener. Returns false once
+  // `listener_wait` has passed since the first refusal.
   bool ask_again_soon(Time now);
   void stop_timer() { deadline_ = never; }
-  // Stays for the sake of late messages, and then calls `on_linger_over`.
+  // Keeps the exchange for `duration` to answer late messages, and then calls `on_linger_over`.
   void linger(Duration duration, Time now);
   void report(const Event& event) const;
 
@@ -139,9 +147,9 @@ class Exchange {
   const wire::Route route_;
   const std::unique_ptr<MadSender> sender_;
   Client* client_ = nullptr;
-  std::optional<RingId> ring_;  // Known from the peer's first message on.
+  std::optional<RingId> ring_;  // Empty until the peer's first message arrives.
   std::optional<Mad> last_;
-  std::optional<RetryPolicy> retry_;  // Empty while resting.
+  std::optional<RetryPolicy> retry_;  // Empty while the exchange lingers.
   Time deadline_ = never;
   Time first_refused_ = never;
 };

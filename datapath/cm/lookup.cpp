@@ -15,7 +15,8 @@ Lookup::Lookup(Parties parties, const Mad& request)
       service_{std::get<wire::SidrReq>(request.body).service},
       state_{State::req_received} {}
 
-// The request does not say when it would be repeated. This outlasts Linux's wait of 4.3 s.
+// A SIDR_REQ does not carry its sender's timeout. The lookup lingers for 5 s so that it can answer
+// a retransmission from Linux, whose timeout is 4.3 s.
 void Lookup::reply(wire::SidrRep rep, Time now) {
   require(state_ == State::req_received, "no request waits for an answer");
   rep.service = service_;

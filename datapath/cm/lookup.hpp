@@ -4,16 +4,16 @@
 
 namespace verbena::cm {
 
-// One end of a service ID resolution (SIDR): one side asks which UD QP has a service, and the other
-// replies. Nothing remains of it afterwards.
+// One end of a service ID resolution (SIDR): one side asks which UD QP provides a service, and the
+// other replies. Unlike a connection, it leaves no state behind.
 class Lookup final : public Exchange {
  public:
-  // The asking end.
+  // Creates the requesting end, and sends the SIDR_REQ.
   Lookup(Parties parties, const wire::SidrReq& req, Time now);
-  // The replying end, which must next receive the request.
+  // Creates the replying end. The caller must next pass the same SIDR_REQ to `receive`.
   Lookup(Parties parties, const Mad& request);
 
-  // Throws a Refusal unless a request waits for it.
+  // Sends the SIDR_REP. Throws a Refusal unless a request is waiting for a reply.
   void reply(wire::SidrRep rep, Time now);
 
   void notify_peer_of_close(Time now) override;

@@ -10,7 +10,7 @@
 
 namespace verbena {
 
-// Applies a compare-and-swap or a fetch-and-add, and returns what the word held.
+// Applies a compare-and-swap or a fetch-and-add, and returns the word's original value.
 inline std::uint64_t apply_atomic(std::uint64_t& target, wire::Operation operation,
                                   const wire::AtomicEth& operands) {
   const std::atomic_ref word{target};
@@ -20,29 +20,31 @@ inline std::uint64_t apply_atomic(std::uint64_t& target, wire::Operation operati
   return original;
 }
 
-// What is mapped behind one MR. Pages cannot be pinned, so this follows what the program does to
-// them. When any of them changes, it sets a flag in the MR, and is then asked about each access.
+// Tracks the mappings behind one MR. We cannot pin pages, so this watches for the program to unmap
+// or otherwise change them. When that happens it sets the MR's `has_changed` flag, and while the
+// flag is set the MR calls `check` before each access.
 class Backing {
  public:
   enum class Access : std::uint8_t {
     direct,
-    guarded,  // The memory may go at any moment.
+    guarded,  // The memory may be unmapped at any moment, so use a guarded copy.
     refused,
   };
 
   virtual ~Backing() = default;
-  // Starts afresh, with the memory that is mapped there now.
+  // Forgets earlier changes, and starts to track what is currently mapped at `memory`.
   virtual void follow(Range memory) noexcept = 0;
-  // If it refuses, it tells the user why.
+  // Says how `memory` may be accessed. If the answer is `refused`, it also tells the user why.
   virtual Access check(Range memory, bool is_write) noexcept = 0;
 };
 
-// The program's memory as a whole.
+// The engine's interface to the program's memory mappings. It creates the Backing of each MR.
 class AddressSpace {
  public:
   virtual ~AddressSpace() = default;
   virtual std::unique_ptr<Backing> make_backing(wire::Key key, std::atomic<bool>& has_changed) = 0;
-  // For a word that may not be mapped. Empty if it is not.
+  // Applies an atomic operation to a word that may be unmapped. Returns the word's original value,
+  // or nothing if the word is unmapped.
   virtual std::optional<std::uint64_t> apply_guarded_atomic(std::uint64_t& word,
                                                             wire::Operation operation,
                                                             const wire::AtomicEth& operands) = 0;

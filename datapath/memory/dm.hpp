@@ -9,17 +9,19 @@
 
 namespace verbena {
 
-// Device memory. It is ordinary memory here, but as scarce and as particular as an adapter's.
+// Device memory (ibv_alloc_dm). It is ordinary heap memory here, but it has a size limit and
+// alignment rules as on a hardware adapter.
 class Dm {
  public:
-  using Budget = Sync::Atomic<std::uint32_t>;  // The bytes that are left.
+  using Budget = Sync::Atomic<std::uint32_t>;  // The bytes of device memory still unallocated.
 
   Dm(std::uint64_t length, Budget& budget);
   Dm(const Dm&) = delete;
   ~Dm();
 
   std::size_t size() const { return memory_.size(); }
-  // Each throws a Refusal unless the range lies within. A copy moves whole 32-bit words.
+  // Both throw a Refusal unless `range` lies within the allocation. `bytes_to_copy` also requires
+  // the start and the length to be multiples of 4 bytes.
   MutableBytes bytes(Range range);
   MutableBytes bytes_to_copy(Range range);
 

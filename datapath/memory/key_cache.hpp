@@ -7,14 +7,15 @@
 
 namespace verbena {
 
-// One lane's view of the keys. What it returns is valid while the lane stays locked, because
-// deregistration has to lock the lane to evict from this cache.
+// Translates L_Keys and R_Keys to memory for one lane, and caches references to the MRs and MWs
+// that they name. The memory that it returns stays valid while the lane is locked, because
+// deregistration has to lock the lane to evict the MR from this cache.
 class KeyCache {
  public:
   // `trace` is null without --trace.
   KeyCache(MemoryPools& pools, Trace* trace) : pools_{pools}, trace_{trace} {}
 
-  // An L_Key names a region.
+  // Translates an L_Key, which always names an MR. Returns nothing if the access is not allowed.
   std::optional<Memory> translate(Protection protection, wire::Key lkey, Range range,
                                   unsigned access) {
     const Mr* mr = find(mrs_, pools_.mrs, lkey);
@@ -23,7 +24,7 @@ class KeyCache {
     return mr->memory_at(range, access);
   }
 
-  // An R_Key may name a window too, which it leaves locked in `window_lock`.
+  // Translates an R_Key, which names an MR or an MW. An MW is left locked by `window_lock`.
   std::optional<Memory> translate(const Accessor& accessor, wire::Key rkey, Range range,
                                   unsigned access, Mw::Lock& window_lock) {
     const Mr* mr = mws_.contains(stem_of(rkey)) ? nullptr : find(mrs_, pools_.mrs, rkey);

@@ -11,8 +11,8 @@
 
 namespace verbena {
 
-// The objects that grant access to memory. Each pool is declared after those that it depends on, so
-// that it is destroyed first.
+// The pools of the objects that grant access to memory. Each pool is declared after the pools that
+// it depends on, so that it is destroyed before them.
 struct MemoryPools {
   // Only tests give a seed, which makes the keys the same in every run.
   MemoryPools(const Limits& device_limits, std::optional<std::uint32_t> seed,
@@ -22,9 +22,10 @@ struct MemoryPools {
         keys{seed ? MemoryKeys{*seed} : MemoryKeys{}} {}
 
   const Limits limits;
-  AddressSpace* const address_space;  // Null where no program can unmap memory, as in the lab.
+  AddressSpace* const address_space;  // Null if memory is never unmapped, as in the lab.
   Dm::Budget dm_budget{limits.max_dm_size};
-  Sync::Atomic<void (*)(wire::Key)> on_refused_rkey{nullptr};  // Called under a lane's lock.
+  // --check sets this to learn of R_Keys that are refused. It is called under a lane's lock.
+  Sync::Atomic<void (*)(wire::Key)> on_refused_rkey{nullptr};
   MemoryKeys keys;
 
   Pool<Td> tds{highest_limits.max_pd};

@@ -43,7 +43,8 @@ void Mr::change(Dependency<Pd> pd, const Attributes& attributes, bool has_new_me
   if (has_new_memory || was_on_demand != attributes.is_on_demand()) follow_memory();
 }
 
-// An on-demand MR is meant to reach whatever is mapped at the time.
+// An on-demand MR must reach whatever is mapped at the time of each access, so changes to its
+// mappings are not tracked.
 void Mr::follow_memory() {
   if (backing_) backing_->follow(attributes_.is_on_demand() ? Range{} : attributes_.memory);
 }

@@ -25,7 +25,8 @@ constexpr std::uint32_t stem_of(wire::Key key) {
   return MemoryKeys::stem(static_cast<std::uint32_t>(key));
 }
 
-// The handle of the T that has this key's stem, or the null handle.
+// Returns the handle of the MR or MW whose key has the same stem (upper 24 bits) as `key`. Returns
+// the null handle if there is no such object of type T.
 template <class T>
 Handle<T> handle_of(MemoryKeys& keys, wire::Key key) {
   const auto name = keys.find(stem_of(key));
@@ -33,34 +34,38 @@ Handle<T> handle_of(MemoryKeys& keys, wire::Key key) {
   return handle ? *handle : Handle<T>{};
 }
 
-// The program's memory, once a key has granted it.
+// A range of the program's memory that has passed the key, bounds and access checks.
 struct Memory {
   MutableBytes bytes;
-  bool may_have_holes = false;  // Then only a guarded copy may touch it.
+  bool may_have_holes = false;  // If set, pages may be unmapped, so only a guarded copy is safe.
 };
 
-// A memory region. It changes only while the pool hides it, so it is read without a lock.
+// A memory region. It is changed only inside Pool::modify, while no other thread has a reference to
+// it, so it can be read without a lock.
 class Mr {
  public:
   struct Attributes {
-    // Throws a Refusal unless an MR can have these.
+    // Throws a Refusal unless these attributes are valid for an MR.
     void check() const;
     bool is_on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
     bool may_have_holes() const { return is_on_demand() || is_guarded; }
-    // The addresses that requests use.
+    // The MR's range in the addresses that work requests and packets use.
     Range range() const { return {access & IBV_ACCESS_ZERO_BASED ? 0 : iova, memory.length}; }
 
-    Range memory;  // An implicit on-demand MR spans all addresses, which no pointer can.
+    // The MR's virtual addresses. They are integers because an implicit on-demand MR spans the
+    // whole address space, which a pointer and a size cannot describe.
+    Range memory;
     std::uint64_t iova = 0;
-    unsigned access = 0;      // ibv_access_flags
-    bool is_guarded = false;  // A hole gives an error completion, as it does on demand.
+    unsigned access = 0;  // ibv_access_flags
+    // If set, access to an unmapped page gives an error completion, as with an on-demand MR.
+    bool is_guarded = false;
   };
 
-  // Without an `address_space`, the memory is taken to stay mapped.
+  // Without an `address_space`, the memory is assumed to stay mapped.
   Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes,
      AddressSpace* address_space = nullptr, Dependency<Dm> dm = {});
 
-  // Both the L_Key and the R_Key.
+  // One key serves as both the L_Key and the R_Key.
   wire::Key key() const { return wire::Key{key_.key()}; }
   Protection protection() const { return protection_; }
   const Attributes& attributes() const { return attributes_; }
@@ -70,16 +75,18 @@ class Mr {
     visit(dm_);
   }
 
-  // Whether a QP of `protection` has the rights `access` to all of `range`.
+  // Whether a QP in the PD `protection` has all the `access` rights to the whole of `range`.
   bool grants(Protection protection, Range range, unsigned access) const {
     return protection == protection_ && (attributes_.access & access) == access &&
            range_.contains(range);
   }
-  // For a range and rights that it grants. Empty if the program has taken the memory away.
+  // Returns the memory for a range and rights that `grants` has accepted. Returns nothing if the
+  // program has since unmapped the memory, or otherwise made it inaccessible.
   std::optional<Memory> memory_at(Range range, unsigned access) const {
     const std::uintptr_t address = attributes_.memory.start + (range.start - range_.start);
     bool may_have_holes = may_have_holes_;
-    // Whoever sets the flag then takes each lane's lock, before the memory goes.
+    // A relaxed load is enough: the thread that sets the flag then takes each lane's lock before it
+    // changes the mapping.
     if (has_changed_.load(std::memory_order_relaxed)) [[unlikely]] {
       const Backing::Access verdict = backing_->check({address, range.length}, access & writing);
       if (verdict == Backing::Access::refused) return std::nullopt;
@@ -88,7 +95,7 @@ class Mr {
     return Memory{{reinterpret_cast<std::byte*>(address), range.length}, may_have_holes};
   }
 
-  // Only from Pool::modify. With an empty `pd` it stays in its own.
+  // Re-registers the MR. Call this only from Pool::modify. If `pd` is empty, the MR keeps its PD.
   void change(Dependency<Pd> pd, const Attributes& attributes, bool has_new_memory);
 
  private:
@@ -102,7 +109,7 @@ class Mr {
   Dependency<Dm> dm_;
   Protection protection_;
   Attributes attributes_;
-  // These follow from the attributes, and every packet needs them.
+  // These two are derived from the attributes, and cached because every packet needs them.
   Range range_;
   bool may_have_holes_;
   std::atomic<bool> has_changed_{false};

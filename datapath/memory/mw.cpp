@@ -11,7 +11,7 @@ bool Mw::bind(const Accessor& accessor, const Bind& request, Dependency<Mr> mr) 
   if (accessor.protection != pd_->protection()) return false;
   std::scoped_lock lock{mutex_};
   if (type_ == IBV_MW_TYPE_1 && request.range.length == 0) {
-    binding_ = {};  // That is how a type 1 window is freed.
+    binding_ = {};  // A bind of length 0 unbinds a type 1 window.
     return true;
   }
   if (!may_cover(request, mr.get()) || (type_ == IBV_MW_TYPE_2 && binding_.mr)) return false;

@@ -9,23 +9,25 @@
 
 namespace verbena {
 
-// The QP through which memory is reached.
+// Identifies the QP that makes a memory access, for the PD and window checks.
 struct Accessor {
   Protection protection;
-  // Empty for XRC, where one QP binds a window and another receives for it.
+  // Empty for XRC, where the QP that binds a window is not the QP that receives requests for it.
   std::optional<wire::Qpn> qpn;
 };
 
-// A memory window: a key of its own, with rights of its own, to a part of an MR. Type 1 serves its
-// whole PD and is bound again at will. Type 2 serves the QP that bound it, until it is invalidated.
+// A memory window, which gives access to part of an MR with its own key and access rights. A type 1
+// window can be used through any QP of its PD, and can be rebound at any time. A type 2 window can
+// be used only through the QP that bound it, and stays bound until it is invalidated.
 //
-// QPs of any lane may bind it while others use it, so it has a lock of its own.
+// A QP on one lane may bind the window while QPs on other lanes use it, so it has its own lock.
 class Mw {
  public:
   using Lock = std::unique_lock<Sync::Mutex>;
 
   struct Bind {
-    wire::Key window{};  // Its stem names the window, and its low byte is the new one.
+    // The window's new R_Key. The upper 24 bits identify the window, and only the low byte changes.
+    wire::Key window{};
     wire::Key mr{};
     Range range;
     unsigned access = 0;
@@ -41,20 +43,22 @@ class Mw {
     visit(binding_.mr);
   }
 
-  // Each is false, and changes nothing, if the request breaks a rule. A bound window is a dependent
-  // of its MR. `mr` was attached as it was found, so it cannot have been deregistered since.
+  // Both return false and change nothing if the request is invalid. A bound window holds a
+  // Dependency on its MR. The caller gets `mr` from Pool::depend_on, which looks up and attaches in
+  // one step, so the MR cannot have been deregistered since the lookup.
   [[nodiscard]] bool bind(const Accessor& accessor, const Bind& request, Dependency<Mr> mr);
   [[nodiscard]] bool invalidate(const Accessor& accessor, wire::Key key);
 
-  // The memory stays granted while `lock` is held, so nothing lands after an invalidation.
+  // Checks a remote access, and leaves the window locked by `lock`. The window cannot be
+  // invalidated while the caller holds `lock`, so no data is written after an invalidation.
   std::optional<Memory> translate(const Accessor& accessor, wire::Key key, Range range,
                                   unsigned access, Lock& lock);
 
  private:
   struct Binding {
-    Dependency<Mr> mr;  // Empty if the window is free.
+    Dependency<Mr> mr;  // Empty if the window is not bound.
     Bind request;
-    std::optional<wire::Qpn> qpn;  // Empty if any QP of the PD will do.
+    std::optional<wire::Qpn> qpn;  // Empty if any QP of the PD may use the window.
   };
 
   bool is_open_to(const Accessor& accessor, wire::Key key) const;

@@ -7,22 +7,24 @@
 
 namespace verbena {
 
-// A thread domain is the program's promise that one thread uses its QPs. Lanes lock regardless.
+// A thread domain, by which the program promises that only one thread uses the domain's QPs. The
+// promise is not exploited: lanes take their locks anyway.
 struct Td {};
 
 class Pd;
 
-// The identity of a protection domain: a QP may use the MRs and windows that share its own. It is
-// weak, and no later PD ever has the same.
+// Identifies a protection domain. A QP may use the MRs and MWs whose Protection equals its own. The
+// value does not keep the PD alive, and is never reused for a later PD.
 using Protection = Handle<Pd>;
 
+// A protection domain, or a parent domain (ibv_alloc_parent_domain) that wraps one.
 class Pd {
  public:
-  // What makes a PD a parent domain, which protects as its `base` does.
+  // The extra parts of a parent domain. A parent domain has the same Protection as its `base`.
   struct Parent {
     Dependency<Pd> base;
     Dependency<Td> td;
-    std::unique_ptr<std::pmr::memory_resource> memory;  // Null unless the program allocates.
+    std::unique_ptr<std::pmr::memory_resource> memory;  // The program's own allocator, or null.
   };
 
   static Ref<Pd> create(Pool<Pd>& pool, Parent parent = {}) {
@@ -40,7 +42,7 @@ class Pd {
     visit(parent_.td);
   }
 
-  // Where the queues of objects in `pd` lie. It may be null.
+  // Returns the allocator for the queues of objects in `pd`. `pd` may be null.
   static std::pmr::memory_resource* memory_of(const Pd* pd) {
     return pd && pd->parent_.memory ? pd->parent_.memory.get() : std::pmr::new_delete_resource();
   }

@@ -4,8 +4,8 @@
 
 namespace verbena {
 
-// Addresses as requests give them. This is the only place that compares them, and it never adds a
-// length to an address, so nothing can wrap.
+// An address range, as a work request or a packet gives it. All bounds checks on such ranges use
+// `contains`, which never adds a length to an address, and so cannot overflow.
 struct Range {
   bool contains(const Range& inner) const {
     return inner.start >= start && inner.length <= length &&

@@ -21,13 +21,14 @@ bool try_copy_ending_in(MutableBytes to, const std::byte* from) {
   return true;
 }
 
-// memcpy may store in any order, and may store a byte twice.
+// Copies so that the last word is stored last, and only once. A plain memcpy may store bytes in any
+// order, and may store a byte twice.
 void copy_in_order(MutableBytes to, const std::byte* from) {
   if (!try_copy_ending_in<std::uint64_t>(to, from) && !try_copy_ending_in<std::uint32_t>(to, from))
     try_copy_ending_in<std::uint8_t>(to, from);
 }
 
-void land(std::byte* to, Bytes from, bool is_end) {
+void copy_to_buffer(std::byte* to, Bytes from, bool is_end) {
   if (is_end)
     copy_in_order({to, from.size()}, from.data());
   else
@@ -55,7 +56,7 @@ bool ScatterList::add_each(Protection protection, std::span<const ibv_sge> sges,
 
 bool ScatterList::add_local(Protection protection, const ibv_sge& sge, unsigned access) {
   if (sge.length == 0) [[unlikely]]
-    return true;  // No access, so the specification asks for no valid key.
+    return true;  // An empty SGE accesses no memory, so the specification requires no valid key.
   const auto memory =
       lane_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
   if (memory) add(*memory);
@@ -80,7 +81,8 @@ bool ScatterList::is_aligned_word() const {
   return reinterpret_cast<std::uintptr_t>(parts_.front().data()) % atomic_size == 0;
 }
 
-// Calls `visit(piece, done)` until it fails, where `done` is the length of the pieces before.
+// Calls `visit(piece, done)` for each contiguous piece of the range, and stops if it returns false.
+// `done` is the total length of the earlier pieces.
 template <class Visit>
 bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const {
   std::size_t done = 0;
@@ -123,7 +125,7 @@ void ScatterList::stream(std::uint64_t offset, MutableBytes out) const {
 bool ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {
   if (!is_plain()) [[unlikely]]
     return scatter_pieces(offset, in, ends_message);
-  land(parts_.front().data() + offset, in, ends_message);
+  copy_to_buffer(parts_.front().data() + offset, in, ends_message);
   return true;
 }
 
@@ -133,7 +135,7 @@ bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_messa
     const Bytes from = in.subspan(done, piece.size());
     if (may_have_holes_)
       return guarded_copy_in_order(lane_.guarded_copy, piece.data(), from, is_end);
-    land(piece.data(), from, is_end);
+    copy_to_buffer(piece.data(), from, is_end);
     return true;
   });
 }

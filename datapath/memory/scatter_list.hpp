@@ -27,13 +27,15 @@ struct MemoryAccess {
   AddressSpace* const address_space;
 };
 
-// The program's memory under one message, already checked. It lives for one packet or burst and no
-// longer: WQEs keep keys, and look them up again, so that a deregistered MR is never touched.
+// The buffers of one message, after their keys, bounds and access rights have been checked. A list
+// must not be kept beyond one packet or burst. WQEs store keys and translate them again each time,
+// so that a deregistered MR is never accessed.
 class ScatterList {
  public:
   explicit ScatterList(MemoryAccess& lane) : lane_{lane} {}
 
-  // Checks every entry before any is used. False if one has a bad key, range or right.
+  // These check and append buffers, so that every entry is checked before any data is copied. They
+  // return false if an entry has a bad key, is out of bounds, or lacks an access right.
   [[nodiscard]] bool add_local(Protection protection, std::span<const ibv_sge> sges,
                                unsigned access);
   [[nodiscard]] bool add_remote(const Accessor& accessor, const wire::Reth& target,
@@ -44,18 +46,22 @@ class ScatterList {
   bool may_have_holes() const { return may_have_holes_; }
   bool is_aligned_word() const;
 
-  // The range must lie within `size()`. These fail only at a hole.
+  // `gather` copies out of the buffers, and `scatter` copies into them. The range must lie within
+  // `size()`. Both fail only if they meet an unmapped page.
   bool gather(std::uint64_t offset, MutableBytes out) const;
-  // The same with streaming stores, unless it `may_have_holes`.
+  // Like `gather`, but with streaming stores. It must not be called if `may_have_holes()`.
   [[gnu::noinline]] void stream(std::uint64_t offset, MutableBytes out) const;
-  // With `ends_message`, the last bytes land last and whole, for programs that watch them.
+  // With `ends_message`, the final word is stored last and in one piece, because some programs poll
+  // the end of the buffer to detect a message's arrival.
   [[nodiscard]] bool scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
-  // Applies a compare-and-swap or a fetch-and-add to an aligned word, and returns what it held.
+  // Applies a compare-and-swap or a fetch-and-add to an aligned word. Returns the word's original
+  // value, or nothing if the word is unmapped.
   [[gnu::noinline]] std::optional<std::uint64_t> apply_atomic(
       wire::Operation operation, const wire::AtomicEth& operands) const;
 
  private:
-  // Nearly every list is one stretch of ordinary memory. The others take the functions below.
+  // The fast path, which nearly every list takes: one contiguous buffer with no unmapped pages.
+  // Other lists use the out-of-line functions below.
   bool is_plain() const { return parts_.size() == 1 && !may_have_holes_; }
   bool add_local(Protection protection, const ibv_sge& sge, unsigned access);
   [[gnu::noinline]] bool add_each(Protection protection, std::span<const ibv_sge> sges,

@@ -7,13 +7,14 @@
 
 namespace verbena {
 
-// An address vector, resolved against the port.
+// An address vector whose source and destination have been resolved against the port.
 struct Destination {
   wire::Route route;
-  bool is_local = false;  // It is on this host, so shared memory leads there.
+  bool is_local = false;  // The destination is on this host, so shared memory can reach it.
 };
 
-// An address handle. A send copies the destination, so the handle may go once the post returns.
+// An address handle. Posting a send copies the destination, so the program may destroy the handle
+// as soon as the post returns.
 struct Ah {
   void for_each_dependency(auto visit) const { visit(pd); }
 
@@ -21,7 +22,7 @@ struct Ah {
   Destination destination;
 };
 
-// What the `ah` of a send request points at.
+// The ibv_ah that the program holds, and that the `ah` field of a UD send request points to.
 struct AhName : ibv_ah {
   Ref<Ah> object;
 };

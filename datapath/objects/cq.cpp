@@ -27,7 +27,8 @@ std::uint32_t Cq::capacity() {
 }
 
 void Cq::resize(std::uint32_t entries) {
-  // Made and freed outside the lock, since that may call the program's allocator.
+  // The new ring is allocated, and the old one freed, outside the lock, because both may call the
+  // program's allocator.
   Ring<Completion> aside = make_ring(entries);
   std::scoped_lock lock{mutex_};
   require(entries >= entries_.size(), "the CQ holds more completions than that");

@@ -20,7 +20,7 @@ struct Completion {
   Time timestamp;
 };
 
-// A completion queue. QPs of several lanes may feed it, so it has a lock of its own.
+// A completion queue. QPs on several lanes may add completions to it, so it has its own lock.
 class Cq {
  public:
   struct Attributes {
@@ -29,20 +29,21 @@ class Cq {
     Listener async;
     Dependency<Pd> parent_domain;  // Optional.
     Time (*clock)() = nullptr;     // If set, completions get a timestamp.
-    bool ignores_overrun = false;  // A full CQ then loses its oldest completion, and goes on.
+    // If set, a full CQ drops its oldest completion instead of failing.
+    bool ignores_overrun = false;
   };
 
   Cq(Attributes attributes, const Limits& limits, unsigned home_lane);
   Cq(const Cq&) = delete;
 
   std::uint32_t capacity();
-  // Keeps the completions that it holds. Throws a Refusal if they would not fit.
+  // Resizes the CQ and keeps its completions. Throws a Refusal if they would not fit.
   void resize(std::uint32_t entries);
-  // A hint, read without the lock.
+  // Reads without the lock, so the result may be out of date.
   std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
 
-  // `fill(ibv_wc&)` writes the completion over zeros. False once the CQ has overrun, after which it
-  // takes nothing more.
+  // Adds a completion, which `fill(ibv_wc&)` writes into a zeroed entry. Returns false if the CQ
+  // has overrun, after which it accepts no more completions.
   template <class Fill>
   [[nodiscard]] bool push(Fill fill, bool solicited) {
     std::scoped_lock lock{mutex_};
@@ -51,23 +52,26 @@ class Cq {
     add_next(solicited);
     return true;
   }
-  // How many it wrote, or -EOVERFLOW when an overrun CQ has none left.
+  // Both return the number of completions written, or -EOVERFLOW if the CQ has overrun and is
+  // empty.
   int poll(std::span<ibv_wc> out);
   int poll(std::span<Completion> out);
-  // Asks for one event on the channel.
+  // Requests one event on the completion channel, as ibv_req_notify_cq does.
   void arm(bool solicited_only);
-  // From now on it is as if it had overrun. False if it was so already.
+  // Puts the CQ into the error state that an overrun causes, and raises IBV_EVENT_CQ_ERR. Returns
+  // false if the CQ had already failed.
   bool fail();
-  // A hint too.
+  // Reads without the lock, so the result may be out of date.
   bool is_armed() const { return armed_.load(std::memory_order_relaxed) != Armed::no; }
   bool has_channel() const { return channel_.sink != nullptr; }
   bool has_failed() const { return overrun_.load(); }
+  // Removes all completions of this QP.
   void purge(wire::Qpn qpn);
   void for_each_dependency(auto visit) const { visit(parent_domain_); }
 
   // The lane that QPs join when this is their send CQ.
   unsigned home_lane() const { return home_lane_; }
-  // A bit for each lane that has had a QP which completes here.
+  // A bit mask of the lanes that have ever had a QP which completes on this CQ.
   unsigned feeding_lanes() const { return feeding_lanes_.load(std::memory_order_relaxed); }
   void add_feeding_lane(unsigned lane) { feeding_lanes_.fetch_or(1U << lane); }
 

@@ -8,18 +8,18 @@
 namespace verbena {
 
 struct Event {
-  std::uint64_t element = 0;  // The program's name for the object.
+  std::uint64_t element = 0;  // The value by which the program identifies the object.
   ibv_event_type type{};      // Unused on a completion channel.
 };
 
-// A completion channel, or a context's stream of async events.
+// Receives events. It is a completion channel, or a context's queue of async events.
 class EventSink {
  public:
   virtual ~EventSink() = default;
   virtual void raise(Event event) = 0;
 };
 
-// Where one object's events go. With no sink they go nowhere.
+// Sends one object's events to an EventSink. If there is no sink, the events are dropped.
 struct Listener {
   void raise(ibv_event_type type = {}) const {
     if (sink) sink->raise({element, type});

@@ -10,13 +10,13 @@
 
 namespace verbena {
 
-// What messages and reports call things.
+// The printable names that log messages and reports use.
 
 std::string_view name_of(ibv_qp_state state);
 std::string_view name_of(ibv_qp_type type);
-// As in "QP 0x2a0011".
+// Returns, for example, "QP 0x2a0011".
 std::string name_of(wire::Qpn qpn);
-// Each as in "IBV_QP_AV | IBV_QP_PORT".
+// Both list the flags that are set, for example "IBV_QP_AV | IBV_QP_PORT".
 std::string name_of_attributes(unsigned mask);
 std::string name_of_rights(unsigned access);
 

@@ -11,8 +11,8 @@
 
 namespace verbena {
 
-// All of a device's objects. Each pool is declared after those that it depends on, so that it is
-// destroyed first.
+// The pools of all of a device's objects. Each pool is declared after the pools that it depends on,
+// so that it is destroyed before them.
 struct Objects : MemoryPools {
   explicit Objects(const Limits& device_limits, std::optional<std::uint32_t> seed = {},
                    AddressSpace* program_memory = nullptr)

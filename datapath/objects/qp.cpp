@@ -54,12 +54,13 @@ void Qp::apply(const ibv_qp_attr& attr) {
   sq_.clear();
   select_xrc_srq({});
   last_wqe_reached_ = false;
-  // The program must meet no completion of the old connection.
+  // After a reset, the program must not poll any completion from the old connection.
   for (Cq* cq : {send_cq_.get(), recv_cq_.get()})
     if (cq) cq->purge(number());
 }
 
-// From RTS on, each state takes requests: to send them, to hold them, or to flush them.
+// RTS and all later states accept send requests: RTS sends them, SQD keeps them queued, and SQE and
+// ERR flush them.
 int Qp::post(ibv_send_wr* list, ibv_send_wr*& refused, Posting posting) {
   const bool takes_them = send_cq_ && state() >= IBV_QPS_RTS;
   const auto start = sq_.tail();

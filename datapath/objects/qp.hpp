@@ -19,17 +19,18 @@
 
 namespace verbena {
 
-// A queue pair, as the verbs see it: two work queues and their attributes. The protocol's state is
-// in its tasks. Whatever can change here is covered by its lane's lock.
+// A queue pair, as the verbs see it: two work queues and their attributes. The protocol state is
+// kept separately, in QpTasks. Every mutable member is protected by the lock of the QP's lane.
 class Qp {
  public:
-  // A holder of the QP. Only an XRC receive QP can have several, through ibv_open_qp.
+  // One open handle to the QP. Only an XRC receive QP can have several, through ibv_open_qp.
   struct Opener {
     Listener async;
     Dependency<Xrcd> xrcd;
   };
 
-  // An XRC send QP has no receive side, and an XRC receive QP has nothing but its domain.
+  // The arguments for creating a QP. An XRC send QP has no receive CQ or SRQ. An XRC receive QP has
+  // no PD, CQ or SRQ, but only its XRC domain.
   struct Attributes {
     ibv_qp_type type = IBV_QPT_RC;
     Dependency<Pd> pd;
@@ -45,7 +46,7 @@ class Qp {
 
   struct Number {
     wire::Qpn qpn{};
-    Registration claim;  // Keeps other processes from using it.
+    Registration claim;  // Keeps other processes from using this QP number.
   };
 
   Qp(Number number, Attributes attributes, const Limits& limits);
@@ -60,21 +61,25 @@ class Qp {
     return (send_cq_ && send_cq_->has_failed()) || (recv_cq_ && recv_cq_->has_failed());
   }
   bool signals_all() const { return signal_all_; }
-  // At least what was asked for.
+  // The QP's actual capacities, which are at least those that the program asked for.
   ibv_qp_cap cap() const;
 
   const ibv_qp_attr& attr() const { return attr_; }
   ibv_qp_state state() const { return attr_.qp_state; }
-  // Takes attributes that `modified` has checked.
+  // Stores attributes that `modified` (in qp_attributes.hpp) has already validated.
   void apply(const ibv_qp_attr& attr);
 
-  // Each posts a list, and returns 0 or the errno of the request that it leaves in `refused`.
+  // Both post a list of work requests. They return 0, or return an errno and point `refused` at the
+  // first request that failed.
   int post(ibv_send_wr* list, ibv_send_wr*& refused, Posting posting = Posting::list);
   int post(ibv_recv_wr* list, ibv_recv_wr*& refused);
   SendQueue& sq() { return sq_; }
-  // With an SRQ, this holds the one receive that the QP has borrowed.
+  // If the QP uses an SRQ, this queue holds only the one receive that the QP has taken from the
+  // SRQ.
   ReceiveQueue& rq() { return rq_; }
-  // False if there is no receive for a message to use.
+  // Makes sure that `rq()` has a receive for an incoming message, taking one from the SRQ if
+  // necessary. Returns false if there is none, or if there is no memory to hold back its
+  // completion.
   bool claim_receive() {
     if (is_reliable(service_) && held_.size() == held_.capacity() && !grow_held()) [[unlikely]]
       return false;
@@ -85,25 +90,27 @@ class Qp {
     return cq ? cq->size() : 0;
   }
 
-  // The QP's SRQ. For XRC, the one that the latest request named.
+  // Returns the QP's SRQ, or null. For XRC, this is the SRQ that the latest request named.
   Srq* srq() const { return srq_ ? srq_.get() : xrc_srq_.get(); }
-  // Any receive that was borrowed from the previous one is lost.
+  // Switches to another XRC SRQ. Any receive that was taken from the previous SRQ is discarded.
   void select_xrc_srq(Ref<Srq> srq);
-  // Forgets an XRC SRQ that is being destroyed.
+  // Drops every reference to an XRC SRQ that is being destroyed.
   void evict(const Srq& srq);
 
-  // Whose keys may be used by requests from either end, and by receives.
+  // `accessor` gives the PD and QP against which the keys of local and remote requests are checked.
+  // `receive_protection` gives the PD against which the L_Keys of receives are checked.
   Accessor accessor() const {
     if (service_ == wire::Service::xrc) return {receive_protection()};
     return {protection_, number()};
   }
   Protection receive_protection() const { return srq() ? srq()->protection() : protection_; }
 
-  // Each retires the oldest request of its queue.
+  // Both complete the oldest request of their queue, and remove it.
   void complete_send(ibv_wc_status status = IBV_WC_SUCCESS);
   void complete_receive(ibv_wc_status status);
-  // For a message that has arrived. `describe(ibv_wc&)` adds what it was. A reliable QP holds the
-  // completion back until it is released.
+  // Completes the oldest receive with a message that has arrived. `describe(ibv_wc&)` fills in the
+  // fields that describe the message. A reliable QP holds the completion back from the CQ until one
+  // of the `release_` functions is called, which is normally after the link has sent the ACK.
   template <class Describe>
   void complete_receive(Describe describe, bool solicited) {
     if (!is_reliable(service_))
@@ -115,30 +122,33 @@ class Qp {
   }
 
   bool holds_receives() const { return !held_.empty(); }
-  // An ACK for all that it holds has been given to the link.
+  // Records that an ACK which covers all held receives has been handed to the link.
   void on_receives_acknowledged() { acknowledged_ = held_.size(); }
   bool has_acknowledged_receives() const { return acknowledged_ != 0; }
   void release_acknowledged_receives();
   [[gnu::noinline]] void release_all_receives();
 
-  // The only ways in which the transport changes a QP's state. Each does what the fault table says.
+  // The transport changes a QP's state only through these two functions. Each sets the state, and
+  // reports the completion or event, that `error_table` gives for the error.
   [[gnu::noinline]] void fail_send(TransportError error);
   [[gnu::noinline]] void fail_receive(TransportError error, bool uses_a_receive);
   // Flushes the queued requests, as the SQE and ERR states require. Receives that are held must be
   // released first.
   [[gnu::noinline]] void flush();
-  // No request is under way any more.
+  // Called in SQD once no request is outstanding. Raises IBV_EVENT_SQ_DRAINED if it was requested.
   void on_send_queue_drained();
 
   [[gnu::noinline]] void raise(ibv_event_type event) const;
   void open(Opener opener) { openers_.push_back(std::move(opener)); }
-  // False, with nothing changed, if that is the last opener.
+  // Removes the opener that `element` identifies. Returns false, and changes nothing, if that is
+  // the last opener.
   bool close(std::uint64_t element);
 
   QpCounters& counters() { return counters_; }
   std::size_t openers() const { return openers_.size(); }
   const Ref<Srq>& cached_srq() const { return xrc_srq_; }
-  // As for every object that has dependencies. It visits empty ones too.
+  // Calls `visit` on each Dependency, including empty ones. Every object that has dependencies has
+  // such a function.
   void for_each_dependency(auto visit) const {
     visit(pd_);
     for (const Opener& opener : openers_) visit(opener.xrcd);
@@ -148,13 +158,14 @@ class Qp {
   }
 
  private:
+  // A receive completion that is held back until its message has been acknowledged.
   struct HeldReceive {
     ibv_wc completion{};
     bool solicited = false;
-    Srq* xrc_srq = nullptr;  // Destroying it releases this.
+    Srq* xrc_srq = nullptr;  // Destroying this SRQ first releases the completion. See `evict`.
   };
 
-  // Retires the oldest receive, and returns a function that writes its completion.
+  // Removes the oldest receive, and returns a function that writes its completion.
   template <class Describe>
   auto take_receive(Describe describe) {
     const std::uint64_t id = rq_.front().wr_id;
@@ -195,7 +206,8 @@ class Qp {
   SendQueue sq_;
   ReceiveQueue rq_;
   std::vector<HeldReceive> held_;
-  std::size_t acknowledged_ = 0;  // How many of those.
+  // How many entries at the front of `held_` have been acknowledged.
+  std::size_t acknowledged_ = 0;
   QpCounters counters_;
 };
 

@@ -27,8 +27,8 @@ constexpr unsigned while_sending =
     IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY | IBV_QP_MIN_RNR_TIMER;
 constexpr unsigned path_migration = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
 
-// For all types at once: each takes only the attributes that it has. Besides these, any state leads
-// to RESET and to ERR, with no attributes.
+// One table serves all QP types: each type uses only the attributes that `attributes_of` gives it.
+// Besides these transitions, any state can go to RESET or to ERR, with no attributes.
 constexpr std::array transitions{
     Transition{IBV_QPS_RESET, IBV_QPS_INIT, for_init, 0},
     Transition{IBV_QPS_INIT, IBV_QPS_INIT, 0, for_init},
@@ -65,7 +65,7 @@ Transition find_transition(ibv_qp_state from, ibv_qp_state to) {
 }
 
 void check_mask(ibv_qp_type type, const Transition& transition, unsigned mask) {
-  // Programs give the halves of an XRC connection all that they would give an RC QP.
+  // Programs pass XRC send and receive QPs all the attributes of an RC QP, so those are accepted.
   const bool is_xrc = service_of(type) == wire::Service::xrc;
   const unsigned tolerated = attributes_of(is_xrc ? IBV_QPT_RC : type);
   const unsigned required = transition.required & attributes_of(type);
@@ -115,7 +115,8 @@ ibv_qp_attr modified(ibv_qp_type type, const Limits& limits, const ibv_qp_attr& 
   take(IBV_QP_TIMEOUT, &Attr::timeout, 0, 31);
   take(IBV_QP_RETRY_CNT, &Attr::retry_cnt, 0, 7);
   take(IBV_QP_RNR_RETRY, &Attr::rnr_retry, 0, 7);
-  // Programs pass their MR's flags here, and random 32-bit PSNs. The kernel lets both through.
+  // Programs pass their MR's access flags as the QP's, and pass random 32-bit values as PSNs. The
+  // kernel accepts both, so these fields are not range-checked.
   if (mask & IBV_QP_ACCESS_FLAGS) next.qp_access_flags = wanted.qp_access_flags;
   if (mask & IBV_QP_RQ_PSN) next.rq_psn = wire::Psn{wanted.rq_psn}.value();
   if (mask & IBV_QP_SQ_PSN) next.sq_psn = wire::Psn{wanted.sq_psn}.value();

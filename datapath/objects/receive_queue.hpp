@@ -9,11 +9,12 @@ struct ReceiveWqe {
   std::uint8_t num_sge = 0;
 };
 
+// The posted receive requests of a QP or an SRQ.
 class ReceiveQueue : public WorkQueue<ReceiveWqe> {
  public:
   using WorkQueue::WorkQueue;
 
-  // Returns 0 or an errno, and changes nothing when it refuses.
+  // Returns 0 or an errno. A refused request leaves the queue unchanged.
   int post(const ibv_recv_wr& request) {
     if (!has_valid_list(request)) return refuse_list();
     if (full()) return refuse_for_room();
@@ -21,7 +22,7 @@ class ReceiveQueue : public WorkQueue<ReceiveWqe> {
     return 0;
   }
 
-  // `to` must have room for it.
+  // Moves the oldest receive to the queue `to`, which must not be full.
   void move_oldest_to(ReceiveQueue& to) {
     to.append(front().wr_id, sges(head()));
     pop();

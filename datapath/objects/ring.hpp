@@ -10,7 +10,8 @@
 
 namespace verbena {
 
-// Room for `count` values, left uninitialised so that its pages cost nothing until they are used.
+// An array of `count` values. It is left uninitialised, so that its pages take no physical memory
+// until they are used.
 template <class T>
 class Storage {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -32,8 +33,8 @@ class Storage {
   std::unique_ptr<T[], Free> values_;
 };
 
-// A bounded queue whose entries keep their index from push to pop, so that a task can hold a place
-// in it. Indices count up and wrap.
+// A bounded FIFO queue. An entry keeps its index from push to pop, so that a task can remember its
+// position in the queue. Indices count up and wrap at 2^32.
 template <class T>
 class Ring {
  public:
@@ -59,19 +60,21 @@ class Ring {
   const T& front() const { return entries_[slot(head_)]; }
 
   void push(const T& entry) { (*this)[tail_++] = entry; }
-  // For an entry that has been written in its place. The data path does that, since to copy a value
-  // whose fields were only just stored, a processor has to wait for all its earlier stores.
+  // To build an entry in place, write to `next()` and then call `push_next()`. The data path does
+  // this instead of `push`, because copying a value whose fields have only just been stored stalls
+  // the processor until all its earlier stores have completed.
   T& next() { return (*this)[tail_]; }
   void push_next() { ++tail_; }
   void pop() {
     if (++head_ == tail_) clear();
   }
-  // Takes back the entries from `index` on.
+  // Removes the entries from `index` to the tail.
   void truncate(Index index) { tail_ = index; }
-  // An empty ring starts over in its first slot, so a large one with a light load stays small.
+  // An empty ring starts again at its first slot, so a large ring that is lightly used touches only
+  // a little memory.
   void clear() { first_slot_ = head_ = tail_; }
 
-  // Keeps its entries and their indices. If this throws, nothing has changed.
+  // Enlarges the ring, keeping the entries and their indices. If this throws, nothing has changed.
   void grow(std::uint32_t at_least) {
     if (at_least <= capacity_) return;
     Ring aside{at_least};
@@ -80,7 +83,8 @@ class Ring {
   }
 
   // Copies the entries of `other`, with their indices, into this ring, which must be new and large
-  // enough. To resize, build a ring aside, fill it so, and swap: a failure then loses nothing.
+  // enough. To resize a ring, create a new one, call this on it, and swap the two. A failed
+  // allocation then leaves the old ring intact.
   void take_over(Ring& other) {
     first_slot_ = head_ = tail_ = other.head_;
     while (tail_ != other.tail_) push(other[tail_]);

@@ -16,7 +16,7 @@ struct RequestKind {
   std::uint64_t extended_flag = 0;
 };
 
-// By ibv_wr_opcode.
+// Indexed by ibv_wr_opcode.
 constexpr auto request_kinds = [] {
   using namespace services;
   using enum Operation;
@@ -43,13 +43,14 @@ constexpr auto request_kinds = [] {
 void set_remote(wire::AtomicEth& remote, Operation operation, const ibv_send_wr& request) {
   const auto& [address, compare_add, swap, rkey] = request.wr.atomic;
   const bool swaps = operation == Operation::compare_swap;
-  remote.address = address;  // Both kinds of request begin with it.
+  remote.address = address;  // `wr.rdma` and `wr.atomic` both begin with the remote address.
   remote.rkey = wire::Key{is_atomic(operation) ? rkey : request.wr.rdma.rkey};
   remote.swap_or_add = swaps ? swap : compare_add;
   remote.compare = swaps ? compare_add : 0;
 }
 
-// Keys stand for the window and the region, which may both be gone by the time that it runs.
+// A bind stores keys and not pointers, because the MW and the MR may both be destroyed before the
+// request is executed.
 Mw::Bind bind_target(const ibv_send_wr& request) {
   constexpr std::uint32_t low_byte = 0xff;
   const auto& [window, new_key, info] = request.bind_mw;
@@ -81,7 +82,8 @@ int SendQueue::post(const ibv_send_wr& request, Posting posting) {
   if (static_cast<std::size_t>(request.opcode) >= request_kinds.size())
     return refuse("the opcode is unknown");
   const RequestKind& kind = request_kinds[request.opcode];
-  // A request that is wrong is told so, even if the queue is full.
+  // An invalid request must get its own error even if the queue is full. In that case the WQE is
+  // built in a scratch entry, only to validate it.
   SendWqe& wqe = *new (full() ? &refused_ : &next()) SendWqe;
   wqe.wr_id = request.wr_id;
   wqe.completes_as = kind.completes_as;
@@ -138,7 +140,8 @@ bool SendQueue::set_length(SendWqe& wqe, std::span<const ibv_sge> list) const {
   for (const ibv_sge& sge : list) length += sge.length;
   wqe.length = is_atomic(wqe.operation) ? atomic_size : static_cast<std::uint32_t>(length);
 
-  // Its value fits inline whatever the limit, as the room for one entry of a list is larger.
+  // An atomic write's 8 bytes always fit inline, whatever max_inline_data is, because every WQE has
+  // room for at least one SGE, which is larger.
   if (wqe.operation == Operation::atomic_write) return length == atomic_size;
   if (wqe.is_inline && (length > max_inline() || needs_reply(wqe.operation))) return false;
   return length <= max_message_size_ && length >= wqe.length;

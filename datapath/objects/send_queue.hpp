@@ -22,10 +22,12 @@ struct DatagramTarget {
   wire::Qkey qkey{};
 };
 
+// A posted send request, with the state that the requester keeps for it.
 struct SendWqe {
-  // Binding and invalidating send no packet.
+  // MW binds and local invalidations are local operations, which send no packet.
   bool is_local() const { return operation == wire::Operation::none; }
-  // For all but datagrams and binds. A READ or WRITE uses its address and key only.
+  // The remote target of any request but a datagram or a bind. A READ or WRITE uses only the
+  // address and the R_Key.
   const wire::AtomicEth& remote() const { return *std::get_if<wire::AtomicEth>(&target); }
   wire::Psn end_psn() const { return first_psn + packets; }
 
@@ -39,32 +41,33 @@ struct SendWqe {
   bool signaled = false;
   bool solicited = false;
   bool fenced = false;
-  TransportError error =
-      TransportError::none;       // Set by the requester, if it cannot carry the request out.
+  // Set by the requester if it cannot carry out the request.
+  TransportError error = TransportError::none;
   std::uint32_t extra_value = 0;  // The immediate data, or the key to invalidate.
   wire::Srqn srq{};
   std::variant<wire::AtomicEth, DatagramTarget, Mw::Bind> target;
 
   // The requester fills these in when it starts the request.
   wire::Psn first_psn;
-  std::uint32_t packets = 0;  // For a READ, those of the response.
+  std::uint32_t packets = 0;  // For a READ, this counts the response packets.
 };
 
-// The verb through which requests come.
+// The verb that posted a request.
 enum class Posting : std::uint8_t {
-  list,         // ibv_post_send: those before a refused one stay posted.
-  batch,        // ibv_wr_complete: all or none.
+  list,         // ibv_post_send: the requests before a refused one stay posted.
+  batch,        // ibv_wr_complete: either all requests are posted or none is.
   type_1_bind,  // ibv_bind_mw.
 };
 
+// A QP's send queue. It validates each work request, and stores it as a SendWqe.
 class SendQueue : public WorkQueue<SendWqe> {
  public:
-  // The ibv_qp_create_send_ops_flags that a QP of this service takes.
+  // Returns the ibv_qp_create_send_ops_flags that a QP of this transport service supports.
   static std::uint64_t operations_of(wire::Service service);
 
   SendQueue(wire::Service service, const QueueSize& wanted, const Limits& limits, const Pd* pd);
 
-  // Returns 0 or an errno, and changes nothing when it refuses.
+  // Returns 0 or an errno. A refused request leaves the queue unchanged.
   int post(const ibv_send_wr& request, Posting posting);
   MutableBytes inline_data(Index index) { return std::as_writable_bytes(room(index)); }
 

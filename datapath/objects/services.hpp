@@ -12,7 +12,7 @@ constexpr wire::Service service_of(ibv_qp_type type) {
   return type == IBV_QPT_UD ? wire::Service::ud : wire::Service::xrc;
 }
 
-// A set of transport services, for tables.
+// A bit mask of transport services, which says to which of them a row of a table applies.
 using Services = unsigned;
 
 constexpr Services set_of(wire::Service service) {

@@ -22,7 +22,8 @@ ibv_srq_attr Srq::query() {
 
 void Srq::modify(const ibv_srq_attr& wanted, unsigned mask) {
   require((mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) == 0, "unknown attribute");
-  // Made and freed outside the lock, since that may call the program's allocator.
+  // The new queue is allocated, and the old one freed, outside the lock, because both may call the
+  // program's allocator.
   std::optional<ReceiveQueue> aside;
   if (mask & IBV_SRQ_MAX_WR) aside = make_queue({wanted.max_wr, query().max_sge});
 

@@ -16,15 +16,16 @@ namespace verbena {
 
 class Srq;
 
-// The stem of such a key is the number of an XRC SRQ.
+// Allocates the numbers of XRC SRQs. An SRQ's number is the stem (upper 24 bits) of its key.
 using SrqNumbers = KeyTable<Handle<Srq>>;
 
-// A shared receive queue. QPs of several lanes may draw on it, so it has a lock of its own.
+// A shared receive queue. QPs on several lanes may take receives from it, so it has its own lock.
 class Srq {
  public:
   struct Attributes {
     Dependency<Pd> pd;
-    // An XRC SRQ has these two, and stands in for the QP that has no PD or CQ of its own.
+    // Only an XRC SRQ has an XRC domain and a CQ. An XRC receive QP has no PD or CQ of its own, and
+    // uses those of the SRQ.
     Dependency<Xrcd> xrcd;
     Dependency<Cq> cq;
     QueueSize size;
@@ -45,16 +46,17 @@ class Srq {
   }
 
   ibv_srq_attr query();
-  // Does all that the ibv_srq_attr_mask asks for, or throws a Refusal and does nothing.
+  // Applies every change that the ibv_srq_attr_mask asks for, or throws a Refusal and applies none.
   void modify(const ibv_srq_attr& wanted, unsigned mask);
   int post(ibv_recv_wr* list, ibv_recv_wr*& refused);
   const char* last_refusal();
 
   std::uint32_t size();
   bool has_receives() { return size() != 0; }
-  // Hands the oldest receive to the QP that a message has reached. False if there is none.
+  // Moves the oldest receive to `to`, the receive queue of the QP on which a message has arrived.
+  // Returns false if the SRQ is empty.
   bool lend(ReceiveQueue& to);
-  // For when its CQ has overrun. It takes no more receives.
+  // Puts the SRQ into the error state, in which posts fail. Called when the SRQ's CQ has overrun.
   void fail();
 
  private:
@@ -69,7 +71,7 @@ class Srq {
 
   Sync::Mutex mutex_;
   ReceiveQueue queue_;
-  std::uint32_t low_mark_ = 0;  // The srq_limit. It is armed unless it is 0.
+  std::uint32_t low_mark_ = 0;  // The srq_limit. The limit event is armed unless this is 0.
   bool has_failed_ = false;
 };
 

@@ -12,11 +12,12 @@
 
 namespace verbena {
 
+// The errors that can occur while a QP processes a request. `error_table` says how each is handled.
 enum class TransportError : std::uint8_t {
   none,
 
-  // Found on the send queue's side.
-  bad_send_buffer,  // A wrong L_Key, range or right, or a hole in on-demand memory.
+  // Errors that the requester or the completer detects.
+  bad_send_buffer,  // A bad L_Key, range or access right, or an unmapped on-demand page.
   datagram_too_long,
   reads_disabled,  // max_rd_atomic is 0.
   bad_window_request,
@@ -28,7 +29,7 @@ enum class TransportError : std::uint8_t {
   remote_access_nak,
   remote_operation_nak,
 
-  // Found in a request that has arrived.
+  // Errors that the responder detects in an incoming request.
   no_receive,
   opcode_sequence,
   operation_disabled,
@@ -44,24 +45,26 @@ enum class TransportError : std::uint8_t {
 
   cq_overrun,
 
-  // From `verbena inject`.
+  // Errors that `verbena inject` causes.
   qp_fatal,
   device_fatal,
 };
 
-// Left to guess, compilers take the absence of a fault for the rare case.
+// Without this hint, compilers predict that the comparison fails, and so treat success as rare.
 constexpr bool is_ok(TransportError error) {
   return __builtin_expect(error == TransportError::none, true);
 }
 
-// What a fault leads to. With every part empty, the packet is dropped and nobody is told.
+// How an error is handled on the given services. If all the optional fields are empty, the packet
+// is dropped silently.
 struct Reaction {
   TransportError error;
   Services services;
-  // The answer to the peer. An RNR NAK takes its timer from the QP.
+  // The NAK to send to the peer. An RNR NAK takes its timer value from the QP.
   std::optional<wire::Syndrome> answer;
   std::optional<ibv_qp_state> state;
-  // The program is told through the request or receive that was in use, or else by the event.
+  // If a send or receive request was in use, it completes with `status`. Otherwise the program gets
+  // `event` as an async event.
   std::optional<ibv_wc_status> status;
   std::optional<ibv_event_type> event;
 };
@@ -119,7 +122,8 @@ inline constexpr auto error_table = [] {
   // clang-format on
 }();
 
-// Each fault has a row for every service on which it can arise.
+// Looks up the reaction to an error. The table must have a row for every service on which the error
+// can occur.
 constexpr const Reaction& reaction(wire::Service service, TransportError error) {
   return *std::ranges::find_if(error_table, [&](const Reaction& row) {
     return row.error == error && includes(row.services, service);

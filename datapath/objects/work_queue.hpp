@@ -18,14 +18,16 @@ struct QueueSize {
   std::uint32_t max_inline = 0;
 };
 
-// A ring of work queue elements, each with room beside it for its scatter/gather list or its inline
-// data. They are copies: the program may reuse its request as soon as the post returns.
+// A ring of work queue elements (WQEs). Each has space in a parallel array for its scatter/gather
+// list or its inline data. Posting copies these, so the program may reuse its work request as soon
+// as the post returns.
 template <class Wqe>
 class WorkQueue : public Ring<Wqe> {
  public:
   using typename Ring<Wqe>::Index;
 
-  // Gives at least what is `wanted` and at most the `limit`, or throws a Refusal.
+  // Creates a queue that is at least as large as `wanted` and no larger than `limit`. Throws a
+  // Refusal if `wanted` exceeds `limit`.
   WorkQueue(const QueueSize& wanted, const QueueSize& limit, std::pmr::memory_resource* memory)
       : Ring<Wqe>{checked(wanted, limit).max_wr, limit.max_wr, memory},
         max_sge_{std::max(wanted.max_sge, 1U)},
@@ -36,7 +38,8 @@ class WorkQueue : public Ring<Wqe> {
   std::uint32_t max_sge() const { return max_sge_; }
   std::uint32_t max_inline() const { return max_inline_; }
 
-  // Why a request was last refused. The data path does not throw, so this is kept for the log.
+  // Why the most recent refused request was refused. The data path does not throw, so the reason is
+  // stored here for the log.
   const char* last_refusal() const { return last_refusal_; }
   int refuse(const char* reason, int error = EINVAL) {
     last_refusal_ = reason;
@@ -56,7 +59,8 @@ class WorkQueue : public Ring<Wqe> {
     return {&lists_[std::size_t{stride_} * this->slot(index)], stride_};
   }
 
-  // Field by field, as the program has just stored them.
+  // Copies field by field, because the program has just stored the fields one by one, and a wider
+  // load would stall until those stores complete.
   void set_list(Index index, std::span<const ibv_sge> list) {
     ibv_sge* out = room(index).data();
     for (const ibv_sge& sge : list) *out++ = {sge.addr, sge.length, sge.lkey};
@@ -85,7 +89,8 @@ class WorkQueue : public Ring<Wqe> {
   const char* last_refusal_ = "";
 };
 
-// Calls `post` on each request, which returns 0 or an errno. Stops at the first that it refuses.
+// Calls `post`, which returns 0 or an errno, on each request of the list. At the first error it
+// stops, points `refused` at that request, and returns the errno.
 template <class Request, class Post>
 int post_each(Request* list, Request*& refused, Post post) {
   for (Request* request = list; request; request = request->next) {

@@ -4,12 +4,13 @@
 
 namespace verbena {
 
-// An XRC receive QP may deliver to the SRQs that share its domain.
+// An XRC domain. An XRC receive QP may deliver messages to any SRQ in the same domain.
 struct XrcDomain {
-  unsigned lane = 0;  // Its receive QPs have no CQ to take a lane from.
+  unsigned lane = 0;  // The lane of the domain's receive QPs, which have no CQ to determine one.
 };
 
-// One opening of a domain. Each is closed on its own, and is busy while objects made with it live.
+// One open handle to an XRC domain, from ibv_open_xrcd. Each handle is closed separately, and
+// closing it fails with EBUSY while objects that were created with it exist.
 struct Xrcd {
   std::shared_ptr<const XrcDomain> domain;
 };

@@ -5,13 +5,14 @@
 
 namespace verbena::os {
 
-// While one is open, the thread runs our code, and may hold any of our locks. So if the program
-// calls us on that thread, it does so from a signal handler, and must not wait for a lock.
+// Marks the calling thread as running verbena's code, during which it may hold any of our locks. If
+// the program calls us on a thread that already has a scope open, the call must come from a signal
+// handler, and so must not wait for a lock.
 class CallScope {
  public:
   static bool is_open() { return flag(); }
 
-  // With false, it suspends the scope around it, for a call back into the program.
+  // Passing false suspends the enclosing scope, which is needed around a callback into the program.
   explicit CallScope(bool opens = true) : before_{std::exchange(flag(), opens)} {
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }

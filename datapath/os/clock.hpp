@@ -6,7 +6,7 @@
 
 namespace verbena::os {
 
-// Every poll reads the clock, so this skips the call through the C++ library.
+// Every poll reads the clock, so this calls clock_gettime directly and not through std::chrono.
 inline Time now() {
   timespec time;  // NOLINT(*-member-init): the call fills it.
   clock_gettime(CLOCK_MONOTONIC, &time);

@@ -8,20 +8,22 @@
 
 namespace verbena::os {
 
-// A descriptor that is readable while any of some others is. Closing one of those takes it out.
+// An epoll set: one file descriptor that is readable while any of its members is. Closing a member
+// removes it from the set.
 class Epoll {
  public:
   int fd() const { return fd_.get(); }
 
   void add(int member) const { check(control(EPOLL_CTL_ADD, member, EPOLLIN), "watch a socket"); }
-  // For a member that is about to be closed, since a forked child may still have a copy.
+  // Call this before closing a member. If a forked child still has a copy of the file descriptor,
+  // closing alone would leave the member in the set.
   void remove(int member) const { control(EPOLL_CTL_DEL, member, 0); }
-  // A member that is muted stays in the set, and does not make it readable.
+  // A muted member stays in the set, but does not make the set readable.
   void set_muted(int member, bool is_muted) const {
     control(EPOLL_CTL_MOD, member, is_muted ? 0U : unsigned{EPOLLIN});
   }
 
-  // Each has the member in `data.fd`.
+  // Returns the events that are ready, without blocking. Each has its member in `data.fd`.
   std::span<epoll_event> ready(std::span<epoll_event> room) const {
     const int count = epoll_wait(fd(), room.data(), static_cast<int>(room.size()), 0);
     return room.first(count < 0 ? 0 : count);

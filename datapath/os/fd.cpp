@@ -17,8 +17,9 @@
 namespace verbena::os {
 namespace {
 
-// A bit for each descriptor that an Fd owns, up to Linux's default limit. It has no lock, since a
-// child may inherit it at any moment.
+// A bitmap of the file descriptors that Fd objects own, up to Linux's default limit. It has no
+// lock, because the program may fork at any moment, and the child could inherit a lock that is
+// held.
 constexpr unsigned bits_per_word = 64;
 constinit std::array<std::atomic<std::uint64_t>, (1 << 20) / bits_per_word> owned{};
 
@@ -32,7 +33,8 @@ void set_owned(int fd, bool is_owned) {
     owned[number / bits_per_word] &= ~bit;
 }
 
-// Shells go up to 255. Much higher numbers would make the kernel's table large.
+// Our file descriptors start here, because shells use numbers up to 255. Much higher numbers would
+// make the kernel's descriptor table large.
 constexpr int first_private = 256;
 
 void close_uncancellably(int fd) {
@@ -40,7 +42,7 @@ void close_uncancellably(int fd) {
   close(fd);
 }
 
-// It stays where it is if there is no room up there.
+// Renumbers `fd` to `least` or higher. Returns `fd` unchanged if no such number is available.
 int moved_up(int fd, int least) {
   if (fd < 0 || fd >= least) return fd;
   const int moved = fcntl(fd, F_DUPFD_CLOEXEC, least);
@@ -49,7 +51,8 @@ int moved_up(int fd, int least) {
   return moved;
 }
 
-// It is closed if there is no room.
+// Renumbers `fd` if it is 0, 1 or 2. If no higher number is available, closes it and returns -1
+// with errno set to EMFILE.
 int off_stdio(int fd) {
   fd = moved_up(fd, STDERR_FILENO + 1);
   if (fd < 0 || fd > STDERR_FILENO) return fd;

@@ -8,22 +8,23 @@ namespace verbena::os {
 // Throws an Error that says "cannot `step`" and gives errno's reason.
 [[noreturn]] void fail(std::string_view step);
 
-// Passes on the result of a system call, unless it is negative.
+// Returns the result of a system call, or calls `fail(step)` if the result is negative.
 template <class T>
 T check(T result, std::string_view step) {
   if (result < 0) fail(step);
   return result;
 }
 
-// Owns a descriptor. The program does not know of ours, so each is moved out of the way of the
-// numbers that programs count on, and the shim keeps the program from closing it.
+// Owns a file descriptor. The program does not know about our descriptors, so each is renumbered
+// above the low numbers that programs rely on, and the shim keeps the program from closing it.
 class Fd {
  public:
   Fd() = default;
   explicit Fd(int fd);
-  // Owns the result of the system call that does `step`, or throws.
+  // Takes ownership of a system call's result. If the call failed, throws "cannot `step`".
   Fd(int fd, std::string_view step) : Fd{fd} { check(fd_, step); }
-  // For one that is soon closed, or released to the program. It is only kept off 0, 1 and 2.
+  // Takes ownership of a descriptor that will soon be closed, or released to the program. Such a
+  // descriptor is renumbered only if it is 0, 1 or 2.
   static Fd low(int fd);
   Fd(Fd&& other) noexcept : fd_{std::exchange(other.fd_, -1)} {}
   Fd& operator=(Fd&& other) noexcept {
@@ -37,30 +38,30 @@ class Fd {
   explicit operator bool() const { return fd_ >= 0; }
   [[nodiscard]] int release();
 
-  // The lowest descriptor in this range that is ours, or -1. It is safe in a signal handler.
+  // Returns the lowest descriptor in this range that we own, or -1. It is safe in a signal handler.
   static int first_owned(unsigned first, unsigned last);
-  // For a descriptor that a library has opened for us, and keeps open for good.
+  // Marks as ours a descriptor that a library has opened on our behalf and will never close.
   static void adopt(int fd);
 
-  // For a forked child, which would otherwise keep its parent's ports, locks and sockets alive. No
-  // Fd that it has inherited may be used or destroyed afterwards.
+  // Closes all our descriptors in a forked child, which would otherwise keep its parent's ports,
+  // locks and sockets alive. No inherited Fd may be used or destroyed afterwards.
   static void close_all();
 
  private:
   int fd_ = -1;
 };
 
-// A flag that `poll` can wait for.
+// An eventfd that is used as a flag, so that `poll` can wait for the flag to be set.
 class EventFd {
  public:
   EventFd();
 
   void set() const;
-  // Never blocks, whatever mode a holder of a duplicate has chosen.
+  // Never blocks, whether or not the holder of a duplicate has set O_NONBLOCK.
   void clear() const;
   void show(bool is_set) const { is_set ? set() : clear(); }
   int fd() const { return fd_.get(); }
-  // For the program to poll, and to close when it likes.
+  // Returns a duplicate that the program can poll, and can close at any time.
   Fd duplicate() const;
 
  private:

@@ -12,6 +12,7 @@
 namespace verbena::os {
 namespace {
 
+// Limits how many lines are written in each second.
 class RateLimit {
  public:
   constexpr explicit RateLimit(unsigned lines_per_second) : most_{lines_per_second} {}
@@ -41,12 +42,12 @@ iovec part(std::string_view text) { return {const_cast<char*>(text.data()), text
 
 }  // namespace
 
-// stdio would take a lock that the program may hold, and 8 KiB of stack.
+// This avoids stdio, which would take a lock that the program may hold, and use 8 KiB of stack.
 void log(std::string_view message) noexcept {
   write_parts(STDERR_FILENO, std::array{part("verbena: "), part(message), part("\n")});
 }
 
-// The wall clock is the one that processes on different hosts share.
+// Trace lines show wall-clock time, because that can be compared between hosts.
 void log_trace(std::string_view line) noexcept {
   if (!trace_limit.allows_line()) return;
   const auto time = std::chrono::system_clock::now().time_since_epoch();

@@ -11,9 +11,9 @@ namespace verbena::os {
 void log(std::string_view message) noexcept;
 
 enum class LogLevel : std::uint8_t {
-  error,  // What no errno would explain. It is always written.
+  error,  // Failures that an errno alone would not explain. These are always written.
   warn,   // Why a verb or a request has failed.
-  info,   // What happens on the way there.
+  info,   // Normal events, such as QP state changes and RNR NAKs.
 };
 
 void set_log_level(LogLevel level);
@@ -21,11 +21,11 @@ bool is_logged(LogLevel level);
 
 void log_if_asked(LogLevel level, fmt::string_view format, fmt::format_args arguments) noexcept;
 
-// Writes a line of --trace, behind the time of day in UTC and the process ID. Past a thousand lines
-// in a second, it leaves out the rest of that second's.
+// Writes one line of --trace output, prefixed with the UTC time of day and the process ID. Lines
+// beyond the first 1,000 in a second are dropped.
 void log_trace(std::string_view line) noexcept;
 
-// Past a hundred lines in a second, it leaves the rest of that second's out.
+// Writes the message if `level` is enabled. Lines beyond the first 100 in a second are dropped.
 template <class... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args&&... arguments) noexcept {
   log_if_asked(level, format, fmt::make_format_args(arguments...));

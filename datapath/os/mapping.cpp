@@ -60,8 +60,9 @@ bool populate(Bytes range, bool writable) {
 bool guarded_copy(std::byte* to, Bytes from) {
   const iovec local{to, from.size()};
   const iovec remote{const_cast<std::byte*>(from.data()), from.size()};
-  // By thread, since the process's first thread may have ended. Past libc, since AddressSanitizer
-  // would take a copy into a freed block for the program's mistake.
+  // This passes the thread ID and not the process ID, because the main thread may have exited. It
+  // bypasses the libc wrapper, because AddressSanitizer would report a copy into a freed block as a
+  // bug in the program.
   return syscall(SYS_process_vm_readv, gettid(), &local, 1L, &remote, 1L, 0L) == std::ssize(from);
 }
 

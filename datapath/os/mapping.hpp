@@ -8,15 +8,17 @@
 
 namespace verbena::os {
 
-// Memory that can be passed to another process. Its size is sealed, so a peer cannot shrink it and
-// make our next access fault. It is smaller than `size` if `ulimit -f` requires that.
+// Creates a memfd that can be passed to another process. Its size is sealed, so a peer cannot
+// shrink it and make our next access raise SIGBUS. If `ulimit -f` is below `size`, the memfd is
+// made smaller, but never smaller than `least`.
 Fd create_sealed_memory(const char* name, std::size_t least, std::size_t size);
 
 // Owns a shared mapping of sealed memory. A forked child does not inherit it.
 class Mapping {
  public:
-  // Throws unless `memory` is sealed, and has from `least` to `size` bytes. What it lacks of `size`
-  // reads as zeros, and cannot be written or populated for writing.
+  // Throws unless `memory` is sealed and has between `least` and `size` bytes. The mapping always
+  // spans `size` bytes. Any part past the end of `memory` reads as zeros, and cannot be written or
+  // populated for writing.
   Mapping(const Fd& memory, std::size_t least, std::size_t size);
   Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
   ~Mapping();
@@ -27,10 +29,12 @@ class Mapping {
   MutableBytes bytes_;
 };
 
-// Faults in the pages under `range`. False if it has a hole, or lacks the right asked for.
+// Faults in the pages of `range`. Returns false if any is unmapped, or does not allow the requested
+// access.
 bool populate(Bytes range, bool writable);
 
-// As memcpy, but the kernel copies, so a hole on either side gives false and not a signal.
+// Copies like memcpy, but through the kernel. An unmapped page in the source or the destination
+// therefore makes it return false instead of raising a signal.
 bool guarded_copy(std::byte* to, Bytes from);
 
 }  // namespace verbena::os

@@ -6,7 +6,7 @@
 
 namespace verbena::os {
 
-// A std::random_device would take 5 KiB of the caller's stack.
+// Returns a random value. This avoids std::random_device, which needs 5 KiB of the caller's stack.
 template <class T>
 T random() {
   T value{};

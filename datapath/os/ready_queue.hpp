@@ -7,8 +7,8 @@
 
 namespace verbena::os {
 
-// A queue with a descriptor that is readable exactly while something waits in it. Unlike a pipe, it
-// lets the writer take things back. It has no lock.
+// A queue with a file descriptor that is readable exactly while the queue is not empty. Unlike a
+// pipe, it lets the writer remove entries that have not been read. It has no lock of its own.
 template <class T>
 class ReadyQueue {
  public:
@@ -20,7 +20,8 @@ class ReadyQueue {
     ready_.set();
   }
 
-  // It must be called after reading the descriptor, which it leaves readable if more are waiting.
+  // Removes the oldest entry. Reading the descriptor resets it, so a caller that has read it must
+  // then call this, which makes it readable again if more entries are waiting.
   std::optional<T> take() {
     if (waiting_.empty()) return std::nullopt;
     std::optional<T> value{std::move(waiting_.front())};
@@ -29,6 +30,7 @@ class ReadyQueue {
     return value;
   }
 
+  // Removes and returns the entries for which `is_meant(entry)` is true.
   std::deque<T> take_back(auto is_meant) {
     std::deque<T> taken;
     for (auto value = waiting_.begin(); value != waiting_.end();) {
@@ -43,7 +45,8 @@ class ReadyQueue {
     return taken;
   }
 
-  // The same for a destroy, which must not fail for lack of memory.
+  // Like `take_back`, but drops the entries and so allocates nothing. It is for destroy verbs,
+  // which must not fail for lack of memory.
   void discard(auto is_meant) {
     if (std::erase_if(waiting_, is_meant) != 0) ready_.show(!waiting_.empty());
   }

@@ -32,7 +32,7 @@ bool is_real_time(int policy) { return policy == SCHED_FIFO || policy == SCHED_R
 
 }  // namespace
 
-// The thread still works if the kernel refuses either.
+// Errors are ignored: the thread still works if the kernel refuses the affinity or the time slice.
 void become_service_thread(const cpu_set_t& cores, Duration time_slice) {
   sched_setaffinity(0, sizeof cores, &cores);
   const int policy = policy_of(0);

@@ -9,20 +9,20 @@
 
 namespace verbena::os {
 
-// For a thread of ours, which has inherited its creator's affinity. It moves to `cores`, and asks
-// for short time slices, so that it runs soon after it is woken.
+// Called by one of our own threads, which has inherited its creator's CPU affinity. Moves the
+// thread to `cores` and asks for short time slices, so that it runs soon after it is woken.
 void become_service_thread(const cpu_set_t& cores, Duration time_slice);
 
-// If the calling thread is real-time, gives `thread` the next higher priority, where the process
-// may do that.
+// If the calling thread has a real-time policy, raises the priority of `thread` to one above the
+// caller's, provided that the process has permission to do so.
 void raise_above_this_thread(pid_t thread);
 
-// The kernel's totals for the calling thread.
+// The scheduler's accumulated times for the calling thread.
 struct ProcessorTimes {
   Duration running{};
   Duration runnable{};  // Ready to run, and waiting for a processor.
 };
-// Empty if /proc does not say.
+// Returns nothing if /proc/thread-self/schedstat cannot be read.
 std::optional<ProcessorTimes> processor_times();
 
 }  // namespace verbena::os

@@ -11,7 +11,7 @@
 
 namespace verbena::os {
 Sync::Thread start_thread(const char* name, std::function<void()> body) {
-  // The thread inherits the mask, so there is no moment at which it could take a signal.
+  // The new thread inherits this signal mask, so it cannot receive a signal even while it starts.
   const SignalsBlocked blocked;
   try {
     return Sync::Thread{[name, body = std::move(body)] {

@@ -11,19 +11,22 @@
 
 namespace verbena::os {
 
-// How many of the process's threads are ours. One that is starting or ending may be left out.
+// The number of threads in this process that are ours and not the program's. A thread that is
+// starting or exiting may not be counted.
 inline constinit std::atomic<unsigned> own_threads{0};
 
 // Starts a thread that blocks all signals, so that the program's handlers never run on it.
 Sync::Thread start_thread(const char* name, std::function<void()> body);
 
-// For libraries that need more stack than the program's thread may have. It passes on what `body`
-// throws.
+// Runs `body` on a new thread, waits for it, and rethrows its exception, if any. This is for
+// libraries that need more stack than the program's thread may have.
 void on_own_stack(const char* name, const std::function<void()>& body);
 
-// Only for threads of ours. Throws an Error if the process may not use that core.
+// Pins the calling thread, which must be one of ours, to `core`. Throws an Error if the process may
+// not use that core.
 void move_this_thread_to(unsigned core);
 
+// Blocks all signals on the calling thread for the lifetime of this object.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -38,8 +41,9 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
-// A mutex for pollers. A thread that spins on `try_lock` would retake an ordinary mutex before a
-// sleeper in `lock` could wake, for ever. Here `try_lock` gives way to sleepers.
+// A mutex that polling threads cannot monopolise. With an ordinary mutex, a thread that spins on
+// `try_lock` would always retake it before a thread that sleeps in `lock` could wake up, and so
+// would starve that thread. Here `try_lock` fails while any thread waits in `lock`.
 class FairTryMutex {
  public:
   bool try_lock() { return sleepers_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }

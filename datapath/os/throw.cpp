@@ -1,6 +1,7 @@
-// AddressSanitizer wraps the function behind `throw`, and looks for the real one only at start-up.
-// In a C program that is before we bring libstdc++ in, so our first exception would abort it. Our
-// libraries therefore have their own copy of the symbol, which leads straight to libstdc++'s.
+// AddressSanitizer intercepts __cxa_throw, the function behind `throw`, and looks up the real one
+// only at start-up. In a C program libstdc++ is not loaded until we are, so the lookup fails, and
+// our first exception would abort the program. Our libraries therefore define their own
+// __cxa_throw, which calls the one in libstdc++ directly.
 
 #include <dlfcn.h>
 

@@ -4,7 +4,8 @@
 
 namespace verbena::os {
 
-// While it lives, pthread_cancel waits. The shim uses it too, so it may need nothing but libc.
+// Defers pthread cancellation of the calling thread for the lifetime of this object. The shim uses
+// this class too, so it must depend on nothing but libc.
 class Uncancellable {
  public:
   Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }

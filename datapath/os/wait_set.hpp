@@ -12,7 +12,8 @@ namespace verbena::os {
 
 void wait_for_any(std::span<pollfd> fds, Time deadline);
 
-// What a thread is about to sleep on: any of some descriptors, or the earliest of some times.
+// Collects the file descriptors and deadlines that a thread is about to wait for. The wait ends
+// when any descriptor is readable, or at the earliest deadline.
 class WaitSet {
  public:
   void clear();

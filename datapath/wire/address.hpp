@@ -36,9 +36,9 @@ struct Gid {
   bool is_multicast() const;
   std::string to_string() const;
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy mistakes the 0 in <=> for a pointer.
   friend auto operator<=>(const Gid&, const Gid&) = default;
-  friend bool operator==(const Gid& left, const Gid& right) {  // The default goes byte by byte.
+  friend bool operator==(const Gid& left, const Gid& right) {  // The default would loop by byte.
     return std::memcmp(&left.bytes, &right.bytes, sizeof bytes) == 0;
   }
 
@@ -56,7 +56,7 @@ struct Subnet {
   unsigned prefix_length = 0;
 };
 
-// What the IP header says of a packet's way.
+// The IP header fields that determine how a packet is routed.
 struct Route {
   static constexpr std::uint32_t max_flow_label = (1U << 20) - 1;
   static constexpr std::uint8_t default_hop_limit = 64;
@@ -65,7 +65,8 @@ struct Route {
   static constexpr std::uint8_t congestion_experienced = 3;
 
   bool is_congested() const { return (traffic_class & 3) == congestion_experienced; }
-  // Asks switches to mark its packets, where they would otherwise drop them.
+  // Marks the packets as ECN-capable, so that a congested switch marks them instead of dropping
+  // them.
   void set_ecn_capable() { traffic_class = (traffic_class & ~3) | ecn_capable; }
 
   // The traffic class and flow label, as the first word of an IPv6 header holds them.
@@ -75,7 +76,7 @@ struct Route {
     flow_label = word & max_flow_label;
   }
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy mistakes the 0 in <=> for a pointer.
   friend auto operator<=>(const Route&, const Route&) = default;
 
   Gid source;

@@ -19,10 +19,10 @@ struct Arp {
   Gid target;
 };
 
-// Padded to Ethernet's minimum.
+// An ARP frame is padded to Ethernet's minimum frame size.
 inline constexpr std::uint32_t arp_frame_size = 60;
 
-// Reads what follows the Ethernet header.
+// Parses an ARP message. `bytes` starts after the Ethernet header.
 std::optional<Arp> parse_arp(Bytes bytes);
 
 // Writes a whole frame. A request is broadcast.

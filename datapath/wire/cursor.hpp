@@ -9,8 +9,8 @@
 
 namespace verbena::wire {
 
-// Reader and Writer are where network byte order begins and ends. They do not check bounds: their
-// callers check a length once, before the first field.
+// Reader and Writer step through a header's fields, and convert between network and host byte
+// order. They do not check bounds: their callers check the length once, before the first field.
 
 class Reader {
  public:
@@ -22,7 +22,7 @@ class Reader {
     return boost::endian::endian_load<T, size, boost::endian::order::big>(field);
   }
 
-  // Bytes that are not a number, in the order in which they came.
+  // Reads a field without converting its byte order.
   template <class T>
   T get_raw() {
     T value{};

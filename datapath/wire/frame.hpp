@@ -30,21 +30,24 @@ struct Datagram {
   Bytes payload;  // The packet and its ICRC.
 };
 
-// Reads from the IP header on. Empty unless it is a sound, whole UDP datagram to the RoCEv2 port.
+// Parses `bytes`, which starts at the IP header. Returns nothing unless it is a valid, complete UDP
+// datagram to the RoCEv2 port.
 std::optional<Datagram> parse_datagram(Bytes bytes, Checksum checksum = Checksum::ours);
 
-// Writes `envelope.size()` bytes, for a payload that includes the ICRC. The UDP checksum is zero,
-// as the ICRC does its job.
+// Writes the IP and UDP headers, which take `envelope.size()` bytes. `payload_size` includes the
+// ICRC. The UDP checksum is zero, because the ICRC already protects the packet.
 void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out,
                     Checksum checksum = Checksum::ours);
 
-// The same bytes as the ICRC sees them: with all ones in the fields that routers may change.
+// Writes the IP and UDP headers as input for the ICRC: the fields that routers may change are set
+// to all ones.
 void build_invariant_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out);
 
-// What a UD receive finds in front of its data: the IPv6 header, or zeros and the IPv4 header.
+// The 40-byte GRH at the start of a UD receive buffer. On RoCEv2 it holds the IPv6 header, or 20
+// zero bytes followed by the IPv4 header.
 using Grh = std::array<std::byte, ipv6_size>;
 Grh grh_of(const Route& route, std::size_t packet_size);
-// Empty unless `grh_of` could have made it.
+// Returns nothing unless `grh` holds a valid IP header of a UDP packet, as `grh_of` writes.
 std::optional<Route> parse_grh(Grh grh);
 
 // The size of the largest IP packet that a path of this MTU needs.

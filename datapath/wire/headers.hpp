@@ -13,7 +13,7 @@ enum class Qpn : std::uint32_t {};
 inline constexpr std::uint32_t max_qpn = (1U << 24) - 1;
 inline constexpr Qpn multicast_qpn{max_qpn};
 
-// The number of an XRC SRQ. It has 24 bits too, and 0 names none.
+// The number of an XRC SRQ. Like a QP number it has 24 bits, and no SRQ has the number 0.
 enum class Srqn : std::uint32_t {};
 
 enum class Qkey : std::uint32_t {};
@@ -85,7 +85,7 @@ struct Aeth {
   std::uint32_t msn = 0;
 };
 
-// The opcode says which of these a packet carries.
+// All the transport headers. The opcode determines which of them a packet carries.
 struct Headers {
   Bth bth;
   Srqn srq{};  // The XRCETH.

@@ -11,7 +11,7 @@ namespace {
 
 using std::uint16_t, std::uint32_t, std::uint8_t;
 
-// By Icmp::Kind.
+// The ICMP and ICMPv6 type numbers, indexed by Icmp::Kind.
 constexpr std::array<uint8_t, 2> icmp_types{8, 0};
 constexpr std::array<uint8_t, 4> icmpv6_types{128, 129, 135, 136};
 
@@ -20,7 +20,7 @@ constexpr std::size_t discovery_size = 4 + sizeof(Gid);  // Flags, and the targe
 constexpr std::size_t option_unit = 8;
 constexpr uint32_t solicited_flag = 1U << 30;
 constexpr uint32_t override_flag = 1U << 29;
-// No router can have passed on a message that arrives with this.
+// Neighbour discovery requires this hop limit, which proves that no router forwarded the message.
 constexpr uint8_t discovery_hop_limit = 255;
 
 bool is_echo(Icmp::Kind kind) { return kind <= Icmp::Kind::echo_reply; }

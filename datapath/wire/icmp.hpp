@@ -9,19 +9,20 @@
 
 namespace verbena::wire {
 
-// The messages of ICMP and ICMPv6 that a host cannot do without: ping, and neighbour discovery.
+// The ICMP and ICMPv6 messages that every host must handle: ping, and neighbour discovery.
 struct Icmp {
   enum class Kind : std::uint8_t { echo_request, echo_reply, solicitation, advertisement };
 
   Kind kind{};
   Gid source;
   Gid destination;
-  Bytes echo;              // The identifier, the sequence number and the data.
-  Gid target;              // The neighbour that is asked for, or that answers.
-  std::optional<Mac> mac;  // The asker's in a solicitation, and the target's in an advertisement.
+  Bytes echo;  // The identifier, the sequence number and the data.
+  Gid target;  // The address that is solicited or advertised.
+  // The sender's MAC address in a solicitation, and the target's in an advertisement.
+  std::optional<Mac> mac;
 };
 
-// Both begin at the IP header.
+// In both functions, the bytes start at the IP header.
 std::optional<Icmp> parse_icmp(Bytes bytes);
 std::vector<std::byte> build_icmp(const Icmp& message);
 

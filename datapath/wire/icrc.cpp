@@ -13,7 +13,8 @@ namespace {
 
 using std::uint32_t;
 
-// Arithmetic on polynomials modulo CRC-32's. As in the CRC's register, bit 31 is the constant term.
+// Polynomial arithmetic modulo the CRC-32 polynomial. As in the CRC register, bit 31 holds the
+// constant term.
 constexpr uint32_t polynomial = 0xedb88320;
 constexpr uint32_t one = 1U << 31;
 
@@ -28,17 +29,18 @@ constexpr uint32_t multiply(uint32_t left, uint32_t right) {
   return product;
 }
 
-// Runs the register over so many zero bytes, or backwards over them.
+// Advances the CRC register over `bytes` zero bytes. A negative count runs the register backwards.
 constexpr uint32_t wind(uint32_t value, int bytes) {
   for (int bit = 0; bit < 8 * bytes; ++bit) value = times_x(value);
   for (int bit = 0; bit > 8 * bytes; --bit) value = over_x(value);
   return value;
 }
 
-// A CRC is linear: each byte adds a term to the register that depends only on its value and place.
+// A CRC is linear: each input byte XORs a term into the register, and that term depends only on the
+// byte's value and position. This table holds the term for each value at one position.
 using Terms = std::array<uint32_t, 256>;
 
-// Row n is for a byte of the envelope that has n more behind it.
+// Row n holds the terms for a byte of the IP and UDP headers that is followed by n more such bytes.
 constexpr auto envelope_terms = [] {
   std::array<Terms, ipv6_size + udp_size> rows{};
   for (uint32_t byte = 0; byte < rows[0].size(); ++byte)
@@ -46,7 +48,9 @@ constexpr auto envelope_terms = [] {
   return rows;
 }();
 
-// This byte of the BTH counts as all ones. Its term, added before the BTH, makes it so.
+// The ICRC treats byte 4 of the BTH (FECN, BECN and reserved bits) as all ones. To get that effect
+// without changing the packet, `masking_terms[value of the byte]` is XORed into the register before
+// the BTH is processed.
 constexpr int bth_variant_byte = 4;
 constexpr auto masking_terms = [] {
   Terms terms{};
@@ -55,8 +59,9 @@ constexpr auto masking_terms = [] {
   return terms;
 }();
 
-// The register behind an envelope of this size. In front of that stand eight bytes of ones for
-// InfiniBand's local route header, of which four cancel the register's first value.
+// Returns the CRC register after IP and UDP headers of `size` bytes. The ICRC starts with eight
+// bytes of ones in place of InfiniBand's local route header (LRH). The first four of them cancel
+// the register's initial value of all ones.
 template <std::size_t size>
 [[gnu::flatten]] uint32_t register_after(const Envelope& envelope, std::size_t payload_size) {
   std::array<std::byte, ipv6_size + udp_size> masked;  // NOLINT(*-member-init): set just below.
@@ -69,8 +74,8 @@ template <std::size_t size>
   return sum;
 }
 
-// So the library is called once, on the packet as it lies. A second call would double the cost of
-// a small packet.
+// Computes the ICRC. The seed and the masking term make it possible to call ISA-L only once, on the
+// unmodified packet. A second call would double the cost for a small packet.
 uint32_t compute(IcrcSeed seed, Bytes payload) {
   const uint32_t start = static_cast<uint32_t>(seed) ^
                          masking_terms[std::to_integer<std::size_t>(payload[bth_variant_byte])];
@@ -83,10 +88,10 @@ uint32_t difference(IcrcSeed seed, Bytes payload) {
   return compute(seed, payload) ^ boost::endian::load_little_u32(stored);
 }
 
-// What the CRC covers from the IPv4 ID to the end of the envelope.
+// The number of bytes from the start of the IPv4 ID field to the end of the UDP header.
 constexpr std::size_t id_to_payload = ipv4_size - 4 + udp_size;
 
-// Entry n undoes the passage of n words through the CRC's register.
+// Multiplying by entry n runs the CRC register backwards over n 32-bit words.
 constexpr auto rewind_words = [] {
   std::array<uint32_t, (id_to_payload + max_packet_size) / 4 + 1> table{};
   for (uint32_t factor = one; uint32_t & entry : table)
@@ -130,8 +135,9 @@ std::optional<std::uint16_t> implied_ipv4_id(const Envelope& envelope, Bytes pay
   if (error == 0) return envelope.ipv4_id;
   if (!envelope.route.source.is_ipv4()) return std::nullopt;
 
-  // Running the error backwards to the word that holds the ID gives the change to that word that
-  // would explain it. The change must lie in the ID's half.
+  // `error` is the XOR of the computed and the received ICRC. Running it backwards to the header
+  // word that holds the ID gives the change to that word that would explain the mismatch. The
+  // packet is valid only if that change lies entirely within the ID's 16 bits.
   const std::size_t words = (id_to_payload + payload.size() - icrc_size) / 4;
   const uint32_t change = multiply(error, rewind_words[words]);
   if (change >> 16 != 0) return std::nullopt;

@@ -7,27 +7,30 @@
 
 namespace verbena::wire {
 
-// The invariant CRC covers the envelope and the packet. In each function `payload` is the UDP
-// payload: the packet, and then the four bytes of its ICRC.
+// The invariant CRC (ICRC) covers the IP and UDP headers (the Envelope) and the packet. In each
+// function `payload` is the UDP payload: the packet, followed by the four bytes of its ICRC.
 
-// Whether its size is one that a packet can have. The checks below fail otherwise.
+// Whether `payload` has a valid size for a packet and its ICRC. The checks below fail if not.
 bool can_hold_packet(Bytes payload);
 
 void write_icrc(const Envelope& envelope, MutableBytes payload);
 
 bool icrc_matches(const Envelope& envelope, Bytes payload);
 
-// All that an envelope adds to the ICRC, for packets that share both it and their size.
+// The contribution of the IP and UDP headers to the ICRC. It can be computed once, and reused for
+// all packets that have the same envelope and the same size.
 enum class IcrcSeed : std::uint32_t {};
 IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size);
 void write_icrc(IcrcSeed seed, MutableBytes payload);
 bool icrc_matches(IcrcSeed seed, Bytes payload);
 
-// For sockets, which do not show the IPv4 ID that the ICRC covers: the ID that explains the
-// checksum, if any does. It is quickest if that is the envelope's, and for IPv6 it must be.
+// Checks the ICRC of a packet from a UDP socket, which does not reveal the IPv4 ID that the ICRC
+// covers. Returns the ID that makes the ICRC correct, or nothing if no ID does. This is fastest if
+// `envelope.ipv4_id` is already right. IPv6 has no ID, so there the ICRC must match as it is.
 std::optional<std::uint16_t> implied_ipv4_id(const Envelope& envelope, Bytes payload);
 
-// Flips one of the bits that the ICRC protects. For a random `choice`, each is as likely.
+// Flips one bit of `payload` that the ICRC protects. If `choice` is random, all such bits are
+// equally likely.
 void corrupt(MutableBytes payload, std::uint32_t choice);
 
 }  // namespace verbena::wire

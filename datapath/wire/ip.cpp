@@ -43,7 +43,8 @@ std::optional<Ip> parse_ipv6(Bytes bytes) {
   return header;
 }
 
-// `variant` is ORed into every field that may change on the way: all zeros, or all ones.
+// `variant` is ORed into every field that routers may change. It is 0 for a real header, and all
+// ones for the ICRC's input.
 void write_ip(const Ip& header, uint32_t variant, Writer out) {
   const Route& route = header.route;
   if (route.source.is_ipv4()) {

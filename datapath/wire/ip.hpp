@@ -25,22 +25,24 @@ struct Ip {
   std::uint16_t ipv4_flags = dont_fragment;
 };
 
-// Who sees to an IPv4 header's checksum.
+// Whether we compute and verify the IPv4 header checksum, or it is offloaded to the NIC.
 enum class Checksum : std::uint8_t { ours, offloaded };
 
-// Empty if the header is unsound, or is a fragment's. `bytes` need not hold the payload.
+// Returns nothing if the header is invalid or belongs to a fragment. `bytes` need not include the
+// payload.
 std::optional<Ip> parse_ip(Bytes bytes, Checksum checksum = Checksum::ours);
 void build_ip(const Ip& header, std::byte* out, Checksum checksum = Checksum::ours);
-// The header as the ICRC sees it: with all ones in the fields that routers may change.
+// Writes the header as input for the ICRC: the fields that routers may change are set to all ones.
 void build_invariant_ip(const Ip& header, std::byte* out);
 
-// The Internet checksum is the complement of a sum of 16-bit words, to which parts add one by one.
+// Computes the Internet checksum (the complement of a sum of 16-bit words) over data that is added
+// in parts.
 class InternetSum {
  public:
   // Only the last part may have an odd size.
   InternetSum& add(Bytes bytes);
   InternetSum& add(std::uint16_t word);
-  // 0 if the parts include their right checksum.
+  // Returns 0 if the data that was added includes its own correct checksum.
   std::uint16_t checksum() const;
 
  private:

@@ -9,8 +9,9 @@ namespace {
 
 using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
 
-// Each layout below is written once, and runs in both directions: it is given a Codec that either
-// fills its fields from the bytes, or the bytes from its fields.
+// Reads or writes the bit fields of a MAD in sequence. Each `layout` function below describes a
+// message once, and serves for both parsing and building: depending on its direction, the Codec
+// either fills the fields from the bytes, or the bytes from the fields.
 class Codec {
  public:
   enum class Direction : uint8_t { read, write };
@@ -22,7 +23,8 @@ class Codec {
   bool is_ok() const { return is_ok_; }
   void require(bool condition) { is_ok_ = is_ok_ && condition; }
 
-  // Bit by bit, as there are only a few messages to a connection.
+  // Reads or writes a field of `width` bits. Going bit by bit is fast enough, because each
+  // connection needs only a few messages.
   template <class T>
   void field(T& field, unsigned width = 8 * sizeof(T)) {
     const auto given = static_cast<uint64_t>(field);
@@ -47,7 +49,7 @@ class Codec {
     psn = Psn{value};
   }
 
-  // Written as `value`, and ignored when read.
+  // Passes over a field that is written as `value`, and ignored when read.
   void skip(unsigned width, uint64_t value = 0) {
     for (; width > 64; width -= 8) bit_ += 8;
     field(value, width);
@@ -72,7 +74,7 @@ class Codec {
   unsigned bit_ = 0;
 };
 
-// An IPv4 address is padded with zeros here, where a GID has ::ffff.
+// In this header an IPv4 address is padded with zeros, and not with a GID's ::ffff prefix.
 void ip_address(Codec& io, Gid& address, bool is_ipv4) {
   if (!is_ipv4) return io.field(address.bytes);
   std::array<std::byte, 4> ip{};
@@ -97,7 +99,7 @@ void layout(Codec& io, std::optional<IpHeader>& header) {
   if (header_version == 0 && (ip_version == 4 || ip_version == 6)) header = ip;
 }
 
-// RoCE has no LIDs and no service levels, and we take no alternate path.
+// RoCE has no LIDs or service levels, and we do not support alternate paths, so those are skipped.
 void path_layout(Codec& io, Req& req) {
   constexpr uint32_t permissive_lids = 0xffffffff;
   io.skip(32, permissive_lids);
@@ -271,7 +273,8 @@ std::optional<Mad> parse_mad(const Packet& packet) {
   if (packet.bth.opcode != opcode_for(Service::ud, Operation::send) ||
       packet.deth.qkey != gsi_qkey || packet.payload.size() != mad_size)
     return std::nullopt;
-  std::array<std::byte, mad_size> copy{};  // A peer may share the buffer.
+  // Parse a copy, because a peer may be able to write to the packet's buffer.
+  std::array<std::byte, mad_size> copy{};
   std::ranges::copy(packet.payload, copy.begin());
   Codec io{copy, Codec::Direction::read};
   Mad mad;

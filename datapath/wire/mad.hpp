@@ -18,10 +18,10 @@ inline constexpr Qpn gsi_qpn{1};
 inline constexpr Qkey gsi_qkey{0x80010000};
 inline constexpr std::uint32_t mad_size = 256;
 
-// One side's name for a connection. For SIDR, the request's ID.
+// A communication ID, by which one side identifies a connection. For SIDR, it is the request ID.
 enum class CommId : std::uint32_t { none = 0 };
 
-// The service IDs of IP addressing are a port space followed by a port.
+// With IP addressing, a service ID consists of a port space followed by a port number.
 enum class ServiceId : std::uint64_t {};
 enum class PortSpace : std::uint16_t { ipoib = 0x0002, tcp = 0x0106, udp = 0x0111, ib = 0x013f };
 
@@ -32,7 +32,7 @@ constexpr ServiceId service_id(PortSpace space, std::uint16_t port) {
 // A time of 4.096 µs × 2^value.
 enum class TimeCode : std::uint8_t {};
 
-// A message has room for so many bytes, and does not say how many are in use.
+// Private data has a fixed size in each message, which does not say how many bytes are in use.
 template <std::size_t size>
 using PrivateData = std::array<std::byte, size>;
 
@@ -43,13 +43,13 @@ struct IpHeader {
   Gid destination;
 };
 
-// What REQ and REP both say of their sender's QP.
+// The parameters of the sender's QP, which both REQ and REP carry.
 struct QpOffer {
   Qpn qpn{};
-  Psn starting_psn;  // The first that it expects to receive.
+  Psn starting_psn;  // The first PSN that this QP expects to receive.
   std::uint8_t responder_resources = 0;
   std::uint8_t initiator_depth = 0;
-  std::uint8_t rnr_retry_count = 0;  // For the other side to use.
+  std::uint8_t rnr_retry_count = 0;  // The RNR retry count that the other side should use.
   bool flow_control = false;
   bool has_srq = false;
   Guid ca_guid{};
@@ -64,23 +64,23 @@ struct Req {
   std::uint32_t mtu = min_mtu;
   Route path;
   std::uint8_t packet_rate = 0;
-  TimeCode remote_response_timeout{};  // Within which the receiver must answer.
-  TimeCode local_response_timeout{};   // Within which the sender will.
+  TimeCode remote_response_timeout{};  // The time in which the REQ's receiver must answer.
+  TimeCode local_response_timeout{};   // The time in which the REQ's sender will answer.
   std::uint8_t max_retries = 0;
-  std::optional<IpHeader> ip;  // Empty if the private data is no such header.
+  std::optional<IpHeader> ip;  // Empty if the private data does not start with an IpHeader.
   PrivateData<56> private_data{};
 };
 
 // The message that an MRA or REJ answers.
 enum class Subject : std::uint8_t { req, rep, other };
 
-// "Message received": the answer will take longer.
+// Message receipt acknowledgement: the message has arrived, but the answer will take longer.
 struct Mra {
   Subject subject{};
   TimeCode service_timeout{};
 };
 
-// Those that we give. Any other that a peer gives is passed on as a number.
+// The reject reasons that we send. Any other reason from a peer is passed on as a number.
 enum class RejectReason : std::uint16_t {
   timeout = 4,
   invalid_comm_id = 6,
@@ -94,7 +94,9 @@ enum class RejectReason : std::uint16_t {
 struct Rej {
   Subject subject{};
   RejectReason reason{};
-  Guid ca_guid{};  // Only for a timeout, where it helps to find a connection that has no ID yet.
+  // Used only with the reason `timeout`. It helps the receiver to find a connection whose
+  // communication ID the sender has not learned yet.
+  Guid ca_guid{};
   PrivateData<148> private_data{};
 };
 
@@ -112,7 +114,7 @@ struct Dreq {
 
 struct Drep {};
 
-// Service ID resolution asks which UD QP has a service.
+// A service ID resolution (SIDR) request, which asks which UD QP provides a service.
 struct SidrReq {
   ServiceId service{};
   std::optional<IpHeader> ip;
@@ -140,7 +142,7 @@ struct Mad {
   // In the order of their attribute IDs.
   using Body = std::variant<Req, Mra, Rej, Rep, Rtu, Dreq, Drep, SidrReq, SidrRep>;
 
-  // The service that it asks for, if it opens an exchange.
+  // The service ID and the IP header of a REQ or SIDR_REQ. Both are empty for other messages.
   std::optional<ServiceId> service() const;
   const std::optional<IpHeader>& ip() const;
 
@@ -150,15 +152,16 @@ struct Mad {
   Body body;
 };
 
-// Checks every length and enum, so that no later code meets a value outside its list.
+// Returns nothing if the MAD is malformed. It checks the length and the range of enum fields, so
+// that later code need not. A reject reason is the exception, and may have any value.
 std::optional<Mad> parse_mad(const Packet& packet);
 
-// From the BTH on.
+// A whole MAD packet, starting at the BTH.
 using MadPacket =
     std::array<std::byte, packet_size(opcode_for(Service::ud, Operation::send), mad_size)>;
 MadPacket build_mad(Mad mad, Psn psn);
 
-// For filters that steer packets without parsing them: where fields lie in a MadPacket.
+// The byte offsets of fields in a MadPacket, for filters that steer packets without parsing them.
 namespace mad_offset {
 inline constexpr std::uint32_t header = sizeof(MadPacket) - mad_size;
 inline constexpr std::uint32_t attribute = header + 16;

@@ -5,14 +5,14 @@
 
 namespace verbena::wire {
 
-// The top three bits of an opcode.
+// The transport service, which is encoded in the top three bits of an opcode.
 enum class Service : std::uint8_t { rc = 0x00, uc = 0x20, ud = 0x60, xrc = 0xa0 };
 
 constexpr bool is_reliable(Service service) {
   return service == Service::rc || service == Service::xrc;
 }
 
-// The other services number their opcodes as RC does. See `in_service`.
+// Only RC's opcodes are listed. The other services use the same low five bits; see `in_service`.
 enum class Opcode : std::uint8_t {
   rc_send_first = 0x00,
   rc_send_middle = 0x01,
@@ -68,7 +68,7 @@ constexpr bool is_atomic(Operation operation) {
   return operation == Operation::compare_swap || operation == Operation::fetch_add;
 }
 
-// Such a request has a response of its own, where others share an ACK.
+// Whether the request needs a response of its own. Other requests can share one coalesced ACK.
 constexpr bool needs_reply(Operation operation) {
   return operation >= Operation::read && operation <= Operation::atomic_write;
 }
@@ -83,7 +83,7 @@ constexpr Position position_of(bool first, bool last) {
   return static_cast<Position>((first ? 1 : 0) | (last ? 2 : 0));
 }
 
-// What follows the BTH, in this order.
+// Flags for the extension headers and the payload that can follow the BTH, in wire order.
 namespace part {
 inline constexpr unsigned xrceth = 1U << 0;
 inline constexpr unsigned deth = 1U << 1;
@@ -99,6 +99,7 @@ inline constexpr unsigned cnp_reserved = 1U << 9;
 
 inline constexpr std::uint32_t bth_size = 12;
 
+// What an opcode implies: its operation, its position in the message, and the headers that it has.
 struct OpcodeInfo {
   constexpr OpcodeInfo() = default;
   constexpr OpcodeInfo(Operation what, Position where, unsigned with)

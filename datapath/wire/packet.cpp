@@ -17,16 +17,17 @@ constexpr unsigned solicited_bit = 0x80;
 constexpr unsigned migrated_bit = 0x40;
 constexpr unsigned pad_shift = 4;
 constexpr unsigned version_mask = 0x0f;
-// The word that ends in the QP number.
+// In the BTH word that holds the destination QP number.
 constexpr uint32_t becn_bit = 1U << 30;
-// The word that ends in the PSN.
+// In the BTH word that holds the PSN.
 constexpr uint32_t ack_request_bit = 1U << 31;
-// The word that ends in the MSN.
+// In the AETH, which holds the syndrome and the MSN.
 constexpr unsigned kind_shift = 29;
 constexpr unsigned value_shift = 24;
 constexpr uint32_t msn_mask = (1U << 24) - 1;
 
-// Keeps the compiler from fetching a field a second time, when a peer may have changed it.
+// A compiler barrier. It keeps the compiler from loading a field from the buffer a second time,
+// because a peer that shares the buffer may have changed the field after it was checked.
 void finish_reading() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
 void read_extensions(Reader& in, OpcodeInfo layout, Packet& packet) {
@@ -77,8 +78,8 @@ void write_extensions(Writer& out, OpcodeInfo layout, const Headers& headers) {
   if (layout.has(part::cnp_reserved)) out.put_raw(std::array<std::byte, 16>{});
 }
 
-// Calls `use(layout)` if there are extensions. For the commonest, the layout is a constant, so the
-// compiler leaves out the tests for all other headers.
+// Calls `use(layout)` if the packet has extension headers. For the most common packets, ACK and
+// WRITE, it passes a constant layout, so that the compiler can drop the tests for other headers.
 template <class Use>
 [[gnu::always_inline]] inline void with_extensions(OpcodeInfo layout, Use use) {
   constexpr OpcodeInfo ack = info(Opcode::rc_acknowledge);
@@ -89,7 +90,7 @@ template <class Use>
   use(layout);
 }
 
-// Reserved syndromes stop here, so that no later code meets an enum outside its list.
+// Rejects reserved syndromes, so that later code never sees an out-of-range enum value.
 bool has_valid_syndrome(const Packet& packet) {
   const auto [kind, value] = packet.aeth.syndrome;
   if (kind == AckKind::ack) return true;
@@ -143,7 +144,7 @@ bool has_valid_syndrome(const Packet& packet) {
   with_extensions(info(bth.opcode),
                   [&](OpcodeInfo layout) { write_extensions(out, layout, headers); });
 
-  // The payload will overwrite the part of this last word that is not padding.
+  // Zeroes the padding by clearing the whole last word. The payload will overwrite the rest of it.
   if (pad != 0) std::memset(out.position() + payload_size + pad - 4, 0, 4);
   return {out.position(), payload_size};
 }

@@ -12,7 +12,7 @@
 
 namespace verbena::wire {
 
-// Room for one packet.
+// A link's buffer for one outgoing packet.
 struct Buffer {
   std::byte* data;
   std::uint32_t size;
@@ -20,28 +20,31 @@ struct Buffer {
 
 inline constexpr std::size_t max_burst = 16;
 
-// Says what an ACK would say, to a requester whose peer has died before it could send one.
+// A record in shared memory that the responder has executed all requests up to `psn`. The requester
+// uses it in place of an ACK if the responder's process dies before it can send one.
 struct Receipt {
   Qpn requester{};
   Qpn responder{};
   Psn psn;
 };
 
-// The UC and UD QPs of one lane to which nothing should be sent for now.
+// The UC and UD QPs of one lane to which peers should stop sending for the time being.
 using PausedQps = boost::container::static_vector<Qpn, 15>;
 
-// What the transport needs to know about a path. It may change while the path is open.
+// What the transport needs to know about a path. The values may change while the path is open.
 struct PathTraits {
-  // False if the link pushes back before the peer runs out of buffers, as a ring does.
+  // False if the link applies back-pressure before the peer runs out of buffers, as a shared-memory
+  // ring does.
   bool can_be_overrun = true;
-  // False if every packet reaches a live peer, so that silence calls for no probe.
+  // False if every packet reaches the peer as long as the peer is alive. A late ACK then does not
+  // suggest loss, so the requester need not send a probe.
   bool may_lose = true;
   // Whether long payloads should be copied with streaming stores. The link issues the fence.
   bool wants_streaming = false;
 };
 
-// The way to one peer, and all that the transport knows of a link. The link owns the buffers, so a
-// packet is built once, in the place from which it leaves.
+// Sends packets to one peer. This is the transport's only interface to a link. The link owns the
+// buffers, so each packet is built directly in the memory from which it is transmitted.
 class Path {
  public:
   Path() = default;
@@ -49,37 +52,41 @@ class Path {
   Path& operator=(const Path&) = delete;
   virtual ~Path() = default;
 
-  // Given their sizes, points as many leading `buffers` as it can at memory, and says how many.
-  // None means "full for now". The caller must fill every one before the link is next used, and
-  // they count as sent: so check first, borrow second, and there is no state to roll back.
+  // Lends transmit buffers to the caller, which has set the `size` of each. Sets `data` in as many
+  // of the first `buffers` as it can, and returns how many. 0 means that the link is full for now.
+  //
+  // A lent buffer counts as sent, and the caller must fill it before the link is next used. So the
+  // caller makes all its checks before it borrows, and never has any state to roll back.
   virtual std::size_t lend(std::span<Buffer> buffers) = 0;
 
-  // For a capture: this lent buffer has been filled.
+  // Reports that a lent buffer has been filled, so that a packet capture can record it.
   virtual void show(Bytes /*packet*/) {}
 
-  // How many packets of this MTU can be under way without overrunning the peer.
+  // How many packets of this MTU can be in flight without overrunning the peer.
   virtual std::uint32_t window(std::uint32_t mtu) const = 0;
 
   virtual PathTraits traits() const { return {}; }
 
-  // A program can see a WRITE or an atomic the moment that it lands, and may die at once. A path
-  // that needs no system call for it then secures the answer, and on others these two do nothing.
+  // The responder's program can see a WRITE or an atomic as soon as it reaches memory, and may then
+  // exit before the response is sent. The next two functions make sure that the requester still
+  // learns the result. They do nothing on paths where that would take a system call.
 
-  // All requests up to `psn` have been executed by `responder`, which is our own QP. Of a WRITE,
-  // the last word may be about to land.
+  // Leaves a Receipt, which says that our QP `responder` has executed all requests up to `psn`. For
+  // a WRITE, the last word may still be about to be stored.
   virtual void leave_receipt(Qpn /*responder*/, Psn /*psn*/) {}
-  // Shows the peer all that has been lent.
+  // Makes all packets in lent buffers visible to the peer at once.
   virtual void publish() {}
 
-  // Whether a request may wait behind others that are outstanding. If so, the peer sees to it that
-  // our lane runs again soon, even if the program makes no more calls.
+  // Whether a new request may be held for a batch while earlier requests are outstanding. If so,
+  // the peer makes sure that our lane runs again soon, even if the program makes no more calls.
   virtual bool lets_posts_wait() { return false; }
 
-  // True if the peer is known to be alive but has yet to read what was sent. Nothing is lost then.
+  // True if the peer is known to be alive but has not read what was sent yet, which means that
+  // those packets are not lost.
   virtual bool is_waiting_for_peer() { return false; }
 };
 
-// The base of a path that wraps another. It passes every call on.
+// The base class for a path that wraps another. It forwards every call to the inner path.
 class ForwardingPath : public Path {
  public:
   explicit ForwardingPath(std::shared_ptr<Path> inner) : inner_{std::move(inner)} {}

@@ -14,10 +14,11 @@ class Psn {
 
   constexpr std::uint32_t value() const { return value_; }
 
-  // How many steps forward lead from `earlier` to this.
+  // The forward distance from `earlier` to this PSN, modulo 2^24.
   constexpr std::uint32_t since(Psn earlier) const { return (value_ - earlier.value_) & mask; }
 
-  // The specification gives the half of the circle behind a PSN to its duplicates.
+  // Whether this PSN is one of the 2^23 before `other`, which the specification treats as
+  // duplicates.
   constexpr bool is_behind(Psn other) const { return since(other) > mask / 2; }
 
   constexpr Psn& operator+=(std::uint32_t steps) { return *this = *this + steps; }

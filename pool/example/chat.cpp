@@ -13,7 +13,7 @@ struct Room {
 };
 
 Handle<Room> open_room(Pool<Room>& rooms, const char* topic) {
-  auto reservation = rooms.reserve();  // Nobody can find it yet.
+  auto reservation = rooms.reserve();  // Lookups cannot find the room until it is published.
   reservation.construct(Room{topic});
   return std::move(reservation).publish().handle();
 }
@@ -28,13 +28,13 @@ int main() {
 
   std::size_t letters = 0;
   std::thread reader{[&] {
-    // While this holds a Ref, destroy waits. Once destroy has begun, find gives nothing.
+    // While this thread holds a Ref, destroy waits. Once destroy has begun, find returns nothing.
     while (const auto room = rooms.find(lobby)) letters += room->topic.size();
   }};
   if (rooms.destroy(lobby) == Outcome::done) std::cout << "the room is closed\n";
   reader.join();
 
-  const Handle<Room> next = open_room(rooms, "something else");  // It takes the same slot.
+  const Handle<Room> next = open_room(rooms, "something else");  // Reuses the lobby's slot.
   if (!rooms.find(lobby)) std::cout << "its handle finds nothing\n";
   rooms.destroy(next);
 }
