@@ -1,4 +1,4 @@
-# In the order of dependence: each uses only those above it.
+# Listed in dependency order: each folder uses only the folders listed before it.
 add_subdirectory(abi)
 add_subdirectory(shim)
 add_subdirectory(mappings)

@@ -5,7 +5,8 @@ add_executable(verbena doctor.cpp environment.cpp inject.cpp ls.cpp main.cpp pre
 target_link_libraries(verbena PRIVATE verbena::tools verbena::abi verbena::control verbena::port
                                       CLI11::CLI11)
 target_compile_definitions(verbena PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
-target_compile_options(verbena PRIVATE -Og)  # It is mostly two large libraries of headers.
+# Most of the code comes from two large header-only libraries, which are slow to optimize.
+target_compile_options(verbena PRIVATE -Og)
 if(VERBENA_SANITIZE)
   target_compile_options(verbena PRIVATE -O0 ${unfuzzed_options})
 endif()

@@ -8,7 +8,8 @@
 
 namespace verbena::tools {
 
-// They start with the name of the subcommand, and end in a null, as main's do.
+// A subcommand's arguments. The first is the subcommand's name, and a null pointer follows the
+// last, as in argv.
 using Arguments = std::span<char*>;
 
 // Each returns the exit status, or throws an Error.
@@ -20,7 +21,8 @@ int top(Arguments arguments);
 int inject(Arguments arguments);
 int doctor(Arguments arguments);
 
-// Replaces this process with a command that has the device. It returns only if it cannot.
+// Executes `command` in place of this process, with the environment that gives it the device.
+// Returns an exit status only if the exec fails.
 int become(std::vector<std::string> command, const Options& options);
 
 }  // namespace verbena::tools

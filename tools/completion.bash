@@ -7,7 +7,7 @@ _verbena() {
     return
   fi
 
-  # From the first word that is no flag or value, the line is the command's.
+  # The first word that is neither a flag nor a flag's value starts the command to be run.
   if [[ $subcommand == run ]]; then
     for ((at = 2; at <= COMP_CWORD; ++at)); do
       [[ ${COMP_WORDS[at - 1]} == -- ]] && break
@@ -34,7 +34,7 @@ _verbena() {
       fi
       ;;
   esac
-  # Not through compgen -W, which would expand what an interface's name holds.
+  # compgen -W is not used here, because it would expand shell syntax in an interface's name.
   local choice
   COMPREPLY=()
   while read -r choice; do

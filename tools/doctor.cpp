@@ -21,12 +21,16 @@
 namespace verbena::tools {
 namespace {
 
-// A check that fails throws an Error that says how to mend it.
+// The result of a check that did not fail. A check that fails throws an Error that says how to fix
+// the problem.
 struct Finding {
   std::string text;
-  bool is_fine = true;  // Otherwise it limits only what the given flags do not ask for, or speed.
+  // False for a problem that only costs speed, or only affects features that the flags do not ask
+  // for.
+  bool is_fine = true;
 };
 
+// The settings that are being checked.
 struct Patient {
   Options options;
   Config config = Config::parse(options);
@@ -38,7 +42,7 @@ std::optional<std::uint64_t> read_setting(const char* name) {
                                                                    : std::nullopt;
 }
 
-Finding check_libibverbs(const Patient& /*patient*/) {
+Finding check_libibverbs(const Patient& /*setup*/) {
   return {fmt::format("rdma-core {}", abi::check_loaded_release().number)};
 }
 
@@ -57,7 +61,7 @@ Finding check_shared_memory(const Patient& setup) {
   return {"rings can be made, and the registry in /dev/shm opens"};
 }
 
-Finding check_ptrace(const Patient& /*patient*/) {
+Finding check_ptrace(const Patient& /*setup*/) {
   std::array<std::byte, 2> bytes{};
   if (!os::guarded_copy(bytes.data(), Bytes{bytes}.last(1)))
     return {
@@ -72,18 +76,19 @@ Finding check_ptrace(const Patient& /*patient*/) {
   return {"a process may copy its own memory through the kernel"};
 }
 
-Finding check_socket_buffers(const Patient& /*patient*/) {
+Finding check_socket_buffers(const Patient& /*setup*/) {
   constexpr std::uint64_t wanted = 4 << 20;
   const auto least = std::min(read_setting("net/core/rmem_max"), read_setting("net/core/wmem_max"));
   if (!least) return {"their limits cannot be read in this network namespace"};
-  if (*least >= wanted) return {"they may have 4 MiB"};
-  return {fmt::format("they may have only {0} KiB, which slows --netdev down; raise that with "
+  if (*least >= wanted) return {"their limits allow 4 MiB"};
+  return {fmt::format("their limit is only {0} KiB, which slows --netdev down; raise that with "
                       "`sysctl net.core.rmem_max={1} net.core.wmem_max={1}`",
                       *least >> 10, wanted),
           false};
 }
 
-// From the kernel's tables, since to bind the port would take packets away from its owner.
+// Returns the owners of the sockets that are bound to the RoCEv2 UDP port. This reads /proc/net,
+// because a trial bind would take packets away from a socket that is using the port.
 std::vector<uid_t> holders_of_the_port() {
   std::vector<uid_t> users;
   for (const char* file : {"/proc/net/udp", "/proc/net/udp6"}) {
@@ -172,7 +177,8 @@ int doctor(Arguments arguments) {
       fmt::print("{:<5} {:<15} {}\n", "FAIL", topic, error.what());
       status = 1;
     }
-    os::check(std::fflush(stdout), "write the findings");  // Before a fork could double them.
+    // Flush before the next check forks, or the child could print the buffered text again.
+    os::check(std::fflush(stdout), "write the findings");
   }
   return status;
 }

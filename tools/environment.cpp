@@ -7,7 +7,8 @@
 namespace verbena::tools {
 namespace {
 
-// Ours goes last, since a sanitizer's runtime may have been put first on purpose.
+// Appends `entry` to a colon-separated variable, unless it is there already. It goes last because a
+// sanitizer's runtime may have been put first on purpose.
 Variable appended(const char* name, const std::string& entry) {
   const char* inherited = secure_getenv(name);
   const std::string list = inherited ? inherited : "";
@@ -33,15 +34,16 @@ std::filesystem::path library_folder() {
 std::vector<Variable> environment_for(const Options& options,
                                       const std::filesystem::path& libraries) {
   std::vector variables{appended("RDMAV_DRIVERS", libraries / "libverbena")};
-  // LD_PRELOAD splits at spaces too, and LD_LIBRARY_PATH does not.
+  // LD_PRELOAD treats a space as a separator, but LD_LIBRARY_PATH does not. So a directory whose
+  // path contains a space has to go in LD_LIBRARY_PATH.
   if (libraries.string().find(' ') == std::string::npos) {
     variables.push_back(appended("LD_PRELOAD", libraries / "libverbena-shim.so"));
   } else {
     variables.push_back(appended("LD_LIBRARY_PATH", libraries));
     variables.push_back(appended("LD_PRELOAD", "libverbena-shim.so"));
   }
-  // A program built with ASan refuses to start behind any preloaded library. Ours passes each
-  // `free` on.
+  // By default, a program built with ASan refuses to start if any library is preloaded ahead of
+  // ASan's runtime. The shim is harmless there, because it forwards every `free`.
   variables.push_back(appended("ASAN_OPTIONS", "verify_asan_link_order=0"));
   for (const OptionInfo& option : option_table)
     if (const std::string& value = options.*option.member; !value.empty())

@@ -13,11 +13,12 @@ struct Variable {
   std::string value;
 };
 
-// The folder of the provider, the shim and the DPDK link. It is found from this program's own
-// place, so the tree can be moved.
+// Returns the directory of the provider, the shim and the DPDK link. It is found relative to this
+// executable, so an installation can be moved.
 std::filesystem::path library_folder();
 
-// What a program's environment needs so that it finds the device. Search lists keep what they hold.
+// Returns the environment variables that a program needs to find the device. Lists such as
+// LD_PRELOAD keep their existing entries.
 std::vector<Variable> environment_for(const Options& options,
                                       const std::filesystem::path& libraries);
 

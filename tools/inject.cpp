@@ -18,21 +18,21 @@ int inject(Arguments arguments) {
   app.add_option("EVENT", event, fmt::format("{}", fmt::join(InjectRequest::names, ", ")))
       ->required();
   const auto* qp_flag =
-      app.add_option("--qp", qp, "Strike only this QP, or its CQs, and not all")->type_name("N");
+      app.add_option("--qp", qp, "Inject the event only into this QP, or its CQs")->type_name("N");
   if (!parse_or_help(app, arguments)) return 0;
 
   const pid_t process = parse_pid(pid, "inject", "verbena inject 1234 qp-fatal");
-  InjectRequest incident{
+  InjectRequest request{
       static_cast<InjectRequest::Kind>(choose("inject", "event", event, InjectRequest::names))};
   if (*qp_flag) {
     const std::uint64_t number = parse_whole_number(qp).value_or(~0ULL);
     if (number > wire::max_qpn)
       throw Error{EINVAL, "inject: --qp takes a QP number, as in 0x2a0011, not {:?}", qp};
-    if (incident.kind > InjectRequest::Kind::cq_error)
+    if (request.kind > InjectRequest::Kind::cq_error)
       throw Error{EINVAL, "inject: --qp is only for qp-fatal and cq-error"};
-    incident.qp = wire::Qpn{static_cast<std::uint32_t>(number)};
+    request.qp = wire::Qpn{static_cast<std::uint32_t>(number)};
   }
-  fmt::print("{}\n", Control::ask(process, incident.to_string()));
+  fmt::print("{}\n", Control::ask(process, request.to_string()));
   return 0;
 }
 

@@ -12,7 +12,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// What there is to say of an object, besides its name and holders.
+// Returns the details to print for an object, apart from its name and the holders of its
+// references.
 Words facts_of(const Json& object) {
   Words facts;
   for (const char* field : {"type", "state", "destination"})
@@ -40,7 +41,7 @@ std::string references_of(const Json& object) {
                      fmt::join(holders, ", "));
 }
 
-// Each object stands below the first that it depends on.
+// Maps an object's ID to its children in the tree. An object is shown under its first dependency.
 using Children = std::map<std::string, std::vector<const Json*>>;
 
 // NOLINTNEXTLINE(misc-no-recursion): no chain of dependencies is longer than three.
@@ -73,13 +74,15 @@ void print_tree(const Json& process) {
 std::string dot_text(std::string text) {
   boost::replace_all(text, "\\", "\\\\");
   boost::replace_all(text, "\"", "\\\"");
-  boost::replace_all(text, "&", "&amp;");  // Graphviz reads entities in any label.
+  boost::replace_all(text, "&", "&amp;");  // Graphviz expands HTML entities in any label.
   return text;
 }
 
-// Arrows lead from each object to those that it holds, and dashed lines join connected QPs.
+// Prints a Graphviz graph. Arrows lead from each object to its dependencies, and dashed lines join
+// connected QPs.
 void print_graph(const Json& processes) {
-  std::map<std::pair<int, int>, std::string> unmatched;  // By its own number, and its peer's.
+  // QPs whose peer has not been seen yet, keyed by their own QP number and the peer's.
+  std::map<std::pair<int, int>, std::string> unmatched;
   std::string connections;
   fmt::print("digraph verbena {{\n  rankdir=BT;\n  node [shape=box];\n");
   for (const Json& process : processes) {

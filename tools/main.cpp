@@ -14,7 +14,8 @@
 namespace verbena::tools {
 namespace {
 
-// As env(1) has it, so that a script can tell our failures from its command's.
+// The exit status for verbena's own failures. It is the one that env(1) uses, so that a script can
+// tell them from failures of the command.
 constexpr int our_failure = 125;
 
 constexpr std::string_view usage =
@@ -25,7 +26,7 @@ Usage:
   verbena env [FLAGS]                 Print the exports that do the same, for eval
   verbena ls [PID...]                 Show the objects of running processes
   verbena stat [PID...]               Show their counters
-  verbena top [PID...]                Show those as live rates
+  verbena top [PID...]                Show their counters as live rates
   verbena inject PID EVENT [--qp N]   Make the device of a running process fail
   verbena doctor [FLAGS]              Check this machine, and say how to mend it
   verbena lab [LESSON | --all]        Watch lifetime bugs happen, and the shipped code avoid them
@@ -34,7 +35,8 @@ Usage:
 `verbena run --help` lists the flags. With none, the device serves this host only.
 )";
 
-// It holds a second copy of the engine, built for the explorer, and so is a program of its own.
+// The lab is a separate program, because it contains a second copy of the engine that is built for
+// the schedule explorer.
 int lab(Arguments arguments) {
   const auto program = library_folder() / "verbena-lab";
   execv(program.c_str(), arguments.data());

@@ -19,7 +19,7 @@
 namespace verbena::tools {
 namespace {
 
-constexpr int probe_passed = 42;  // Not 0, which is also how the EAL ends after --help.
+constexpr int probe_passed = 42;  // Not 0, because the EAL also exits with 0 after --help.
 
 [[noreturn]] void run_probe(const dpdk::Module& module, const dpdk::Settings& settings,
                             const os::Fd& complaints) {
@@ -36,8 +36,9 @@ constexpr int probe_passed = 42;  // Not 0, which is also how the EAL ends after
   }
 }
 
-// getopt names a wrong option best, and it signs with the program's name. Next best is the link's
-// own message, and after that whatever the EAL said before it gave up.
+// Picks the most useful line of the probe's error output. The first choice is getopt's message
+// about a wrong option, which starts with the program's name. The second is the DPDK link's own
+// message, and the last is the first line that the EAL printed.
 std::string best_complaint(const os::Fd& complaints) {
   std::ifstream lines{fmt::format("/proc/self/fd/{}", complaints.get())};
   std::string best;
@@ -50,7 +51,8 @@ std::string best_complaint(const os::Fd& complaints) {
   return best.empty() ? "--dpdk: the EAL exited instead of starting; check its arguments" : best;
 }
 
-// Only the EAL can judge its arguments. A child asks, since it starts only once and may exit.
+// Only the EAL can validate its arguments. They are tried in a child process, because the EAL can
+// be initialized only once and may exit the process.
 void check_dpdk(const dpdk::Settings& settings, const std::filesystem::path& libraries) {
   const auto claims = dpdk::claim_port(settings);
   const dpdk::Module& module = dpdk::load_module(libraries);

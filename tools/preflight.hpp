@@ -6,7 +6,8 @@
 
 namespace verbena::tools {
 
-// Throws the Error that the command would meet later, as far as that can be known now.
+// Tries the settings before the command starts. Throws the Error that the command would run into
+// later, as far as that can be known in advance.
 void preflight(const Config& config, const std::filesystem::path& libraries);
 
 }  // namespace verbena::tools

@@ -41,7 +41,8 @@ std::vector<pid_t> find_processes() {
   return found;
 }
 
-// A tracer stops a process for a moment at each system call, so one look would not do.
+// Asks one process, unless it is stopped. A tracer such as strace stops a process briefly at each
+// system call, so the state is checked several times before giving up.
 Json ask_one(pid_t pid, const std::string& request) {
   for (int looks = 0; is_stopped(pid); std::this_thread::sleep_for(5ms))
     if (++looks == 20) throw Error{EAGAIN, "process {} is stopped, and cannot answer", pid};
@@ -71,7 +72,7 @@ Json Audience::ask(const std::string& request) const {
       replies.push_back(ask_one(pid, request));
     } catch (const std::exception& error) {
       if (!named_.empty()) throw;
-      if (!Control::is_offered_by(pid)) continue;  // It has ended meanwhile.
+      if (!Control::is_offered_by(pid)) continue;  // The process has exited meanwhile.
       replies.push_back({{"error", error.what()}});
     }
     replies.back().update({{"pid", pid}, {"name", name}});
@@ -88,7 +89,8 @@ std::string title_of(const Json& process) {
   return fmt::format("{} {}", process["pid"].get<pid_t>(), printable(process["name"]));
 }
 
-// In ASCII, since JSON itself lets some control characters through to the terminal.
+// The output is escaped to ASCII, because JSON allows some control characters unescaped, and they
+// would reach the terminal.
 void print_json(const Json& processes) {
   fmt::print("{}\n",
              Json{{"processes", processes}}.dump(-1, ' ', true, Json::error_handler_t::replace));

@@ -10,29 +10,30 @@ namespace verbena::tools {
 
 using Json = nlohmann::json;
 
-// Throws an Error that starts with `command`, and shows the `example`.
+// Parses a PID. If it is invalid, throws an Error that starts with `command` and shows `example`.
 pid_t parse_pid(const std::string& typed, std::string_view command, std::string_view example);
 
-// The processes that a command is about: those named, or else all of this user's that have the
-// device open.
+// The processes that a subcommand queries: those named on the command line, or by default all of
+// this user's processes that have the device open.
 class Audience {
  public:
-  static constexpr const char* help = "By default, each of this user's that has the device open";
+  static constexpr const char* help = "By default, all your processes that have the device open";
 
-  // Throws an Error for a word that is no PID.
+  // Throws an Error if one of `pids` is not a valid PID.
   Audience(std::string_view command, const std::vector<std::string>& pids);
 
-  // Their replies, each with "pid" and "name". One that does not answer has an "error" instead,
-  // unless it was named: then this throws.
+  // Sends `request` to each process and returns the replies, each with "pid" and "name" added. A
+  // process that does not answer gets an "error" entry instead. If that process was named on the
+  // command line, this throws.
   Json ask(const std::string& request) const;
 
  private:
   std::vector<pid_t> named_;
 };
 
-// Text from outside, with every control character and broken byte as an escape.
+// Escapes every control character and invalid UTF-8 byte, so that untrusted text is safe to print.
 std::string printable(const std::string& text);
-// As in "1234 ib_write_bw".
+// Returns the PID and name of a process, as in "1234 ib_write_bw".
 std::string title_of(const Json& process);
 
 void print_json(const Json& processes);

@@ -16,7 +16,8 @@ std::vector<Variable> prepare(Options options) {
   const Config config = Config::parse(options);
   const auto libraries = library_folder();
   preflight(config, libraries);
-  options.counters = config.counters;  // Absolute, since the command may change its folder.
+  // Pass on absolute paths, because the command may change its working directory.
+  options.counters = config.counters;
   options.pcap = config.pcap;
   return environment_for(options, libraries);
 }
@@ -24,7 +25,7 @@ std::vector<Variable> prepare(Options options) {
 }  // namespace
 
 int become(std::vector<std::string> command, const Options& options) {
-  // As env(1) has them.
+  // The same exit statuses as env(1).
   constexpr int cannot_execute = 126;
   constexpr int not_found = 127;
 

@@ -52,7 +52,7 @@ std::vector<Row> rows_of(const Json& processes) {
   return rows;
 }
 
-// Each row has the columns, and then those of its other counters that are not zero.
+// Prints each row's counters: first those in `columns`, and then any others that are not zero.
 template <class Format>
 void print_rows(std::vector<Row> rows, const char* unit, Format format) {
   if (rows.empty()) return print_that_there_are_none();
@@ -77,7 +77,8 @@ std::string with_prefix(double value) {
   return fmt::format("{:.3g}G", value);
 }
 
-// What has not been seen before has started from zero. So has a device that was opened again.
+// Subtracts the earlier counters from the current ones. A row that was not there earlier counts
+// from zero. So does a counter that has decreased, which means that the device was opened again.
 std::vector<Row> growth(std::vector<Row> rows, const std::vector<Row>& earlier) {
   std::map<std::pair<pid_t, std::string_view>, const Row*> before;
   for (const Row& row : earlier) before[{row.pid, row.title}] = &row;
@@ -124,9 +125,9 @@ int top(Arguments arguments) {
   std::string interval = "1s";
   std::string count;
   app.add_option("PID", pids, Audience::help);
-  app.add_option("--interval", interval, "Between tables; 1s by default")->type_name("TIME");
+  app.add_option("--interval", interval, "Time between tables; 1s by default")->type_name("TIME");
   const auto* has_count =
-      app.add_option("--count", count, "End after so many tables")->type_name("N");
+      app.add_option("--count", count, "Exit after printing N tables")->type_name("N");
   if (!parse_or_help(app, arguments)) return 0;
 
   const Duration pause = parse_interval(interval);

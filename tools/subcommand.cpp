@@ -40,7 +40,8 @@ bool parse_or_help(CLI::App& app, Arguments arguments) {
 std::optional<Request> parse_request(Arguments arguments, const char* description) {
   Request request;
   CLI::App app{description, fmt::format("verbena {}", arguments[0])};
-  app.prefix_command();  // From the first word that is no flag, all is the command's, untouched.
+  // Everything from the first word that is not a flag is passed to the command unchanged.
+  app.prefix_command();
   for (const OptionInfo& option : option_table) {
     std::string& value = request.options.*option.member;
     const std::string help = fmt::format("{} [{}]", option.help, option.variable);

@@ -11,16 +11,17 @@
 
 namespace verbena::tools {
 
-// False if it has printed its help instead. Throws an Error for a flag that it does not know.
+// Parses the arguments. Returns false if it printed the help instead. Throws an Error for an
+// unknown flag.
 bool parse_or_help(CLI::App& app, Arguments arguments);
 
-// The device's settings, and the words that follow them.
+// A parsed command line: the device's settings, and the command that follows them.
 struct Request {
   Options options = Options::from_environment();
   std::vector<std::string> command;
 };
 
-// Empty if it has printed its help instead.
+// Parses the device's flags and the command. Returns nothing if it printed the help instead.
 std::optional<Request> parse_request(Arguments arguments, const char* description);
 
 }  // namespace verbena::tools

@@ -1,4 +1,5 @@
-// The transfer of `verbena doctor`: an ordinary verbs program, whose QP writes to itself.
+// The test transfer that `verbena doctor` runs. It is an ordinary verbs program, with one QP that
+// sends an RDMA WRITE to itself.
 
 #include <infiniband/verbs.h>
 

@@ -10,7 +10,8 @@
 namespace verbena::abi {
 namespace {
 
-// Looked up once, since closing a context must not fail.
+// The parts of the loaded libibverbs that allocate and free a context. They are looked up once, in
+// advance, because closing a context must not fail.
 struct Library {
   static const Library& get() {
     static const Library library;

@@ -12,6 +12,7 @@ namespace verbena::abi {
 
 struct SysfsDevice;  // libibverbs' record of a device that it found in sysfs.
 
+// A row of the table by which libibverbs matches devices to a provider.
 struct MatchEntry {
   static constexpr std::uint8_t by_modalias = 2;
 
@@ -19,11 +20,12 @@ struct MatchEntry {
   const char* modalias = nullptr;
   std::uint16_t vendor = 0;
   std::uint16_t device = 0;
-  std::uint8_t kind = 0;  // Zero ends a table.
+  std::uint8_t kind = 0;  // A kind of zero marks the end of the table.
 };
 
 struct Driver;
 
+// libibverbs' `verbs_device`.
 struct Device : ibv_device {
   const Driver* driver;
   int references;
@@ -32,6 +34,7 @@ struct Device : ibv_device {
   std::uint64_t core_support;
 };
 
+// libibverbs' `verbs_device_ops`, which a provider registers when it is loaded.
 struct Driver {
   const char* name;
   std::uint32_t min_kernel_abi;
@@ -45,7 +48,8 @@ struct Driver {
   void (*uninit_device)(Device* device);
 };
 
-// libibverbs reads past the end of the public structs.
+// libibverbs reads private fields that follow the public ibv_* structs. The structs below add those
+// fields.
 
 struct Mr : ibv_mr {
   int type;  // Zero for an ordinary MR.
@@ -69,23 +73,26 @@ struct Srq : ibv_srq {
   std::uint32_t number;
 };
 
-// Its private part follows the public struct, whose size depends on the release.
+// The private fields of a QP follow ibv_qp_ex, whose size depends on the release. `room` reserves
+// space for them, and `make_extended` works out the offsets at run time.
 struct Qp : ibv_qp_ex {
-  // Has libibverbs take it for an ibv_qp_ex. Builders that we do not know become `refuse`.
+  // Marks the QP as extended, so that ibv_qp_to_qp_ex accepts it. Any wr_* function that the loaded
+  // release has after wr_atomic_write is set to `refuse`.
   void make_extended(void (*refuse)(ibv_qp_ex*));
 
   std::array<void*, 3> room;
 };
 
-// Throws an Error if the release is unknown.
+// Registers the provider with libibverbs. Throws an Error if its release is not supported.
 void register_driver(const Driver& driver);
 
-// What a provider makes for ibv_open_device: a verbs_context, and `extra` zeroed bytes behind it.
-// It takes over `command_fd`. Null if there is no memory.
+// Allocates the context for ibv_open_device: a verbs_context, followed by `extra` zeroed bytes.
+// Takes ownership of `command_fd`. Returns null if there is no memory.
 ibv_context* allocate_context(ibv_device* device, int command_fd, std::size_t extra);
-// The struct grows at its front, so this is where the loaded release takes it to start.
+// Returns the start of the verbs_context that contains `context`. New releases add members at the
+// front of that struct, so the offset depends on the loaded release and not on our headers.
 verbs_context* start_of(ibv_context* context);
-// Closes its two descriptors too.
+// Frees the context, and closes its command and async event file descriptors.
 void free_context(ibv_context* context);
 
 }  // namespace verbena::abi

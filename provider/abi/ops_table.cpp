@@ -10,12 +10,14 @@
 namespace verbena::abi {
 namespace {
 
+// An entry of libibverbs' ops table, with the rdma-core release that added it.
 struct Slot {
   std::string_view name;
   unsigned since = Release::oldest;
 };
 
-// The table of the newest release. An older one lacks the later slots, and has the rest in order.
+// The layout of the ops table in the newest release. An older release lacks the slots that were
+// added after it, and has the others in the same order.
 // clang-format off
 constexpr auto layout = std::to_array<Slot>({
     {"advise_mr"}, {"alloc_buf", 64}, {"alloc_dm"}, {"alloc_dmah", 59}, {"alloc_mw"},

@@ -7,9 +7,9 @@
 
 namespace verbena::abi {
 
-// A provider's verbs, by libibverbs' names for them. Releases add entries in the middle of their
-// table, so only `install` knows positions. For a verb that is left out, libibverbs answers
-// EOPNOTSUPP.
+// Builds the provider's ops table for the loaded release of libibverbs. Verbs are set by
+// libibverbs' names for them, and only `install` knows their positions, because releases insert
+// entries in the middle of the table. libibverbs fails any verb that is not set with EOPNOTSUPP.
 class OpsTable {
  public:
   template <class Function>

@@ -12,7 +12,7 @@
 namespace verbena::abi {
 namespace {
 
-// The last number but one, or 0.
+// Returns the second-to-last number of a dotted version, or 0 if there is none.
 unsigned release_of(std::string_view version) {
   version = version.substr(0, version.rfind('.'));
   version = version.substr(version.rfind('.') + 1);
@@ -29,7 +29,8 @@ unsigned Release::private_abi() const {
   return 34;
 }
 
-// Both count from a member that each release has, so they hold whichever headers we are built with.
+// Both sizes are computed from the offset of a member that every supported release has, so they are
+// right whichever release's headers we are built with.
 
 std::size_t Release::size_of_verbs_context() const {
   std::size_t size = sizeof(verbs_context) - offsetof(verbs_context, query_port);
@@ -59,7 +60,8 @@ Release check_loaded_release() {
   return release;
 }
 
-// The private symbols change their version with the ABI, so no one build could link to them.
+// Symbols are looked up at run time. The version of the private symbols changes with the private
+// ABI, so a build that linked to them would not work with other releases.
 void* find_symbol(const std::string& name) {
   void* library = dlopen("libibverbs.so.1", RTLD_NOW);
   if (!library) throw Error{ENOENT, "cannot load libibverbs.so.1; install libibverbs1"};

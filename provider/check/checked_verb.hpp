@@ -9,14 +9,15 @@
 #include "check/checker.hpp"
 #include "process/verb_shape.hpp"
 
-// Under --check, each entry of the ops table is wrapped in one of these. The verbs know
-// nothing of the checker.
+// With --check, each entry of the ops table is wrapped in `Checked`, so that the verbs themselves
+// need not know about the checker.
 
 namespace verbena::check {
 
 using Objects = std::vector<const void*>;
 
-// What each kind of object is called, and what else is worth knowing of it.
+// `record_of` makes the Record for each type of object: its name in reports, and its key if it has
+// one.
 
 inline Record named(const char* kind, const void* object) {
   return {fmt::format("{} {}", kind, object), object};
@@ -43,7 +44,7 @@ concept Object = requires(T object) {
 }
 &&std::is_pointer_v<T>;
 
-// The objects that an argument names.
+// Adds to `objects` every verbs object that the argument is or refers to.
 template <class T>
 void collect(Objects& objects, T argument) {
   const auto add_if = [&](bool is_given, const void* object) {
@@ -74,7 +75,8 @@ void collect(Objects& objects, T argument) {
   }
 }
 
-// Calls `post(refused)`, which returns 0 or an errno, with the list entered.
+// Checks and records the send requests in `list`, and then calls `post(refused)`, which returns 0
+// or an errno. If that fails, the records from `refused` onwards are removed again.
 template <class Post>
 int checked_post(ibv_qp* qp, ibv_send_wr* list, Post post) {
   Checker& checker = Checker::get();
@@ -92,6 +94,7 @@ int checked_post(ibv_qp* qp, ibv_send_wr* list, Post post) {
   return error;
 }
 
+// Wraps a verb so that the Checker sees its arguments and its result.
 template <auto verb>
 struct Checked;
 

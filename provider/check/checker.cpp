@@ -39,7 +39,7 @@ std::string histories(const std::vector<Record*>& records) {
 }
 
 void write_out(std::string text) {
-  text.pop_back();  // The log ends the last line itself.
+  text.pop_back();  // os::log adds the final newline itself.
   os::log(text);
 }
 
@@ -58,7 +58,7 @@ Checker::Checker()
       is_fatal_{provider::Process::get().config().checking == Checking::fatal} {}
 
 void Checker::on_create(Record record) {
-  record.created = Trace::here();
+  record.created = StackTrace::here();
   std::scoped_lock lock{mutex_};
   objects_.add(std::move(record));
 }
@@ -93,7 +93,8 @@ bool Checker::is_usable(const void* object, std::string_view verb, bool destroys
   return false;
 }
 
-// All requests that `is_meant` count as reported, but only the first is shown.
+// Reports the first outstanding request for which `is_meant` is true. All the matching requests are
+// marked as reported.
 void Checker::report_requests(const char* rule, const std::function<std::string()>& complaint,
                               const std::function<bool(const Request&)>& is_meant) {
   std::scoped_lock lock{mutex_};
@@ -120,7 +121,7 @@ void Checker::after_destroy(const void* object, std::string_view verb, int error
   Record* record = objects_.find(object);
   if (!record) return;
   if (error == 0) {
-    objects_.mark_destroyed(*record, Trace::here());
+    objects_.mark_destroyed(*record, StackTrace::here());
     if (const auto queues = queues_.extract(object)) qps_.erase(queues.mapped().qpn);
   } else if (error == EBUSY) {
     std::vector<Record*> dependents = objects_.alive();
@@ -150,7 +151,7 @@ void Checker::keep(Registration remains) {
 
 Request Checker::describe(const void* queue, std::uint64_t wr_id,
                           std::span<const ibv_sge> buffers) {
-  Request request{.wr_id = wr_id, .posted = Trace::here()};
+  Request request{.wr_id = wr_id, .posted = StackTrace::here()};
   for (const ibv_sge& buffer : buffers) {
     if (buffer.length == 0) continue;
     const Record* mr = objects_.find_key(buffer.lkey);
@@ -187,7 +188,8 @@ void Checker::before_post(const ibv_qp& qp, const ibv_send_wr* list) {
     request.is_signaled = queues.signals_all || (wr->send_flags & IBV_SEND_SIGNALED);
     if (uses_a_remote_key(wr->opcode)) request.rkey = wr->wr.rdma.rkey;
     if (is_atomic(wr->opcode)) request.rkey = wr->wr.atomic.rkey;
-    // A program may know from its peer's answer that an unsignaled request is done.
+    // Only signaled requests get a checksum. A program may rightly reuse the buffer of an
+    // unsignaled request once the peer's reply shows that the request has finished.
     if (request.is_signaled && wr->opcode != IBV_WR_RDMA_READ && !is_atomic(wr->opcode))
       request.checksum = request.checksum_now();
     queues.sends.push_back(std::move(request));
@@ -224,7 +226,7 @@ void Checker::on_completion(const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS) own.has_failed = true;
   if (retire_from(qp->second, own) || !is_receive) return;
   if (own.srq) return void(retire_from(own.srq, queues_[own.srq]));
-  for (auto& [queue, queues] : queues_)  // With XRC, the sender has chosen the SRQ.
+  for (auto& [queue, queues] : queues_)  // With XRC the sender chooses the SRQ, so search all SRQs.
     if (queues.qpn == 0 && retire_from(queue, queues)) return;
 }
 
@@ -274,7 +276,8 @@ void Checker::on_unacknowledged(const void* object, std::uint32_t events) {
          record ? record->history() : "");
 }
 
-// Contexts are left out, as librdmacm never closes its own.
+// Warns of objects that were never destroyed. Contexts are not listed, because librdmacm never
+// closes the ones that it opens.
 void Checker::on_exit() {
   std::scoped_lock lock{mutex_};
   std::vector<Record*> left = objects_.alive();
@@ -307,7 +310,7 @@ std::string Checker::history_of(const void* queue, const Request& request) const
 }
 
 void Checker::report(std::string_view rule, std::string_view what, std::string_view traces) const {
-  const std::string here = Trace::here().to_string();  // Empty on our progress thread.
+  const std::string here = StackTrace::here().to_string();  // It is empty on the progress thread.
   write_out(fmt::format("error: {}: {}\n{}{}{}", rule, what, here.empty() ? "" : "  found in\n",
                         here, traces));
   if (is_fatal_) _exit(fatal_status);

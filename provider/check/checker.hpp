@@ -15,32 +15,32 @@
 
 namespace verbena::check {
 
-// Set once a device has been opened under --check. Until then nothing here is called.
+// Set when a device is opened with --check. The checker is not called before that.
 inline std::atomic<bool> is_on{false};
 
-// Follows the program's verbs, and reports misuse that hardware would punish silently, or much
-// later. It knows only the public structs and never calls the engine, so its lock comes after all
-// others.
+// Reports misuse of verbs that on real hardware would fail silently, or only much later. It uses
+// only the public ibv_* structs and never calls the engine, so its lock is last in the lock order.
 class Checker {
  public:
   static constexpr int fatal_status = 70;
 
-  // A forked child has one of its own.
+  // Returns this process's checker. A forked child gets a new one.
   static Checker& get();
 
   void on_create(Record record);
   void on_create_qp(const ibv_qp& qp, bool signals_all);
   void on_modify_qp(const ibv_qp& qp, ibv_qp_state state);
   void on_bind(const ibv_mw* window, const ibv_mr* mr);
-  // False, with a report, if it has been destroyed.
+  // Reports an error and returns false if the object has already been destroyed.
   bool is_usable(const void* object, std::string_view verb, bool destroys = false);
   void before_deregistration(const ibv_mr& mr, std::string_view verb);
   void after_destroy(const void* object, std::string_view verb, int error);
   void after_close(const ibv_context* context);
+  // See ObjectTable::keep.
   void keep(Registration remains);
 
-  // Requests are entered before they are posted, since another thread may poll their completion at
-  // once.
+  // Requests are recorded before they are posted, because another thread may poll the completion
+  // before the post returns. `after_refusal` removes the records of those that were not posted.
   void before_post(const ibv_qp& qp, const ibv_send_wr* list);
   void before_post(const void* queue, const ibv_recv_wr* list);
   void after_refusal(const void* queue, const void* first_refused);
@@ -62,12 +62,13 @@ class Checker {
                        const std::function<bool(const Request&)>& is_meant);
   std::string name_of(const void* object) const;
   std::string history_of(const void* queue, const Request& request) const;
-  // Adds where the program is now.
+  // Logs an error with the current call stack and `traces`. With --check=fatal it then exits.
   void report(std::string_view rule, std::string_view what, std::string_view traces) const;
 
   const unsigned generation_;
   const bool is_fatal_;
-  std::recursive_mutex mutex_;  // Writing a report may unmap memory, and so come back here.
+  // Recursive, because writing a report may unmap memory, which calls the checker again.
+  std::recursive_mutex mutex_;
   ObjectTable objects_;
   std::map<const void*, Queues> queues_;
   std::map<std::uint32_t, const void*> qps_;

@@ -30,7 +30,7 @@ void ObjectTable::add(Record record) {
   if (shared->key != 0) by_stem_[MemoryKeys::stem(shared->key)] = shared;
 }
 
-void ObjectTable::mark_destroyed(Record& record, const Trace& where) {
+void ObjectTable::mark_destroyed(Record& record, const StackTrace& where) {
   record.destroyed = where;
   destroyed_.push_back(by_address_.at(record.object));
   if (destroyed_.size() <= remembered) return;

@@ -9,42 +9,43 @@
 #include <vector>
 
 #include "base/registration.hpp"
-#include "check/trace.hpp"
+#include "check/stack_trace.hpp"
 
 namespace verbena::check {
 
-// The story of one of the program's objects.
+// What the checker knows about one of the program's objects.
 struct Record {
   bool is_destroyed() const { return !destroyed.empty(); }
-  // Where it was created, and destroyed.
+  // Formats the stack traces of the object's creation and, if it has happened, its destruction.
   std::string history() const;
 
   std::string name;
   const void* object = nullptr;
   const ibv_context* context = nullptr;  // Null for a context itself.
   std::vector<const void*> parents;
-  std::uint32_t key = 0;  // Of an MR or a window.
-  bool has_plain_memory =
-      false;  // Its requests give addresses of this process, which must be mapped.
-  Trace created;
-  Trace destroyed;
+  std::uint32_t key = 0;  // The key of an MR or a memory window; otherwise 0.
+  // True for an MR whose requests use this process's virtual addresses, which must stay mapped.
+  bool has_plain_memory = false;
+  StackTrace created;
+  StackTrace destroyed;
   std::uint64_t serial = 0;
 };
 
-// The objects that live, and the latest that have been destroyed.
+// Holds the Records of all live objects and of the most recently destroyed ones.
 class ObjectTable {
  public:
   static constexpr std::size_t remembered = 1 << 16;
 
   void add(Record record);
-  void mark_destroyed(Record& record, const Trace& where);
-  // Keeps the memory of a destroyed object, since libibverbs reads it before it calls us.
+  void mark_destroyed(Record& record, const StackTrace& where);
+  // Delays freeing the verbs object of something that has been destroyed. If the program uses the
+  // object again, libibverbs reads that memory before it calls us.
   void keep(Registration remains);
 
-  // Null if it is unknown, as one is that a forked child has inherited.
+  // Both return null for an unknown object, such as one that a forked child has inherited.
   Record* find(const void* object) const;
   Record* find_key(std::uint32_t key) const;
-  // Oldest first.
+  // Returns the objects that have not been destroyed, oldest first.
   std::vector<Record*> alive() const;
 
  private:

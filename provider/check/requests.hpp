@@ -6,24 +6,27 @@
 #include <optional>
 #include <vector>
 
-#include "check/trace.hpp"
+#include "check/stack_trace.hpp"
 
 namespace verbena::check {
 
-// A request is the device's until the program has polled its completion, or a later one.
+// A posted work request. Its buffers belong to the device until the program has polled its
+// completion or that of a later request.
 struct Request {
-  // Of the bytes in its plain buffers. Empty if some cannot be read.
+  // Computes a CRC over the contents of `plain_buffers`. Empty if any of them cannot be read.
   std::optional<std::uint32_t> checksum_now() const;
   bool is_mapped() const;
 
-  const void* source = nullptr;  // The program's own struct, while it is being posted.
+  const void* source = nullptr;  // The program's work request. Valid only during the post.
   std::uint64_t wr_id = 0;
   bool is_signaled = true;
   std::vector<std::uint32_t> lkeys;
+  // The buffers whose MR has `Record::has_plain_memory`.
   std::vector<ibv_sge> plain_buffers;
-  std::optional<std::uint32_t> checksum;  // As it was posted, if the device is to read them.
+  // The checksum at the time of the post. It is taken only for buffers that the device will read.
+  std::optional<std::uint32_t> checksum;
   std::optional<std::uint32_t> rkey;
-  Trace posted;
+  StackTrace posted;
   bool is_reported = false;
 };
 
@@ -34,10 +37,11 @@ struct Queues {
   std::uint32_t qpn = 0;  // 0 for an SRQ.
   const void* srq = nullptr;
   bool signals_all = false;
-  bool has_failed = false;  // In the error state, a QP touches no memory.
+  bool has_failed = false;  // A QP in the error state no longer accesses any buffer.
 };
 
-// Removes the request that a completion is for, and the unsignaled ones before it.
+// Removes and returns the request that a completion is for. The unsignaled requests before it have
+// finished too, and are removed as well.
 std::optional<Request> retire(std::deque<Request>& queue, const ibv_wc& completion);
 
 }  // namespace verbena::check

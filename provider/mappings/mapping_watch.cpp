@@ -19,7 +19,7 @@ bool denies(const MappingChange& change, bool is_write) {
          (change.protection & (is_write ? PROT_WRITE : PROT_READ | PROT_WRITE)) == 0;
 }
 
-// With these flags msync does nothing but look.
+// msync with MS_ASYNC has no effect, but it fails if any page in the range is unmapped.
 bool is_mapped(Span span) {
   const std::uintptr_t page = span.start & -getpagesize();
   return msync(reinterpret_cast<void*>(page), span.end - page, MS_ASYNC) == 0;
@@ -38,6 +38,7 @@ bool is_mapped(Span span) {
 
 }  // namespace
 
+// Locks the watch, and notes that for `is_locked_by_this_thread`.
 class MappingWatch::Lock {
  public:
   explicit Lock(MappingWatch& watch) : mutex_{watch.mutex_} {
@@ -54,7 +55,8 @@ class MappingWatch::Lock {
   std::mutex& mutex_;
 };
 
-// What the MR calls takes the watch's lock. What the watch calls has it already.
+// Tracks which parts of one MR's memory are still accessible. The methods that the MR calls take
+// the watch's lock. The methods that the watch calls expect it to be held already.
 class MappingWatch::Region final : public Backing, public SpanIndex::Entry {
  public:
   Region(MappingWatch& watch, wire::Key key, std::atomic<bool>& has_changed)
@@ -128,7 +130,8 @@ class MappingWatch::Region final : public Backing, public SpanIndex::Entry {
     update_flags();
   }
 
-  // What stays in the filter needlessly goes when it is next freed.
+  // The range is removed from the shim's filter only if no other MR overlaps it. Addresses that
+  // stay in the filter needlessly are removed when they are next freed.
   void leave_index() {
     watch_.regions_.erase(*this);
     if (!watch_.regions_.find_overlapping(span, [](const Entry&) { return true; }))
@@ -154,7 +157,7 @@ class MappingWatch::Region final : public Backing, public SpanIndex::Entry {
       step();
     } catch (const std::bad_alloc&) {
       is_all_lost_ = true;
-      cause_ = "a change for whose record there was no memory";
+      cause_ = "a mapping change that could not be recorded (out of memory)";
     }
     update_flags();
   }
@@ -174,11 +177,12 @@ class MappingWatch::Region final : public Backing, public SpanIndex::Entry {
   SpanSet lost_{&watch_.memory_};
   SpanSet unreadable_{&watch_.memory_};
   SpanSet unwritable_{&watch_.memory_};
-  SpanSet doubtful_{&watch_.memory_};  // It may go without notice, as a freed block may.
-  const char* cause_ = nullptr;        // Of the first loss.
+  // Memory that may be unmapped without notice, such as a freed heap block.
+  SpanSet doubtful_{&watch_.memory_};
+  const char* cause_ = nullptr;  // The call that first took memory away.
   bool is_all_lost_ = false;
   bool is_explained_ = false;
-  bool is_counted_ = false;  // Among the doubtful regions.
+  bool is_counted_ = false;  // Whether `doubtful_regions_` includes this region.
 };
 
 bool MappingWatch::is_locked_by_this_thread() { return holds_the_watch; }
@@ -187,8 +191,9 @@ std::unique_ptr<Backing> MappingWatch::make_backing(wire::Key key, std::atomic<b
   return std::make_unique<Region>(*this, key, has_changed);
 }
 
-// Only the processor's own atomic is atomic for every process that maps the word. It would fault
-// at a hole, so no change may begin between our look and the instruction.
+// Only an atomic CPU instruction is atomic with respect to every process that maps the word. That
+// instruction would cause a page fault if the page were unmapped, so the lock keeps any mapping
+// change from starting between the check and the instruction.
 std::optional<std::uint64_t> MappingWatch::apply_guarded_atomic(std::uint64_t& word,
                                                                 wire::Operation operation,
                                                                 const wire::AtomicEth& operands) {
@@ -200,7 +205,7 @@ std::optional<std::uint64_t> MappingWatch::apply_guarded_atomic(std::uint64_t& w
   return apply_atomic(word, operation, operands);
 }
 
-// True if there is any.
+// Visits each region that overlaps `span`. Returns true if there was at least one.
 template <class Visit>
 bool MappingWatch::for_each_region(Span span, Visit visit) {
   bool is_any = false;

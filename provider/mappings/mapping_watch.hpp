@@ -9,25 +9,27 @@
 
 namespace verbena::provider {
 
-// Keeps each MR's backing in step with what the shim sees the program do to its memory.
+// Keeps each MR's Backing up to date with the mapping changes that the shim intercepts.
 //
-// Allocators call in here with their locks held, and libraries that hook the same calls may call
-// verbs from there. So nothing is allocated from the heap under the lock, and the lock is never
-// held across the program's call. While such a call is under way, requests on its pages are
-// refused.
+// Allocators call this class with their own locks held, and other libraries that interpose the same
+// calls may call verbs from their hooks. To avoid deadlock, nothing is allocated from the heap
+// under the lock, and the lock is never held across the program's call (munmap, for example). While
+// such a call is in progress, requests that access its pages are refused.
 class MappingWatch final : public AddressSpace {
  public:
   explicit MappingWatch(const shim::Services& shim) : shim_{shim} {}
 
-  // A signal handler must not call the rest if it has interrupted them.
+  // If this is true, a signal handler has interrupted one of the other methods, and must not call
+  // any of them.
   static bool is_locked_by_this_thread();
 
   std::unique_ptr<Backing> make_backing(wire::Key key, std::atomic<bool>& has_changed) override;
   std::optional<std::uint64_t> apply_guarded_atomic(std::uint64_t& word, wire::Operation operation,
                                                     const wire::AtomicEth& operands) override;
 
-  // As shim::Hooks has them. Where one is true, an MR is affected, and the caller must wait for the
-  // packets that are being handled before it goes on.
+  // These implement the shim::Hooks of the same names. A result of true means that an MR is
+  // affected. The caller must then wait until the packets being processed are finished before it
+  // lets the program's call proceed.
   [[nodiscard]] bool before_change(shim::MappingChange& change);
   void after_change(shim::MappingChange& change, shim::MappingChange::Outcome outcome);
   [[nodiscard]] bool before_free(Span block);
@@ -39,7 +41,7 @@ class MappingWatch final : public AddressSpace {
 
   template <class Visit>
   bool for_each_region(Span span, Visit visit);
-  // The call under way that denies this access to what was registered at `time`, or null.
+  // Returns a change in progress that began after `time` and denies this access to `span`, or null.
   const shim::MappingChange* change_in_the_way(Span span, bool is_write, std::uint64_t time) const;
   void update_heap_watch();
 
@@ -47,8 +49,9 @@ class MappingWatch final : public AddressSpace {
   std::mutex mutex_;
   std::pmr::unsynchronized_pool_resource memory_{kernel_memory()};
   SpanIndex regions_;
-  shim::MappingChange* changes_ = nullptr;  // A list of those under way.
-  // An MR that is newer than a change has the memory that was mapped after it.
+  shim::MappingChange* changes_ = nullptr;  // A linked list of the changes in progress.
+  // A logical clock that orders registrations and changes. A change does not apply to an MR that
+  // was registered after it began, because that MR covers memory that was mapped afterwards.
   std::uint64_t clock_ = 0;
   std::size_t live_regions_ = 0;
   std::size_t doubtful_regions_ = 0;

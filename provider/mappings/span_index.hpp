@@ -9,8 +9,9 @@
 
 namespace verbena::provider {
 
-// Finds the entries that overlap some addresses, and never allocates. Entries of about one length
-// share a tree, so a search knows how far before the addresses it has to start.
+// Finds the entries that overlap an address range, without ever allocating memory. Entries are
+// grouped into trees by the bit width of their length. That bounds the length within each tree, and
+// so tells a search how far before the range it has to start.
 class SpanIndex {
  public:
   struct Entry : boost::intrusive::set_base_hook<> {
@@ -22,7 +23,8 @@ class SpanIndex {
   void insert(Entry& entry) { tree_of(entry).insert(entry); }
   void erase(Entry& entry) { tree_of(entry).erase(Tree::s_iterator_to(entry)); }
 
-  // Stops at the first entry for which `visit` is true, and says whether there was one.
+  // Calls `visit` for the entries that overlap `span`, until it returns true. Returns whether it
+  // did.
   template <class Visit>
   bool find_overlapping(Span span, Visit visit) {
     for (std::size_t bits = 0; bits < trees_.size(); ++bits) {
@@ -43,7 +45,7 @@ class SpanIndex {
     return trees_[std::bit_width(entry.span.end - entry.span.start)];
   }
 
-  std::array<Tree, 60> trees_;  // No address space has more bits.
+  std::array<Tree, 60> trees_;  // One tree for each bit width. No address space needs more.
 };
 
 }  // namespace verbena::provider

@@ -7,7 +7,7 @@
 namespace verbena::provider {
 namespace {
 
-// The shim's mmap would come back to us.
+// Allocates with raw system calls, because the interposed mmap would re-enter the MappingWatch.
 class KernelMemory final : public std::pmr::memory_resource {
   void* do_allocate(std::size_t size, std::size_t /*alignment*/) override {
     const long start = syscall(SYS_mmap, nullptr, size, long{PROT_READ | PROT_WRITE},

@@ -10,25 +10,28 @@ namespace verbena::provider {
 
 using shim::Span;
 
-// Memory straight from the kernel, for code that an allocator may have called.
+// A memory resource that bypasses malloc, for code that may run inside an allocator.
 std::pmr::memory_resource* kernel_memory();
 
-// A set of addresses. Boost's interval sets cannot take a memory resource.
+// A set of address ranges. Boost's interval sets are not used because they cannot take a memory
+// resource.
 class SpanSet {
  public:
   explicit SpanSet(std::pmr::memory_resource* memory) : ends_{memory} {}
 
   bool empty() const { return ends_.empty(); }
   bool overlaps(Span span) const { return first_within(span).overlaps(span); }
-  // The lowest part of the set that lies within `span`. It is empty if there is none.
+  // Returns the lowest range of the set within `span`, or an empty span if there is none.
   Span first_within(Span span) const;
 
-  // After a std::bad_alloc, the set may have lost addresses.
+  // Adds `span` to the set if `is_in` is true, and otherwise removes it. If this throws
+  // std::bad_alloc, the set may have lost addresses.
   void assign(Span span, bool is_in);
   void clear() { ends_.clear(); }
 
  private:
-  std::pmr::map<std::uintptr_t, std::uintptr_t> ends_;  // By start. No two touch.
+  // Maps the start of each range to its end. Ranges never overlap or touch.
+  std::pmr::map<std::uintptr_t, std::uintptr_t> ends_;
 };
 
 }  // namespace verbena::provider

@@ -15,11 +15,12 @@ inline void log_lack_of_memory(const char* verb) {
   os::log(line.data());
 }
 
-// Tells the user as much of it as they have asked to hear, and returns its errno.
+// Logs an exception and returns the errno for it. A Refusal is logged only at the `warn` level or
+// above; any other exception is always logged.
 [[gnu::cold, gnu::noinline]] inline int report(const std::exception& failure, const char* verb) {
   if (const auto* refusal = dynamic_cast<const Refusal*>(&failure)) {
-    if (refusal->code() != ENOSYS)  // librdmacm tries commands, to learn what its kernel has.
-      os::log(os::LogLevel::warn, "{}: {}", verb, refusal->what());
+    // ENOSYS is not logged, because librdmacm tries commands to learn what the kernel supports.
+    if (refusal->code() != ENOSYS) os::log(os::LogLevel::warn, "{}: {}", verb, refusal->what());
     return refusal->code();
   }
   if (dynamic_cast<const std::bad_alloc*>(&failure)) {
@@ -31,11 +32,11 @@ inline void log_lack_of_memory(const char* verb) {
   return error ? error->code() : EIO;
 }
 
-// No exception crosses into the C library. Each entry point that can throw runs inside one of
-// these, named for how its caller expects to hear of a failure.
+// Exceptions must not propagate into C callers such as libibverbs. Every entry point that can throw
+// runs inside one of the wrappers below, each named for the way in which it reports a failure.
 
-// Returns 0, or the error, which is in errno too. Success leaves errno alone, since librdmacm
-// cleans up with verbs after a failure, and then reports the errno that it had.
+// Returns 0, or an error number that is also stored in errno. On success errno is preserved: after
+// a failure librdmacm calls verbs to clean up, and then reports the errno of that failure.
 template <class Body>
 [[gnu::always_inline]] inline int or_errno(Body body, const char* verb = __builtin_FUNCTION()) {
   try {
@@ -48,7 +49,7 @@ template <class Body>
   }
 }
 
-// The same, for a body that returns 0 or an error itself.
+// Like `or_errno`, for a body that itself returns 0 or an error number.
 template <class Body>
 int errno_of(Body body, const char* verb = __builtin_FUNCTION()) {
   int error = 0;
@@ -56,7 +57,8 @@ int errno_of(Body body, const char* verb = __builtin_FUNCTION()) {
   return error == 0 ? 0 : errno = error;
 }
 
-// For a body that posts a list, and leaves the request that it refuses in its argument.
+// Like `errno_of`, for a body that posts a list of work requests. The body stores the request that
+// it rejects in its argument, and on failure that request is returned in `*bad_wr`.
 template <class Request, class Body>
 int posted(Request* list, Request** bad_wr, Body body, const char* verb = __builtin_FUNCTION()) {
   Request* refused = list;

@@ -7,17 +7,18 @@
 
 namespace verbena::provider {
 
-// What stands behind one of the program's descriptors, where the kernel would have a file.
+// Implements one of the program's file descriptors, in place of the kernel's open file.
 class Descriptor {
  public:
   Descriptor() = default;
   Descriptor(const Descriptor&) = delete;
   virtual ~Descriptor() = default;
 
-  // As shim::Hooks has them. The descriptor's role says which are called.
+  // These implement the shim::Hooks of the same names. The shim::Role of the file descriptor
+  // decides which of them are called.
   virtual std::size_t read(MutableBytes /*event*/) { throw Refusal{EINVAL, "it has no events"}; }
   virtual std::size_t write(Bytes /*command*/) { throw Refusal{EINVAL, "it takes no commands"}; }
-  virtual dirent* next_entry() { throw Refusal{ENOTDIR, "it is no folder"}; }
+  virtual dirent* next_entry() { throw Refusal{ENOTDIR, "it is not a directory"}; }
 };
 
 }  // namespace verbena::provider

@@ -7,12 +7,13 @@
 #include "os/uncancellable.hpp"
 #include "process/verb_shape.hpp"
 
-// What every verb does first, so that signal handlers and cancellation cannot harm it.
+// The entry code of every verb, which protects it from signal handlers and thread cancellation.
 
 namespace verbena::provider {
 
-// Holding cancellation off costs as much as posting a request. On shared memory, the few system
-// calls that posting and polling can make do so themselves.
+// Whether posting and polling must disable thread cancellation. Disabling it costs as much as
+// posting a request, so it is skipped when only shared memory is used. There, the few system calls
+// that posting and polling can make disable cancellation themselves.
 inline constinit std::atomic<bool> data_path_has_cancellation_points{false};
 
 template <class Body>
@@ -21,7 +22,7 @@ template <class Body>
   return body();
 }
 
-// For posting and polling.
+// Runs a verb that posts or polls, and disables cancellation only if that is needed.
 template <class Body>
 [[gnu::always_inline]] inline auto on_data_path(Body body) {
   const os::CallScope scope;
@@ -29,6 +30,7 @@ template <class Body>
   return body();
 }
 
+// Wraps a verb in the entry code.
 template <auto verb>
 struct Entry;
 
@@ -37,8 +39,9 @@ struct Entry<verb> {
   using Shape = VerbShape<Result, First, Rest...>;
 
   static Result call(First first, Rest... rest) {
-    // A signal handler has interrupted another verb. If it cleans up, the process is about to end,
-    // and the object can wait for that.
+    // A signal handler has interrupted another verb, which may hold locks, so this verb cannot run.
+    // A destroy verb reports success and does nothing: a handler that cleans up is about to end the
+    // process, which frees the object anyway.
     if (os::CallScope::is_open()) [[unlikely]]
       return Shape::destroys ? Result{} : Shape::refuse(EDEADLK, rest...);
     const auto body = [=] { return verb(first, rest...); };

@@ -21,7 +21,8 @@ void LastThreadWatch::start() {
   if (is_started_.exchange(true)) return;
   os::start_thread("verbena-exit", [this] {
     while (!has_program_ended()) std::this_thread::sleep_for(50ms);
-    // The exit handlers are the program's, and may use verbs or wait for signals.
+    // exit() runs the program's exit handlers on this thread. They may call verbs or wait for
+    // signals, so leave the CallScope and unblock all signals.
     const os::CallScope suspended{false};
     const sigset_t none{};
     pthread_sigmask(SIG_SETMASK, &none, nullptr);
@@ -29,7 +30,8 @@ void LastThreadWatch::start() {
   }).detach();
 }
 
-// The main thread stays as a zombie, and is counted.
+// True if only our own threads are still running. A main thread that has exited remains as a
+// zombie, and /proc/self/stat still includes it in the number of threads.
 bool LastThreadWatch::has_program_ended() const {
   constexpr int fields_from_state_to_threads = 17;
   const unsigned ours = os::own_threads;

@@ -6,14 +6,17 @@
 
 namespace verbena::provider {
 
-// Once the main thread has called pthread_exit, a process ends with its last thread. Ours must not
-// count. Nothing tells of another thread's end, so one more thread looks from time to time.
+// Ends the process when the program's last thread has exited.
+//
+// After the main thread has called pthread_exit, a process lives until its last thread ends, and
+// our own threads must not keep it alive. There is no notification when another thread ends, so an
+// extra thread polls /proc/self/stat.
 class LastThreadWatch {
  public:
-  // It must be made before a chroot can hide /proc.
+  // Opens /proc/self/stat, so it must be constructed before a chroot can hide /proc.
   LastThreadWatch();
 
-  // For when the main thread is ending. Any later call does nothing.
+  // Starts polling. Call it when the main thread exits. Further calls do nothing.
   void start();
 
  private:

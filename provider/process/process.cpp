@@ -32,7 +32,7 @@ void Process::attach(const shim::Hooks& hooks) {
   the_shim = attach(&hooks);
 }
 
-// A child keeps its parent's settings, whatever it has done to its environment.
+// A forked child copies its parent's settings, even if it has changed its environment since.
 Process& Process::get() {
   Process* process = the_process;
   if (process) return *process;
@@ -52,7 +52,8 @@ void Process::on_fork() {
   os::Fd::close_all();
 }
 
-// A child that was made without fork's handlers runs this too, and must leave the engine alone.
+// This also runs in a child that was created without running the pthread_atfork handlers. Such a
+// child still sees its parent's Process and must not touch the engine, hence the PID check.
 void Process::on_exit() {
   Process* process = the_process;
   if (!process || process->pid_ != getpid()) return;
@@ -64,7 +65,8 @@ void Process::on_exit() {
   else if (!process->engine_mutex_.try_lock())
     return;
   const std::scoped_lock lock{std::adopt_lock, process->engine_mutex_};
-  // The engine must not end here, whatever other threads close.
+  // Keep a reference, so that the engine is not destroyed here even if other threads close their
+  // contexts meanwhile.
   if (const auto& engine = process->lasting_engine_ = process->engine_.lock())
     is_in_handler ? engine->on_interrupted_exit() : engine->on_exit();
 }
@@ -85,7 +87,7 @@ std::shared_ptr<Engine> Process::engine() {
   engine_ = engine = std::make_shared<Engine>(
       config_, own_folder(), std::make_unique<LinuxPlatform>(the_shim->first_cores), &mappings_);
   the_shim->watch_mappings();
-  if (config_.dpdk) lasting_engine_ = engine;  // DPDK cannot start twice.
+  if (config_.dpdk) lasting_engine_ = engine;  // DPDK cannot be initialized twice.
   return engine;
 }
 
@@ -96,7 +98,8 @@ Engine& Process::lasting_engine() {
 }
 
 Port Process::port() {
-  if (config_.dpdk) return {config_, {}};  // DPDK's drivers may ask while the engine is starting.
+  // Take no lock with DPDK: its drivers may query the port while the engine is starting.
+  if (config_.dpdk) return {config_, {}};
   std::scoped_lock lock{engine_mutex_};
   const auto engine = engine_.lock();
   return engine ? *engine->port().current() : Port{config_, host_interfaces()};

@@ -16,40 +16,42 @@
 
 namespace verbena::provider {
 
-// All that verbena keeps in a process hangs from this one object.
+// Owns all of verbena's state in one process.
 //
-// A forked child abandons it untouched, since the threads that held its locks are not there, and
-// makes another on first use. Whatever is older than the child tells so by its generation.
+// A forked child abandons its parent's Process without touching it, because the threads that held
+// its locks do not exist in the child, and creates a new one on first use. Objects that the child
+// has inherited are recognized by their older `generation`.
 class Process {
  public:
-  // Called once, as the provider is loaded.
+  // Connects the provider to the shim. Called once, when the provider is loaded.
   static void attach(const shim::Hooks& hooks);
-  // Made on first use, when it reads the settings. Never destroyed, as the program's threads may
-  // outlive any destructor.
+  // The Process is created on first use, which is when the settings are read. It is never
+  // destroyed, because the program's threads may still be running after static destructors.
   static Process& get();
   static void on_exit();
   static void on_main_exit();
-  // How many forks lie between this process and the one that loaded us.
+  // The number of forks between the process that loaded the provider and this one.
   static unsigned generation() { return forks; }
 
   const Config& config() const { return config_; }
-  // Open contexts share one engine, which ends with the last of them.
+  // Returns the engine, starting it if needed. All open contexts share one engine, which is
+  // destroyed when the last of them is closed.
   std::shared_ptr<Engine> engine();
-  // The same, but it now stays until the process ends.
+  // Like `engine`, but also keeps the engine running until the process exits.
   Engine& lasting_engine();
-  // These start no engine.
+  // These three never start an engine. `running_engine` returns null if there is none.
   std::shared_ptr<Engine> running_engine();
   Port port();
   void wait_for_lanes();
 
   MappingWatch& mappings() { return mappings_; }
 
-  // Counts a call of the verb, and throws a Refusal if --fault has it fail.
+  // Counts a call of the verb, and throws a Refusal if --fault says that this call must fail.
   void fail_if_asked(std::string_view verb, int usual_error);
 
-  // Has the shim bring the calls on `fd` to `descriptor`, until the program closes it.
+  // Makes the shim forward calls on `fd` to `descriptor`, until the program closes `fd`.
   void claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descriptor);
-  // Throws a Refusal if `fd` is not of that kind.
+  // Returns the Descriptor for `fd`. Throws a Refusal if there is none, or if it is not a `Kind`.
   template <class Kind = Descriptor>
   std::shared_ptr<Kind> find(int fd) {
     std::scoped_lock lock{descriptors_mutex_};
@@ -62,14 +64,14 @@ class Process {
   void on_duplicate(int original, int copy);
   void on_close(int fd);
 
-  // For the few steps that bring a parent's object over to the child.
+  // Held while a forked child re-creates a context or PD that it has inherited.
   std::recursive_mutex& inheritance_mutex() { return inheritance_mutex_; }
 
  private:
   explicit Process(Config config);
   static void on_fork();
 
-  // Only a child changes it, before it has a second thread.
+  // This needs no lock: only a forked child changes it, while it still has a single thread.
   static inline unsigned forks = 0;
 
   const Config config_;
@@ -79,7 +81,7 @@ class Process {
   MappingWatch mappings_;
 
   std::mutex engine_mutex_;
-  std::optional<LastThreadWatch> last_thread_;  // From the first engine on.
+  std::optional<LastThreadWatch> last_thread_;  // Created with the first engine.
   std::weak_ptr<Engine> engine_;
   std::shared_ptr<Engine> lasting_engine_;
 
@@ -93,7 +95,7 @@ inline void fail_if_asked(const char* verb, int usual_error) {
     Process::get().fail_if_asked(verb, usual_error);
 }
 
-// The folder of the provider's library.
+// Returns the directory that contains the provider's shared library.
 std::filesystem::path own_folder();
 
 }  // namespace verbena::provider

@@ -7,7 +7,7 @@
 
 namespace verbena::provider {
 
-// Counts one process's calls of the verbs that --fault names.
+// Decides which of this process's verb calls --fault makes fail.
 class VerbFaults {
  public:
   static inline std::atomic<bool> are_on{false};
@@ -17,7 +17,8 @@ class VerbFaults {
     are_on = !faults.empty();
   }
 
-  // Counts a call. Returns the error with which it is to fail, or 0.
+  // Counts a call of `verb`. Returns the errno with which the call must fail, or 0. `usual_error`
+  // is used if --fault gives no errno.
   int judge(std::string_view verb, int usual_error);
 
  private:

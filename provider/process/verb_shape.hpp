@@ -7,7 +7,7 @@
 
 namespace verbena::provider {
 
-// What a wrapper can tell of a verb from its type.
+// Classifies a verb by its signature, for the templates that wrap verbs.
 template <class Result, class First, class... Rest>
 struct VerbShape {
   template <class... Arguments>
@@ -21,7 +21,8 @@ struct VerbShape {
   static constexpr bool posts = posts_sends || posts_receives;
   static constexpr bool is_on_data_path = posts || polls;
 
-  // Fails in the way that the verb's callers expect.
+  // Reports `error` by this verb's convention: sets errno and any `*bad_wr`, and returns null from
+  // a create verb, the negated error from poll_cq, or else the error itself.
   static Result refuse(int error, [[maybe_unused]] Rest... rest) {
     errno = error;
     if constexpr (posts)

@@ -1,6 +1,7 @@
 #pragma once
 
-// The commands that librdmacm writes to the kernel. That header wants these two first.
+// rdma_user_cm.h declares the commands that librdmacm writes to the kernel. It needs these two
+// headers to be included first.
 #include <netinet/in.h>
 #include <sys/socket.h>
 // clang-format off
@@ -11,7 +12,8 @@
 
 namespace verbena::provider::rdma_cm {
 
-// As enum rdma_cm_event_type, whose header cannot be included beside the kernel's.
+// The values of enum rdma_cm_event_type, whose header cannot be included together with the
+// kernel's.
 enum class EventType : std::uint32_t {
   addr_resolved = 0,
   addr_error = 1,
@@ -27,7 +29,7 @@ enum class EventType : std::uint32_t {
   timewait_exit = 15,
 };
 
-// Of every UD QP that the CM sets up.
+// The Q_Key of every UD QP that the CM sets up.
 inline constexpr std::uint32_t udp_qkey = 0x01234567;
 
 }  // namespace verbena::provider::rdma_cm

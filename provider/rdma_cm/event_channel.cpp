@@ -16,8 +16,8 @@ wire::Service transport_of(const rdma_ucm_create_id& request) {
 
 }  // namespace
 
-// A header and a request. Requests and responses have grown over time, so either may be shorter
-// than ours.
+// One command that librdmacm has written: a header followed by a request struct. The request and
+// response structs have grown over time, so librdmacm's may be shorter than ours.
 class EventChannel::Command {
  public:
   explicit Command(Bytes bytes) {
@@ -36,10 +36,11 @@ class EventChannel::Command {
     return request;
   }
 
-  // Calls `answer` only if there is a place for what it returns.
+  // Copies the result of `answer()` to the response buffer at `address`. If the command has no
+  // response buffer, this throws without calling `answer`.
   template <class Answer>
   void respond(std::uint64_t address, Answer answer) const {
-    require(address != 0 && header_.out != 0, "the response has no place", ENOSPC);
+    require(address != 0 && header_.out != 0, "the command has no response buffer", ENOSPC);
     const auto response = answer();
     std::memcpy(reinterpret_cast<void*>(address), &response,
                 std::min<std::size_t>(header_.out, sizeof response));
@@ -50,7 +51,8 @@ class EventChannel::Command {
   Bytes body_;
 };
 
-// Disconnecting goes on after the last ID has gone, so the engine must last.
+// The disconnect handshake continues after the last ID is destroyed, so the engine is kept running
+// until the process exits.
 os::Fd EventChannel::open() {
   auto channel = std::make_shared<EventChannel>(Process::get().lasting_engine());
   os::Fd fd = channel->events_.share_descriptor();
@@ -65,7 +67,8 @@ EventChannel::~EventChannel() {
 
 std::size_t EventChannel::write(Bytes bytes) {
   const Command command{bytes};
-  std::shared_ptr<EventChannel> other;  // Before the lock, which its destructor takes.
+  // Declared before the lock so that it is released after it: ~EventChannel takes the same lock.
+  std::shared_ptr<EventChannel> other;
   if (command.code() == RDMA_USER_CM_CMD_MIGRATE_ID)
     other =
         Process::get().find<EventChannel>(static_cast<int>(command.as<rdma_ucm_migrate_id>().fd));
@@ -79,7 +82,8 @@ std::size_t EventChannel::write(Bytes bytes) {
   return bytes.size();
 }
 
-// The commands that are left out are for AF_IB addresses. librdmacm tries one, and does without.
+// The commands for AF_IB addresses are not implemented. librdmacm probes with one of them, and does
+// without them when it fails.
 void EventChannel::run(const Command& command) {
   switch (command.code()) {
     case RDMA_USER_CM_CMD_CREATE_ID: return create_id(command);
@@ -149,7 +153,7 @@ Id& EventChannel::find(std::uint32_t handle) {
 
 void EventChannel::create_id(const Command& command) {
   const auto request = command.as<rdma_ucm_create_id>();
-  require(request.uid != 0, "the ID has no name");
+  require(request.uid != 0, "the command has no user ID (uid)");
   auto id = std::make_unique<Id>(engine_, events_, wire::PortSpace{request.ps},
                                  transport_of(request), request.uid);
   command.respond(request.response, [&, handle = id->handle()] {
@@ -158,7 +162,8 @@ void EventChannel::create_id(const Command& command) {
   });
 }
 
-// librdmacm then waits until the program has acknowledged that many events.
+// The response is the number of events delivered for the ID. librdmacm waits until the program has
+// acknowledged that many.
 void EventChannel::destroy_id(const Command& command) {
   const auto request = command.as<rdma_ucm_destroy_id>();
   command.respond(request.response, [&] {

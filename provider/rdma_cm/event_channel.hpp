@@ -8,8 +8,8 @@
 
 namespace verbena::provider::rdma_cm {
 
-// An open /dev/infiniband/rdma_cm: it decodes librdmacm's commands, and owns the IDs that they
-// make.
+// An open /dev/infiniband/rdma_cm, which executes librdmacm's commands. It owns the IDs that those
+// commands create.
 class EventChannel final : public Descriptor {
  public:
   static os::Fd open();

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::uint32_t max_backlog = 1024;
 
-// They are unique in the process, as an ID keeps its own when it moves to another channel.
+// Handles are unique within the process, because an ID keeps its handle when it migrates to another
+// channel.
 std::uint32_t next_handle() {
   static std::atomic<std::uint32_t> last{0};
   return ++last;
@@ -44,7 +45,8 @@ Id::Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service 
 
 Id::~Id() {
   or_errno([&] {
-    // One that was never delivered has no events, and its queue may have gone.
+    // A listener's new ID has no events until it is accepted. If it was never delivered to the
+    // program, its event queue may already have been destroyed.
     if (uid_ != 0) events_->take_back([&](const Event& event) { return event.id == this; });
     if (exchange_) act<cm::Exchange>([](auto& exchange, Time now) { exchange.abandon(now); });
   });
@@ -57,8 +59,8 @@ void Id::act(Step step) {
   engine_.cm().agent().act(*exchange, [&] { step(*exchange, os::now()); });
 }
 
-// As in Linux, binding to loopback chooses no device. libfabric would take it for the host's
-// address.
+// As in Linux, binding to a loopback address does not bind the ID to a device. If it did, libfabric
+// would take loopback for the host's address.
 bool Id::has_device() const {
   return state_ >= State::has_address ||
          !(local_.address.is_wildcard() || local_.address.is_loopback());
@@ -101,7 +103,7 @@ void Id::listen(std::uint32_t backlog) {
   state_ = State::listening;
 }
 
-// The answer is known at once, but is an event all the same.
+// The address is resolved immediately, but the result is still reported as an event.
 void Id::resolve_address(const std::optional<Name>& source, Name destination) {
   const bool ipv4 = destination.address.is_ipv4();
   if (state_ == State::idle) bind(source.value_or(Name{wire::Gid::wildcard(ipv4)}));
@@ -223,7 +225,8 @@ void Id::disconnect() {
     act<cm::Connection>([](auto& connection, Time now) { connection.disconnect(now); });
 }
 
-// RoCE has no subnet manager to ask. A QP becomes a member when librdmacm attaches it.
+// RoCE has no subnet manager to ask, so the join succeeds immediately. A QP becomes a member of the
+// group when librdmacm attaches it.
 std::uint32_t Id::join(const wire::Gid& group, std::uint64_t uid) {
   require(has_device() && is_datagram() && state_ != State::listening && state_ != State::has_peer,
           "only a UD ID with an address can join");
@@ -283,7 +286,8 @@ cm::Client& Id::on_request(cm::Exchange& exchange, const wire::Mad& request) {
   return born;
 }
 
-// Until it is accepted, a new ID has no events. If its peer has gone, accepting fails.
+// A listener's new ID gets no events until it is accepted. If its peer has gone by then, the accept
+// fails instead.
 void Id::on_event(const cm::Event& event) {
   using Kind = cm::Event::Kind;
   if (uid_ == 0) return;

@@ -10,9 +10,9 @@
 
 namespace verbena::provider::rdma_cm {
 
-// What stands behind an rdma_cm_id. It is to the CM what a socket is to TCP: it has an address and
-// a port, and either listens or has one peer. The connection manager's lock covers it, and each
-// command throws a Refusal in a state that does not allow it.
+// Implements an rdma_cm_id. An ID is to the CM what a socket is to TCP: it has an address and a
+// port, and it either listens or has one peer. It is protected by the connection manager's lock.
+// Each command throws a Refusal if the ID's state does not allow it.
 class Id final : cm::Client, cm::Listener {
  public:
   Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service transport,
@@ -21,7 +21,8 @@ class Id final : cm::Client, cm::Listener {
   ~Id() override;
 
   std::uint32_t handle() const { return handle_; }
-  // librdmacm's name for it. A listener's new ID has none until it is accepted.
+  // The value by which librdmacm identifies this ID in events. For a listener's new ID it is 0
+  // until the ID is accepted.
   std::uint64_t uid() const { return uid_; }
 
   void set_option(int name, Bytes value);
@@ -33,21 +34,23 @@ class Id final : cm::Client, cm::Listener {
   ib_uverbs_qp_attr qp_attributes(ibv_qp_state state) const;
 
   void connect(const rdma_ucm_conn_param& parameters);
-  // On the active side, which gives no valid parameters, it confirms the peer's reply.
+  // Accepts a request. librdmacm also sends this command on the active side, without valid
+  // parameters, to confirm the peer's reply.
   void accept(const rdma_ucm_conn_param& parameters, std::uint64_t uid);
   void reject(const rdma_ucm_reject& command);
   void notify(std::uint32_t event);
   void disconnect();
 
-  // Returns the join's handle.
+  // Joins a multicast group, and returns a handle for the membership.
   std::uint32_t join(const wire::Gid& group, std::uint64_t uid);
   bool has_joined(std::uint32_t group) const { return group_events_.contains(group); }
-  // Says how many events the program must have acknowledged before it forgets the join.
+  // Leaves a group. Returns the number of events delivered for the membership, all of which the
+  // program must acknowledge before librdmacm frees it.
   std::uint32_t leave(std::uint32_t group);
 
   void on_delivery(const Event& event);
   std::uint32_t events_delivered() const { return events_delivered_; }
-  // Its waiting events go with it.
+  // Migrates the ID, with its undelivered events, to another channel's queue.
   void move_to(EventQueue& events);
 
  private:
@@ -91,7 +94,8 @@ class Id final : cm::Client, cm::Listener {
   cm::Exchange* exchange_ = nullptr;
 
   std::uint32_t events_delivered_ = 0;
-  std::map<std::uint32_t, std::uint32_t> group_events_;  // Delivered, for each join.
+  // The number of events delivered for each multicast membership, by its handle.
+  std::map<std::uint32_t, std::uint32_t> group_events_;
 };
 
 }  // namespace verbena::provider::rdma_cm

@@ -78,7 +78,8 @@ ib_user_path_rec path_record(const wire::Route& route, std::uint32_t mtu) {
   return record;
 }
 
-// The values are those of Linux. A min_rnr_timer of 0 is the longest, 655 ms.
+// The attributes are the same as Linux's CM gives. min_rnr_timer is left at 0, which encodes the
+// longest delay, 655 ms.
 ib_uverbs_qp_attr qp_attributes(const cm::Connection& connection, wire::Psn starting_psn,
                                 ibv_qp_state state, const Port& port) {
   const wire::Req& req = connection.request();
@@ -86,11 +87,11 @@ ib_uverbs_qp_attr qp_attributes(const cm::Connection& connection, wire::Psn star
   const std::optional<wire::QpOffer>& ours = connection.our_qp();
   require(connection.state() < cm::Connection::State::dreq_sent, "the connection has ended");
   require(peer || state == IBV_QPS_INIT, "the peer has not answered yet");
-  // The reply has the last word on how many reads there may be, in each direction.
+  // The REP decides how many RDMA READs may be outstanding in each direction.
   const bool by_peer = peer && (!ours || connection.is_active());
   const std::uint8_t reads_in = by_peer ? peer->initiator_depth : ours->responder_resources;
   const std::uint8_t reads_out = by_peer ? peer->responder_resources : ours->initiator_depth;
-  // Of an XRC connection, the active end only sends, and the passive end only receives.
+  // In an XRC connection the active side only sends, and the passive side only receives.
   const bool is_xrc = req.transport == wire::Service::xrc;
   const bool responds = req.transport == wire::Service::rc || (is_xrc && !connection.is_active());
   const bool requests = req.transport == wire::Service::rc || (is_xrc && connection.is_active());

@@ -7,11 +7,13 @@
 
 #include "shim/interpose.hpp"
 
-// A call that blocks for a completion event lets the provider run its lanes meanwhile. A signal
-// that came between two system calls would not interrupt the call, so signals are held back then.
+// While a call blocks for a completion event, the provider uses its thread to run the lanes. The
+// call then consists of several system calls, and a signal that arrived between two of them would
+// fail to interrupt it. So signals are blocked in between.
 
 namespace verbena::shim {
 
+// Blocks all signals of the calling thread from `hold` until `release`.
 class HeldSignals {
  public:
   void hold() {
@@ -20,7 +22,8 @@ class HeldSignals {
     sigfillset(&all);
     is_holding_ = pthread_sigmask(SIG_SETMASK, &all, &before_) == 0;
   }
-  // Their handlers run now, and must not change the call's errno.
+  // Restores the signal mask. The handlers of pending signals run here, so errno is saved around
+  // it.
   void release() {
     const int error = errno;
     if (is_holding_) pthread_sigmask(SIG_SETMASK, &before_, nullptr);
@@ -28,9 +31,9 @@ class HeldSignals {
     errno = error;
   }
 
-  // The program's own mask, or null if that is in force.
+  // Returns the program's own signal mask while signals are held, and otherwise null.
   const sigset_t* program_mask() const { return is_holding_ ? &before_ : nullptr; }
-  // Whether one of them would end a read with EINTR.
+  // Whether a pending signal would have made a blocking read fail with EINTR.
   bool would_interrupt_a_read() const;
 
  private:
@@ -38,7 +41,8 @@ class HeldSignals {
   bool is_holding_ = false;
 };
 
-// Returns `wait(signals)`, and then tells the provider, even if the thread is cancelled.
+// Returns `wait(signals)`. Afterwards it tells the provider that the wait has ended, even if the
+// thread is cancelled.
 template <class Wait>
 auto in_channel_wait(Wait wait) {
   HeldSignals signals;
@@ -50,7 +54,9 @@ auto in_channel_wait(Wait wait) {
   return result;
 }
 
-// Both return the size of the event that they have read, or fail. `look` may also return 0.
+// Implements a blocking read of a completion channel. `look` reads an event without blocking, and
+// `sleep` blocks until it has read one. Both return the event's size, or -1 with errno set. `look`
+// returns 0 if there is no event.
 template <class Look, class Sleep>
 ssize_t read_channel(Look look, Sleep sleep) {
   pthread_testcancel();

@@ -1,5 +1,6 @@
-// What the kernel would do with the device's descriptors: run commands and deliver events. The
-// provider's own descriptors would be inside the kernel, so the program cannot close them.
+// Interposes calls on file descriptors. For the device's descriptors it does what the kernel would:
+// it runs commands and delivers events. It also keeps the program from closing the provider's
+// private descriptors, since a real driver would keep that state inside the kernel.
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
@@ -30,15 +31,18 @@ constinit Next<int(unsigned, unsigned, int)> next_close_range{"close_range"};
 constinit Next<void(int)> next_closefrom{"closefrom"};
 constinit Next<long(long, ...)> next_syscall{"syscall"};
 
-// As many as Linux allows by default. Only the pages that are used take memory.
+// The role of each file descriptor, up to Linux's default maximum. Only the pages of the array that
+// are touched take up memory.
 constinit std::array<std::atomic<Role>, 1 << 20> roles{};
-constinit std::array<std::uint8_t, roles.size()> closings{};  // Counts, which may wrap.
+// How often each descriptor has been closed. The counts may wrap around.
+constinit std::array<std::uint8_t, roles.size()> closings{};
 constinit std::atomic<int> highest_claimed{-1};
 constinit std::atomic<pid_t> owner{0};
 
 std::atomic_ref<std::uint8_t> closings_of(int fd) { return std::atomic_ref{closings[fd]}; }
 
-// After vfork a child closes its own descriptors, but shares our tables.
+// Returns the provider's lowest private descriptor in the range, or -1. A vfork child shares our
+// memory but has its own descriptor table, so it may close any descriptor: hence the PID check.
 int first_private(unsigned first, unsigned last) {
   const Hooks* provider = hooks;
   const int fd = provider ? provider->first_private(first, last) : -1;
@@ -57,8 +61,8 @@ void disown_range(unsigned first, unsigned last) {
   for (long fd = first; fd <= end; ++fd) disown(static_cast<int>(fd));
 }
 
-// Closes the program's descriptors up to the last of ours in the range. Returns where the rest of
-// the range starts.
+// Closes the program's descriptors in the range, up to the provider's last private one, and skips
+// the private ones. Returns the start of the remainder, which the caller must close.
 unsigned close_between_private(unsigned first, unsigned last) {
   disown_range(first, last);
   for (int ours = 0; first <= last && (ours = first_private(first, last)) >= 0; first = ours + 1)
@@ -66,13 +70,14 @@ unsigned close_between_private(unsigned first, unsigned last) {
   return first;
 }
 
-// The role may be left from a file that fclose has closed. A regular file never blocks.
+// The role may be stale, because fclose bypasses our close and the number may have been reused. So
+// this also checks for a regular file, whose reads never block and need not be cancellable.
 bool is_attribute(int fd) {
   struct stat status {};
   return role_of(fd) == Role::attribute && next_fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-// librdmacm takes only a character device.
+// librdmacm accepts its rdma_cm file only if it is a character device.
 int fstat_of(int fd, struct stat* status) {
   const int result = next_fstat(fd, status);
   if (result == 0 && role_of(fd) == Role::cm) status->st_mode = S_IFCHR | DEFFILEMODE;
@@ -83,7 +88,8 @@ bool has_events(Role role) {
   return role == Role::events || role == Role::channel || role == Role::cm;
 }
 
-// `copy` may be -1, and is passed on.
+// Gives a duplicated descriptor the role of the original, if that delivers events. Returns `copy`,
+// which is -1 if the duplication failed.
 int on_duplicate(int original, int copy) {
   if (copy == original) return copy;
   disown(copy);
@@ -95,11 +101,12 @@ int on_duplicate(int original, int copy) {
   return copy;
 }
 
-// The real read does the waiting, so O_NONBLOCK, signals and cancellation all behave as usual.
+// Repeats `attempt` until it returns an event or fails. The waiting is done by a real read of the
+// eventfd, so O_NONBLOCK, signals and cancellation all behave as usual.
 //
-// A system call holds on to its file. So if another thread closes the descriptor meanwhile, the
-// call does not fail, nor turn to the next file with that number: it waits for an event that never
-// comes.
+// A real system call keeps a reference to its open file. If another thread closes the descriptor
+// meanwhile, the call neither fails nor switches to the next file that gets that number. This
+// function does likewise: it goes on waiting for an event that never comes.
 template <class Attempt>
 ssize_t until_there_is_an_event(int fd, Attempt attempt) {
   const std::uint8_t closings_before = closings_of(fd);
@@ -123,7 +130,8 @@ ssize_t until_there_is_an_event(int fd, Attempt attempt) {
   return refuse(EAGAIN);
 }
 
-// Signal handlers call these, and must not be the first to look them up.
+// Resolves these functions at load time, because signal handlers call them and dlsym is not
+// async-signal-safe.
 [[gnu::constructor]] void look_up_early() {
   [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_fstat, next_close,
                                            next_fcntl, next_dup, next_dup2, next_dup3,
@@ -142,7 +150,8 @@ bool claim(int fd, Role role) {
 
 void own_descriptors() { owner = getpid(); }
 
-// The child's copies of event descriptors become ones that can only be closed.
+// Runs in a forked child. Replaces the inherited event descriptors by ones that can only be closed,
+// so that the child cannot consume its parent's events.
 void drop_inherited_descriptors() {
   own_descriptors();
   const int useless = open("/", O_PATH | O_CLOEXEC);
@@ -165,7 +174,8 @@ void disown(int fd) {
   call(&Hooks::close, fd);
 }
 
-// Verbs read attributes and close the device's descriptors, and are no cancellation points.
+// Verbs must not be cancellation points, but they read sysfs attributes and close the device's
+// descriptors. So `read` and `close` disable cancellation for those descriptors.
 VERBENA_INTERPOSE ssize_t read(int fd, void* buffer, size_t size) {
   if (is_attribute(fd)) {
     const os::Uncancellable uncancellable;
@@ -186,7 +196,7 @@ VERBENA_INTERPOSE ssize_t write(int fd, const void* buffer, size_t size) {
 VERBENA_INTERPOSE int fstat(int fd, struct stat* status) noexcept { return fstat_of(fd, status); }
 VERBENA_TWIN(fstat);
 
-// Its name before glibc 2.33, which ThreadSanitizer still calls.
+// The name of fstat before glibc 2.33, which ThreadSanitizer still calls.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 VERBENA_INTERPOSE int __fxstat(int /*version*/, int fd, struct stat* status) noexcept {
   return fstat_of(fd, status);
@@ -225,7 +235,8 @@ VERBENA_TWIN(fcntl);
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
   if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)
     return next_close_range(first, last, flags);
-  if (flags != 0 && next_close_range(~0U, ~0U, flags) != 0) return -1;  // This only unshares.
+  // This call closes nothing. It only unshares the descriptor table.
+  if (flags != 0 && next_close_range(~0U, ~0U, flags) != 0) return -1;
   first = close_between_private(first, last);
   return first > last ? 0 : next_close_range(first, last, flags);
 }
@@ -234,7 +245,7 @@ VERBENA_INTERPOSE void closefrom(int first) noexcept {
   next_closefrom(static_cast<int>(close_between_private(std::max(first, 0), ~0U)));
 }
 
-// Programs that are built for older systems reach close_range this way.
+// Programs that are built for older systems call close_range through syscall().
 VERBENA_INTERPOSE long syscall(long number, ...) noexcept {
   std::array<long, 6> words{};
   va_list rest;

@@ -1,10 +1,12 @@
-// Registered memory that is freed. Most allocators unmap through the calls in mappings.cpp, but
-// glibc's and the sanitizers' go straight to the kernel.
+// Interposes `free` and `realloc`, to notice when registered memory is freed. Most allocators unmap
+// memory through the calls in mappings.cpp, but glibc's and the sanitizers' make the system calls
+// directly.
 //
-// A large block of glibc's has a mapping of its own, which ends with it. Any other block stays
-// mapped and must keep working, since registration caches count on that. But any later `free` may
-// trim the heap under it. So from then on it is only reached by guarded copies, and each `free`
-// looks for a trim.
+// glibc gives a large block a mapping of its own, which is unmapped when the block is freed. Any
+// other block stays mapped, and its MR must keep working, because registration caches rely on that.
+// However, any later `free` may trim the heap and unmap the block. So once a registered block has
+// been freed, the engine accesses it only with guarded copies (os::guarded_copy), and every `free`
+// checks whether the heap was trimmed.
 
 #include <gnu/libc-version.h>
 #include <malloc.h>
@@ -16,7 +18,8 @@
 
 #include "shim/interpose.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): their names.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): glibc and sanitizer
+// names.
 extern "C" {
 [[gnu::visibility("default")]] extern void* __curbrk;
 [[gnu::weak, gnu::visibility("default")]] int __sanitizer_get_ownership(const void* block);
@@ -29,7 +32,7 @@ extern "C" {
 namespace verbena::shim {
 namespace {
 
-// What glibc keeps in the two words before a block.
+// Reads the chunk header that glibc's malloc keeps in the two words before a block.
 class Chunk {
  public:
   explicit Chunk(void* block)
@@ -42,7 +45,8 @@ class Chunk {
   }
   Span bytes() const { return {start_, start_ + size() - word}; }
 
-  // An arena of other threads than the first is a list of aligned heaps. It keeps its first heap.
+  // Returns the heap that contains the block if glibc might unmap that heap, and otherwise null.
+  // Each arena other than the main one is a list of aligned heaps, and never unmaps its first.
   void* heap_that_may_go() const {
     constexpr std::uintptr_t heap_size = 64 << 20;
     if ((header_ & 4) == 0 || !knows_heap_size) return nullptr;
@@ -72,17 +76,20 @@ constinit std::atomic<HeapWatch> glibc_watch{HeapWatch::off};
 constinit std::atomic<bool> is_sanitizer_watched{false};
 constinit std::atomic<bool> is_glibcs{false};
 
-// Where this thread last found nothing that is registered.
+// Caches the address range in which this thread last found no registered memory.
 struct KnownGap {
   static constexpr std::uint64_t none = ~0UL;
 
+  // The version of `registered` for which the range is valid.
   std::uint64_t version = none;
-  std::uint64_t plain_version = none;  // The same, if `free` need do no more than look.
-  Span addresses;                      // Null is never among them.
+  // Equal to `version` if `free` may take its fast path for a block in the range; otherwise `none`.
+  std::uint64_t plain_version = none;
+  Span addresses;  // Never includes address 0, so a null pointer misses the cache.
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local KnownGap known_gap;
 
-// dlsym may free an old error message, which is then leaked.
+// Resolves the real `free` on first use. dlsym may itself free an old error message. That nested
+// call is ignored, which leaks the message.
 void first_free(void* block) {
   [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_looking = false;
   if (is_looking) return;
@@ -102,7 +109,8 @@ bool may_be_registered(Span bytes) {
   return bytes.end > gap.end;
 }
 
-// This is all that most calls of `free` pay, so no branch in it is taken.
+// The fast path, which is all the overhead that most calls of `free` have. It is laid out so that
+// no branch is taken.
 [[gnu::always_inline]] inline bool is_in_known_gap(void* block, std::uint64_t known_version) {
   if (known_version != registered.version()) [[unlikely]]
     return false;
@@ -125,7 +133,8 @@ std::uintptr_t current_break() {
 [[gnu::noinline]] void report_if_gone(void* heap) {
   const int error = errno;
   unsigned char is_resident = 0;
-  if (mincore(heap, 1, &is_resident) != 0) report_trim({0, ~0UL});  // Earlier ones may be gone too.
+  // Earlier heaps of the arena may have been unmapped too, so report all addresses.
+  if (mincore(heap, 1, &is_resident) != 0) report_trim({0, ~0UL});
   errno = error;
 }
 
@@ -147,7 +156,8 @@ void unmapping(Span pages, Release release) {
   });
 }
 
-// False if it has freed the block itself.
+// Tells the provider about a block that is about to be freed. Returns false if nothing is left to
+// do, because the block is null or has been freed here.
 [[gnu::noinline]] bool prepare_to_free(void* block) {
   if (!block) return false;
   const Chunk chunk{block};
@@ -165,7 +175,8 @@ void unmapping(Span pages, Release release) {
     looking_for_trim(Chunk{block}.heap_that_may_go(), [&] { next_free.load()(block); });
 }
 
-// Whether glibc would move the block is known only afterwards, so we move it ourselves.
+// The provider must be told before a registered block is freed, but whether glibc's realloc moves a
+// block is known only afterwards. So this function does the move itself.
 void* reallocate_registered(void* block, size_t size) {
   const size_t old_size = malloc_usable_size(block);
   if (size != 0 && size <= old_size) return block;
@@ -175,7 +186,8 @@ void* reallocate_registered(void* block, size_t size) {
   return moved;
 }
 
-// A sanitizer unmaps a large block at some later time, and a small one never.
+// A sanitizer unmaps a large block at some unknown later time, so that counts as unmapped at once.
+// It never unmaps a small block.
 void on_sanitizer_free(const void* block) {
   constexpr size_t largest_kept = 120 << 10;
   const auto start = reinterpret_cast<std::uintptr_t>(block);
@@ -194,7 +206,8 @@ const void* library_of(auto* function) {
   return place.dli_fbase;
 }
 
-// Huge pages for glibc's heaps change their size.
+// Finds out whether the allocator is glibc's. With the hugetlb tunable, glibc's heaps do not have
+// the size that Chunk assumes.
 [[gnu::constructor]] void find_allocator() {
   first_free(nullptr);
   const char* tunables = secure_getenv("GLIBC_TUNABLES");

@@ -10,24 +10,25 @@
 
 #include "shim/range_filter.hpp"
 
-// The shim stands where the kernel would, but knows nothing of RDMA. When a program first looks for
-// a device it loads the provider, which attaches these hooks and is handed the calls that concern
-// the device.
+// The interface between the shim and the provider. The shim takes the kernel's place, but knows
+// nothing about RDMA. When a program first looks for a device, the shim loads the provider. The
+// provider attaches its Hooks, through which it receives the calls that concern the device.
 
 namespace verbena::shim {
 
+// How the shim treats a file descriptor.
 enum class Role : std::uint8_t {
   none,
-  device,     // It takes commands.
-  events,     // An eventfd that is readable while there are events to read.
-  channel,    // The same, for completion events.
-  cm,         // The same, but it takes commands, and one of them reads the events.
-  epoll,      // The program's own epoll set, to which it has added a channel.
-  folder,     // It stands for a folder that only the provider knows.
-  attribute,  // An ordinary file that stands for one in sysfs.
+  device,     // The uverbs device, to which libibverbs writes commands.
+  events,     // An eventfd that is readable while async events are queued.
+  channel,    // Like `events`, for a completion channel.
+  cm,         // Like `events`, for rdma_cm. Commands are written to it; one fetches an event.
+  epoll,      // An epoll set of the program's that contains a completion channel.
+  folder,     // A placeholder for a directory that the provider emulates.
+  attribute,  // A regular file that stands in for a sysfs attribute.
 };
 
-// A call that is about to unmap, replace or protect whole pages.
+// Describes a call that is about to unmap, replace or change the protection of whole pages.
 struct MappingChange {
   enum class Outcome : std::uint8_t { done, not_done, unknown };
   static constexpr int unmapped = -1;
@@ -36,7 +37,7 @@ struct MappingChange {
   Span pages;
   int protection = unmapped;
 
-  // These are the provider's.
+  // Only the provider uses these two fields.
   MappingChange* next = nullptr;
   std::uint64_t time = 0;
 };
@@ -44,14 +45,14 @@ struct MappingChange {
 // How closely `free` and `realloc` are watched.
 enum class HeapWatch : std::uint8_t {
   off,
-  registered,  // For blocks that are in `Services::registered`.
-  freed,       // Also for trimming, since some such block has been freed.
+  registered,  // Report the freeing of blocks that overlap `Services::registered`.
+  freed,       // Also report heap trimming, because a registered block has been freed.
 };
 
-// What `Hooks::open` says of a path that the kernel should be asked about.
+// `Hooks::open` returns this for a path that should be passed on to the kernel.
 inline constexpr int not_ours = -2;
 
-// What a call that waits for a channel is to do next, as the provider's EventWaiter has it.
+// The next step of a call that waits for a completion channel. See EventWaiter::Step.
 struct WaitStep {
   enum class Kind : std::uint8_t { look, watch, sleep };
 
@@ -59,55 +60,60 @@ struct WaitStep {
   std::array<int, 2> doorbells{};
 };
 
+// The provider's functions that the shim calls.
 struct Hooks {
-  // These fail as a system call does, with -1 and errno.
+  // `open`, `run_command`, `read` and `write` fail as a system call does, with -1 and errno.
 
-  // `folder` matters only for a relative path, and is then one of ours.
+  // `folder` is used only for a relative path, and is then a descriptor with Role::folder.
   int (*open)(int folder, const char* path, int flags);
-  // A write to a `device` descriptor.
+  // Handles a write to a descriptor with Role::device.
   ssize_t (*run_command)(const void* command, std::size_t size);
-  // Both return 0 if there is no event now. The shim then waits, and calls again.
+  // Both return 0 if they need an event and none is queued. The shim then waits and calls again.
   ssize_t (*read)(int fd, void* event, std::size_t size);
   ssize_t (*write)(int fd, const void* command, std::size_t size);
-  // Null at the end.
+  // Implements readdir. Returns null after the last entry.
   dirent* (*next_entry)(int fd);
-  int (*close)(int fd);  // It leaves the descriptor itself to the shim.
+  int (*close)(int fd);  // Drops the provider's state; the shim closes `fd` itself.
   void (*duplicate)(int original, int copy);
 
-  // A call that has asked for a step must say when it ends.
+  // A blocking call that has used `next_wait_step` must call `end_wait` before it returns.
   WaitStep (*next_wait_step)(bool is_read);
   void (*end_wait)();
 
-  // The lowest descriptor in this range that the program must leave alone, or -1.
+  // Returns the lowest descriptor in the range that the provider uses privately, or -1. The program
+  // must not close or replace such a descriptor.
   int (*first_private)(unsigned first, unsigned last);
 
-  // The rest may be called from within an allocator.
+  // The next four hooks may be called from inside an allocator.
 
-  // False if `after_change` is not to be called.
+  // Returns false if `after_change` must not be called for this change.
   bool (*before_change)(MappingChange& change);
   void (*after_change)(MappingChange& change, MappingChange::Outcome outcome);
-  // Before a block is freed that stays mapped for now.
+  // Called before a block is freed that stays mapped for the time being.
   void (*before_free)(Span block);
-  // The allocator has given some of these addresses back to the kernel.
+  // Called after the allocator has returned some of these addresses to the kernel.
   void (*after_trim)(Span addresses);
 
-  // The main thread is ending, and the process goes on.
+  // Called when the main thread exits while the process keeps running.
   void (*on_main_exit)();
 };
 
+// The shim's functions and data that the provider uses.
 struct Services {
-  // Has the calls on `fd` sent to the hooks until it is closed. False if the number is too high.
+  // Forwards calls on `fd` to the hooks until it is closed. Returns false if the descriptor's
+  // number is too high.
   bool (*claim)(int fd, Role role);
-  // For a forked child, whose calls must not disturb the events or the MRs of its parent.
+  // Resets the shim in a forked child, whose calls must not affect its parent's events or MRs.
   void (*on_fork)();
 
   void (*watch_mappings)();
   void (*watch_heap)(HeapWatch watch);
   RangeFilter& registered;
 
-  const cpu_set_t& first_cores;  // The affinity that the process started with.
+  const cpu_set_t& first_cores;  // The CPU affinity that the process started with.
   bool (*has_main_exited)();
-  // As getenv, but a program that has cleared its environment keeps what it was started with.
+  // Like getenv, but if the program has cleared its environment, this returns the value that the
+  // process started with.
   char* (*setting)(const char* name);
 };
 

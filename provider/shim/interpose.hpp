@@ -8,7 +8,8 @@
 #include "shim/hooks.hpp"
 
 #define VERBENA_INTERPOSE extern "C" [[gnu::visibility("default")]]
-// On a 64-bit system, a function and its large-file twin are the same.
+// Exports `name64` as an alias of `name`. On a 64-bit system a function and its large-file variant
+// are identical.
 #define VERBENA_TWIN(name) asm(".globl " #name "64\n.set " #name "64, " #name)
 static_assert(sizeof(void*) == 8);
 
@@ -17,7 +18,8 @@ namespace verbena::shim {
 // Null until the provider attaches.
 inline std::atomic<const Hooks*> hooks{nullptr};
 
-// A thread that is cancelled inside the provider would leave its work half done.
+// Calls a hook with cancellation disabled, because a thread that was cancelled inside the provider
+// would leave its work half done.
 template <class Hook, class... Args>
 auto call(Hook Hooks::*hook, Args&&... args) {
   const os::Uncancellable uncancellable;
@@ -29,7 +31,7 @@ bool claim(int fd, Role role);
 void own_descriptors();
 void drop_inherited_descriptors();
 Role role_of(int fd);
-// For a descriptor that is about to be closed.
+// Clears the role of a descriptor that is about to be closed, and tells the provider.
 void disown(int fd);
 
 // mappings.cpp
@@ -40,7 +42,8 @@ inline constinit RangeFilter registered;
 void hook_sanitizer();
 void watch_heap(HeapWatch watch);
 
-// Runs `step`, which returns its outcome, and lets the provider know before and after.
+// Runs `step`, which changes a mapping and returns the outcome. Notifies the provider before and
+// after.
 template <class Step>
 void change_mapping(MappingChange change, Step step) {
   const bool is_told = are_mappings_watched && change.pages.start < change.pages.end &&
@@ -49,8 +52,8 @@ void change_mapping(MappingChange change, Step step) {
   if (is_told) call(&Hooks::after_change, change, outcome);
 }
 
-// The function that ours hides. It is looked up on first use, since another library's constructor
-// may call before ours has run.
+// Calls the real function that one of ours interposes. The function is looked up on first use,
+// because another library's constructor may call it before our constructors have run.
 template <class Function>
 class Next {
  public:

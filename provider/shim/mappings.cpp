@@ -1,4 +1,5 @@
-// The calls that can take away the memory under an MR. An adapter would have pinned its pages.
+// Interposes the calls that can unmap, replace or protect the memory of an MR. An adapter would
+// have pinned those pages. We cannot, so the provider has to be told.
 
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -25,7 +26,8 @@ constinit Next<int(const void*)> next_shmdt{"shmdt"};
 constinit Next<int(void*)> next_brk{"brk"};
 constinit Next<void*(intptr_t)> next_sbrk{"sbrk"};
 
-// shmdt is not told a segment's size. This has room for as many as Linux allows by default.
+// Records the size of each attached System V segment, because shmdt is given only the address. The
+// table has room for as many segments as Linux allows by default.
 struct Segment {
   std::atomic<const void*> start{nullptr};
   std::atomic<size_t> size{0};
@@ -43,7 +45,9 @@ Span pages_at(const void* start, size_t length) {
 bool has_failed(int result) { return result != 0; }
 bool has_failed(void* result) { return result == MAP_FAILED; }
 
-// A call that fails for any other reason than its arguments may have done a part of its work.
+// Runs a system call that changes mappings, and notifies the provider. If the call fails for any
+// reason other than invalid arguments, it may have done part of its work, so the outcome is
+// unknown.
 template <class Call>
 auto changing(MappingChange change, Call system_call, Outcome success = Outcome::done) {
   decltype(system_call()) result{};
@@ -55,7 +59,8 @@ auto changing(MappingChange change, Call system_call, Outcome success = Outcome:
   return result;
 }
 
-// If an MR has these addresses, its memory went in a way that we could not see.
+// Reports newly mapped pages. If an MR already covers their addresses, its own memory must have
+// been unmapped by a call that the shim could not see.
 void on_new_pages(Span pages) {
   change_mapping({"a raw system call or the C library", pages}, [] { return Outcome::done; });
 }
@@ -65,7 +70,8 @@ void* on_mapped(void* start, size_t length) {
   return start;
 }
 
-// The kernel ignores a break that is too low, so only the break itself shows what has happened.
+// The kernel silently ignores a program break that is too low, so success is checked by reading the
+// break afterwards.
 template <class Call>
 auto moving_break(std::uintptr_t to, Call system_call) {
   const std::uintptr_t from = number_of(next_sbrk(0));
@@ -102,7 +108,8 @@ size_t forget_segment(const void* start) {
   return size;
 }
 
-// Signal handlers and allocators call these, and must not be the first to look them up.
+// Resolves these functions at load time, because signal handlers and allocators call them, and
+// dlsym is not safe there.
 [[gnu::constructor]] void look_up_mapping_calls() {
   [](auto&... next) { (next.get(), ...); }(next_mmap, next_munmap, next_mremap, next_mprotect,
                                            next_brk, next_sbrk);
@@ -133,7 +140,8 @@ VERBENA_INTERPOSE void* mremap(void* start, size_t length, size_t new_length, in
 
   const Span before = pages_at(start, length);
   const Span after = pages_at(start, new_length);
-  // What stays in place keeps working, so we learn first whether it does.
+  // Pages that stay in place must keep working for their MRs. So first try to resize without
+  // moving, and allow a move only if that fails.
   if ((flags & ~MREMAP_MAYMOVE) == 0 && length != 0) {
     void* result = changing({"mremap", {after.end, before.end}},
                             [&] { return next_mremap(start, length, new_length, 0, nullptr); });
@@ -150,7 +158,8 @@ VERBENA_INTERPOSE int mprotect(void* start, size_t length, int protection) noexc
                   [&] { return next_mprotect(start, length, protection); });
 }
 
-// What a key allows differs from thread to thread.
+// The rights that a protection key grants differ between threads, so with a key the outcome is
+// unknown.
 VERBENA_INTERPOSE int pkey_mprotect(void* start, size_t length, int protection, int key) noexcept {
   return changing(
       {"mprotect", pages_at(start, length), protection},

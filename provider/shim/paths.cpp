@@ -1,4 +1,5 @@
-// Discovery: where programs look for a kernel's RDMA devices, they find ours among them.
+// Interposes the calls that take paths, so that programs find our devices in sysfs and
+// /dev/infiniband alongside the kernel's.
 
 #include <alloca.h>
 #include <dirent.h>
@@ -33,7 +34,8 @@ constinit Next<int(int, const char*, int, int)> next_faccessat{"faccessat"};
 constinit Next<int(int, int, int)> next_socket{"socket"};
 
 bool may_be_ours(int folder, const char* path) {
-  // libc promises the compiler that no path is null, but answers EFAULT for one that is.
+  // libc's headers declare paths as non-null, yet a null path fails with EFAULT. `volatile` keeps
+  // the compiler from removing the null check.
   if (const char* volatile unchecked = path; !unchecked || *path == '\0') return false;
   const auto starts_with = [&](const char* prefix) {
     return std::strncmp(path, prefix, std::strlen(prefix)) == 0;
@@ -42,12 +44,14 @@ bool may_be_ours(int folder, const char* path) {
   return starts_with("/sys/class/infiniband") || starts_with("/dev/infiniband");
 }
 
-// It lies beside this library. Kept out of line, so that other calls need no room for its path.
+// Loads the provider from the shim's own directory. It is not inlined, so that its callers need no
+// stack space for the path.
 [[gnu::noinline]] void load_provider() {
   Dl_info self{};
   dladdr(&hooks, &self);
   const auto folder_length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
-  // Not on the heap, since our own call of `free` could bypass an allocator that is loaded earlier.
+  // The path is not on the heap, because a call of `free` from within the shim could bypass an
+  // allocator that was loaded before the shim.
   const size_t size = folder_length + sizeof "/libverbena-rdmav34.so";
   auto* path = static_cast<char*>(alloca(size));
   (void)std::snprintf(path, size, "%.*s/libverbena-rdmav34.so", folder_length, self.dli_fname);
@@ -61,7 +65,7 @@ int open_ours(int folder, const char* path, int flags) {
   return hooks ? call(&Hooks::open, folder, path, flags) : not_ours;
 }
 
-// Makes a stream of a descriptor that `open_ours` has returned.
+// Wraps a descriptor from `open_ours` in a FILE or DIR. Closes the descriptor if that fails.
 template <class Wrap>
 auto stream_of(int fd, Wrap wrap) {
   const auto stream = fd >= 0 ? wrap(fd) : nullptr;
@@ -69,7 +73,8 @@ auto stream_of(int fd, Wrap wrap) {
   return stream;
 }
 
-// Asks about one of our files by way of its descriptor.
+// Implements calls such as stat and access. An emulated path is opened and passed to `ours` as a
+// descriptor. For any other path, `theirs` makes the real call.
 template <class Ours, class Theirs>
 int examine(int folder, const char* path, Ours ours, Theirs theirs) {
   const int fd = open_ours(folder, path, O_PATH | O_CLOEXEC);
@@ -80,7 +85,8 @@ int examine(int folder, const char* path, Ours ours, Theirs theirs) {
   return result;
 }
 
-// libibverbs takes a folder with another time for a new device.
+// Reports a constant modification time, because libibverbs treats a sysfs directory whose time has
+// changed as a new device.
 template <class Theirs>
 int status_of(int folder, const char* path, struct stat* status, Theirs theirs) {
   const auto ours = [&](int fd) {
@@ -120,7 +126,7 @@ VERBENA_TWIN(openat);
 VERBENA_INTERPOSE FILE* fopen(const char* path, const char* mode) {
   const int fd = open_ours(AT_FDCWD, path, (*mode == 'r' ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
   if (fd == not_ours) return next_fopen(path, mode);
-  disown(fd);  // fclose does not come by way of close.
+  disown(fd);  // fclose bypasses our close, so drop the role here.
   return stream_of(fd, [&](int ours) { return fdopen(ours, mode); });
 }
 VERBENA_TWIN(fopen);
@@ -151,7 +157,7 @@ VERBENA_INTERPOSE int lstat(const char* path, struct stat* status) noexcept {
 }
 VERBENA_TWIN(lstat);
 
-// Its name before glibc 2.33, which libraries that are built for older systems call.
+// The name of stat before glibc 2.33, which libraries built for older systems still call.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 VERBENA_INTERPOSE int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
   return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
@@ -182,8 +188,9 @@ VERBENA_INTERPOSE int faccessat(int folder, const char* path, int mode, int flag
       [&] { return next_faccessat(folder, path, mode, flags); });
 }
 
-// libibverbs reads sysfs only if the kernel's RDMA netlink service is absent. A program without it,
-// such as iproute2's rdma, may use the service.
+// Hides the kernel's RDMA netlink service, because libibverbs looks for devices in sysfs only if
+// that service is absent. Programs that have not loaded libibverbs, such as iproute2's `rdma`, can
+// still use the service.
 VERBENA_INTERPOSE int socket(int family, int type, int protocol) noexcept {
   const bool is_hidden = family == AF_NETLINK && protocol == NETLINK_RDMA &&
                          dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr;

@@ -1,4 +1,4 @@
-// What the shim notes from the start of the process, for a provider that is loaded later.
+// Records facts from the start of the process that the provider, which is loaded later, will need.
 
 #include <pthread.h>
 #include <unistd.h>
@@ -17,15 +17,16 @@ constinit cpu_set_t first_cores{};
 constinit pthread_key_t main_thread_key{};
 constinit std::atomic<bool> main_has_exited{false};
 
-// Programs that set their title write over the originals.
+// Copies the VERBENA_* variables, because programs that set their process title overwrite the
+// original environment.
 void copy_settings() {
   auto* copy = first_settings.begin();
   for (char** entry = environ; entry && *entry && copy != first_settings.end(); ++entry)
     if (std::strstr(*entry, "VERBENA_") == *entry) *copy++ = strdup(*entry);
 }
 
-// `verbena run` sets RDMAV_DRIVERS too. While that is there, a missing setting has been unset on
-// purpose.
+// Falls back to the copied variables only if the program has cleared its environment. `verbena run`
+// always sets RDMAV_DRIVERS, so while that is still set, a missing variable was unset on purpose.
 char* setting(const char* name) {
   if (char* value = secure_getenv(name); value || secure_getenv("RDMAV_DRIVERS")) return value;
   const size_t length = std::strlen(name);
@@ -35,7 +36,8 @@ char* setting(const char* name) {
   return nullptr;
 }
 
-// The key's destructor runs if this thread calls pthread_exit, and not if it calls exit.
+// Arranges for `on_main_exit` to run, as the key's destructor, if this thread calls pthread_exit.
+// It does not run if the thread calls exit.
 void mark_main_thread() {
   main_has_exited = false;
   pthread_setspecific(main_thread_key, &main_thread_key);

@@ -7,6 +7,7 @@
 
 namespace verbena::shim {
 
+// The address range from `start` up to, but not including, `end`.
 struct Span {
   bool overlaps(const Span& other) const { return start < other.end && other.start < end; }
   Span within(const Span& other) const {
@@ -17,15 +18,15 @@ struct Span {
   std::uintptr_t end = 0;
 };
 
-// A set of addresses that is read without a lock, and changed by one thread at a time. When it is
-// full it holds more than it was given, and never less.
+// A set of address ranges that can be read without a lock. Only one thread at a time may change it.
+// When it runs out of room it merges ranges, so it may contain extra addresses but never lacks one.
 class RangeFilter {
  public:
-  // It is odd during a change.
+  // A sequence counter, as in a seqlock. It is odd while a change is in progress.
   std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
-  // The stretch around an address that has nothing of the set. It is empty if the address is in the
-  // set, or if the set is not at this version.
+  // Returns the largest range around `address` that contains no address of the set. The result is
+  // empty if `address` is in the set, or if the set is no longer at `at_version`.
   Span gap_at(std::uintptr_t address, std::uint64_t at_version) const {
     const auto* const end = &bounds_[size_];
     const auto* const next = std::upper_bound(bounds_.data(), end, address);
@@ -35,7 +36,7 @@ class RangeFilter {
   }
 
   void add(Span span) {
-    // With no room for another range, it joins a neighbour.
+    // If there is no room for another range, extend the new one to merge with a neighbour.
     if (const std::size_t next = index_of(span.start); is_full() && next % 2 == 0)
       span = next == 0 ? Span{span.start, std::max(span.end, bounds_[0].load())}
                        : Span{bounds_[next - 1], span.end};
@@ -48,7 +49,7 @@ class RangeFilter {
     if (!splits || !is_full()) assign(span, false);
   }
 
-  // Outdates what readers have remembered.
+  // Advances the version, which invalidates the gaps that readers have cached.
   void renew() { version_ = (version_ | 1) + 1; }
   void clear() {
     size_ = 0;
@@ -63,7 +64,8 @@ class RangeFilter {
     return std::lower_bound(bounds_.data(), &bounds_[size_], address) - bounds_.data();
   }
 
-  // Replaces the bounds within the span by those that its ends need.
+  // Adds or removes `span`: deletes the bounds inside it, and inserts a bound at either end if one
+  // is needed there.
   void assign(Span span, bool is_in) {
     const std::size_t size = size_;
     const std::size_t first = index_of(span.start);
@@ -88,7 +90,7 @@ class RangeFilter {
 
   std::atomic<std::uint64_t> version_{0};
   std::atomic<std::size_t> size_{0};
-  // Ascending. Ranges start at the even places, and end at the odd ones.
+  // The bounds in ascending order. Ranges start at even indexes and end at odd ones.
   std::array<std::atomic<std::uintptr_t>, capacity + 1> bounds_{};
 };
 

@@ -1,6 +1,6 @@
-// poll and epoll_wait, for a program that waits there for a completion channel. Every other call of
-// them goes straight on. A wait that the shim does not see, such as select, is served by the
-// progress thread.
+// Interposes poll, epoll_wait and their variants, for programs that use them to wait for a
+// completion channel. Calls that involve no channel are passed straight to libc. If a program waits
+// in a way that the shim does not see, such as select, the progress thread handles the packets.
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -24,17 +24,20 @@ constinit Next<int(int, int, int, epoll_event*)> next_epoll_ctl{"epoll_ctl"};
 constinit Next<int(int, epoll_event*, int, int)> next_epoll_wait{"epoll_wait"};
 constinit Next<int(int, epoll_event*, int, int, const sigset_t*)> next_epoll_pwait{"epoll_pwait"};
 
-// Signal handlers may call poll, and must not be the first to look it up.
+// Resolves these functions at load time, because signal handlers may call poll and dlsym is not
+// async-signal-safe.
 [[gnu::constructor]] void look_up_waits() {
   [](auto&... next) { (next.get(), ...); }(next_poll, next_poll_chk, next_ppoll);
 }
 
-// They are copied to the stack, beside the doorbells.
+// The most descriptors that a poll may have for us to handle it. The limit exists because `watch`
+// copies them to an array on the stack, together with the doorbells.
 constexpr std::size_t most_watched = 126;
 
+// Tracks how much of a call's timeout is left.
 class Timeout {
  public:
-  // A negative one never ends.
+  // A negative length means no timeout.
   explicit Timeout(nanoseconds length)
       : length_{length}, start_{length.count() > 0 ? now() : nanoseconds{}} {}
 
@@ -65,7 +68,8 @@ class Timeout {
   timespec rest_{};
 };
 
-// Sleeps on both. Positive if one of the program's is ready, 0 if not, and -1 if the call fails.
+// Sleeps on the program's descriptors and the provider's doorbells together. Returns 1 if one of
+// the program's descriptors is ready, 0 if none is, and -1 if the call fails.
 int watch(std::span<const pollfd> program, const WaitStep& step, const timespec* timeout,
           const sigset_t* mask) {
   std::array<pollfd, most_watched + 2> all;  // NOLINT(*-member-init): set as far as it is used.
@@ -75,8 +79,10 @@ int watch(std::span<const pollfd> program, const WaitStep& step, const timespec*
   return std::ranges::any_of(std::span{all}.first(program.size()), &pollfd::revents) ? 1 : 0;
 }
 
-// `wait(timeout, mask)` is the program's own call, and `fds` are readable when that has a result.
-// Its sleep with the signals unblocked is the only place where a handler can run.
+// Follows the provider's wait steps until the program's call can return. `wait(timeout, mask)`
+// makes the real call, and `fds` become ready when that call has something to return. Once signals
+// are held, they are unblocked only during a sleep, so a handler can run only where it interrupts
+// the call.
 template <class Wait>
 int wait_for_channels(std::span<const pollfd> fds, Timeout timeout, const sigset_t* mask,
                       Wait wait) {
@@ -122,7 +128,7 @@ int epoll_channels(int set, epoll_event* events, int most, int timeout, const si
 
 }  // namespace
 
-// A stop or an ignored signal does not end a read, and nor does a handler that asks for a restart.
+// A read is not interrupted by a stop signal, an ignored signal, or a handler with SA_RESTART.
 bool HeldSignals::would_interrupt_a_read() const {
   sigset_t pending;
   if (!is_holding_ || sigpending(&pending) != 0) return false;
@@ -141,7 +147,7 @@ VERBENA_INTERPOSE int poll(pollfd* fds, nfds_t count, int timeout) {
   return poll_channels(fds, count, milliseconds{timeout}, nullptr);
 }
 
-// What _FORTIFY_SOURCE turns poll into.
+// With _FORTIFY_SOURCE, the compiler replaces calls of poll by calls of this function.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 VERBENA_INTERPOSE int __poll_chk(pollfd* fds, nfds_t count, int timeout, size_t size) {
   return size / sizeof *fds < count ? next_poll_chk(fds, count, timeout, size)

@@ -8,7 +8,7 @@
 namespace verbena::provider {
 namespace {
 
-// As in fe80:0000:...
+// Formats bytes as sysfs shows GIDs and GUIDs: fe80:0000:...
 std::string hex_groups(Bytes bytes) {
   std::string text;
   for (std::size_t i = 0; i < bytes.size(); ++i)
@@ -27,14 +27,15 @@ std::optional<Device> Device::named(std::string_view name, const Config& config)
 
 std::string Device::name() const { return fmt::format("verbena{}", index); }
 
-// The kernel is asked directly, as libc's call would come back to us.
+// This uses a raw system call, because the shim would forward libc's faccessat back to us.
 std::string Device::node_name() const {
   static const bool has_real_ones =
       syscall(SYS_faccessat, AT_FDCWD, "/sys/class/infiniband_verbs", F_OK) == 0;
   return fmt::format("uverbs{}", index + (has_real_ones ? 1000 : 0));
 }
 
-// Every GUID that comes from a MAC address has the same byte here, so no other host has ours.
+// The devices' GUIDs differ in byte 3. That byte is the same in every GUID that is derived from a
+// MAC address, so changing it cannot produce another host's GUID.
 wire::Guid Device::guid(const Port& port) const {
   wire::Guid guid = port.guid();
   guid[3] ^= static_cast<std::byte>(index);
@@ -59,7 +60,7 @@ Files attributes_of(Device device, const Port& port) {
       return files[fmt::format("ports/1/{}/{}", folder, index)];
     };
     file_in("gids") = hex_groups(entry.gid.bytes);
-    file_in("gid_attrs/types") = "RoCE v2";  // Programs ask for empty slots too.
+    file_in("gid_attrs/types") = "RoCE v2";  // Programs read the type of unused GID entries too.
     if (!entry.interface.empty()) file_in("gid_attrs/ndevs") = entry.interface;
   }
   if (const std::string& interface = port.gids().front().interface; !interface.empty())
@@ -67,7 +68,8 @@ Files attributes_of(Device device, const Port& port) {
   return files;
 }
 
-// libibverbs wants a character device whose number matches, and any will do. 1:3 is /dev/null.
+// libibverbs requires the device node to be a character device whose number matches `dev`, but any
+// such device works. 1:3 is /dev/null.
 Files node_attributes_of(Device device) {
   return {{"abi_version", "1"}, {"dev", "1:3"}, {"ibdev", device.name()}};
 }

@@ -17,9 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Listing = std::map<std::string, unsigned char>;  // Each name, and its d_type.
+using Listing = std::map<std::string, unsigned char>;  // Maps each name to its d_type.
 
-// The kernel is asked directly, as libc's call would come back to us.
+// This uses a raw system call, because the shim would forward libc's openat back to us.
 os::Fd open_real(const fs::path& path, int flags) {
   return os::Fd::low(
       static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC)));
@@ -31,6 +31,7 @@ os::Fd open_device_node(int flags) {
   return node;
 }
 
+// Serves readdir for an open emulated directory.
 class Folder final : public Descriptor {
  public:
   Folder(fs::path path, const Listing& listing) : path_{std::move(path)} {
@@ -61,15 +62,17 @@ void add_real_entries(const os::Fd& folder, Listing& listing) {
   }
 }
 
-// If the kernel has the folder too, its descriptor is used, so that its entries can be opened
-// relative to it. Otherwise any folder will do.
+// Opens an emulated directory. If the directory also really exists, its real file descriptor is
+// used, so that the real entries can be opened relative to it. Otherwise the descriptor of any
+// directory serves as a placeholder.
 os::Fd open_folder(const fs::path& path, Listing listing, int flags) {
   require((flags & O_ACCMODE) == O_RDONLY, "it is a folder", EISDIR);
   listing.insert({{".", DT_DIR}, {"..", DT_DIR}});
   os::Fd fd = open_real(path, O_RDONLY | O_DIRECTORY);
   if (fd) add_real_entries(fd, listing);
   if (!fd) fd = open_real(own_folder(), O_RDONLY | O_DIRECTORY);
-  if (!fd) fd = open_real("/", O_RDONLY | O_DIRECTORY);  // After chroot or setuid.
+  // After chroot or setuid, the library's directory may be out of reach.
+  if (!fd) fd = open_real("/", O_RDONLY | O_DIRECTORY);
   if (!fd) os::fail("open a folder");
   Process::get().claim(fd.get(), shim::Role::folder, std::make_shared<Folder>(path, listing));
   return fd;
@@ -87,7 +90,8 @@ os::Fd open_text(const std::string& text, int flags) {
   return file;
 }
 
-// `below` is the rest of `path`, from the folder that holds `files`.
+// Opens a file or subdirectory of `files`. `below` is `path` relative to the directory that holds
+// `files`.
 os::Fd open_among(const Files& files, const fs::path& path, const fs::path& below, int flags) {
   if (const auto file = files.find(below.native()); file != files.end())
     return open_text(file->second, flags);

@@ -8,7 +8,8 @@ verbena_plugin(verbena-rdmav34 EXPORTS exports.map COMPONENT verbena
 target_compile_definitions(verbena-rdmav34 PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
 target_compile_options(verbena-rdmav34 PRIVATE ${lto_options})
 
-# libibverbs adds "-rdmav", the number of its private ABI and ".so" to each name in RDMAV_DRIVERS.
+# libibverbs appends "-rdmav", its private ABI version and ".so" to each name in RDMAV_DRIVERS, so
+# each supported version needs a symbolic link to the library.
 foreach(abi 57 59 64 65)
   set(link "${PROJECT_BINARY_DIR}/lib/verbena/libverbena-rdmav${abi}.so")
   file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib/verbena")

@@ -17,7 +17,8 @@ os::Fd Channel::open(std::shared_ptr<EventQueue> queue, Kind kind) {
 }
 
 std::size_t Channel::read(MutableBytes event) {
-  // A completion event is the first field of an async one.
+  // The struct of a completion event matches the first field of an async event's struct, so one
+  // struct serves for both.
   const std::size_t size =
       kind_ == Kind::async ? sizeof(ib_uverbs_async_event_desc) : sizeof(ib_uverbs_comp_event_desc);
   require(event.size() >= size, "the buffer is too small for an event");
@@ -40,7 +41,7 @@ std::size_t run_device_command(Bytes command) {
           EOPNOTSUPP);
 
   fail_if_asked("create_comp_channel", ENOMEM);
-  require(request.body.response != 0, "the response has no place", ENOSPC);
+  require(request.body.response != 0, "the command has no response buffer", ENOSPC);
   auto* response = reinterpret_cast<ib_uverbs_create_comp_channel_resp*>(request.body.response);
   response->fd = Channel::open(std::make_shared<EventQueue>(), Channel::Kind::completion).release();
   return sizeof request;

@@ -7,7 +7,7 @@
 
 namespace verbena::provider {
 
-// The program's descriptor for a queue of completion events or async events.
+// The file descriptor from which the program reads completion events or async events.
 class Channel final : public Descriptor {
  public:
   enum class Kind : std::uint8_t { completion, async };
@@ -24,8 +24,8 @@ class Channel final : public Descriptor {
   const Kind kind_;
 };
 
-// The only command that libibverbs sends to the device by itself is the one for a completion
-// channel.
+// Executes a command written to the uverbs device. The only one that libibverbs writes without
+// going through the provider creates a completion channel.
 std::size_t run_device_command(Bytes command);
 
 }  // namespace verbena::provider

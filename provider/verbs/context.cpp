@@ -23,7 +23,8 @@ void on_refused_rkey(wire::Key rkey) {
   or_errno([&] { check::Checker::get().on_refused_rkey(static_cast<std::uint32_t>(rkey)); });
 }
 
-// Its frame stays for good, so that the calls on its objects still reach the checker.
+// Closes a context under --check. The Frame is never freed, so that later calls on the context's
+// objects still reach the checker.
 void checked_close(ibv_context* context) {
   if (os::CallScope::is_open()) return;
   const os::Uncancellable uncancellable;
@@ -80,18 +81,22 @@ void Context::start(Frame& frame, Device device) {
   frame.generation.renew();
 }
 
-// The parent's Context is left as it is, with the shells that it owns.
+// Gives an inherited context a new Context in the forked child. The parent's Context is left
+// untouched, along with the verbs objects that it owns.
 void Context::restart(Frame& frame) {
   std::scoped_lock lock{Process::get().inheritance_mutex()};
   if (frame.is_inherited()) start(frame, frame.context->device_);
 }
 
-// In a signal handler that has interrupted a verb, it is left for the end of the process.
+// If a signal handler has interrupted a verb, this does nothing, and the context stays until the
+// process exits.
 void Context::close(ibv_context* context) {
   if (os::CallScope::is_open()) return;
   const os::Uncancellable uncancellable;
   const OwnedFrame frame{context, abi::free_context};
-  const os::CallScope scope;  // It ends first, so that the shim hears of the frame's descriptors.
+  // The scope must end before `frame` closes its descriptors, because the shim's close hook does
+  // nothing inside a CallScope.
+  const os::CallScope scope;
   end(context);
 }
 

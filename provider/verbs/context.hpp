@@ -11,15 +11,17 @@
 
 namespace verbena::provider {
 
-// What ibv_open_device makes. It owns the shells of the objects created through it.
+// The provider's state for one ibv_context. It owns the verbs objects created through the context.
 class Context {
  public:
-  // Takes over `command_fd`, even if it throws.
+  // Takes ownership of `command_fd`, even if it throws.
   static verbs_context* open(ibv_device* device, int command_fd);
   static void close(ibv_context* context);
-  // The part of that which, as the kernel does, destroys whatever the program has left.
+  // The part of `close` that destroys the objects that the program has left behind, as the kernel
+  // would.
   static void end(ibv_context* context);
-  // In a forked child, an inherited context starts afresh on the child's engine.
+  // Returns the Context of an ibv_context. In a forked child, an inherited context is first
+  // re-created, empty, on the child's engine.
   static Context& of(ibv_context* context) {
     Frame& frame = Frame::of(context);
     if (frame.is_inherited()) [[unlikely]]
@@ -31,27 +33,28 @@ class Context {
 
   Device device() const { return device_; }
   Engine& engine() const { return *engine_; }
-  // Throws a Refusal if the device has failed since this was opened.
+  // Throws a Refusal if the device has had a fatal error since this context was opened.
   void require_working_device() const {
     require(engine_->event_injector().device_failures() == earlier_failures_,
             "the device has failed", EIO);
   }
 
-  // Async events that name `element` go to this context.
+  // Returns a Listener that queues async events for the object `element` on this context.
   Listener listener(std::uint64_t element) const { return {async_events_, element}; }
 
-  // The last step of a create, since it cannot fail.
+  // Takes ownership of a verbs object. It cannot fail, so it is the last step of a create verb.
   template <class T>
   T* adopt(std::unique_ptr<T> wrapper) {
     T* adopted = wrapper.get();
     wrappers_.add(std::move(wrapper));
     return adopted;
   }
-  // The body of every destroy verb. Returns 0 or an errno.
+  // Implements every destroy verb. Returns 0 or an errno.
   int destroy(VerbsObject& wrapper);
 
  private:
-  // libibverbs allocates this, as the end of its own struct.
+  // The ibv_context followed by our own fields. libibverbs allocates it as the tail of its
+  // verbs_context.
   struct Frame {
     static Frame& of(ibv_context* context) { return *reinterpret_cast<Frame*>(context); }
     bool is_inherited() const { return generation.is_inherited(); }
@@ -71,18 +74,19 @@ class Context {
   VerbsObjects wrappers_;
 };
 
-// The engine behind any ibv_* struct that has a context.
+// Returns the engine of any ibv_* struct that has a `context` member.
 template <class Object>
 Engine& engine_of(const Object* object) {
   return Context::of(object->context).engine();
 }
 
-// Waits on an ibv_cq, ibv_srq or ibv_qp until `acknowledged`, which libibverbs raises, reaches
-// `delivered`.
+// Waits until the program has acknowledged all `delivered` events of an ibv_cq, ibv_srq or ibv_qp.
+// `acknowledged` is the object's counter, which libibverbs increments.
 template <class Object>
 void wait_for_acknowledgements(Object& object, const std::uint32_t& acknowledged,
                                std::uint32_t delivered) {
-  // Another thread may be about to, so the checker gives it a while.
+  // With --check, missing acknowledgements are reported only after a timeout, because another
+  // thread may be about to make them.
   const timespec limit{.tv_sec = std::time(nullptr) + 3};
   const auto owed = [&] {
     return std::max(static_cast<std::int32_t>(delivered - acknowledged), 0);

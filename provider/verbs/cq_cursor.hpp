@@ -9,8 +9,8 @@
 
 namespace verbena::provider {
 
-// The extended polling API. Between ibv_start_poll and ibv_end_poll it holds one completion at a
-// time, whose fields the program reads one by one.
+// Implements the extended polling API. Between ibv_start_poll and ibv_end_poll it holds one
+// completion at a time, whose fields the program reads one by one.
 class CqCursor {
  public:
   static constexpr std::uint64_t timestamp_fields =
@@ -25,7 +25,7 @@ class CqCursor {
   static int start(ibv_cq_ex* cq, ibv_poll_cq_attr* attr);
   static int next(ibv_cq_ex* cq);
 
-  std::mutex mutex_;  // Held from a start that succeeds to the end.
+  std::mutex mutex_;  // Held from a successful ibv_start_poll until ibv_end_poll.
   Completion current_;
 };
 

@@ -1,4 +1,5 @@
-// Where libibverbs meets us: the shim loads this library, and the constructor registers the driver.
+// The provider's entry point. The shim loads this library, and its constructor registers the driver
+// with libibverbs.
 
 #include "abi/driver.hpp"
 
@@ -38,7 +39,8 @@ constexpr abi::Driver driver{
 
 [[gnu::constructor]] void on_load() {
   or_errno([] {
-    abi::check_loaded_release();  // With an unknown one, the program finds no device of ours.
+    // If the release is not supported this throws, and the program sees no verbena device.
+    abi::check_loaded_release();
     Process::attach(shim_hooks);
     abi::register_driver(driver);
   });

@@ -5,7 +5,8 @@
 
 namespace verbena::provider {
 
-// Wraps a verb, to fail it when --fault says so, and to create nothing on a device that has failed.
+// Wraps a verb to make it fail on demand: when --fault says so, or, for a create verb, after the
+// device has had a fatal error.
 template <auto verb>
 struct Fallible;
 

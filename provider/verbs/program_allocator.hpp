@@ -10,8 +10,9 @@
 
 namespace verbena::provider {
 
-// The allocator of a parent domain. Only the thread that creates, resizes or destroys an object
-// calls it, and holds none of our locks then.
+// Allocates through the callbacks that the program gave for a parent domain. It is called only by
+// the thread that creates, resizes or destroys an object, while that thread holds none of our
+// locks.
 class ProgramAllocator final : public std::pmr::memory_resource {
  public:
   ProgramAllocator(ibv_pd* pd, const ibv_parent_domain_init_attr& attr) : pd_{pd}, attr_{attr} {
@@ -19,7 +20,8 @@ class ProgramAllocator final : public std::pmr::memory_resource {
   }
 
  private:
-  // The upper half of a resource type is the driver's ID, and ours is "unknown".
+  // The resource type passed to the callbacks. Its upper 32 bits are the driver ID, and ours is 0,
+  // "unknown".
   static constexpr std::uint64_t queue_resource = 0;
 
   void* do_allocate(std::size_t size, std::size_t alignment) override {
@@ -43,7 +45,8 @@ class ProgramAllocator final : public std::pmr::memory_resource {
   ibv_pd* const pd_;
   ibv_parent_domain_init_attr attr_;
   std::mutex mutex_;
-  std::set<void*> ours_;  // What the program left to us.
+  // The blocks that we allocated because the callback returned IBV_ALLOCATOR_USE_DEFAULT.
+  std::set<void*> ours_;
 };
 
 }  // namespace verbena::provider

@@ -13,7 +13,8 @@
 namespace verbena::provider {
 namespace {
 
-// For the calls that need the engine's locks. A signal handler that has interrupted a verb fails.
+// Runs a hook that needs the engine's locks. If a signal handler has interrupted a verb, the thread
+// may hold those locks already, so the hook fails with EDEADLK.
 template <class Body>
 ssize_t outside_any_verb(Body body, const char* name = __builtin_FUNCTION()) {
   if (os::CallScope::is_open()) {
@@ -34,7 +35,7 @@ int on_open(int folder, const char* relative_path, int flags) {
     try {
       std::optional<os::Fd> fd = open_in_tree(path, flags);
       return fd ? fd->release() : shim::not_ours;
-    } catch (const Refusal& refusal) {  // Programs try many paths, which is not worth a line.
+    } catch (const Refusal& refusal) {  // Not logged, as programs probe many paths.
       refusal_code = refusal.code();
       return -1;
     }
@@ -68,7 +69,8 @@ dirent* on_readdir(int fd) {
 }
 
 int on_close(int fd) {
-  if (os::CallScope::is_open()) return 0;  // It is dropped when its number is next claimed.
+  // Inside a verb, leave the Descriptor in place. It is dropped when its number is next claimed.
+  if (os::CallScope::is_open()) return 0;
   const os::CallScope scope;
   return or_errno([&] { Process::get().on_close(fd); });
 }
@@ -105,8 +107,10 @@ void end_wait() {
   with_event_waiter([](EventWaiter& waiter) { waiter.end(); });
 }
 
-// Runs `record(watch)`, and then waits for the lanes if that is true. A thread that is in a verb
-// may hold a lane, but it only frees what is ours. False if the thread is in the watch itself.
+// Runs `record(watch)`. If that returns true, waits until the lanes have finished the packets that
+// they are processing. A thread that is inside a verb does not wait: it may hold a lane's lock, and
+// it frees only verbena's own memory. Returns false, without running `record`, if this thread
+// already holds the MappingWatch's lock.
 template <class Record>
 bool tell_watch(Record record) {
   if (MappingWatch::is_locked_by_this_thread()) return false;

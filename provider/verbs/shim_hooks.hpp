@@ -4,7 +4,7 @@
 
 namespace verbena::provider {
 
-// Our answers to the calls with which libibverbs and librdmacm ask for a kernel.
+// The provider's handlers for the calls that libibverbs and librdmacm would make to the kernel.
 extern const shim::Hooks shim_hooks;
 
 }  // namespace verbena::provider

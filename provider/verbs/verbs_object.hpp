@@ -12,7 +12,7 @@
 
 namespace verbena::provider {
 
-// Tells what a forked child has made from what it has inherited.
+// Records which process created an object, so that a forked child can recognize inherited objects.
 class Generation {
  public:
   bool is_inherited() const {
@@ -24,8 +24,9 @@ class Generation {
   std::atomic<unsigned> made_in_{Process::generation()};
 };
 
-// The ibv_* struct that a program holds. libibverbs reads it before it calls us, so it is a shell,
-// kept apart from the pooled object that it names.
+// The base of the wrappers that contain the ibv_* structs that the program holds. libibverbs reads
+// such a struct before it calls us, so the wrapper is allocated separately from the engine's pooled
+// object, to which it refers.
 class VerbsObject : public Generation,
                     public boost::intrusive::list_base_hook<
                         boost::intrusive::link_mode<boost::intrusive::normal_link>> {
@@ -34,18 +35,21 @@ class VerbsObject : public Generation,
   VerbsObject(const VerbsObject&) = delete;
   virtual ~VerbsObject() = default;
 
-  // Ends the holds on the object that are not objects themselves, as the context is closing.
+  // Called when the context closes. Drops the references to the object that do not come from other
+  // objects, such as multicast attachments.
   virtual void detach(Engine& /*engine*/) {}
-  // Throws a Refusal if the object has dependents.
+  // Destroys the engine's object. Throws a Refusal if other objects depend on it.
   virtual void destroy_object(Engine& engine) = 0;
-  // Then takes back its unread events, and waits until the program has acknowledged the others.
+  // Called after `destroy_object`. Discards the object's unread events, and waits until the program
+  // has acknowledged those that it has read.
   virtual void drain_events(EventQueue& /*async_events*/) {}
 };
 
-// Owns the shells of one context.
+// Owns the verbs objects of one context.
 class VerbsObjects {
  public:
-  // Under --check, a shell stays for a while, so that a use of it can be reported and not crash.
+  // Frees a verbs object. With --check the memory is kept for a while, so that a use after destroy
+  // is reported instead of crashing.
   using Disposer = void (*)(VerbsObject*);
 
   explicit VerbsObjects(Disposer dispose = [](VerbsObject* wrapper) { delete wrapper; })
@@ -61,8 +65,9 @@ class VerbsObjects {
     list_.erase_and_dispose(list_.iterator_to(wrapper), dispose_);
   }
 
-  // Newest first is nearly the right order, but a bind or a rereg makes an older object a
-  // dependent.
+  // Destroys the objects from newest to oldest, in repeated passes. One pass is not always enough,
+  // because binding a window or re-registering an MR can make an older object depend on a newer
+  // one.
   void destroy_all(Engine& engine) {
     for (VerbsObject& wrapper : list_) wrapper.detach(engine);
     for (std::size_t before = 0; before != list_.size();) {
@@ -72,7 +77,7 @@ class VerbsObjects {
             try {
               const_cast<VerbsObject&>(wrapper).destroy_object(engine);
               return true;
-            } catch (const std::exception&) {  // It has dependents, until a later round.
+            } catch (const std::exception&) {  // It still has dependents. Retry next pass.
               return false;
             }
           },

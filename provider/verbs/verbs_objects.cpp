@@ -25,7 +25,7 @@ Dependency<T> depend(ibv_context* context, Public* object, Pool<T> Pools::*pool)
 
 }  // namespace
 
-// It is said once, since a program may poll in a loop.
+// The message is logged only once, because a program may poll in a loop.
 void refuse_inherited() {
   constexpr const char* reason =
       "a forked child cannot use the QPs, CQs or MRs of its parent; create new ones after fork";

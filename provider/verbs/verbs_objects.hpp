@@ -9,8 +9,9 @@
 
 namespace verbena::provider {
 
-// Shells of the control path hold a handle. Those of the data path hold a Ref, so that posting and
-// polling need no lookup; destroy evicts it like any other cached Ref.
+// The verbs object for each ibv_* type. Those used only on the control path hold a Handle to the
+// engine's object. Those used on the data path hold a Ref, so that posting and polling need no
+// lookup. Destroying the object evicts that Ref like any other cached Ref.
 
 template <class Public>
 ibv_context* context_of(Public* object) {
@@ -18,27 +19,30 @@ ibv_context* context_of(Public* object) {
 }
 inline ibv_context* context_of(ibv_qp_ex* qp) { return qp->qp_base.context; }
 
-// For a forked child that uses an object of its parent's.
+// Throws the Refusal for a forked child that uses an object of its parent's.
 [[noreturn]] void refuse_inherited();
 
-// A shell that is the program's struct `Public`, or the longer form `Base` that libibverbs reads.
+// A verbs object that derives from `Public`, the ibv_* struct that the program sees. If libibverbs
+// reads private fields after that struct, `Base` is the longer struct that has them.
 template <class Self, class Public, class Base = Public>
 struct VerbsObjectOf : Base, VerbsObject {
-  // For the shell's own fields. Its object may be another process's.
+  // Returns the wrapper without the check for inheritance that `of` makes. Use it only for the
+  // wrapper's own fields, because the engine's object may belong to the parent process.
   static Self& around(Public* object) { return static_cast<Self&>(*object); }
   static Self& of(Public* object) {
     if (around(object).is_inherited()) [[unlikely]]
       refuse_inherited();
     return around(object);
   }
-  // A child's exit handlers may destroy what it has inherited. That leaves the parent's alone.
+  // A forked child's exit handlers may destroy objects that it has inherited. That succeeds without
+  // doing anything, so the parent's objects are not affected.
   static int destroy(Public* object) {
     Self& wrapper = around(object);
     return wrapper.is_inherited() ? 0 : Context::of(context_of(object)).destroy(wrapper);
   }
 
   VerbsObjectOf() : Base{} {}
-  // Its name in events.
+  // The value that identifies this object in events: the address of its ibv_* struct.
   std::uint64_t element() const {
     return reinterpret_cast<std::uintptr_t>(static_cast<const Public*>(this));
   }
@@ -50,7 +54,8 @@ struct VerbsTd final : VerbsObjectOf<VerbsTd, ibv_td> {
 };
 
 struct VerbsPd final : VerbsObjectOf<VerbsPd, ibv_pd> {
-  // librdmacm hands a forked child its parent's PD. A PD holds nothing, so a new one stands in.
+  // In a forked child, librdmacm keeps using the parent's PD. A PD has no state to carry over, so
+  // an inherited one is replaced by a new one instead of being refused.
   static VerbsPd& of(ibv_pd* pd);
 
   void destroy_object(Engine& engine) override { require(engine.objects().pds.destroy(object)); }
@@ -82,7 +87,7 @@ struct VerbsAh final : VerbsObjectOf<VerbsAh, ibv_ah, AhName> {
   void destroy_object(Engine& engine) override { verbena::destroy(engine.objects().ahs, object); }
 };
 
-// An ibv_cq is the start of an ibv_cq_ex.
+// Serves both ibv_cq and ibv_cq_ex, because an ibv_cq_ex begins with the fields of an ibv_cq.
 struct VerbsCq final : VerbsObjectOf<VerbsCq, ibv_cq_ex> {
   using VerbsObjectOf::of;
   static VerbsCq& of(ibv_cq* cq) { return of(reinterpret_cast<ibv_cq_ex*>(cq)); }
@@ -112,7 +117,7 @@ struct VerbsSrq final : VerbsObjectOf<VerbsSrq, ibv_srq, abi::Srq> {
   Ref<verbena::Srq> object;
 };
 
-// An ibv_qp is the start of an ibv_qp_ex.
+// Serves both ibv_qp and ibv_qp_ex, because an ibv_qp_ex begins with an ibv_qp.
 struct VerbsQp final : VerbsObjectOf<VerbsQp, ibv_qp_ex, abi::Qp> {
   using VerbsObjectOf::of;
   static VerbsQp& of(ibv_qp* qp) { return of(reinterpret_cast<ibv_qp_ex*>(qp)); }
@@ -124,12 +129,12 @@ struct VerbsQp final : VerbsObjectOf<VerbsQp, ibv_qp_ex, abi::Qp> {
   }
 
   Ref<verbena::Qp> object;
-  Engine* engine = nullptr;        // So that a post need not look for it.
+  Engine* engine = nullptr;        // Cached, to save a lookup in each post.
   std::unique_ptr<WrBatch> batch;  // Only for the extended posting API.
 };
 
-// What a new object takes of the one that the program names, which may be null. Each throws a
-// Refusal if that is another context's.
+// Each returns the Dependency that a new object holds on an existing one, or an empty Dependency
+// for a null pointer. Throws a Refusal if the existing object belongs to another context.
 Dependency<Td> depend_on(ibv_context* context, ibv_td* td);
 Dependency<Pd> depend_on(ibv_context* context, ibv_pd* pd);
 Dependency<Xrcd> depend_on(ibv_context* context, ibv_xrcd* xrcd);

@@ -72,7 +72,8 @@ void WrBatch::install(abi::Qp& qp) {
     amend(self, IBV_QPT_XRC_SEND, [&](ibv_send_wr& request) { request.qp_type.xrc = {srqn}; });
   };
 
-  // The program calls these through the pointer unchecked, so none may be null.
+  // The program calls the wr_* pointers without a null check, so the unsupported ones must be set
+  // too.
   qp.wr_send_tso = [](Self self, auto...) { refuse(self); };
   qp.make_extended([](Self self) { refuse(self); });
 }
@@ -96,7 +97,8 @@ void WrBatch::start() {
 void WrBatch::add(ibv_qp_ex* qp, ibv_send_wr request) {
   WrBatch& batch = of(qp);
   request.wr_id = qp->wr_id;
-  request.send_flags = qp->wr_flags & ~IBV_SEND_INLINE;  // Here the setter decides that.
+  // In this API, a request is inline only if ibv_wr_set_inline_data* supplies its data.
+  request.send_flags = qp->wr_flags & ~IBV_SEND_INLINE;
   batch.attempt([&] {
     batch.requests_.push_back(request);
     batch.data_.push_back({batch.sges_.size(), batch.inline_bytes_.size()});
@@ -108,14 +110,14 @@ void WrBatch::amend(ibv_qp_ex* qp, ibv_qp_type type, Change change) {
   WrBatch& batch = of(qp);
   batch.attempt([&] {
     require(!batch.requests_.empty() && qp->qp_base.qp_type == type,
-            "the address has no request, or is for another type of QP");
+            "an address was set before any request, or is for another type of QP");
     change(batch.requests_.back());
   });
 }
 
 void WrBatch::attach(std::span<const ibv_sge> list) {
   require(!requests_.empty() && requests_.back().num_sge == 0,
-          "the data has no request of its own");
+          "data was set before any request, or twice for one request");
   require(list.size() <= highest_limits.max_sge, "too many scatter/gather entries");
   sges_.insert(sges_.end(), list.begin(), list.end());
   requests_.back().num_sge = static_cast<int>(list.size());
@@ -125,7 +127,7 @@ void WrBatch::set_sges(ibv_qp_ex* qp, std::span<const ibv_sge> list) {
   of(qp).attempt([&] { of(qp).attach(list); });
 }
 
-// Copies now, since the program may reuse its buffers as soon as this returns.
+// Copies the data immediately, because the program may reuse its buffers as soon as this returns.
 void WrBatch::set_inline(ibv_qp_ex* qp, std::span<const ibv_data_buf> buffers) {
   WrBatch& batch = of(qp);
   batch.attempt([&] {
@@ -158,7 +160,7 @@ int WrBatch::complete(ibv_qp_ex* qp) {
   }
   const auto post = [&](ibv_send_wr*& /*refused*/) {
     const VerbsQp& wrapper = VerbsQp::of(qp);
-    ibv_send_wr* first_bad = nullptr;  // All are refused, or none.
+    ibv_send_wr* first_bad = nullptr;  // Unused: a batch is posted entirely or not at all.
     return wrapper.engine->post_send(*wrapper.object, list, first_bad, Posting::batch);
   };
   const auto checked = [&] {

@@ -11,16 +11,18 @@
 
 namespace verbena::provider {
 
-// The extended posting API. Between ibv_wr_start and ibv_wr_complete it builds an ordinary list of
-// requests, which is then posted whole or not at all. The builders return nothing, so the first
-// error is kept for ibv_wr_complete. Its buffers are reused, and soon stop allocating.
+// Implements the extended posting API. Between ibv_wr_start and ibv_wr_complete it builds an
+// ordinary list of work requests, which is then posted entirely or not at all. The ibv_wr_*
+// builders return nothing, so the first error is saved for ibv_wr_complete. The vectors are reused
+// from batch to batch, so they soon stop allocating.
 class WrBatch {
  public:
   // Fills in the wr_* functions.
   static void install(abi::Qp& qp);
 
  private:
-  // Where a request's data lies. Offsets, since the vectors may move until the batch is complete.
+  // Locates a request's data in `sges_` and `inline_bytes_`. These are offsets and not pointers,
+  // because the vectors may reallocate until the batch is complete.
   struct Data {
     std::size_t first_sge = 0;
     std::size_t first_byte = 0;

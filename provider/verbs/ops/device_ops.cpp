@@ -11,7 +11,8 @@
 namespace verbena::provider {
 namespace {
 
-// From the locally administered range, so that no program takes us for an adapter that it knows.
+// This OUI is from the locally administered range, so that no program mistakes the device for an
+// adapter that it knows.
 constexpr std::uint32_t vendor_id = 0x027662;
 
 ibv_device_attr device_attributes(Device device, const Port& port, const Limits& limits) {
@@ -43,7 +44,8 @@ ibv_device_attr device_attributes(Device device, const Port& port, const Limits&
       .max_qp_rd_atom = n(limits.max_qp_rd_atom),
       .max_res_rd_atom = n(limits.max_qp_rd_atom * limits.max_qp),
       .max_qp_init_rd_atom = n(limits.max_qp_rd_atom),
-      .atomic_cap = IBV_ATOMIC_HCA,  // On-demand memory is not atomic against the processor.
+      // Atomics use atomic CPU instructions, but only atomicity within the device is promised.
+      .atomic_cap = IBV_ATOMIC_HCA,
       .max_mw = n(limits.max_mw),
       .max_mcast_grp = n(limits.max_mcast_grp),
       .max_mcast_qp_attach = n(limits.max_mcast_qp_attach),
@@ -74,7 +76,7 @@ ibv_device_attr_ex extended_attributes(Device device, const Port& port, const Li
           .phys_port_cnt_ex = basic.phys_port_cnt};
 }
 
-// `size` is that of the struct as the program knows it, which may be older or newer than ours.
+// `size` is the size of the struct in the program's headers, which may be older or newer than ours.
 int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input,
                     ibv_device_attr_ex* out, std::size_t size) {
   return or_errno([&] {
@@ -119,7 +121,7 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
   });
 }
 
-// Adapters put the whole count of ticks in tv_nsec, and programs expect it there.
+// Adapters return the entire tick count in tv_nsec, and programs expect it there.
 int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
   if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return errno = EINVAL;
   if (values->comp_mask != 0) values->raw_clock = {0, static_cast<long>(device_ticks(os::now()))};

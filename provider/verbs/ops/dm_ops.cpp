@@ -7,7 +7,8 @@
 namespace verbena::provider {
 namespace {
 
-// These two are not in the ops table, so they ask the checker themselves.
+// The two memcpy functions are not in the ops table, so `Checked` does not wrap them. They call the
+// checker here instead.
 MutableBytes bytes_to_copy(ibv_dm* dm, Range range, const char* verb) {
   require(!check::is_on || check::Checker::get().is_usable(dm, verb), "it has been freed");
   return VerbsDm::of(dm).object->bytes_to_copy(range);
@@ -27,7 +28,7 @@ int memcpy_from_dm(void* to, ibv_dm* dm, std::uint64_t offset, std::size_t lengt
   });
 }
 
-// Programs see offsets only, so any alignment that they ask for is met.
+// Programs address device memory only by offset, so any requested alignment is trivially met.
 ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
   return or_null([&] {
     Context& context = Context::of(ibv_context);

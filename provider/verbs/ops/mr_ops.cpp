@@ -5,14 +5,14 @@
 namespace verbena::provider {
 namespace {
 
-// Relaxed ordering and its like are hints, which a device may ignore.
+// The optional access flags, such as relaxed ordering, are hints that a device may ignore.
 unsigned without_hints(unsigned access) { return access & ~IBV_ACCESS_OPTIONAL_RANGE; }
 
 Range range_of(void* address, std::size_t length) {
   return {reinterpret_cast<std::uintptr_t>(address), length};
 }
 
-// The last step of any registration.
+// Fills in the ibv_mr and hands it to the context. This is the last step of every registration.
 ibv_mr* adopt_mr(std::unique_ptr<VerbsMr> wrapper, const Ref<Mr>& mr, ibv_pd* pd) {
   wrapper->object = mr.handle();
   wrapper->context = pd->context;
@@ -46,7 +46,7 @@ ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t leng
   });
 }
 
-// libibverbs updates the public fields.
+// libibverbs itself updates the fields of the ibv_mr afterwards.
 int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length, int access) {
   return or_errno([&] {
     MemoryVerbs::Change change;

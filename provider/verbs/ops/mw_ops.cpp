@@ -16,7 +16,8 @@ ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
   });
 }
 
-// For type 1, whose next key is ours to choose. Type 2 is bound by an ordinary request.
+// Binds a type 1 window, for which the provider chooses the new R_Key. A type 2 window is bound by
+// posting an ordinary work request.
 int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
   ibv_send_wr request{.wr_id = bind->wr_id,
                       .opcode = IBV_WR_BIND_MW,

@@ -7,7 +7,8 @@
 
 namespace verbena::provider {
 
-// A verb is wrapped only as far as the settings need, so the data path pays for none of this.
+// Adds a verb to the ops table. Every verb is wrapped in Entry. Checked and Fallible are added only
+// where they are needed, so without --check or --fault the data path pays for neither.
 template <auto verb>
 void offer(abi::OpsTable& ops, const char* name) {
   using Checked = check::Checked<Fallible<verb>::call>;
@@ -19,7 +20,8 @@ void offer(abi::OpsTable& ops, const char* name) {
             Fallible<verb>::is_needed() ? Entry<Fallible<verb>::call>::call : Entry<verb>::call);
 }
 
-// Each file of verbs checks its arguments, calls the engine, and adds itself to the table.
+// Each function adds the verbs of one file to the table. Those verbs check their arguments and then
+// call the engine.
 void add_device_ops(abi::OpsTable& ops);
 void add_domain_ops(abi::OpsTable& ops);
 void add_mr_ops(abi::OpsTable& ops);

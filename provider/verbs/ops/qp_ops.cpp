@@ -21,8 +21,8 @@ void check_support(const ibv_qp_init_attr_ex& init) {
           "unsupported send operation", EOPNOTSUPP);
 }
 
-// The public struct of a new QP. Programs name objects for the side that an XRC QP lacks as well,
-// and those are left out.
+// Builds the ibv_qp of a new QP. An XRC QP only sends or only receives. Programs often pass objects
+// for the missing side anyway, and those are ignored.
 ibv_qp describe_qp(ibv_context* context, const ibv_qp_init_attr_ex& init) {
   ibv_qp qp{.context = context, .qp_context = init.qp_context, .qp_type = init.qp_type};
   if (init.qp_type == IBV_QPT_XRC_RECV) {

@@ -24,7 +24,7 @@ Srq::Attributes srq_attributes(ibv_context* context, const ibv_srq_init_attr_ex&
   return attributes;
 }
 
-// The srq_limit means nothing here: only ibv_modify_srq arms it.
+// srq_limit is ignored at creation. Only ibv_modify_srq arms the limit event.
 ibv_srq* create_srq_ex(ibv_context* ibv_context, ibv_srq_init_attr_ex* init) {
   return or_null([&] {
     Context& context = Context::of(ibv_context);

@@ -1,4 +1,4 @@
-#include "check/trace.hpp"
+#include "check/stack_trace.hpp"
 
 #include <backtrace.h>
 #include <boost/core/demangle.hpp>
@@ -21,7 +21,7 @@ backtrace_state* debug_information() {
   return state;
 }
 
-// There are several for one address where functions were inlined.
+// Returns the function, file and line of an address. Inlining can give one address several lines.
 std::string source_lines(std::uintptr_t address) {
   const auto add = [](void* data, std::uintptr_t, const char* file, int line,
                       const char* function) {
@@ -47,14 +47,14 @@ std::string symbol_at(std::uintptr_t address) {
 
 }  // namespace
 
-Trace Trace::here() {
+StackTrace StackTrace::here() {
   std::array<void*, 20> frames{};
-  Trace trace;
+  StackTrace trace;
   trace.addresses_.assign(frames.begin(), frames.begin() + backtrace(frames.data(), frames.size()));
   return trace;
 }
 
-std::string Trace::to_string() const {
+std::string StackTrace::to_string() const {
   std::string text;
   for (void* frame : addresses_) {
     Dl_info module{.dli_fname = "?"};
@@ -62,10 +62,11 @@ std::string Trace::to_string() const {
     const std::string_view path = module.dli_fname;
     const std::string_view file = path.substr(path.rfind('/') + 1);
     if (file.starts_with("libverbena") || file.starts_with("libibverbs")) continue;
-    if (file.starts_with("libc.so") && !text.empty()) break;  // What started the thread.
+    // Stop at libc's start-up frames, which only started the thread.
+    if (file.starts_with("libc.so") && !text.empty()) break;
 
-    const auto call =
-        reinterpret_cast<std::uintptr_t>(frame) - 1;  // A frame holds what follows it.
+    // A frame holds a return address, so the call instruction is just before it.
+    const auto call = reinterpret_cast<std::uintptr_t>(frame) - 1;
     const std::uintptr_t offset = call - reinterpret_cast<std::uintptr_t>(module.dli_fbase);
     os::on_own_stack("verbena-symbols", [&] {
       const std::string lines = source_lines(call);
