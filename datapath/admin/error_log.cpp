@@ -44,7 +44,8 @@ std::string_view reason_for(TransportError error) {
   }
 }
 
-// The data path must go on, even with no memory for the words.
+// Logs the message that `explain` builds. It never throws, because the data path must continue even
+// if there is no memory to format the message.
 template <class Explain>
 void say(LogLevel level, const Qp& qp, Explain explain) noexcept try {
   if (os::is_logged(level)) os::log(level, "{}: {}", name_of(qp.number()), explain());

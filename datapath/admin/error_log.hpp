@@ -6,7 +6,7 @@
 
 namespace verbena {
 
-// Says why requests fail, for --log. All of it runs under the lock of the QP's lane.
+// Logs why work requests fail, for --log. Every method runs under the lock of the QP's lane.
 class ErrorLog final : public ErrorObserver {
  public:
   explicit ErrorLog(Objects& objects) : objects_{objects} {}
@@ -19,7 +19,7 @@ class ErrorLog final : public ErrorObserver {
                        const char* reason) noexcept override;
 
  private:
-  // Each is empty if the memory is granted.
+  // Both overloads explain why the memory access is refused, or return "" if it is allowed.
   std::string why_refused(wire::Key key, Range range, Protection protection, unsigned access) const;
   std::string why_refused(std::span<const ibv_sge> list, Protection protection,
                           unsigned access) const;

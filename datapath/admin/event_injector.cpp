@@ -9,26 +9,26 @@ std::string counted(std::size_t count, std::string_view noun) {
 
 }  // namespace
 
-std::string EventInjector::inject(const InjectRequest& incident) {
+std::string EventInjector::inject(const InjectRequest& request) {
   using enum InjectRequest::Kind;
-  if (incident.kind == qp_fatal) {
-    const std::size_t count = fail(find_qps(incident.qp), TransportError::qp_fatal);
+  if (request.kind == qp_fatal) {
+    const std::size_t count = fail(find_qps(request.qp), TransportError::qp_fatal);
     if (count == 0) throw Error{ENOENT, "it has no QP to fail, outside RESET and ERR"};
     return counted(count, "QP") + " failed";
   }
-  if (incident.kind == cq_error) {
-    const std::size_t count = fail_cqs(incident.qp);
+  if (request.kind == cq_error) {
+    const std::size_t count = fail_cqs(request.qp);
     if (count == 0) throw Error{ENOENT, "it has no CQ to fail"};
     return counted(count, "CQ") + " failed";
   }
-  if (incident.kind == device_fatal) {
+  if (request.kind == device_fatal) {
     ++device_failures_;
     const std::size_t count = fail(find_qps(), TransportError::device_fatal);
     port_.raise_device_fatal();
     cm_.on_device_failure();
     return fmt::format("the device failed, with {}", counted(count, "QP"));
   }
-  port_.set_enabled(incident.kind == port_up);
+  port_.set_enabled(request.kind == port_up);
   return port_.current()->is_active() ? "the port is up" : "the port is down";
 }
 
@@ -52,7 +52,7 @@ std::size_t EventInjector::fail(std::span<const Ref<Qp>> qps, TransportError err
   });
 }
 
-// Each QP that has lost a CQ fails too.
+// Every QP that uses a failed CQ fails too.
 std::size_t EventInjector::fail_cqs(std::optional<wire::Qpn> number) {
   const std::vector<Ref<Qp>> named = find_qps(number);
   std::size_t count = 0;

@@ -9,16 +9,18 @@
 
 namespace verbena {
 
-// Makes the device fail as an adapter would, with the same events and completions.
+// Injects the failures that `verbena inject` asks for. They produce the same async events and
+// completions as on a hardware adapter.
 class EventInjector {
  public:
   EventInjector(Objects& objects, const Lanes& lanes, PortMonitor& port, ConnectionManager& cm)
       : objects_{objects}, lanes_{lanes}, port_{port}, cm_{cm} {}
 
-  // Says what it has done, or throws an Error if there was nothing to strike.
-  std::string inject(const InjectRequest& incident);
+  // Returns a description of what was done. Throws an Error if no object matched the request.
+  std::string inject(const InjectRequest& request);
 
-  // A context that was opened before the last of them is of no more use.
+  // Counts the injected device failures. A context that was opened before the latest one is
+  // unusable.
   unsigned device_failures() const { return device_failures_.load(); }
 
  private:

@@ -10,7 +10,7 @@
 namespace verbena {
 namespace {
 
-// The kind of an object, and its name within that.
+// An object's kind, such as "QP", and its name among the objects of that kind.
 using Id = std::pair<std::string_view, std::string>;
 
 template <class T>
@@ -31,12 +31,13 @@ Id id_of(const Mr& mr, Handle<Mr> /*handle*/) { return {"MR", hex(mr.key())}; }
 Id id_of(const Mw& mw, Handle<Mw> /*handle*/) { return {"MW", hex(mw.first_key())}; }
 Id id_of(const Qp& qp, Handle<Qp> /*handle*/) { return {"QP", hex(qp.number())}; }
 
-// For a Ref or a Dependency.
-std::string label_of(const auto& hold) {
-  const auto [kind, name] = id_of(*hold, hold.handle());
+// Returns a label such as "QP 0x100" for the object behind a Ref or a Dependency.
+std::string label_of(const auto& reference) {
+  const auto [kind, name] = id_of(*reference, reference.handle());
   return fmt::format("{} {}", kind, name);
 }
 
+// Builds the JSON report of `verbena ls`, one pool at a time.
 class Inventory {
  public:
   explicit Inventory(const Lanes& lanes) : lanes_{lanes} {}
@@ -53,7 +54,7 @@ class Inventory {
       entry_ = &entries_.emplace_back();
       set("id", id_);
       set("kind", id_of(*object, handle).first);
-      set("references", object.references() - 1);  // Ours does not count.
+      set("references", object.references() - 1);  // Leave out the reference that this loop holds.
       set("depends_on", Json::array());
       describe(object);
     }
@@ -87,7 +88,8 @@ class Inventory {
         add_holder(fmt::format("the key cache of lane {}", lane));
   }
 
-  // The program holds a Ref to the objects of the data path, and only a handle to the others.
+  // The program holds a Ref to the objects that the data path uses, so it is listed as a holder of
+  // those. For the other objects it has only a handle.
 
   void describe(const Ref<Td>& /*td*/) {}
   void describe(const Ref<Xrcd>& /*xrcd*/) {}
@@ -159,7 +161,7 @@ class Inventory {
   Json::array_t entries_;
   std::map<std::string, std::vector<std::string>> holders_;
   std::size_t omitted_ = 0;
-  // The object that is being described.
+  // The label and the JSON entry of the object that is being described.
   std::string id_;
   Json* entry_ = nullptr;
 };

@@ -6,11 +6,12 @@
 
 namespace verbena {
 
-// A report is built in the program's own memory, so it lists no more objects of one kind.
+// The most objects of one kind that a report lists. There is a limit because the report is built in
+// the inspected program's own memory.
 inline constexpr std::size_t most_listed = 20'000;
 
-// Every object with its state, and who holds it, as the JSON of `verbena ls`. The program goes on
-// meanwhile, so this is no snapshot of one instant.
+// Lists every object with its state and its holders, as the JSON of `verbena ls`. The program keeps
+// running meanwhile, so the result is not an atomic snapshot.
 std::string take_inventory(Objects& objects, const Lanes& lanes);
 
 }  // namespace verbena

@@ -21,7 +21,7 @@ unsigned parse_devices(const std::string& text) {
   return static_cast<unsigned>(count);
 }
 
-// Empty if the text is no word for on or off.
+// Returns nothing if the text is not one of the words for on or off.
 std::optional<bool> parse_switch(const std::string& text) {
   const std::string word = boost::algorithm::to_lower_copy(boost::trim_copy(text));
   const auto is_one_of = [&](std::initializer_list<const char*> words) {
@@ -37,7 +37,7 @@ Checking parse_checking(const std::string& text) {
   throw Error{EINVAL, "--check={:?}: say on, off or fatal", text};
 }
 
-// Programs never get QP 0 or QP 1, so those numbers can mean off and on.
+// A program never gets QP 0 or QP 1, so the values 0 and 1 can mean off and on.
 std::optional<Tracing> parse_tracing(const std::string& text) {
   if (const auto is_on = parse_switch(text))
     return *is_on ? std::optional{Tracing{}} : std::nullopt;

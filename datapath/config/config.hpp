@@ -14,7 +14,7 @@
 
 namespace verbena {
 
-// The user's settings as they were typed. Empty means not set.
+// The user's settings as they were typed, not yet parsed. An empty string means not set.
 struct Options {
   static Options from_environment(char* (*look_up)(const char* name) = secure_getenv);
 
@@ -36,7 +36,7 @@ struct Options {
   std::string trace;
 };
 
-// Each is a flag of `verbena run`, and the variable that carries it to the provider.
+// Describes one flag of `verbena run`, and the environment variable that passes it to the provider.
 struct OptionInfo {
   enum class Use : std::uint8_t { any, with_dpdk };
 
@@ -45,8 +45,8 @@ struct OptionInfo {
   const char* variable = nullptr;
   const char* value_name = nullptr;
   const char* help = nullptr;
-  const char* implied = nullptr;  // If the flag may stand alone, the value that it then has.
-  bool is_list = false;           // The flag may be repeated, and its values add up.
+  const char* implied = nullptr;  // The flag's value if it is given alone. Null if it needs one.
+  bool is_list = false;           // The flag may be repeated, and its values are joined.
   Use use = Use::any;
 };
 
@@ -67,7 +67,7 @@ inline constexpr std::array option_table{
                "The MTU of the DPDK port's network, such as 9000 for jumbo frames", nullptr, false,
                OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::dpdk_poll, "--dpdk-poll", "VERBENA_DPDK_POLL", "CORE",
-               "Poll the DPDK port without rest, in a thread on this core", nullptr, false,
+               "Busy-poll the DPDK port, in a thread on this core", nullptr, false,
                OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
                "Append each process's packet counters to this file, as a line of JSON"},
@@ -79,9 +79,10 @@ inline constexpr std::array option_table{
                "Show N devices, from verbena0 up"},
     OptionInfo{&Options::check, "--check", "VERBENA_CHECK", "",
                "Report misuse of verbs; with --check=fatal, stop at the first", "on"},
-    OptionInfo{&Options::fault, "--fault", "VERBENA_FAULT", "NAME=VALUE,...",
-               "Strike packets or verbs, as in loss=2%,delay=50us or verb=reg_mr:nth=3", nullptr,
-               true},
+    OptionInfo{
+        &Options::fault, "--fault", "VERBENA_FAULT", "NAME=VALUE,...",
+        "Inject packet faults, or make verbs fail, as in loss=2%,delay=50us or verb=reg_mr:nth=3",
+        nullptr, true},
     OptionInfo{&Options::pcap, "--pcap", "VERBENA_PCAP", "FILE",
                "Add every packet to this capture file, for Wireshark"},
     OptionInfo{&Options::log, "--log", "VERBENA_LOG", "LEVEL",
@@ -94,10 +95,10 @@ inline constexpr std::array option_table{
 enum class Checking : std::uint8_t { off, report, fatal };
 
 struct Tracing {
-  std::optional<wire::Qpn> only;  // Empty for all QPs.
+  std::optional<wire::Qpn> only;  // The one QP to trace. Empty means all QPs.
 };
 
-// The settings, checked. The command and the provider both read them through here.
+// The settings, parsed and validated. The `verbena` command and the provider both use this type.
 struct Config {
   static constexpr unsigned max_devices = 16;
 
@@ -115,7 +116,8 @@ struct Config {
   std::filesystem::path pcap;
   os::LogLevel log_level = os::LogLevel::error;
   std::optional<Tracing> trace;
-  std::optional<std::uint32_t> seed;  // Of the keys. It is random unless a test sets it.
+  // Seeds the generator of memory keys. The seed is random unless a test sets it.
+  std::optional<std::uint32_t> seed;
 };
 
 }  // namespace verbena

@@ -17,10 +17,10 @@ namespace {
 using wire::Gid, wire::Subnet;
 
 constexpr const char* spaces = " \t\r\n";
-// Fewer than the GID table holds.
+// This many addresses always fit in the GID table.
 constexpr std::size_t max_addresses = 8;
 
-// Splits at any of the `separators`, except inside quotes. Nothing is expanded.
+// Splits at any of the `separators`, except inside quotes. There is no shell expansion.
 std::vector<std::string> split(const std::string& text, const char* separators) {
   using Separator = boost::escaped_list_separator<char>;
   std::vector<std::string> words;
@@ -29,13 +29,14 @@ std::vector<std::string> split(const std::string& text, const char* separators) 
   return words;
 }
 
-// As lspci prints it, with or without the domain.
+// Recognises a PCI address as lspci prints it, with or without the domain.
 bool is_pci_address(const std::string& word) {
   return word.find_first_not_of("0123456789abcdefABCDEF:.") == std::string::npos &&
          word.find(':') != std::string::npos;
 }
 
-// A port's name alone stands for the EAL arguments that choose it and keep it apart from others.
+// If --dpdk starts with a bare PCI address or vdev name, expands that into EAL arguments: those
+// that select the port, and a --file-prefix that keeps this DPDK instance apart from others.
 std::vector<std::string> parse_eal_arguments(const Options& options) {
   std::vector<std::string> words = split(options.dpdk, spaces);
   const std::string port = words.front();

@@ -9,7 +9,7 @@
 
 namespace verbena {
 
-// Each stands for its extended form too.
+// The verbs that --fault can make fail. Each name also covers the verb's extended (_ex) form.
 // clang-format off
 inline constexpr auto fallible_verbs = std::to_array<std::string_view>({
     "advise_mr", "alloc_dm", "alloc_mw", "alloc_parent_domain", "alloc_pd", "alloc_td",
@@ -24,8 +24,10 @@ inline constexpr auto fallible_verbs = std::to_array<std::string_view>({
 
 struct VerbFault {
   std::string_view verb;
-  std::optional<std::uint64_t> nth;  // Counts from 1. If empty, every call fails.
-  std::optional<int> error;          // If empty, the one that is usual for the verb.
+  // Which call fails, counting from 1. If empty, every call fails.
+  std::optional<std::uint64_t> nth;
+  // The errno to fail with. If empty, the verb's usual errno is used.
+  std::optional<int> error;
 };
 
 struct Faults {

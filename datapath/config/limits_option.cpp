@@ -15,7 +15,7 @@ namespace {
 struct LimitInfo {
   std::string_view name;
   std::uint32_t Limits::*member;
-  std::uint32_t least;  // 0 if a device can do without the feature.
+  std::uint32_t least;  // The lowest value allowed. It is 0 if the feature is optional.
 };
 
 constexpr auto limit_table = std::to_array<LimitInfo>({
@@ -45,7 +45,7 @@ const LimitInfo& find_limit(const std::string& typed) {
   return limit_table.at(choose("--limits", "limit", typed, names));
 }
 
-// In decimal or hexadecimal, times a power of 1024 if K, M or G follows.
+// Parses a decimal or hexadecimal number. A suffix of K, M or G multiplies it by a power of 1024.
 std::uint32_t parse_value(const LimitInfo& limit, const std::string& typed) {
   const std::string text = boost::to_lower_copy(typed);
   const bool is_hex = text.starts_with("0x");

@@ -20,7 +20,7 @@ std::string folded(std::string_view name) {
   return result;
 }
 
-// How many letters must be added, dropped or changed.
+// Counts the letters that must be inserted, deleted or replaced to turn `from` into `to`.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -33,7 +33,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-// A number that is not negative, times its unit.
+// Parses a non-negative number with a unit, and multiplies it by that unit's factor in `units`.
 std::optional<double> parse_quantity(const std::string& text,
                                      const std::map<std::string, double>& units) {
   const char* end = text.data() + text.size();

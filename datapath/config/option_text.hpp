@@ -10,7 +10,8 @@
 
 namespace verbena {
 
-// Reads settings as people type them. Each function throws an Error that starts with `flag`.
+// Helpers that parse option values as people type them. Those that take a `flag` report bad input
+// by throwing an Error whose message starts with that flag.
 
 struct Setting {
   std::string name;
@@ -21,19 +22,19 @@ struct Setting {
 std::vector<Setting> parse_settings(std::string_view flag, const std::string& text,
                                     const char* separators, std::string_view example);
 
-// The index of the name that is most like it.
+// Returns the index of the name that is closest to `typed`, by edit distance.
 std::size_t nearest_to(std::string_view typed, std::span<const std::string_view> names);
 
-// The index of a name, in any letter case and with '-' or '_'. `kind` says what the names stand
-// for.
+// Returns the index of `typed` in `names`, ignoring letter case and treating '-' as '_'. `kind` is
+// the noun for the names in the error message, such as "verb".
 std::size_t choose(std::string_view flag, std::string_view kind, const std::string& typed,
                    std::span<const std::string_view> names);
 
-// In decimal, or in hexadecimal after 0x. Empty if it is anything else.
+// Parses a decimal number, or a hexadecimal one after 0x. Returns nothing for any other text.
 std::optional<std::uint64_t> parse_whole_number(const std::string& typed);
-// As in 2% or 0.02.
+// Parses text such as 2% or 0.02.
 std::optional<double> parse_fraction(const std::string& typed);
-// As in 50us or 1.5 ms.
+// Parses text such as 50us or 1.5 ms.
 std::optional<Duration> parse_duration(const std::string& typed);
 
 }  // namespace verbena

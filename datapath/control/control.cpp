@@ -19,7 +19,8 @@ namespace {
 constexpr std::string_view mailbox_name = "verbena-control-";
 constexpr Duration answer_timeout = 5s;
 
-// The first byte in the mailbox. It is written last.
+// The first byte of the mailbox says what the mailbox holds. It is written after the text, so a
+// reader never sees a partial message.
 enum class Mark : char { none = 0, request = '?', reply = '+', refusal = '-' };
 
 Mark mark_in(const os::Fd& mailbox) {
@@ -44,7 +45,7 @@ void post(const os::Fd& mailbox, Mark mark, const std::string& text) {
     os::fail("write a control message");
 }
 
-// The paths of a process's mailbox and doorbell.
+// Returns the paths in /proc of a process's mailbox and doorbell.
 std::array<std::filesystem::path, 2> find_control(pid_t pid) {
   const std::filesystem::path folder = fmt::format("/proc/{}/fd", pid);
   const std::string prefix = fmt::format("/memfd:{}", mailbox_name);
@@ -90,7 +91,7 @@ void Control::serve() const {
 bool Control::is_offered_by(pid_t pid) try {
   find_control(pid);
   return true;
-} catch (const std::runtime_error&) {  // It may also have ended while we looked.
+} catch (const std::runtime_error&) {  // The process may also have exited during the search.
   return false;
 }
 
@@ -100,7 +101,8 @@ std::string Control::ask(pid_t pid, const std::string& request) {
   const os::Fd mailbox{open(mailbox_path.c_str(), O_RDWR | O_CLOEXEC), step};
   const os::Fd doorbell{open(doorbell_path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK), step};
 
-  os::check(flock(mailbox.get(), LOCK_EX), step);  // One command at a time.
+  // Only one command may use the mailbox at a time.
+  os::check(flock(mailbox.get(), LOCK_EX), step);
   post(mailbox, Mark::request, request);
   os::check(write(doorbell.get(), "!", 1), step);
 
@@ -110,7 +112,8 @@ std::string Control::ask(pid_t pid, const std::string& request) {
     if (mark == Mark::refusal) throw Error{EINVAL, "process {}: {}", pid, text_in(mailbox)};
     std::this_thread::sleep_for(1ms);
   }
-  post(mailbox, Mark::none, {});  // So that it does not act later.
+  // Withdraw the request, so that the process does not act on it later.
+  post(mailbox, Mark::none, {});
   throw Error{ETIMEDOUT, "process {} does not answer; it may be stopped, or have ended", pid};
 }
 

@@ -12,17 +12,17 @@
 
 namespace verbena {
 
-// The counters of all lanes together.
+// The sum of all lanes' counters, as --counters and `verbena stat` report it.
 struct CounterReport {
   static os::Fd open(const std::filesystem::path& file);
   std::string to_json() const;
-  // Writes one line of JSON in one call, so that processes can share a file.
+  // Appends one line of JSON with a single write, so that several processes can share a file.
   void append_to(const os::Fd& file) const;
 
   std::map<std::string_view, LinkCounters> links{{"shm", {}}, {"udp", {}}, {"dpdk", {}}};
   TransportCounters transport;
-  std::uint64_t failed_verbs = 0;                      // By --fault.
-  std::optional<std::map<wire::Qpn, QpCounters>> qps;  // Only for `verbena stat`.
+  std::uint64_t failed_verbs = 0;                      // Verb calls that --fault made fail.
+  std::optional<std::map<wire::Qpn, QpCounters>> qps;  // Filled in only for `verbena stat`.
 };
 
 }  // namespace verbena

@@ -15,9 +15,9 @@ InjectRequest InjectRequest::parse(const std::string& request) {
   const auto* found = std::ranges::find(names, name);
   if (verb != "inject" || found == names.end())
     throw Error{EPROTO, "its release of verbena does not know the request {:?}", request};
-  InjectRequest incident{static_cast<Kind>(found - names.begin())};
-  if (std::uint32_t number = 0; words >> number) incident.qp = wire::Qpn{number};
-  return incident;
+  InjectRequest parsed{static_cast<Kind>(found - names.begin())};
+  if (std::uint32_t number = 0; words >> number) parsed.qp = wire::Qpn{number};
+  return parsed;
 }
 
 std::string InjectRequest::to_string() const {

@@ -9,18 +9,18 @@
 
 namespace verbena {
 
-// What `verbena inject` asks of a process.
+// A request from `verbena inject` to a running process.
 struct InjectRequest {
   enum class Kind : std::uint8_t { qp_fatal, cq_error, port_down, port_up, device_fatal };
   static constexpr std::array<std::string_view, 5> names{"qp-fatal", "cq-error", "port-down",
                                                          "port-up", "device-fatal"};
 
-  // As a control request.
+  // These convert from and to the text that is sent through Control.
   static InjectRequest parse(const std::string& request);
   std::string to_string() const;
 
   Kind kind{};
-  std::optional<wire::Qpn> qp;  // If set, it strikes only this QP, or its CQs.
+  std::optional<wire::Qpn> qp;  // If set, only this QP, or its CQs, are made to fail.
 };
 
 }  // namespace verbena

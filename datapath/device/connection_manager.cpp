@@ -14,11 +14,12 @@ void ConnectionManager::unlock() {
   mutex_.unlock();
 }
 
-// Sockets come first, so that a listener that cannot be reached is refused.
+// The sockets are opened before the listener is published in the registry. So if the network could
+// not reach the listener, the call fails.
 Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
                                        cm::Listener& listener) {
   const auto port = port_.current();
-  Registration hold = agent_.listen(binding.service(), listener);
+  Registration registration = agent_.listen(binding.service(), listener);
   lane_.update([&](Scheduler&, Links& links) {
     Link* network = links.network();
     bool is_public = network && binding.is_wildcard();
@@ -31,7 +32,7 @@ Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
     if (is_public) network->on_new_claim();
   });
   if (binding.is_wildcard()) connector_.listen_at_new_addresses();
-  return hold;
+  return registration;
 }
 
 Time ConnectionManager::run() {
@@ -50,15 +51,15 @@ Time ConnectionManager::run() {
 }
 
 void ConnectionManager::deliver(const GsiInbox::Mail& received, Time now) {
-  const cm::RingId carrier{received.ring};
+  const cm::RingId ring{received.ring};
   if (!received.mad)
-    agent_.on_carrier_lost(carrier, now);
+    agent_.on_carrier_lost(ring, now);
   else if (received.kind == Arrival::Kind::refused)
     agent_.on_icmp_error(*received.mad, cm::IcmpError::nobody_listens, now);
   else if (received.kind == Arrival::Kind::undeliverable)
     agent_.on_icmp_error(*received.mad, cm::IcmpError::host_unreachable, now);
   else if (received.route.destination.is_unicast() && received.route.source.is_unicast())
-    agent_.receive(*received.mad, {received.route, carrier}, now);
+    agent_.receive(*received.mad, {received.route, ring}, now);
 }
 
 Time ConnectionManager::deadline() const {
@@ -72,7 +73,7 @@ Registration ConnectionManager::watch_device(std::function<void()> on_failure) {
 
 void ConnectionManager::on_device_failure() {
   std::scoped_lock lock{*this};
-  for (const auto& tell : device_watchers_) tell();
+  for (const auto& notify : device_watchers_) notify();
 }
 
 void ConnectionManager::on_exit() {
@@ -81,8 +82,10 @@ void ConnectionManager::on_exit() {
   gsi_.send_waiting();
 }
 
-// The lock may be this thread's, or that of one which waits for this thread's lane. Otherwise it is
-// taken for good, since what the exchanges leave behind must not be touched again.
+// The lock may never become free: the interrupted thread may hold it, or its holder may be waiting
+// for a lane that the interrupted thread holds. So this gives up after a timeout. If it does get
+// the lock it never unlocks, because the state that the exchanges leave behind must not be used
+// again.
 void ConnectionManager::on_interrupted_exit() {
   for (const Time limit = os::now() + 100ms; !mutex_.try_lock(); std::this_thread::sleep_for(1ms))
     if (os::now() > limit) return;

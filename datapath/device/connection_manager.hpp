@@ -11,9 +11,10 @@
 
 namespace verbena {
 
-// Gives the CM's agent its lock, its clock and its links. The program's threads act on it while
-// they hold the lock, which is taken before the port's and the lanes'. The progress thread brings
-// it messages and runs its timers, so connections make progress whatever the program does.
+// Runs the cm::Agent, which has no lock, clock or links of its own. The program's threads call the
+// agent while they hold this object's lock, which comes before the port's and the lanes' in the
+// lock order. The progress thread delivers MADs to the agent and runs its timers, so connections
+// make progress whatever the program does.
 class ConnectionManager {
  public:
   ConnectionManager(Lane& lane, Connector& connector, fabric::Registry& registry, PortMonitor& port,
@@ -28,14 +29,16 @@ class ConnectionManager {
   void lock() { mutex_.lock(); }
   void unlock();
 
-  // These need the lock.
+  // The caller of the next four functions must hold the lock.
   cm::Agent& agent() { return agent_; }
   fabric::PortTable& ports() { return registry_.ports(); }
-  // Has the requests for a port brought to the listener, while the hold and the binding last.
+  // Delivers the connection requests for a port to `listener`, for as long as both the returned
+  // Registration and the binding live.
   Registration listen(fabric::PortTable::Binding& binding, cm::Listener& listener);
   Registration watch_device(std::function<void()> on_failure);
 
-  // For the progress thread, which must run it when this is readable, or at the time it returned.
+  // The progress thread must call `run` when this descriptor is readable, and at the time that the
+  // last `run` returned.
   int fd() const { return inbox_.fd(); }
   Time run();
 

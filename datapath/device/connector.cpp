@@ -60,7 +60,8 @@ Scheduler::Peer Connector::connect(const Qp& qp, const ibv_qp_attr& attr, const 
           {Links::network_index, {.source = route.destination}}};
 }
 
-// Without the network, a UD QP is still of use within this host. So it is told, and not refused.
+// A UD QP that the network cannot reach is still useful within this host. So a failure to listen is
+// logged, and does not fail the verb.
 void Connector::listen(const Port& port, Link& network) {
   follows_addresses_ = true;
   try {
@@ -71,7 +72,8 @@ void Connector::listen(const Port& port, Link& network) {
   }
 }
 
-// In RESET it has no completions, and gets none from whoever still holds a reference.
+// The QP is left in RESET, where it has no completions, and where a thread that still holds a
+// reference cannot generate any.
 void Connector::disconnect(Qp& qp) {
   lanes_[qp.lane()]->update([&](Scheduler& scheduler, Links& links) {
     scheduler.remove(qp);

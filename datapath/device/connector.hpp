@@ -5,20 +5,20 @@
 
 namespace verbena {
 
-// Connects QPs to their peers, over the links that the port's addresses call for. Its state is
-// under the lock of the lane that has the network link.
+// Connects each QP to its peer, over the link that the destination address requires. Its state is
+// protected by the lock of the lane that has the network link.
 class Connector {
  public:
   explicit Connector(Lanes& lanes) : lanes_{lanes} {}
 
   std::uint32_t mtu_of(const Port& port) const;
-  // Takes in a change of the port.
+  // Applies a change of the port to every lane and link.
   void follow(const Port& port);
-  // From now on, the network link listens at each address that the port gains.
+  // Makes the network link listen at every address that the port gains after this call.
   void listen_at_new_addresses();
 
   void modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask, const Port& port);
-  // For a QP that is being destroyed. Drops the lane's references to it.
+  // Drops the lane's references to a QP that is being destroyed.
   void disconnect(Qp& qp);
 
  private:

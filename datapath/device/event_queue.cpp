@@ -9,7 +9,7 @@ void EventQueue::raise(Event event) {
 
 std::optional<Event> EventQueue::take() {
   std::scoped_lock lock{mutex_};
-  // Counting can fail, and then the event has to stay.
+  // Count before taking: the map insertion can throw, and then the event must stay queued.
   if (const Event* next = waiting_.front()) ++delivered_[next->element];
   return waiting_.take();
 }

@@ -11,21 +11,22 @@
 
 namespace verbena {
 
-// The events of a completion channel, or a context's async events.
+// Queues the events of a completion channel, or the async events of a context.
 //
-// libibverbs follows the pointer in an event as soon as it reads one, so an event left in a pipe
-// would outlive its object. They wait here instead, where destroy can take them back, and the
-// program's descriptor only says whether there are any.
+// libibverbs dereferences the pointer in an event as soon as it reads the event, so an event left
+// in a pipe could outlive its object. Events wait here instead, where destroying the object can
+// remove them. The program's descriptor only signals whether any are waiting.
 class EventQueue final : public EventSink {
  public:
   os::Fd share_descriptor() const { return waiting_.share_descriptor(); }
 
   void raise(Event event) override;
-  // It must be called after reading the descriptor.
+  // Takes the next event. The caller must call this after each read of the descriptor.
   std::optional<Event> take();
 
-  // Takes back the waiting events of an object that can raise no more. Returns how many it has had
-  // delivered, all of which the program must acknowledge before the object's shell is freed.
+  // Discards the queued events of an object that can raise no more. Returns how many of its events
+  // have been delivered. The program must acknowledge all of those before the object's VerbsObject
+  // is freed.
   std::uint32_t forget(std::uint64_t element);
 
  private:

@@ -5,8 +5,9 @@
 
 namespace verbena {
 
-// On this host, the message says which process it is for. If none has the port or the ID, it goes
-// to our own agent, which refuses it as the host's kernel would.
+// Sends MADs along one route. Within this host, a MAD's port or communication ID decides which
+// process gets it. If no process owns that port or ID, the MAD goes to our own agent, which rejects
+// it as the host's kernel would.
 class Gsi::MadSender final : public cm::MadSender {
  public:
   MadSender(Gsi& gsi, const wire::Route& route, bool is_local)
@@ -24,9 +25,9 @@ class Gsi::MadSender final : public cm::MadSender {
         return;
       }
       if (is_local_ && (!path_ || mad.service() || mad.recipient != wire::CommId::none))
-        turn_to(addressee_of(mad, gsi_.registry_, false));
+        switch_path_to(addressee_of(mad, gsi_.registry_, false));
       gsi_.send(path_, mad);
-    } catch (const std::exception& error) {  // The message is lost, and will be repeated.
+    } catch (const std::exception& error) {  // The MAD counts as lost, and will be retransmitted.
       os::log(error.what());
     }
   }
@@ -36,7 +37,7 @@ class Gsi::MadSender final : public cm::MadSender {
   }
 
  private:
-  void turn_to(fabric::Endpoint peer) {
+  void switch_path_to(fabric::Endpoint peer) {
     if (path_ && peer == peer_) return;
     path_ = gsi_.open_path([&](Links& links) {
       return links.open_local_datagram_path(
@@ -49,10 +50,13 @@ class Gsi::MadSender final : public cm::MadSender {
   const wire::Route route_;
   const bool is_local_;
   fabric::Endpoint peer_ = fabric::Endpoint::none;
-  SharedPath path_;  // Its ring stays open, so that the peer can tell by its closing that we died.
+  // The path keeps its ring open, so that the peer can take the ring's closing as a sign that this
+  // process has died.
+  SharedPath path_;
 };
 
-// They go round in a cycle, with four for each QP that a process can have.
+// Communication IDs are handed out round-robin, from a range with four IDs for each QP that a
+// process can have.
 wire::CommId Gsi::next_id() {
   constexpr std::uint32_t max_blocks = 4;
   constexpr std::uint32_t per_block = 1U << 16;
@@ -65,7 +69,7 @@ std::unique_ptr<cm::MadSender> Gsi::sender_for(const wire::Route& route) {
   return std::make_unique<MadSender>(*this, route, port_.current()->is_local(route.destination));
 }
 
-// A path is closed under its lane's lock too.
+// Opens a path under the lane's lock. The deleter takes that lock too.
 template <class Open>
 Gsi::SharedPath Gsi::open_path(Open open) {
   return {lane_.update([&](Scheduler&, Links& links) { return open(links); }).release(),

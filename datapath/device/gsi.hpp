@@ -9,8 +9,8 @@
 
 namespace verbena {
 
-// The sending side of QP 1, the general services interface. It uses the links of one lane, and is
-// covered by the connection manager's lock.
+// The sending side of QP 1, the general services interface (GSI). It uses the links of one lane,
+// and is protected by the connection manager's lock.
 class Gsi final : public cm::Host {
  public:
   Gsi(Lane& lane, fabric::Registry& registry, PortMonitor& port)
@@ -19,11 +19,12 @@ class Gsi final : public cm::Host {
   wire::CommId next_id() override;
   std::unique_ptr<cm::MadSender> sender_for(const wire::Route& route) override;
 
-  // A link may be full, or have yet to find its peer. Then messages wait for more tries.
+  // Tries again to send the MADs that are queued because their link was full or had not yet found
+  // the peer.
   void send_waiting();
   bool has_waiting() const { return !waiting_.empty(); }
-  // From now on it takes no lane's lock, and reaches only the hosts that it can without one. Peers
-  // on this host see the process end.
+  // After this call, sending takes no lane lock, and so reaches only the hosts that the link can
+  // reach without one. Peers on this host get no MAD, but they see the process exit.
   void bypass_lane() { bypasses_lane_ = true; }
 
  private:
@@ -44,7 +45,7 @@ class Gsi final : public cm::Host {
   Lane& lane_;
   fabric::Registry& registry_;
   PortMonitor& port_;
-  // No block is given back, so an ID leads to this process for as long as it lives.
+  // Blocks are never released, so MADs for an ID reach this process for as long as it lives.
   std::vector<std::shared_ptr<const fabric::Registry::Block>> blocks_;
   std::uint32_t ids_used_ = 0;
   wire::Psn next_psn_;

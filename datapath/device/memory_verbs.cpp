@@ -5,7 +5,8 @@
 namespace verbena {
 namespace {
 
-// Memory is not pinned. Populating it finds the holes and wrong rights that pinning would.
+// verbena does not pin memory. Populating the pages detects the unmapped ranges and missing
+// permissions that would make pinning fail.
 void check_registration(const Mr::Attributes& attributes) {
   attributes.check();
   if (attributes.is_on_demand()) return;
@@ -40,7 +41,7 @@ void MemoryVerbs::rereg_mr(Handle<Mr> mr, const Change& change) {
   Mr::Attributes attributes;
   {
     const Ref<Mr> current = objects_.mrs.find(mr);
-    require(current && !current->is_device_memory(), "no MR that can be registered again");
+    require(current && !current->is_device_memory(), "no such MR, or it is on device memory");
     attributes = current->attributes();
   }
   if (change.memory)

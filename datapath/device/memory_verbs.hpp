@@ -10,8 +10,8 @@
 
 namespace verbena {
 
-// The verbs that grant access to memory and take it away. When one of the latter returns, nothing
-// reads or writes through the old key any more.
+// Implements the verbs that grant or revoke access to memory. Once a revoking verb has returned,
+// nothing reads or writes through the old key.
 class MemoryVerbs {
  public:
   MemoryVerbs(Objects& objects, const Lanes& lanes) : objects_{objects}, lanes_{lanes} {}
@@ -20,7 +20,7 @@ class MemoryVerbs {
   Ref<Mr> reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access);
   void dereg_mr(Handle<Mr> mr);
 
-  // What is left empty stays as it is. The key stays too.
+  // The changes that `rereg_mr` makes. An empty field keeps its old value. The key never changes.
   struct Change {
     Handle<Pd> pd;
     std::optional<Range> memory;
@@ -28,7 +28,7 @@ class MemoryVerbs {
   };
   void rereg_mr(Handle<Mr> mr, const Change& change);
 
-  // Checks the ranges of on-demand MRs, and with `faults_in` brings in their pages.
+  // `advise_mr` validates ranges of on-demand MRs. With `faults_in` it also faults in their pages.
   struct Advice {
     bool for_writing = false;
     bool faults_in = false;

@@ -23,7 +23,7 @@ void Multicast::attach(const Ref<Qp>& qp, const wire::Gid& gid) {
 Registration Multicast::attach_in_lane(const Qp& qp, const wire::Gid& gid) {
   Lane& lane = *lanes_[qp.lane()];
   const std::pair key{qp.lane(), gid};
-  Registration hold{[this, &lane, key, qpn = qp.number()] {
+  Registration registration{[this, &lane, key, qpn = qp.number()] {
     lane.inspect([&](Scheduler& scheduler) {
       scheduler.detach(key.second, qpn);
       if (!scheduler.has_members(key.second)) memberships_.erase(key);
@@ -37,7 +37,7 @@ Registration Multicast::attach_in_lane(const Qp& qp, const wire::Gid& gid) {
     }
     scheduler.attach(gid, qp.number());
   });
-  return hold;
+  return registration;
 }
 
 void Multicast::detach(const Qp& qp, const wire::Gid& gid) {
@@ -54,7 +54,7 @@ void Multicast::detach_from_all(const Qp& qp) {
     group->second->members.erase(qp.number());
 }
 
-// Returns the group after it.
+// Returns the iterator that follows `group`.
 Multicast::Groups::iterator Multicast::drop_if_empty(Groups::iterator group) {
   const auto next = std::next(group);
   if (group->second->members.empty())

@@ -9,13 +9,15 @@
 
 namespace verbena {
 
-// This process's multicast groups. One lock covers finding and creating a group, so two joins can
-// never make two of it. It is taken before a lane's.
+// Tracks which of this process's QPs are attached to each multicast group. One lock covers both
+// looking up and creating a group, so concurrent attaches cannot create it twice. That lock is
+// taken before a lane's.
 class Multicast {
  public:
   Multicast(Objects& objects, const Lanes& lanes) : objects_{objects}, lanes_{lanes} {}
 
-  // An attached QP cannot be destroyed. Attaching it again changes nothing.
+  // An attached QP cannot be destroyed. Attaching a QP to the same group twice has no further
+  // effect.
   void attach(const Ref<Qp>& qp, const wire::Gid& gid);
   void detach(const Qp& qp, const wire::Gid& gid);
   void detach_from_all(const Qp& qp);
@@ -30,14 +32,15 @@ class Multicast {
   };
   using Groups = std::map<wire::Gid, Ref<Group>>;
 
-  // The QP gets the group's datagrams while the hold lasts.
+  // The QP receives the group's datagrams for as long as the returned Registration lives.
   Registration attach_in_lane(const Qp& qp, const wire::Gid& gid);
   Groups::iterator drop_if_empty(Groups::iterator group);
 
   Objects& objects_;
   const Lanes& lanes_;
   Sync::Mutex mutex_;
-  // Of each lane, on each of its links. They are taken and dropped under the lane's lock.
+  // For each lane and group, the memberships on each of the lane's links. They are added and
+  // removed under that lane's lock.
   std::map<std::pair<unsigned, wire::Gid>, std::vector<Registration>> memberships_;
   Pool<Group> pool_{objects_.limits.max_mcast_grp};
   Groups groups_;

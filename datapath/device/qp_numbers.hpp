@@ -7,16 +7,17 @@
 
 namespace verbena {
 
-// Has the packets for a block of QP numbers or communication IDs brought to this lane.
+// Claims a block of QP numbers or communication IDs, and has its packets steered to `lane`.
 std::shared_ptr<const fabric::Registry::Block> claim_block(fabric::Registry& registry, Lane& lane);
 
-// Gives out QP numbers, from a block of each lane's. Its lock is taken before a lane's.
+// Allocates QP numbers, from a separate block for each lane. Its lock is taken before a lane's.
 class QpNumbers {
  public:
   QpNumbers(fabric::Registry& registry, const Lanes& lanes)
       : registry_{registry}, lanes_{lanes}, supplies_(lanes.size()) {}
 
-  // No number of a block is given twice. The block returns to the registry with its last QP.
+  // No number in a block is used twice. The block is released to the registry when its last QP is
+  // destroyed.
   Qp::Number allocate(unsigned lane);
 
  private:

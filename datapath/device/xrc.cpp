@@ -8,7 +8,9 @@ namespace verbena {
 namespace {
 
 struct NamedDomain : XrcDomain {
-  os::Fd inode;  // Kept open, or a new file could get its number. As O_PATH it disturbs no lock.
+  // The file is kept open so that a new file cannot reuse its inode number. It is opened with
+  // O_PATH, so that closing it does not release the program's locks on the file.
+  os::Fd inode;
   Registration mark;  // Tells other processes that the domain exists.
 };
 

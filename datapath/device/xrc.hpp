@@ -11,21 +11,22 @@
 
 namespace verbena {
 
-// What XRC lets a program find again by name: a domain by its file, and a receive QP by its number.
-// The lock here is taken before a lane's.
+// Looks up the XRC objects that a program can open by name: a domain by its file, and a receive QP
+// by its number. Its lock is taken before a lane's.
 class XrcNames {
  public:
   XrcNames(Objects& objects, const Lanes& lanes, fabric::Registry& registry)
       : objects_{objects}, lanes_{lanes}, registry_{registry} {}
 
-  // With -1 for `fd` the domain is new, and has no name. `flags` are O_CREAT and O_EXCL.
+  // If `fd` is -1, this creates a new, unnamed domain. `flags` may hold O_CREAT and O_EXCL.
   Handle<Xrcd> open_xrcd(int fd, int flags);
 
   // Makes a new receive QP known to `open_qp`.
   void add(wire::Qpn qpn, Handle<Qp> qp);
   Ref<Qp> open_qp(Handle<Xrcd> xrcd, wire::Qpn qpn, Listener async);
-  // Takes one opener's reference. If that was the last opener it leaves the reference, for the
-  // caller to destroy the QP with, and is false.
+  // Closes the QP for one opener. If other openers remain, it consumes the reference and returns
+  // true. Otherwise it returns false and leaves the reference, so that the caller can destroy the
+  // QP.
   bool close_qp(Ref<Qp>& qp, std::uint64_t element);
 
  private:

@@ -11,7 +11,7 @@ namespace {
 
 constexpr unsigned host_only_lanes = 4;
 
-// A network link has one receive queue, and so gets one lane.
+// A network link has a single receive queue, so an engine that has one uses a single lane.
 unsigned count_lanes(const Config& config) {
   return config.dpdk || !config.netdev.empty() ? 1 : host_only_lanes;
 }
@@ -28,7 +28,8 @@ void add_counters(CounterReport& report, Lane& lane) {
   });
 }
 
-// The device opens without a file that it was to write.
+// Opens an output file, if the user named one. A failure is only logged, so that the device still
+// opens without the file.
 template <class Open>
 std::invoke_result_t<Open, std::filesystem::path> open_if_named(const std::filesystem::path& file,
                                                                 Open open) {

@@ -24,16 +24,16 @@
 
 namespace verbena {
 
-// One process's part of the device: the pools, the lanes and the progress thread. Objects that no
-// lane ever holds are made and destroyed in their pools directly. Control verbs throw an Error, and
-// those of the data path return an errno.
+// Owns one process's share of the device: the object pools, the lanes and the progress thread.
+// Objects that no lane ever references are created and destroyed directly in their pools. Control
+// verbs report failure by throwing an Error, and data path verbs by returning an errno.
 class Engine {
  public:
-  // `modules` is the folder that holds the DPDK link.
+  // `modules` is the directory that holds the DPDK link's shared library.
   Engine(const Config& config, const std::filesystem::path& modules,
          std::unique_ptr<Platform> platform, AddressSpace* address_space = nullptr);
   Engine(const Engine&) = delete;
-  // Every object must have been destroyed.
+  // All verbs objects must have been destroyed first.
   ~Engine();
 
   Objects& objects() { return objects_; }
@@ -49,7 +49,8 @@ class Engine {
 
   std::uint32_t active_mtu(const Port& port) const { return connector_.mtu_of(port); }
   CounterReport counters() const;
-  // Returns once no thread is in the middle of a packet that it had begun before.
+  // Returns once every thread has finished the packets that it was processing at the time of the
+  // call.
   void wait_for_lanes() const;
   void count_failed_verb() { ++failed_verbs_; }
 
@@ -72,24 +73,26 @@ class Engine {
     return lane_of(qp).post_recv(qp, list, refused);
   }
 
-  // Each consumes the caller's reference, unless it refuses.
+  // Each `destroy` consumes the caller's reference, unless it throws a Refusal.
   void destroy(Ref<Srq>& srq);
-  // A QP lives until its last opener has gone. `element` says which one this is.
+  // An XRC receive QP can be opened several times, and lives until its last opener closes it.
+  // `element` identifies the opener that is closing.
   void destroy(Ref<Qp>& qp, std::uint64_t element);
 
-  // For a process that ends with the engine alive, whose other threads may still be using it.
+  // Cleans up when the process exits with the engine still alive. Other threads may still be using
+  // the engine.
   void on_exit() noexcept;
-  // The same from a signal handler, whose thread may hold any lock.
+  // Like `on_exit`, for an exit from a signal handler. The interrupted thread may hold any lock.
   void on_interrupted_exit() noexcept;
 
  private:
   Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }
   std::vector<Lane::Wiring> wire_lanes(const Config& config, const std::filesystem::path& modules);
   std::vector<ProgressThread::Job> jobs();
-  // For the `verbena` command.
+  // Answers a request from the `verbena` command.
   std::string answer(const std::string& request);
 
-  // Each comes after what it depends on, and so goes before it.
+  // Each member is declared after those that it depends on, and so is destroyed before them.
   const std::unique_ptr<Platform> platform_;
   PortMonitor port_;
   os::Fd counters_file_;

@@ -9,11 +9,12 @@
 namespace verbena::fabric {
 namespace {
 
-// Linux's default range.
+// Linux's default range of ephemeral ports.
 constexpr std::uint16_t first_ephemeral = 32768;
 constexpr std::uint16_t ephemeral_ports = 28232;
 
-// A port's range has a half for IPv4, and one for IPv6. Addresses are hashed into their half.
+// Each port's byte range has one half for IPv4 and one for IPv6. An address is hashed to one byte
+// in the half of its family.
 constexpr off_t family_size = off_t{1} << 24;
 
 RegistryFile::Range range_of_port(wire::ServiceId service) {
@@ -26,13 +27,14 @@ std::uint32_t first_of_bitmap(wire::ServiceId service) {
   return static_cast<std::uint32_t>(service) / ports_in_a_bitmap * ports_in_a_bitmap;
 }
 
-// The byte of a bitmap that has the port's bit, and its mask.
+// Returns the index of the bitmap byte that holds the port's bit, and the mask of that bit.
 std::pair<std::size_t, std::byte> bit_of(wire::ServiceId service) {
   const std::uint32_t index = static_cast<std::uint32_t>(service) % ports_in_a_bitmap;
   return {index / 8, std::byte{1} << index % 8};
 }
 
-// Where a range lies within that of its port, and how long it is.
+// Packs a byte range into a record's `endpoint` field: its offset within the port's range goes in
+// the upper half, and its length in the lower.
 Endpoint pack(wire::ServiceId service, RegistryFile::Range range) {
   return Endpoint{static_cast<std::uint64_t>((range.start - range_of_port(service).start) << 32 |
                                              range.length)};
@@ -77,7 +79,8 @@ void PortTable::Binding::take_any() {
         static_cast<std::uint16_t>(first_ephemeral + table_.next_port_++ % ephemeral_ports);
     if (try_take(false)) break;
   }
-  // Only now, or it might have chosen a port that is in use.
+  // The lock becomes shared only after the search. A search with shared locks could have chosen a
+  // port that is already in use.
   if (request_.is_shared) try_take(true);
 }
 
@@ -90,7 +93,8 @@ PortTable::Binding::~Binding() {
   unlock();
 }
 
-// What another of ours overlaps stays locked, until the last on the port frees the whole range.
+// A process's file locks merge, so a range that overlaps another binding of this process must stay
+// locked. The last binding on the port unlocks the port's whole range.
 void PortTable::Binding::unlock() {
   if (!table_.ours_.contains(service()))
     table_.file_.unlock(range_of_port(service()));
@@ -150,7 +154,8 @@ bool PortTable::Binding::try_take(bool shared) {
   return false;
 }
 
-// Clearing a bit cannot fail. If it cannot be written, the port only stays taken for longer.
+// Clearing a bit never throws. If the record cannot be written, the port just stays taken for
+// longer.
 void PortTable::set_bit(wire::ServiceId service, RegistryFile::Range range, bool is_set) {
   const std::pair key{first_of_bitmap(service), pack(service, range)};
   const auto [byte, mask] = bit_of(service);

@@ -12,23 +12,27 @@
 
 namespace verbena::fabric {
 
-// The connection manager's ports, across processes. Each port has a range of bytes in the file,
-// with one byte for each address. A binding locks that byte, or the range if it is to the wildcard,
-// so the kernel decides which bindings conflict. The caller keeps its own threads apart.
+// Allocates the connection manager's ports across processes. Each port has a range of bytes in the
+// registry file, with one byte for each address. A binding locks its address's byte, or the bytes
+// of all addresses if it binds to the wildcard, so the kernel decides which bindings conflict. The
+// table is not thread-safe: the caller must serialise its own threads.
 //
-// The kernel searches a file's locks one by one, so they would not do for the thousands of ports
-// that connecting IDs take. Such a port is locked only while it is being taken, and is then a bit
-// in a notice. Whoever has locked a port looks at those too.
+// The kernel searches a file's locks linearly, which is too slow for the thousands of ephemeral
+// ports that connecting IDs take. Such a port is therefore locked only while it is being taken, and
+// after that it is a bit in a bitmap record. A process that has locked a port must also check those
+// bitmaps.
 class PortTable {
  public:
   struct Request {
     wire::PortSpace space{};
     wire::Gid address;
-    std::uint16_t port = 0;  // 0 for any that is free.
-    bool is_dual = false;    // The IPv6 wildcard covers IPv4 too.
-    bool is_shared = false;  // With others that are, for as long as none of them listens.
+    std::uint16_t port = 0;  // 0 asks for any free port.
+    bool is_dual = false;    // The IPv6 wildcard covers IPv4 addresses too.
+    // The port may be shared with other shared bindings, as long as none of them listens.
+    bool is_shared = false;
   };
 
+  // Owns one port at one address, or at the wildcard, until it is destroyed.
   class Binding {
    public:
     // Throws a Refusal if the port is taken.
@@ -40,8 +44,10 @@ class PortTable {
     std::uint16_t port() const { return request_.port; }
     bool is_wildcard() const { return request_.address.is_wildcard(); }
     bool covers(const wire::Gid& address) const;
+    // Narrows a dual-stack wildcard binding to IPv6 only.
     void keep_to_one_family();
-    // Has requests for the port sent to `endpoint`. Throws a Refusal if the port is shared.
+    // Directs connection requests for the port to `endpoint`. Requests from other hosts are
+    // included if `is_public`. Throws a Refusal if another binding shares the port.
     void listen(Endpoint endpoint, bool is_public);
 
    private:
@@ -54,17 +60,20 @@ class PortTable {
     PortTable& table_;
     Request request_;
     std::list<RecordTable::Entry> records_;
-    std::optional<RegistryFile::Range> in_bitmap_;  // The range that it is shown with, if it is.
+    // Set if a bitmap holds the port instead of a lock: the range under which it is recorded.
+    std::optional<RegistryFile::Range> in_bitmap_;
   };
 
   PortTable(RegistryFile& file, RecordTable& table) : file_{file}, record_table_{table} {}
 
-  // Who takes requests for a service at an address. For another host, only a public listener does.
+  // Finds the endpoint that listens for a service at an address, or `none`. A request from the
+  // network matches only a public listener.
   Endpoint listener_of(wire::ServiceId service, const wire::Gid& address, bool from_network) const;
 
  private:
-  // The ports of one notice: 128 in a row, all bound to the same address. The notice has the range
-  // of the first in `number` and `endpoint`, and the bits in `address`.
+  // One record's worth of ports: 128 consecutive ports, all bound to the same address. The record's
+  // `number` is the first port's service, `endpoint` is the packed byte range of the bound address,
+  // and `address` holds the bits.
   struct Bitmap {
     Record record;
     std::optional<RecordTable::Entry> entry;
@@ -75,12 +84,14 @@ class PortTable {
 
   RegistryFile& file_;
   RecordTable& record_table_;
-  std::multimap<wire::ServiceId, const Binding*> ours_;  // File locks do not keep these apart.
+  // This process's bindings. File locks do not detect conflicts within one process.
+  std::multimap<wire::ServiceId, const Binding*> ours_;
   std::map<std::pair<std::uint32_t, Endpoint>, Bitmap> bitmaps_;
-  std::uint32_t next_port_ = os::random<std::uint32_t>();  // Ports in a row share a bitmap.
+  // Ephemeral ports are taken in sequence, so that they share bitmaps.
+  std::uint32_t next_port_ = os::random<std::uint32_t>();
 };
 
-// Whether a listener that is bound to `bound` takes what is sent to `address`.
+// Whether a listener that is bound to `bound` accepts requests that are sent to `address`.
 inline bool covers(const wire::Gid& bound, const wire::Gid& address) {
   return bound == address || (bound.is_wildcard() && bound.is_ipv4() == address.is_ipv4());
 }

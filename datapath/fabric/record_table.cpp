@@ -12,7 +12,8 @@ RecordTable::Entry::Entry(RecordTable& table, const Record& record)
 }
 
 RecordTable::Entry::~Entry() {
-  (void)file_.try_write(at_, Record{});  // If this fails, the notice is as a dead author's.
+  // If this write fails, the record stays behind without a lock, like that of a dead process.
+  (void)file_.try_write(at_, Record{});
   file_.release(at_);
 }
 
@@ -25,8 +26,8 @@ std::vector<Record> RecordTable::read() const {
   }
 }
 
-// Looking for the slots of the dead takes a call for each, so it is done only before the board
-// would grow past a power of two.
+// Prefers an empty slot. Finding a slot that a dead process left behind takes one system call per
+// slot, so that search is made only when the table would otherwise grow past a power of two.
 off_t RecordTable::claim_slot() {
   const std::vector<Record> records = read();
   for (std::size_t slot = 0; slot < records.size(); ++slot)

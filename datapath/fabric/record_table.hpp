@@ -9,16 +9,16 @@
 
 namespace verbena::fabric {
 
-// Something that a process wants the others to know of one of its endpoints.
+// A fact that a process publishes to the other processes about one of its endpoints.
 struct Record {
   enum class Kind : std::uint32_t {
     none,
-    block,            // It has the block of QP numbers `number`.
-    member,           // It is in the multicast group `address`.
+    block,            // The endpoint owns block `number` of QP numbers or communication IDs.
+    member,           // It is a member of the multicast group `address`.
     host_listener,    // It listens for service `number` at `address`, for this host only.
-    public_listener,  // The same, for other hosts too.
-    socket,           // It has the `number`th socket on UDP port 4791 of `address`.
-    ports,            // It has some of the ports from service `number` on. See PortTable.
+    public_listener,  // It listens like a host_listener, but for other hosts too.
+    socket,           // Its socket is at position `number` on UDP port 4791 of `address`.
+    ports,            // A bitmap of bound ports, from service `number` on. See PortTable.
   };
 
   Kind kind = Kind::none;
@@ -27,10 +27,11 @@ struct Record {
   wire::Gid address;
 };
 
-// The notices of all processes. Each has a slot that is leased to its author.
+// Holds the records of all processes, in the registry file. A process claims a slot for each record
+// that it writes.
 class RecordTable {
  public:
-  // Takes its notice down when it goes.
+  // Keeps one record in the table, and removes it on destruction.
   class Entry {
    public:
     Entry(RecordTable& table, const Record& record);
@@ -46,9 +47,10 @@ class RecordTable {
 
   explicit RecordTable(RegistryFile& file) : file_{file} {}
 
-  // Every slot, in one system call. A process that was killed has left its notices behind.
+  // Reads every slot in one system call. The result includes stale records that killed processes
+  // have left behind.
   std::vector<Record> read() const;
-  // Tells those from the rest, at the cost of another call.
+  // Whether the process that wrote a slot is still alive. This costs another system call.
   bool has_live_owner(std::size_t slot) const { return file_.is_claimed(place_of(slot)); }
 
  private:

@@ -8,7 +8,8 @@
 namespace verbena::fabric {
 namespace {
 
-// Block 0 holds the management QPs and the last holds the multicast QP, so neither is leased.
+// Block 0 holds the management QPs and the last block holds the multicast QP, so neither can be
+// claimed.
 constexpr std::uint32_t usable_blocks = wire::max_qpn / Registry::block_size - 1;
 
 constexpr off_t place_of_block(std::uint32_t index) {
@@ -30,7 +31,7 @@ Registry::Block::Block(Registry& registry, Endpoint owner)
   registry.file_.write(RegistryFile::cursor_at, index_);
 }
 
-// A fabric's name may hold any byte, and a file's may not.
+// A fabric name may contain any byte but a file name may not, so unsafe bytes are percent-encoded.
 std::string Registry::shared_name(std::string_view fabric) {
   struct stat network {};
   os::check(stat("/proc/thread-self/ns/net", &network), "identify the network namespace in /proc");
@@ -41,7 +42,8 @@ std::string Registry::shared_name(std::string_view fabric) {
   return name;
 }
 
-// Two processes may read the same cursor. The entry's lock then decides.
+// Two processes may read the same cursor and try the same block. Only one gets the block's lock,
+// and the other moves on to the next block.
 std::uint32_t Registry::claim_next_block() {
   auto index = file_.read<std::uint32_t>(RegistryFile::cursor_at);
   for (std::uint32_t tries = 0; tries < usable_blocks; ++tries) {

@@ -15,14 +15,15 @@
 
 namespace verbena::fabric {
 
-// Who has what among the processes that share a device: QP numbers, multicast groups and the
-// connection manager's ports.
+// Records which of the processes that share a device owns what: QP numbers, multicast memberships
+// and the connection manager's ports.
 class Registry {
  public:
   static constexpr std::uint32_t block_size = 256;
   static constexpr std::size_t max_fabric_length = 64;
 
-  // A lease on 256 QP numbers, or on 65,536 communication IDs. Either says which block it is from.
+  // A claim on 256 QP numbers, or on 65,536 communication IDs. The upper bits of either kind of
+  // number are the index of its block.
   class Block {
    public:
     Block(Registry& registry, Endpoint owner);
@@ -38,8 +39,8 @@ class Registry {
     }
 
    private:
-    // Another host remembers our numbers for a while after the last process here has gone, and the
-    // registry with it. So a block does not start where it did before.
+    // Another host may remember our numbers for a while after the last process here has exited and
+    // the registry has been removed. So numbering within a block starts at a random offset.
     const std::uint16_t first_id_ = os::random<std::uint16_t>();
     const std::uint16_t first_qp_;
     const std::uint32_t index_;
@@ -47,25 +48,27 @@ class Registry {
     const RecordTable::Entry record_;
   };
 
-  // The name that this user's processes in this network namespace and fabric share.
+  // Returns the name of the registry file that this user's processes share within this network
+  // namespace and fabric.
   static std::string shared_name(std::string_view fabric);
 
   // With an empty name the registry is private to this object.
   explicit Registry(std::string name, Numbering numbering = Numbering::random)
       : file_{std::move(name), numbering} {}
 
-  // Blocks go round in a cycle, so a number is not reused soon.
+  // Claims the next free block. Blocks are handed out round-robin, so a number is not reused soon.
   std::shared_ptr<const Block> claim(Endpoint owner) {
     return std::make_shared<const Block>(*this, owner);
   }
-  // Who has the block of a QP number or communication ID.
+  // Finds the endpoint that owns the block of a QP number or communication ID, or `none`.
   Endpoint find(auto number) const { return owner_of(Block::index_of(number)); }
 
   Registration join(const wire::Gid& group, Endpoint member);
-  // Some of them may be gone.
+  // The result may include members whose process has died.
   std::vector<Endpoint> members_of(const wire::Gid& group) const;
 
-  // Shows the other processes that we use something of this name. Any number of them may.
+  // Tells other processes that this one uses the thing called `name`, such as an XRC domain, for as
+  // long as the Registration lives. Any number of processes may mark the same name.
   Registration mark(std::uint64_t name);
   bool is_marked_by_another(std::uint64_t name) const;
 

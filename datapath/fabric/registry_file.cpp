@@ -14,7 +14,8 @@
 namespace verbena::fabric {
 namespace {
 
-// Every member holds a shared lock on this, so whoever gets an exclusive one is alone.
+// Every process that has joined holds a shared lock on these bytes. So a process that gets an
+// exclusive lock on them is the file's only user.
 constexpr RegistryFile::Range membership{RegistryFile::version_at, 8};
 
 bool set_lock(const os::Fd& file, RegistryFile::Range range, short type,
@@ -28,7 +29,8 @@ bool is_unlinked(const os::Fd& file) {
   return fstat(file.get(), &status) == 0 && status.st_nlink == 0;
 }
 
-// Any user can make any name in /dev/shm, so the owner is what tells our files from the rest.
+// Any user can create any name in /dev/shm, so our files are recognised by their owner as well as
+// by their prefix.
 std::vector<std::string> files_of_this_user(const std::string& prefix) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder{opendir("/dev/shm"), closedir};
   if (!folder) os::fail("look for the QP registry in /dev/shm");
@@ -51,11 +53,11 @@ bool remove_if_unused(const os::Fd& file, const std::string& name) {
   return is_unused;
 }
 
-// A fabric whose last process was killed has left its file behind.
+// Removes the files of fabrics whose last process was killed before it could remove its own.
 void remove_abandoned_files() noexcept try {
   for (const std::string& name : files_of_this_user(RegistryFile::prefix_of_this_user()))
     remove_if_unused(os::Fd{shm_open(name.c_str(), O_RDWR | O_CLOEXEC, 0)}, name);
-} catch (const std::exception&) {  // They can wait for the next process that leaves.
+} catch (const std::exception&) {  // A later process will remove them when it leaves.
 }
 
 }  // namespace
@@ -89,7 +91,7 @@ std::vector<std::string> RegistryFile::our_files() const {
   return names;
 }
 
-// False if the name has changed hands meanwhile.
+// Returns false if another process created or removed the file in the meantime. The caller retries.
 bool RegistryFile::try_open() {
   const std::vector<std::string> ours = our_files();
   struct stat status {};
@@ -111,8 +113,9 @@ bool RegistryFile::try_open() {
   return true;
 }
 
-// False if the file has been removed under us. One comes into use only after a look that has found
-// no other, so of two that were made at once, at least one gives way.
+// Returns false if the file was removed in the meantime, and the caller retries. A file is
+// initialised only after a directory scan has found no other file for this fabric. So if two are
+// created at the same time, at least one of them is removed again.
 bool RegistryFile::try_join() {
   if (!try_open()) return false;
   if (set_lock(file_, membership, F_WRLCK) && !is_unlinked(file_)) {
@@ -122,7 +125,7 @@ bool RegistryFile::try_join() {
       shm_unlink(name_.c_str());
   }
   if (!set_lock(file_, membership, F_RDLCK, F_OFD_SETLKW)) os::fail("lock the QP registry");
-  // One that was alone may also have died before it could write anything.
+  // The process that held the exclusive lock may have died before it initialised the file.
   if (read<std::uint32_t>(version_at) == 0) return false;
   return !is_unlinked(file_);
 }

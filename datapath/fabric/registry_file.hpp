@@ -14,19 +14,23 @@
 
 namespace verbena::fabric {
 
-// Where QP numbers start. They are normally random, since other hosts remember the numbers of
-// processes that have gone. Under --trace they repeat from run to run, so that a user can name one.
+// Selects where QP numbers start. They are normally random, since other hosts remember the numbers
+// of processes that have exited. Under --trace they repeat from run to run, so that a user can name
+// the QP to trace.
 enum class Numbering : std::uint8_t { random, repeatable };
 
-// The file through which processes share a device. Whatever a process owns in it is a lock on some
-// bytes, which the kernel drops however the process ends. No lock is ever waited for while a member
-// runs, so a stopped process holds up nobody.
+// The file in /dev/shm through which processes share a device. A process owns something in it by
+// holding a lock on a byte range, and the kernel releases that lock however the process ends. A
+// process waits for a lock only while it joins, and never for one that a running member holds, so a
+// stopped member blocks nobody.
 //
-// It is read and written rather than mapped, so a full /dev/shm is an error and not a SIGBUS.
+// The file is read and written rather than mapped, so that a full /dev/shm causes an error and not
+// a SIGBUS.
 class RegistryFile {
  public:
-  // Where each part starts. The last three are only locks, far past the end of the file.
-  static constexpr off_t version_at = 0;  // First in every release.
+  // The offset of each part. The last three parts hold no data: they are only ranges to lock, far
+  // past the end of the file.
+  static constexpr off_t version_at = 0;  // The version comes first in every release.
   static constexpr off_t cursor_at = 4;
   static constexpr off_t secret_at = 8;
   static constexpr off_t key_at = 16;
@@ -41,7 +45,7 @@ class RegistryFile {
   };
   enum class Lock : std::uint8_t { shared, exclusive };
 
-  // How the name of each of this user's fabrics starts.
+  // Returns the prefix that the file names of all of this user's fabrics share.
   static std::string prefix_of_this_user();
 
   // With an empty name the file is private to this object.
@@ -51,16 +55,17 @@ class RegistryFile {
   RegistryFile(const RegistryFile&) = delete;
   ~RegistryFile() { leave(); }
 
-  // Removes the file, if no other process uses it.
+  // Leaves the fabric, and removes the file if no other process uses it.
   void leave();
-  // A random number that only the members know.
+  // A random number that only the fabric's processes know. It authenticates UDP steering probes.
   std::uint64_t secret() const { return read<std::uint64_t>(secret_at); }
-  // Another, which is shown only to members.
+  // A second random number, which is sent only to the fabric's processes, in the greeting of a
+  // shared memory connection.
   FabricKey key() const { return read<FabricKey>(key_at); }
-  // Whose fabric it is. This process may have become another user since it joined.
+  // The user who owns the fabric. This process may have changed its user ID since it joined.
   uid_t user() const { return user_; }
 
-  // Says how many bytes there were.
+  // Returns the number of bytes read.
   std::size_t read(off_t at, MutableBytes into) const;
   template <class T>
   T read(off_t at) const {
@@ -77,12 +82,13 @@ class RegistryFile {
     if (!try_write(at, value)) os::fail("write the QP registry in /dev/shm");
   }
 
-  // False if another process is in the way. Our own locks never are: they are replaced.
+  // Returns false if another process holds a conflicting lock. This process's own locks never
+  // conflict: the new lock replaces them.
   [[nodiscard]] bool try_lock(Range range, Lock lock) const;
   void unlock(Range range) const;
   bool is_locked_by_another(Range range) const;
 
-  // An exclusive lock on one byte, which keeps this process's other threads out too.
+  // A claim is an exclusive lock on one byte that also excludes this process's other threads.
   [[nodiscard]] bool try_claim(off_t at);
   void release(off_t at);
   bool is_claimed(off_t at) const;
@@ -97,7 +103,7 @@ class RegistryFile {
   const uid_t user_ = geteuid();
   const Numbering numbering_;
   const std::string stem_;
-  std::string name_;  // The stem, with a suffix if another user has taken that.
+  std::string name_;  // `stem_`, plus a random suffix if another user has taken that name.
   os::Fd file_;
   mutable std::mutex mutex_;
   std::set<off_t> claimed_;

@@ -7,17 +7,18 @@
 
 namespace verbena::fabric {
 
-// Raise this with any change to the registry, the greeting or the ring. Processes whose versions
-// differ refuse each other.
+// Increase this with any change to the layout of the registry, the shared memory greeting or the
+// ring. Processes with different versions refuse to work together.
 inline constexpr std::uint32_t version = 7;
 
-// A random number in the registry, which only its members can read.
+// A random number in the registry, which only the fabric's processes can read.
 using FabricKey = std::array<std::uint64_t, 2>;
 
-// Names a process's engine. It is random, so it cannot be taken first. Its lowest byte is 0.
+// Identifies a process's engine. It is random, so nobody else can predict it and take its socket
+// name first. Its lowest byte is 0.
 enum class ProcessId : std::uint64_t {};
 
-// Names the receiving end of one lane: a ProcessId, with the lane's number in its lowest byte.
+// Identifies the receiving end of one lane: a ProcessId, with the lane's number in its lowest byte.
 enum class Endpoint : std::uint64_t { none = 0 };
 
 constexpr Endpoint endpoint_of(ProcessId process, unsigned lane) {
@@ -29,7 +30,8 @@ constexpr ProcessId process_of(Endpoint endpoint) {
 }
 
 inline ProcessId random_process_id() {
-  return process_of(Endpoint{os::random<std::uint64_t>() | 0x100});  // Never that of `none`.
+  // The set bit keeps the ID from being zero, which is `Endpoint::none`.
+  return process_of(Endpoint{os::random<std::uint64_t>() | 0x100});
 }
 
 }  // namespace verbena::fabric

@@ -7,7 +7,8 @@ verbena_module(link
           udp/steering.cpp udp/udp_link.cpp udp/udp_receiver.cpp udp/udp_sender.cpp
   USES verbena::fabric ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  target_compile_options(verbena_link PRIVATE -mprfchw)  # Or a prefetch for writing only reads.
+  # Without this flag, a prefetch for writing compiles to a prefetch for reading.
+  target_compile_options(verbena_link PRIVATE -mprfchw)
 endif()
 
 if(VERBENA_DPDK)

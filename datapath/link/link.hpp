@@ -18,12 +18,12 @@
 
 namespace verbena {
 
-// A packet that has passed its link's own checks, and is not parsed yet.
+// A received packet that has passed its link's own checks, and has not been parsed yet.
 struct Arrival {
   enum class Kind : std::uint8_t {
     direct,
-    relayed,  // It came from the network, to another process that shares our address.
-    // One of our own packets to QP 1, which the network has sent back.
+    relayed,  // It came from the network to another process on our address, which passed it on.
+    // These two are ICMP errors. The packet is one that we sent to QP 1, as the error quotes it.
     refused,
     undeliverable,
   };
@@ -33,29 +33,29 @@ struct Arrival {
   Bytes packet;
   wire::Route route;  // On shared memory, only datagrams and relayed packets have one.
   Kind kind = Kind::direct;
-  std::uint32_t ring = 0;  // On shared memory, the serial number of the ring that brought it.
+  std::uint32_t ring = 0;  // On shared memory, the serial number of the ring that it came through.
 };
 
-// For a packet from the network, whose ICRC it cuts off. It is written in place, since a copy would
-// wait for the stores that made the original.
+// Appends a packet from the network, without its ICRC. The Arrival is built in place, because
+// copying a temporary would stall on the stores that had just written it.
 inline void add_arrival(std::vector<Arrival>& arrivals, Bytes datagram, const wire::Route& route) {
   Arrival& arrival = arrivals.emplace_back();
   arrival.packet = datagram.first(datagram.size() - wire::icrc_size);
   arrival.route = route;
 }
 
-// A path, with what only fault injection needs to know of it.
+// A Path with the extra operations that only fault injection needs.
 class LinkPath : public wire::Path {
  public:
-  // Has the packet that was lent last leave with a wrong bit, which `choice` picks. Without a
-  // checksum to show it, a path cannot.
+  // `corrupt_last` flips one bit, which `choice` selects, in the packet that was lent last. Only a
+  // path whose packets carry a checksum can do this, since the receiver must detect the damage.
   virtual bool can_corrupt() const { return false; }
   virtual void corrupt_last(std::uint32_t /*choice*/) {}
   virtual bool ends_in_this_process() const { return false; }
 };
 
-// Moves packets for one lane, and is only ever called under that lane's lock. Each call handles a
-// burst. A link outlives its paths.
+// Sends and receives packets for one lane, a burst at a time. Every method is called under that
+// lane's lock, unless its comment says otherwise. A link outlives its paths.
 class Link {
  public:
   Link() = default;
@@ -64,46 +64,53 @@ class Link {
   virtual ~Link() = default;
 
   virtual std::string_view name() const = 0;
-  // The largest path MTU that it carries, if the interface allows.
+  // The largest path MTU that the link supports. The network interface may limit it further.
   virtual std::uint32_t mtu() const { return wire::max_mtu; }
-  // Whether its cable is in. Empty if the kernel reports that, or nothing does. It needs no lock.
+  // Whether the link has carrier. Empty if that is unknown, or if the kernel reports it instead. It
+  // needs no lock.
   virtual std::optional<bool> carrier() const { return {}; }
-  // Throws an Error if `open_path` could never take this route. It needs no lock.
+  // Throws an Error if `open_path` could never use this route. It needs no lock.
   virtual void check_route(const wire::Route& /*route*/) const {}
-  // The address of ours from which `destination` is reached, if any. It needs no lock either.
+  // Returns our source address for packets to `destination`, if there is a route. It needs no lock.
   virtual std::optional<wire::Gid> source_for(const wire::Gid& /*destination*/) const { return {}; }
   virtual std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) = 0;
-  // Takes packets for this address from anyone, even if no path starts there.
+  // Starts receiving packets for this local address from any sender, even if no path uses it.
   virtual void listen(const wire::Gid& /*address*/) {}
-  // For a link on an interface of the kernel's. It is called at the start, and after any change.
+  // Tells a link that runs on a kernel interface about that interface's index and addresses. It is
+  // called at start-up and after every change.
   virtual void follow_interface(unsigned /*index*/, std::span<const wire::Gid> /*addresses*/) {}
-  // Takes a multicast group's packets, for as long as the hold lasts.
+  // Receives a multicast group's packets for as long as the returned Registration lives.
   virtual Registration join(const wire::Gid& group) = 0;
-  // For a link whose addresses processes share: this one has taken a block or a port, or has been
-  // given a packet for another.
+  // These two are for a link whose addresses are shared between processes. The first says that this
+  // process has claimed a block of numbers or a CM port. The second says that it has received a
+  // packet that was meant for another process.
   virtual void on_new_claim() {}
   virtual void on_misdelivery() {}
 
-  // The packets stay where they are until `release`.
+  // Returns the packets that have arrived. Their memory stays valid until `release`.
   virtual std::span<const Arrival> receive() = 0;
   virtual void release() {}
-  // Whether that was only part of a burst, which is to be answered as a whole.
+  // Whether the last `receive` returned only part of a burst. The caller should receive the rest
+  // before it responds.
   virtual bool has_more() const { return false; }
 
-  // Sends what its paths have lent. False if some of it has to wait for another try. Until that has
-  // succeeded they lend nothing more, since receive completions wait for it.
+  // Sends the packets in the buffers that the link's paths have lent. Returns false if some must
+  // wait for another flush. Until a flush succeeds the paths lend no more buffers, because receive
+  // completions are held back until then.
   virtual bool flush(Time now) = 0;
 
-  // A descriptor that is readable while packets wait, or -1. It needs no lock. It works from
-  // `before_sleep` until `on_polled`, since keeping it up to date slows every packet down.
+  // Returns a descriptor that is readable while packets are waiting, or -1. It needs no lock. The
+  // descriptor works only from `before_sleep` until `on_polled`, because keeping it up to date
+  // slows down every packet.
   virtual int fd() const { return -1; }
-  // For a lane that is about to sleep. Says when the link must be run even if nothing arrives.
+  // Called when the lane is about to sleep. Returns the time at which the link must be run even if
+  // nothing arrives.
   virtual Time before_sleep(Time /*now*/) { return never; }
   virtual void on_polled() {}
 
-  // Sends one packet to QP 1 if it can do so without the lane's lock.
+  // Sends one packet to QP 1, if the link can do that without the lane's lock.
   virtual void send_unlocked(const wire::Route& /*route*/, Bytes /*packet*/) const {}
-  // Gives back whatever the kernel would not clean up at exit. The link is dead afterwards.
+  // Releases whatever the kernel would not clean up at exit. The link is unusable afterwards.
   virtual void on_exit() {}
 
   LinkCounters& counters() { return counters_; }

@@ -5,13 +5,15 @@
 
 namespace verbena {
 
-// From the IP addresses that programs give the connection manager to the port's GIDs. They differ
-// only for an address of this host that is not in the table, such as loopback under --netdev.
+// These functions map the IP addresses that programs give the connection manager to the port's
+// GIDs. The two differ only for an address of this host that is not in the GID table, such as
+// loopback under --netdev.
 
-// Throws a Refusal unless the address leads to this device.
+// Throws a Refusal unless an ID on this device can be bound to the address.
 void check_bindable(const Port& port, const wire::Gid& address);
 
-// The GID that stands for an address of this host.
+// Returns the GID that represents an address of this host: the address itself if it is in the GID
+// table, and otherwise the first GID of the same IP version.
 wire::Gid gid_for(const Port& port, const wire::Gid& address);
 std::uint8_t index_of(const Port& port, const wire::Gid& gid);
 
@@ -21,8 +23,8 @@ struct ResolvedAddress {
   wire::Route route;
 };
 
-// Either address may be the wildcard, and `network` may be null. Throws an Error if no route leads
-// from the port to the destination.
+// Chooses the source address and the route to `destination`. Either address may be the wildcard,
+// and `network` may be null. Throws an Error if the port has no route to the destination.
 ResolvedAddress resolve_address(const Port& port, const Link* network, wire::Gid source,
                                 wire::Gid destination);
 

@@ -37,7 +37,7 @@ Bytes bytes_of(const nl_addr* address) {
 }
 
 Interface describe(rtnl_link* link) {
-  constexpr unsigned lower_up = 1U << 16;  // IFF_LOWER_UP, which only the kernel's headers name.
+  constexpr unsigned lower_up = 1U << 16;  // IFF_LOWER_UP, which only the kernel's headers define.
   const unsigned flags = rtnl_link_get_flags(link);
   Interface result{.name = rtnl_link_get_name(link),
                    .mtu = rtnl_link_get_mtu(link),
@@ -55,7 +55,8 @@ Interface describe(rtnl_link* link) {
 std::vector<Interface> host_interfaces() {
   const Socket socket{nl_socket_alloc(), nl_socket_free};
   check(socket ? nl_connect(socket.get(), NETLINK_ROUTE) : -NLE_NOMEM);
-  // The kernel answers at once. libnl would wait for ever for a request that it has failed to send.
+  // The kernel replies immediately, so the socket need not block. If it did, libnl would wait
+  // forever for the reply to a request that it had failed to send.
   check(nl_socket_set_nonblocking(socket.get()));
 
   std::map<int, Interface> by_index;
@@ -85,7 +86,8 @@ HostWatch::HostWatch()
             "watch the network interfaces");
 }
 
-// What the messages say does not matter, nor whether some were lost: the caller lists all afresh.
+// The messages are discarded unread, and an overflow (ENOBUFS) just counts as a change, because the
+// caller lists all interfaces again anyway.
 bool HostWatch::take_changes() const {
   bool any = false;
   while (recv(socket_.get(), nullptr, 0, 0) >= 0 || errno == ENOBUFS) any = true;

@@ -20,16 +20,16 @@ struct Interface {
   unsigned index = 0;
 };
 
-// The interfaces of this network namespace, in the kernel's order.
+// Lists the interfaces of this network namespace, in the kernel's order.
 std::vector<Interface> host_interfaces();
 
-// Hears of changes to those interfaces and their addresses.
+// Watches the host's interfaces and their addresses for changes, through netlink.
 class HostWatch {
  public:
   HostWatch();
 
   int fd() const { return socket_.get(); }
-  // Whether there have been any since the last call.
+  // Whether anything has changed since the last call.
   bool take_changes() const;
 
  private:

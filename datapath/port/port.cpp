@@ -33,7 +33,8 @@ void check_usable(const std::string& name, const std::vector<Interface>& host) {
                 name, found->mtu};
 }
 
-// A DPDK port is a host of its own.
+// A DPDK port has no kernel interface and acts as a separate host, so this makes up an Interface
+// from its settings.
 Interface interface_of(const ether::Identity& identity) {
   Interface interface { .mac = identity.nominal_mac() };
   for (const wire::Subnet& subnet : identity.subnets())
@@ -41,7 +42,7 @@ Interface interface_of(const ether::Identity& identity) {
   return interface;
 }
 
-// Those that are up, with one that looks like the host's main interface first.
+// Returns loopback and the interfaces that are up, with the likely main interface first.
 std::vector<Interface> ranked(std::vector<Interface> host) {
   std::erase_if(host, [](const Interface& one) { return !one.is_up && !one.is_loopback; });
   std::ranges::stable_sort(host, {}, [](const Interface& one) {
@@ -135,7 +136,7 @@ Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) con
   if (!destination.is_local && !has_network_)
     throw Error{ENETUNREACH, "{} is not on this host; pass --netdev IF to reach the network",
                 to.to_string()};
-  // A connection within this host never has an IP header.
+  // A connection within this host has no IP header, so its two GIDs may differ in IP version.
   if (const Gid& from = destination.route.source;
       from.is_ipv4() != to.is_ipv4() && (is_datagram || !destination.is_local))
     throw Error{EINVAL,
@@ -144,7 +145,8 @@ Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) con
   return destination;
 }
 
-// Programs give a group whichever GID they have, so one of the group's IP version stands in.
+// For a multicast destination, programs pass whichever source GID they have. If its IP version is
+// not the group's, the first GID of the group's version is used instead.
 Gid Port::source_for(const Gid& destination, std::size_t index) const {
   require(index < gids_.size() && !gids_[index].is_empty(),
           "no GID at sgid_index; `ibv_devinfo -v` lists them");

@@ -12,7 +12,8 @@
 
 namespace verbena {
 
-// Who the device is on the network: its GUID and GIDs, and which destinations are its own host.
+// The device's identity on the network: its GUID, its GIDs, and which destinations are on its own
+// host.
 class Port {
  public:
   // The last slot is always empty, as programs that scan the table expect.
@@ -23,12 +24,13 @@ class Port {
     bool is_empty() const { return gid == wire::Gid{}; }
 
     wire::Gid gid;
-    std::string interface;  // Empty if the kernel has no such interface.
+    std::string interface;  // Empty if the GID belongs to no kernel interface.
   };
 
   // Throws an Error if `--netdev` names an interface that cannot be used.
   Port(const Config& config, const std::vector<Interface>& host);
-  // Takes in a change of the host. The GUID stays, and so does the index of each GID that remains.
+  // Updates the port after the host's interfaces have changed. The GUID stays the same, and each
+  // remaining GID keeps its index.
   void follow(const Config& config, const std::vector<Interface>& host);
 
   const wire::Guid& guid() const { return guid_; }
@@ -39,19 +41,20 @@ class Port {
   // `verbena inject` can take the port down, whatever the state of its interface.
   bool is_enabled() const { return is_enabled_; }
   void set_enabled(bool is_enabled) { is_enabled_ = is_enabled; }
-  // For a link of which the kernel knows nothing.
+  // For a link whose carrier the kernel does not report, such as a DPDK port.
   bool has_carrier() const { return is_active_; }
   void set_carrier(bool has_carrier) { is_active_ = has_carrier; }
   // The largest path MTU that the `--netdev` interface carries.
   std::uint32_t mtu() const { return mtu_; }
-  // That interface as it is now. Its index is 0 while it does not exist.
+  // The current state of the `--netdev` interface. Its index is 0 while it does not exist.
   const Interface& netdev() const { return netdev_; }
 
   bool is_local(const wire::Gid& gid) const;
-  // The first GID of one IP version.
+  // Returns the first GID of the given IP version.
   std::optional<wire::Gid> first_gid(bool ipv4) const;
 
-  // The destination GID chooses the link. Throws an Error if the address leads nowhere.
+  // Turns an address vector into a route. The destination GID decides between shared memory and the
+  // network link. Throws an Error if the address is invalid or unreachable.
   Destination resolve(const ibv_ah_attr& address, wire::Service service) const;
 
  private:

@@ -35,7 +35,8 @@ Time PortMonitor::follow(const Link* network, Time now) {
     next->set_carrier(*carrier);
     change_to(next);
   }
-  return now + 4 * tuning::longest_nic_nap;  // An idle port's nap ends then anyway.
+  // DPDK ports are polled on a timer, so an idle port wakes up for this check anyway.
+  return now + 4 * tuning::longest_nic_nap;
 }
 
 void PortMonitor::raise_device_fatal() {

@@ -13,25 +13,27 @@
 
 namespace verbena {
 
-// Keeps the port in step with the host's interfaces, and raises its events.
+// Keeps the Port up to date with the host's interfaces. Each change raises its async events.
 class PortMonitor {
  public:
-  // `on_change` runs before the events are raised.
+  // `on_change` is called for each change, before the async events are raised.
   PortMonitor(Config config, std::function<void(const Port&)> on_change);
 
-  // Readable when `current` has something to catch up on.
+  // This descriptor is readable when there are changes that `current` has not applied yet.
   int fd() const { return watch_.fd(); }
-  // The port as it is now. It may call `on_change`, so the caller must hold no lane.
+  // Applies pending changes and returns the port. This may call `on_change`, so the caller must not
+  // hold a lane's lock.
   std::shared_ptr<const Port> current();
 
-  // Calls `on_change` with the port as it stands, for whatever was made after the monitor.
+  // Calls `on_change` with the current port, to initialise objects that were constructed after the
+  // monitor.
   void announce();
   void set_enabled(bool is_enabled);
-  // Asks the link for its carrier, and says when to ask next.
+  // Polls the link's carrier state. Returns the time at which to poll it next.
   Time follow(const Link* network, Time now);
   void raise_device_fatal();
 
-  // Port and device events go to every context, for as long as it lives.
+  // Adds a context's event queue. It gets every port and device event for as long as it lives.
   void subscribe(std::weak_ptr<EventSink> sink);
 
  private:
@@ -40,7 +42,7 @@ class PortMonitor {
 
   const Config config_;
   const std::function<void(const Port&)> on_change_;
-  const HostWatch watch_;  // Before the port, so that no change falls between the two.
+  const HostWatch watch_;  // Constructed before `port_`, so that no change is missed in between.
   Sync::Mutex mutex_;
   std::shared_ptr<const Port> port_;
   std::vector<std::weak_ptr<EventSink>> sinks_;

@@ -21,11 +21,12 @@
 namespace verbena::capture {
 namespace {
 
-// Both are in host order, which the magic number shows.
+// The pcap file header and record header are in host byte order, which readers detect from the
+// magic number.
 struct FileHeader {
   friend bool operator==(const FileHeader&, const FileHeader&) = default;
 
-  std::uint32_t magic = 0xa1b23c4d;  // Times are in nanoseconds.
+  std::uint32_t magic = 0xa1b23c4d;  // This value means that timestamps are in nanoseconds.
   std::array<std::uint16_t, 2> version{2, 4};
   std::array<std::uint32_t, 2> reserved{};
   std::uint32_t longest_frame = 0xffff;
@@ -71,13 +72,14 @@ CaptureFile::CaptureFile(const std::filesystem::path& file) {
 
 void CaptureFile::add(Bytes packet, wire::Route route, Direction direction) noexcept {
   if (has_failed_) return;
-  // Within a host, a connection may join GIDs of both IP versions.
+  // A connection within a host may have one IPv4 and one IPv6 GID, which no IP header can express.
   if (route.source.is_ipv4() != route.destination.is_ipv4()) route.source = route.destination;
   const wire::Envelope envelope{route, source_port};
   wire::Ethernet ethernet{peers_mac, our_mac_, ether_type_of(route.source)};
   if (direction == Direction::received) std::swap(ethernet.destination, ethernet.source);
 
-  const std::unique_ptr<Record> memory{new (std::nothrow) Record};  // Stacks may be small.
+  // The record is on the heap because the calling thread's stack may be small.
+  const std::unique_ptr<Record> memory{new (std::nothrow) Record};
   if (!memory) return;
   Record& record = *memory;
   const std::size_t headers_size = ethernet.size() + envelope.size();

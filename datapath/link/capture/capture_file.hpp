@@ -12,15 +12,16 @@ namespace verbena::capture {
 
 enum class Direction : std::uint8_t { sent, received };
 
-// A pcap file that any number of threads and processes add to. Each frame is appended by one
-// system call, so none is torn, and none is lost with a process that crashes. libpcap's writer
-// would buffer them.
+// A pcap file that any number of threads and processes append to. Each frame is written with one
+// system call, so frames never interleave, and none is lost if a process crashes. libpcap's writer
+// is not used because it buffers.
 class CaptureFile {
  public:
-  // Throws an Error if the file holds anything but an earlier capture of ours.
+  // Throws an Error if the file is neither empty nor an earlier capture of verbena's.
   explicit CaptureFile(const std::filesystem::path& file);
 
-  // Puts the packet into a RoCEv2 frame. Our end's MAC address holds the process ID.
+  // Wraps the packet in a RoCEv2 frame and appends it. Our MAC address in the frame contains the
+  // process ID.
   void add(Bytes packet, wire::Route route, Direction direction) noexcept;
 
  private:

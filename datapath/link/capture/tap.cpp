@@ -3,6 +3,7 @@
 namespace verbena::capture {
 namespace {
 
+// Wraps a path to record each packet that is sent through it.
 class TappedPath final : public wire::ForwardingPath {
  public:
   TappedPath(CaptureFile& file, std::unique_ptr<wire::Path> path, const wire::Route& route)

@@ -8,8 +8,8 @@
 
 namespace verbena::capture {
 
-// Records the packets of one lane as its transport sees them, so injected faults look like the
-// network's. A packet between two QPs of this process is recorded once, as it comes in.
+// Records one lane's packets as its transport sees them, so injected faults look like faults of the
+// network. A packet between two QPs of this process is recorded once, on receipt.
 class Tap {
  public:
   explicit Tap(CaptureFile& file) : file_{file} {}
@@ -17,7 +17,8 @@ class Tap {
   std::unique_ptr<wire::Path> wrap(std::unique_ptr<wire::Path> path, const wire::Route& route);
   [[gnu::noinline]] void on_arrivals(std::span<const Arrival> arrivals);
 
-  // On shared memory, the packets of a connection carry no addresses.
+  // On shared memory, the packets of a connection carry no addresses, so the tap remembers each
+  // QP's route.
   void on_connect(wire::Qpn qpn, const wire::Route& route) { routes_[qpn] = route; }
   void on_destroy(wire::Qpn qpn) { routes_.erase(qpn); }
 

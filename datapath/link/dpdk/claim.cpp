@@ -9,7 +9,7 @@
 namespace verbena::dpdk {
 namespace {
 
-// The values of the options that name devices.
+// Returns the values of the EAL options that name devices.
 std::vector<std::string> devices_in(const std::vector<std::string>& arguments) {
   std::vector<std::string> devices;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -29,10 +29,11 @@ std::vector<os::Fd> claim_port(const Settings& settings) {
   std::vector<os::Fd> claims;
   for (const std::string& device : devices_in(settings.eal_arguments)) {
     std::size_t name = boost::hash_value(device);
-    // These only listen in on an interface, which any number of hosts can do.
+    // These drivers share a kernel interface, which any number of processes can do if their IP
+    // addresses differ. So the address is part of the claim.
     if (device.find("_af_packet") != std::string::npos || device.find("_pcap") != std::string::npos)
       boost::hash_combine(name, settings.address.address.bytes);
-    try {  // A socket name is something that the kernel frees however its process ends.
+    try {  // The claim is an abstract socket name, which the kernel frees however the process ends.
       claims.push_back(shm::listen_at(fabric::ProcessId{name}));
     } catch (const Error& error) {
       if (error.code() != EADDRINUSE) throw;

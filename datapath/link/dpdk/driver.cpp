@@ -40,7 +40,7 @@ std::optional<Driver::Buffers> Driver::own_buffers() const {
     return Buffers{key, static_cast<std::uint32_t>(std::min(size, 1UL << 15)), overhead};
   };
   if (is_memif()) return sized_by("bsize", wire::ethernet_size);
-  // The kernel's own header for the frame comes first.
+  // The kernel's own header precedes the frame in each buffer.
   if (name() == "net_af_packet") return sized_by("framesz", 66 + framing);
   return std::nullopt;
 }
@@ -54,7 +54,7 @@ std::uint32_t Driver::choose_mtu(std::optional<std::uint32_t> wanted) const {
     throw Error{EINVAL, "--dpdk: {}'s {} is too small for RoCEv2; use 2048 or more", name(),
                 buffers->option};
 
-  // memif has no switch on the way, which might drop a jumbo frame.
+  // Default to jumbo frames only on memif, where there is no switch that might drop them.
   const std::uint32_t usual = is_memif() ? most : std::min<std::uint32_t>(most, RTE_ETHER_MTU);
   const std::uint32_t mtu = std::min(wanted.value_or(usual), wire::link_mtu_for(wire::max_mtu));
   if (mtu > most)
@@ -71,14 +71,15 @@ std::uint32_t Driver::mtu_to_configure(std::uint32_t mtu) const {
   return own_buffers() ? RTE_ETHER_MTU : std::max<std::uint32_t>(mtu, RTE_ETHER_MTU);
 }
 
-// Some NICs round the room down to a power of two, and would split a frame that does not fit it.
+// Some NICs round an mbuf's data room down to a power of two, and would split a frame that does not
+// fit. So the size is rounded up to one.
 std::uint16_t Driver::data_room(std::uint32_t mtu) const {
   const std::optional<Buffers> buffers = own_buffers();
   const std::uint32_t frame = mtu_to_configure(mtu) + framing + RTE_ETHER_CRC_LEN;
   std::uint32_t room = buffers ? buffers->size : std::bit_ceil(frame);
-  // A memif server's buffers are as large as its client has made them.
+  // A memif server's buffer size is chosen by its client, so allow for the largest frame.
   if (is_memif()) room = wire::link_mtu_for(wire::max_mtu) + framing;
-  if (is_af_xdp()) room = std::max(frame + 256, 2048U);  // XDP has a headroom of its own.
+  if (is_af_xdp()) room = std::max(frame + 256, 2048U);  // XDP needs its own headroom.
   return static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + room);
 }
 

@@ -9,7 +9,8 @@
 
 namespace verbena::dpdk {
 
-// What a port's driver can do. The software ones say little that is true, and are corrected here.
+// Reports the capabilities of a port's driver. The software drivers misreport theirs, and this
+// class corrects them.
 class Driver {
  public:
   explicit Driver(std::uint16_t port);
@@ -19,14 +20,17 @@ class Driver {
   bool is_memif_client() const;
   bool is_af_xdp() const { return name() == "net_af_xdp"; }
 
-  // The largest IP packet that the port is to carry. Throws an Error if `wanted` is too much.
+  // Returns the largest IP packet that the port will carry. Throws an Error if `wanted` is too
+  // large.
   std::uint32_t choose_mtu(std::optional<std::uint32_t> wanted) const;
-  // For that MTU: the one to configure, and the room that a frame needs in an mbuf.
+  // Given the result of `choose_mtu`, these return the MTU to configure in DPDK, and the data room
+  // that an mbuf needs.
   std::uint32_t mtu_to_configure(std::uint32_t mtu) const;
   std::uint16_t data_room(std::uint32_t mtu) const;
 
  private:
-  // Of a driver that carries whatever fits its own buffers, and always claims an MTU of 1500.
+  // Describes the buffers of a driver that always reports an MTU of 1500, but carries any frame
+  // that fits those buffers. `option` is the device argument that sets their size.
   struct Buffers {
     const char* option;
     std::uint32_t size;

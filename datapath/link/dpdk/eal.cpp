@@ -17,7 +17,8 @@
 namespace verbena::dpdk {
 namespace {
 
-// DPDK has one log for the whole process, and its threads write there until the very end.
+// Holds the first error that DPDK has logged. DPDK has one log for the whole process, and its
+// threads write to it until the process ends, so this is never destroyed.
 struct Complaints {
   std::mutex mutex;
   std::string first;
@@ -30,7 +31,8 @@ Complaints& complaints() {
 
 ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
   const std::string_view message{text, size};
-  // Levels above errors reach us only if the user asked for them with --log-level.
+  // Messages that are less severe than errors arrive only if the user asked for them with
+  // --log-level.
   if (rte_log_cur_msg_loglevel() > static_cast<int>(RTE_LOG_ERR))
     return static_cast<ssize_t>(std::fwrite(text, 1, size, stderr));
   std::scoped_lock lock{complaints().mutex};
@@ -39,7 +41,8 @@ ssize_t write_log(void* /*cookie*/, const char* text, std::size_t size) {
 }
 
 void initialise(const std::vector<std::string>& arguments) {
-  // Ours go first, so that the user's win. DPDK may keep pointers into these.
+  // Our defaults come first, so that the user's arguments override them. The strings are never
+  // freed, because DPDK may keep pointers into them.
   static auto* const words =
       new std::vector<std::string>{"verbena", "--log-level=*:error", "--no-telemetry"};
   std::ranges::copy(memory_arguments(arguments), std::back_inserter(*words));
@@ -49,7 +52,8 @@ void initialise(const std::vector<std::string>& arguments) {
   const int argc = static_cast<int>(argv.size());
   argv.push_back(nullptr);
 
-  // rte_eal_init pins its caller, and its threads inherit the caller's signal mask.
+  // rte_eal_init pins the calling thread, and DPDK's threads inherit that thread's signal mask. So
+  // it runs in a temporary thread of ours.
   int used = 0;
   int code = 0;
   os::start_thread("verbena-eal", [&] {
@@ -78,7 +82,7 @@ std::uint16_t start_eal(const std::vector<std::string>& arguments) {
     close_ports();
     throw;
   }
-  take_complaint({});  // Drivers that found nothing complain too.
+  take_complaint({});  // Discard the errors that were logged by drivers that found no device.
   return static_cast<std::uint16_t>(rte_eth_find_next(0));
 }
 

@@ -7,17 +7,19 @@
 
 namespace verbena::dpdk {
 
-// Starts DPDK's environment abstraction layer, and returns the one port that `arguments` give it.
+// Starts DPDK's environment abstraction layer (EAL), and returns the single port that `arguments`
+// select.
 std::uint16_t start_eal(const std::vector<std::string>& arguments);
 
-// memif makes its socket file as soon as it is found, and only closing removes it.
+// Closes every port. memif creates its socket file as soon as the port is probed, and only closing
+// the port removes that file.
 void close_ports();
 
-// DPDK's log is kept out of the program's output. This is its first complaint since the last call,
-// or `otherwise` if there was none.
+// Returns the first error that DPDK has logged since the last call, or `otherwise` if there was
+// none. DPDK's errors are kept out of the program's output.
 std::string take_complaint(const std::string& otherwise);
 
-// Throws an Error if a call of DPDK's has failed at `step`.
+// Throws an Error that names `step` if `result`, the return value of a DPDK call, is negative.
 void check(int result, std::string_view step);
 
 }  // namespace verbena::dpdk

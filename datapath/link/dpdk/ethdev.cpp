@@ -21,7 +21,8 @@ using Burst = std::array<rte_mbuf*, ether::Nic::max_burst>;
 constexpr std::uint16_t ring_size = 1024;
 constexpr Duration wait_for_memif_server = 5s;
 
-// The drivers that sit on an interface of the kernel's do not pass on its state.
+// Asks the kernel for an interface's state, because the drivers that run on top of a kernel
+// interface do not report it.
 bool is_running(unsigned interface_index) {
   const os::Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "ask about an interface"};
   ifreq request{};
@@ -51,7 +52,7 @@ rte_mbuf* ready_to_send(const Frame& frame) {
 
 }  // namespace
 
-// The interrupt thread may use the gate until the process ends, so it is never freed.
+// DPDK's interrupt thread may use the `gate_` mutex until the process ends, so it is never freed.
 Ethdev::Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu)
     : port_{port}, driver_{port}, gate_{*new os::FairTryMutex} {
   try {
@@ -65,9 +66,11 @@ Ethdev::Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu)
   }
 }
 
-// Our threads are not DPDK's and so have no mempool cache. A stack reuses warm buffers anyway.
+// Our threads are not EAL threads, so they have no mempool cache. The stack mempool driver reuses
+// cache-warm buffers even without one.
 void Ethdev::make_mempool() {
-  // AF_XDP keeps more buffers in its rings than it is asked to, and wants no gaps between them.
+  // AF_XDP keeps more buffers in its rings than it is asked to, and needs them laid out without
+  // gaps.
   const unsigned count = (driver_.is_af_xdp() ? 8 : 4) * ring_size - 1;
   const unsigned flags = driver_.is_af_xdp() ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
   mempool_ = rte_mempool_create_empty(
@@ -80,7 +83,8 @@ void Ethdev::make_mempool() {
   rte_mempool_obj_iter(mempool_, rte_pktmbuf_init, nullptr);
 }
 
-// RoCEv2 leaves the UDP checksum out, and no ordinary NIC knows the ICRC. That leaves IPv4's.
+// Only the IPv4 header checksum is offloaded. RoCEv2 does not use the UDP checksum, and ordinary
+// NICs cannot compute the ICRC.
 void Ethdev::configure() {
   rte_eth_conf config{};
   config.rxmode.mtu = driver_.mtu_to_configure(traits_.mtu);
@@ -108,33 +112,37 @@ void Ethdev::start() {
   if (driver_.is_memif_client()) return connect_to_memif_server();
   std::scoped_lock lock{gate_};
   check(rte_eth_dev_start(port_), "start the port");
-  // Neighbour discovery needs it. A port that has no filter has no switch for it either.
+  // IPv6 neighbour discovery needs multicast. A port without a multicast filter returns ENOTSUP,
+  // and receives all groups anyway.
   if (const int result = rte_eth_allmulticast_enable(port_); result != -ENOTSUP)
     check(result, "receive multicast");
-  // A NIC takes seconds to negotiate, and programs give up at once on a port that is down.
+  // Wait for the link to come up. A NIC takes seconds to negotiate, and programs give up at once on
+  // a port that is down.
   rte_eth_link link{};
   if (const int result = driver_.is_memif() ? 0 : rte_eth_link_get(port_, &link);
       result != -ENOTSUP)
     check(result, "wait for the port's link");
 }
 
-// The two are often launched together. Until the server has started its port, its socket is either
-// missing or hangs up, and the driver never calls again.
+// The client and the server are often launched together. Until the server has started its port, its
+// socket is either missing or drops the connection, and the driver never retries. So this restarts
+// the port until it connects.
 void Ethdev::connect_to_memif_server() {
   constexpr Duration handshake = 500ms;
   const Time limit = os::now() + wait_for_memif_server;
-  for (Time call_at{};; std::this_thread::sleep_for(2ms)) {
+  for (Time connect_at{};; std::this_thread::sleep_for(2ms)) {
     std::scoped_lock lock{gate_};
     if (is_link_up(port_)) return;
-    if (os::now() < call_at) continue;
-    if (call_at > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
+    if (os::now() < connect_at) continue;
+    if (connect_at > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
     rte_eth_dev_stop(port_);
-    const bool has_called = rte_eth_dev_start(port_) == 0;
-    call_at = os::now() + (has_called ? handshake : 10ms);
+    const bool has_started = rte_eth_dev_start(port_) == 0;
+    connect_at = os::now() + (has_started ? handshake : 10ms);
   }
 }
 
-// A memif server's link is down until its client comes, and its program must not give up on that.
+// memif reports no carrier state, because a server's link is down until its client connects, and
+// the server's program must not give up because of that.
 std::optional<bool> Ethdev::carrier() {
   if (driver_.is_memif()) return std::nullopt;
   if (driver_.info().if_index != 0) return is_running(driver_.info().if_index);
@@ -174,7 +182,7 @@ void Ethdev::release(std::span<const Frame> frames) {
   rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(frames.size()));
 }
 
-// Also removes memif's socket file, which would keep the next server from starting.
+// This also removes memif's socket file, which would keep the next server from starting.
 void Ethdev::close() {
   std::scoped_lock lock{gate_};
   if (!std::exchange(is_open_, false)) return;

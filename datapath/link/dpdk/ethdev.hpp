@@ -11,7 +11,7 @@
 
 namespace verbena::dpdk {
 
-// A started DPDK port with one queue each way, and the mempool that serves both.
+// A started DPDK port with one receive queue, one transmit queue, and a mempool that serves both.
 class Ethdev final : public ether::Nic {
  public:
   Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu);

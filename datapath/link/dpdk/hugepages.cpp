@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::uint64_t needed_mib = 64;
 
-// In the pool behind a mount of hugetlbfs, whose block size is that of its pages.
+// Returns the free MiB in the hugepage pool behind a hugetlbfs mount. The mount's block size is its
+// page size.
 std::uint64_t free_mib_at(const std::string& mount) {
   struct statvfs status {};
   if (access(mount.c_str(), W_OK) != 0 || statvfs(mount.c_str(), &status) != 0) return 0;
@@ -43,7 +44,7 @@ std::vector<std::string> memory_arguments(const std::vector<std::string>& argume
                              "--single-file", "--proc-type"})
     if (has(choice)) return {};
 
-  // Unlinked, or the pages would stay taken after the process has ended.
+  // Without --huge-unlink, the pages would stay allocated after the process has ended.
   if (const auto mount = usable_mount()) return {"--huge-dir=" + *mount, "--huge-unlink"};
   if (has("-m")) return {"--no-huge"};
   return {"--no-huge", fmt::format("-m{}", needed_mib)};

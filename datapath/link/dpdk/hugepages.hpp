@@ -5,8 +5,9 @@
 
 namespace verbena::dpdk {
 
-// What to add to the user's EAL `arguments`, so that it uses hugepages if this user can have some,
-// and ordinary memory otherwise. Nothing, if they choose for themselves.
+// Returns the EAL arguments to add to the user's, so that DPDK uses hugepages if this user can get
+// some, and ordinary memory otherwise. Returns none if `arguments` already choose the kind of
+// memory.
 std::vector<std::string> memory_arguments(const std::vector<std::string>& arguments);
 
 }  // namespace verbena::dpdk

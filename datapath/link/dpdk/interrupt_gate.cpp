@@ -18,7 +18,7 @@ void InterruptGate::install(os::FairTryMutex& mutex, std::uint16_t port) {
   auto* gate = new InterruptGate{mutex, port};
   gate->always_due_.set();
   rte_intr_handle* handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
-  const auto callback = [](void* self) { static_cast<InterruptGate*>(self)->rest(); };
+  const auto callback = [](void* self) { static_cast<InterruptGate*>(self)->sleep_unlocked(); };
   const bool installed = handle && rte_intr_fd_set(handle, gate->always_due_.fd()) == 0 &&
                          rte_intr_type_set(handle, RTE_INTR_HANDLE_EXT) == 0 &&
                          rte_intr_callback_register(handle, callback, gate) == 0;
@@ -30,13 +30,14 @@ void InterruptGate::install(os::FairTryMutex& mutex, std::uint16_t port) {
   gate->in_force_.wait(false);
 }
 
-void InterruptGate::rest() {
+void InterruptGate::sleep_unlocked() {
   if (!in_force_) {
     mutex_.lock();
     in_force_ = true;
     in_force_.notify_one();
   }
-  // Connecting takes a dozen messages, and each waits for a rest to end.
+  // memif's handshake takes a dozen messages, and each waits for this sleep to end. So the sleep is
+  // short while the link is down.
   const bool is_up = is_link_up(port_);
   mutex_.unlock();
   std::this_thread::sleep_for(is_up ? 100ms : 1ms);

@@ -9,20 +9,22 @@ namespace verbena::dpdk {
 
 bool is_link_up(std::uint16_t port);
 
-// Keeps DPDK's interrupt thread and our bursts apart.
+// Keeps DPDK's interrupt thread from running during our receive and transmit bursts.
 //
-// When a memif peer leaves, that thread unmaps the rings, even while a burst is reading them. It
-// takes no lock and calls no hook first. But it runs its callbacks one at a time, so we give it one
-// that is always due, and there it sleeps with `mutex` released. At all other times it holds it.
+// When a memif peer disconnects, that thread unmaps the rings, even while a burst is reading them.
+// It takes no lock and calls no hook first. But it runs its callbacks one at a time, so we register
+// a callback that is always ready, and that sleeps with `mutex` unlocked. At all other times the
+// interrupt thread holds `mutex`.
 class InterruptGate {
  public:
-  // Returns once the gate is in force. It stays so for the life of the process.
+  // Returns once the interrupt thread has taken `mutex`. The gate then stays installed for the life
+  // of the process.
   static void install(os::FairTryMutex& mutex, std::uint16_t port);
 
  private:
   InterruptGate(os::FairTryMutex& mutex, std::uint16_t port) : mutex_{mutex}, port_{port} {}
 
-  void rest();
+  void sleep_unlocked();
 
   os::FairTryMutex& mutex_;
   const std::uint16_t port_;

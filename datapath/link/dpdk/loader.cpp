@@ -20,7 +20,8 @@ std::set<int> numbers_in(const char* folder) {
   return numbers;
 }
 
-// The listing shows its own descriptor too.
+// The directory listing includes the descriptor that was used to read it, so closed descriptors are
+// filtered out.
 std::set<int> open_descriptors() {
   std::set<int> fds = numbers_in("/proc/thread-self/fd");
   std::erase_if(fds, [](int fd) { return fcntl(fd, F_GETFD) < 0; });
@@ -33,7 +34,8 @@ bool is_dpdks(int thread) {
   return name.starts_with("dpdk-") || name.starts_with("eal-") || name.starts_with("rte");
 }
 
-// While they are held, DPDK cannot get any of 0, 1 and 2 that the program has closed.
+// Opens placeholders on whichever of descriptors 0, 1 and 2 the program has closed, so that DPDK
+// cannot get those numbers while the Registrations live.
 std::vector<Registration> fill_closed_stdio() {
   std::vector<Registration> placeholders;
   for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
@@ -64,7 +66,9 @@ std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory
 
   for (const int thread : numbers_in("/proc/self/task"))
     if (!old_threads.contains(thread) && is_dpdks(thread)) ++os::own_threads;
-  if (old_threads.size() == 1)  // Otherwise the program may have opened some of them.
+  // Adopt the new descriptors only if the program has no other thread, which might have opened some
+  // of them.
+  if (old_threads.size() == 1)
     for (const int fd : open_descriptors())
       if (!old_fds.contains(fd)) os::Fd::adopt(fd);
   return nic;

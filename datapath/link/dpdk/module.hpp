@@ -18,21 +18,23 @@ struct Settings : ether::Identity {
   std::optional<unsigned> polling_core;
 };
 
-// What libverbena-dpdk.so exports. DPDK is large, so only a process that asks for it loads it.
-// DPDK starts once in a process: call one of these, once. Both throw an Error that names the cause.
+// The entry points that libverbena-dpdk.so exports. DPDK is large, so only a process that asks for
+// it loads it. DPDK can start only once in a process, so call just one of these, once. Both throw
+// an Error that names the cause of a failure.
 struct Module {
-  // Starts DPDK and finds the port, but does not start that.
+  // Starts DPDK and finds the port, without starting the port.
   void (*probe)(const Settings& settings);
   std::unique_ptr<ether::Nic> (*open)(const Settings& settings);
 };
 
 const Module& load_module(const std::filesystem::path& directory);
-// Loads the module and opens the port, and makes DPDK's threads and descriptors count as ours.
+// Loads the module and opens the port. The threads and descriptors that DPDK creates are recorded
+// as verbena's own, and not the program's.
 std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory,
                                           const Settings& settings);
 
-// A port belongs to one process, for as long as that keeps these open. Throws an Error if it is
-// another's.
+// Claims the port for this process, for as long as the returned descriptors stay open. Throws an
+// Error if another process has claimed it.
 std::vector<os::Fd> claim_port(const Settings& settings);
 
 }  // namespace verbena::dpdk

@@ -9,12 +9,14 @@
 namespace verbena::ether {
 namespace {
 
-// A burst is handed over in parts of about so many bytes. What the ICRC has brought into the
-// first-level cache is then still there when it is placed.
+// A burst is passed to the transport in parts of about this many bytes. The data that the ICRC
+// check has loaded into the L1 cache is then still there when the payload is copied to its
+// destination.
 constexpr std::size_t part_size = 8 << 10;
 
 }  // namespace
 
+// A path to one QP on another host, through the route's next hop.
 class EtherLink::EtherPath final : public LinkPath {
  public:
   EtherPath(EtherLink& link, const wire::Envelope& envelope, const wire::Gid& next_hop)
@@ -39,8 +41,8 @@ class EtherLink::EtherPath final : public LinkPath {
   bool can_corrupt() const override { return true; }
   void corrupt_last(std::uint32_t choice) override { link_.tx_queue_.corrupt_last(choice); }
 
-  // Supposes that the peer's receive ring is like ours. A sole sender may fill half of it, which is
-  // the fastest way to use a ring in shared memory.
+  // Assumes that the peer's receive ring is as large as ours. If we are its only sender we may fill
+  // half of it, which is the fastest way to use a ring in shared memory.
   std::uint32_t window(std::uint32_t /*mtu*/) const override {
     const Nic::Traits& traits = link_.nic_->traits();
     return std::max(traits.ring_size / (traits.has_one_peer ? 2 : 4), 4U);
@@ -68,7 +70,8 @@ void EtherLink::check_route(const wire::Route& route) const {
 
 std::unique_ptr<LinkPath> EtherLink::open_path(const wire::Route& route, wire::Qpn peer) {
   check_route(route);
-  // Fixed for the connection, so that switches keep its packets on one path, and in order.
+  // The UDP source port is fixed for the connection, so that switches keep its packets on one path,
+  // and in order.
   const auto source_port = static_cast<std::uint16_t>(0xc000 | static_cast<std::uint32_t>(peer));
   return std::make_unique<EtherPath>(*this, wire::Envelope{route, source_port},
                                      identity_.next_hop(route.destination).value());
@@ -108,28 +111,29 @@ void EtherLink::release() {
   received_count_ = checked_count_ = 0;
 }
 
-bool EtherLink::Heading::fits(const Frame& frame) const {
+bool EtherLink::ParsedHeaders::fits(const Frame& frame) const {
   return frame.size == frame_size && size != 0 && std::memcmp(frame.data, bytes.data(), size) == 0;
 }
 
-// Frames of other protocols, and for other hosts, are ignored.
+// Frames that are addressed to other hosts, or that carry unknown protocols, are ignored.
 void EtherLink::on_frame(const Frame& frame) {
-  Heading& heading = headings_[frame.size / 4 % headings_.size()];
-  if (!heading.fits(frame) && !read_headers(frame, heading)) return;
+  ParsedHeaders& headers = header_cache_[frame.size / 4 % header_cache_.size()];
+  if (!headers.fits(frame) && !read_headers(frame, headers)) return;
 
-  const wire::Gid& to = heading.route.destination;
+  const wire::Gid& to = headers.route.destination;
   if (!neighbours_.is_ours(to) && !groups_.contains(to)) return;
-  const Bytes payload = frame.bytes().subspan(heading.size, heading.payload_size);
+  const Bytes payload = frame.bytes().subspan(headers.size, headers.payload_size);
   if (!wire::can_hold_packet(payload))
     ++counters().malformed_pkts;
-  else if (!icrc_matches(heading.seed, payload))
+  else if (!icrc_matches(headers.seed, payload))
     ++counters().icrc_err;
   else
-    add_arrival(arrivals_, payload, heading.route);
+    add_arrival(arrivals_, payload, headers.route);
 }
 
-// False unless it is a RoCEv2 datagram on our VLAN.
-bool EtherLink::read_headers(const Frame& frame, Heading& heading) {
+// Parses the frame's headers into `headers`. Returns false unless the frame is a RoCEv2 datagram on
+// our VLAN.
+bool EtherLink::read_headers(const Frame& frame, ParsedHeaders& headers) {
   const auto ethernet = wire::parse_ethernet(frame.bytes());
   if (!ethernet || ethernet->tag.value_or(wire::VlanTag{}).id != identity_.vlan) return false;
   const Bytes ip = frame.bytes().subspan(ethernet->size());
@@ -139,16 +143,17 @@ bool EtherLink::read_headers(const Frame& frame, Heading& heading) {
     return false;
   }
   const auto& [envelope, payload] = *datagram;
-  heading.frame_size = frame.size;
-  heading.size = static_cast<std::uint16_t>(payload.data() - frame.data);
-  heading.payload_size = static_cast<std::uint16_t>(payload.size());
-  heading.seed = icrc_seed(envelope, payload.size());
-  heading.route = envelope.route;
-  std::memcpy(heading.bytes.data(), frame.data, heading.size);
+  headers.frame_size = frame.size;
+  headers.size = static_cast<std::uint16_t>(payload.data() - frame.data);
+  headers.payload_size = static_cast<std::uint16_t>(payload.size());
+  headers.seed = icrc_seed(envelope, payload.size());
+  headers.route = envelope.route;
+  std::memcpy(headers.bytes.data(), frame.data, headers.size);
   return true;
 }
 
-// A NIC has no descriptor to sleep on. So we nap, for an eighth of the time since the last packet.
+// A NIC has no descriptor to sleep on, so it is polled on a timer. The interval is an eighth of the
+// time since the last packet, within fixed bounds.
 Time EtherLink::before_sleep(Time now) {
   return now +
          std::clamp((now - last_traffic_) / 8, tuning::shortest_interval, tuning::longest_nic_nap);

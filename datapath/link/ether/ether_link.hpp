@@ -14,7 +14,8 @@
 
 namespace verbena::ether {
 
-// RoCEv2 through a NIC that is ours alone. There is no kernel below us here, so we are the host.
+// Carries RoCEv2 through a NIC that this process owns exclusively. The kernel's network stack is
+// bypassed, so this link does the work of an IP host itself.
 class EtherLink final : public Link {
  public:
   EtherLink(Identity identity, std::unique_ptr<Nic> nic);
@@ -38,9 +39,9 @@ class EtherLink final : public Link {
  private:
   class EtherPath;
 
-  // What a frame's headers have been found to say. That holds for any frame of its size that
-  // starts with the same bytes, as most of a stream's do.
-  struct Heading {
+  // The parsed headers of a recent frame. They apply to any frame of the same size that starts with
+  // the same bytes, as most frames of a stream do.
+  struct ParsedHeaders {
     bool fits(const Frame& frame) const;
 
     std::uint16_t frame_size = 0;
@@ -54,7 +55,7 @@ class EtherLink final : public Link {
   };
 
   void on_frame(const Frame& frame);
-  bool read_headers(const Frame& frame, Heading& heading);
+  bool read_headers(const Frame& frame, ParsedHeaders& headers);
 
   const Identity identity_;
   const std::unique_ptr<Nic> nic_;
@@ -64,7 +65,7 @@ class EtherLink final : public Link {
   std::array<Frame, Nic::max_burst> received_{};
   std::size_t received_count_ = 0;
   std::size_t checked_count_ = 0;
-  std::array<Heading, 8> headings_;  // By the size of the frame.
+  std::array<ParsedHeaders, 8> header_cache_;  // Indexed by a hash of the frame's size.
   std::vector<Arrival> arrivals_;
   Time now_{};
   bool is_backlogged_ = false;

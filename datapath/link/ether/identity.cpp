@@ -27,7 +27,8 @@ std::optional<Gid> Identity::next_hop(const Gid& destination) const {
   return gateway != gateways.end() ? std::optional{*gateway} : std::nullopt;
 }
 
-// A gateway may be link-local, but what lies behind it cannot answer such an address.
+// A gateway may have a link-local address, but hosts behind it cannot reply to a link-local source.
+// So the source's scope must match the destination's, and not the next hop's.
 std::optional<Gid> Identity::source_for(const Gid& destination) const {
   const std::optional<Gid> hop = next_hop(destination);
   if (!hop) return std::nullopt;

@@ -9,24 +9,27 @@
 
 namespace verbena::ether {
 
-// Who we are on an Ethernet that no kernel serves for us, and where packets go from there.
+// The IP configuration of a port that bypasses the kernel: its addresses, gateways and VLAN.
 struct Identity {
-  // The device's GUID and link-local address follow from this and not from the NIC's own address,
-  // so that the device can be listed without starting the NIC.
+  // Returns a MAC address that is derived from the first IP address. The device's GUID and
+  // link-local address are based on it and not on the NIC's real MAC address, so that the device
+  // can be listed without starting the NIC.
   wire::Mac nominal_mac() const;
-  // All of ours, with the link-local one last.
+  // Returns all of our addresses. If none of them is link-local, a generated link-local address is
+  // added at the end.
   std::vector<wire::Subnet> subnets() const;
 
-  // The host that takes our frames for `destination`. Empty if no route leads there.
+  // Returns the next hop towards `destination`, or nothing if there is no route.
   std::optional<wire::Gid> next_hop(const wire::Gid& destination) const;
   std::optional<wire::Gid> source_for(const wire::Gid& destination) const;
-  // Switches take a frame's priority from its tag, which is the top of its traffic class.
+  // Returns the VLAN tag, if there is a VLAN. Switches take a frame's priority from its tag, so the
+  // priority is set to the top three bits of the traffic class.
   std::optional<wire::VlanTag> tag(std::uint8_t traffic_class) const;
 
   wire::Subnet address;
   std::vector<wire::Subnet> more_addresses;
   std::vector<wire::Gid> gateways;  // At most one for each IP version.
-  std::uint16_t vlan = 0;           // 0 is none.
+  std::uint16_t vlan = 0;           // 0 means no VLAN.
 };
 
 }  // namespace verbena::ether

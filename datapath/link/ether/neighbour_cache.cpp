@@ -20,7 +20,9 @@ NeighbourCache::Neighbour& NeighbourCache::name(const Gid& address) {
     neighbour.mac = mac_of_group(address);
   } else {
     neighbour.asker = identity_.source_for(address).value();
-    neighbour.ask_at = Time::min();  // Even if we know it: it may have restarted with another MAC.
+    // Resolve the address even if it is cached: the host may have restarted with another MAC
+    // address.
+    neighbour.ask_at = Time::min();
   }
   return neighbour;
 }
@@ -64,7 +66,8 @@ void NeighbourCache::on_icmp(const Icmp& message, const Mac& from) {
   if (message.kind == echo_request && is_ours(message.destination) && message.source.is_unicast())
     return send({echo_reply, message.destination, message.source, message.echo}, from);
   if (message.kind != solicitation || !is_ours(message.target)) return;
-  // A host that has no address yet asks whether ours is free, and hears that it is not.
+  // A solicitation without a source address is duplicate address detection. The reply goes to all
+  // nodes, and says that the address is taken.
   const bool is_probe = !message.source.is_unicast();
   const Gid to = is_probe ? wire::all_nodes_group() : message.source;
   send({advertisement, message.target, to, {}, message.target, mac_},

@@ -12,12 +12,13 @@
 
 namespace verbena::ether {
 
-// What any host on an Ethernet does: it finds its neighbours, lets them find it, and answers ping.
+// Does the ARP and ICMP work of a host on Ethernet: it resolves its neighbours' MAC addresses,
+// answers their requests for ours, and answers ping.
 class NeighbourCache {
  public:
   struct Neighbour {
     wire::Gid address;
-    wire::Gid asker;  // Our address on its network.
+    wire::Gid asker;  // Our source address on the neighbour's network.
     std::optional<wire::Mac> mac;
     Time ask_at = never;
   };
@@ -25,15 +26,16 @@ class NeighbourCache {
   NeighbourCache(const Identity& identity, const wire::Mac& mac, TxQueue& tx_queue);
 
   bool is_ours(const wire::Gid& address) const;
-  // Only those named here are remembered, so the table cannot be flooded.
+  // Adds a neighbour to the cache, or returns its entry. Only neighbours added here are cached, so
+  // other hosts cannot flood the table.
   Neighbour& name(const wire::Gid& address);
-  // Asks for its MAC address, if that is due.
+  // Sends an ARP request or a neighbour solicitation, if one is due.
   void look_for(Neighbour& neighbour, Time now) {
     if (now >= neighbour.ask_at) [[unlikely]]
       ask(neighbour, now);
   }
 
-  // For every frame that is not RoCEv2.
+  // Handles a frame that is not RoCEv2.
   void on_frame(const wire::Ethernet& ethernet, Bytes payload);
 
  private:

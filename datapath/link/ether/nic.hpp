@@ -10,20 +10,21 @@
 
 namespace verbena::ether {
 
-// One of a NIC's buffers, while it is ours.
+// One of a NIC's packet buffers, while the link owns it.
 struct Frame {
   MutableBytes bytes() const { return {data, size}; }
 
-  void* buffer;  // The NIC's own name for it.
+  void* buffer;  // The NIC's handle for the buffer, such as an mbuf.
   std::byte* data;
   std::uint16_t size;
-  // Offloaded if the NIC has checked the IPv4 header's, or is to fill it in.
+  // This is `offloaded` if the NIC has verified the IPv4 header checksum on receive, or must fill
+  // it in on transmit.
   wire::Checksum checksum;
-  std::uint8_t ip_offset;  // For the latter.
+  std::uint8_t ip_offset;  // Where the IP header starts, for the transmit checksum offload.
 };
 
-// A port that moves raw Ethernet frames, up to `max_burst` in a call. It hears every multicast
-// group. Its buffers end with it.
+// A port that sends and receives raw Ethernet frames, up to `max_burst` in one call. It receives
+// every multicast group. Its buffers become invalid when it is destroyed.
 class Nic {
  public:
   static constexpr std::size_t max_burst = 32;
@@ -42,17 +43,18 @@ class Nic {
   virtual ~Nic() = default;
 
   virtual const Traits& traits() const = 0;
-  // Empty if it cannot tell. Any thread may ask.
+  // Whether the port has carrier, or nothing if that is unknown. Any thread may call this.
   virtual std::optional<bool> carrier() = 0;
 
-  // Gives each frame a buffer, or none of them.
+  // Allocates a buffer for every frame. If there are too few, it allocates none and returns false.
   [[nodiscard]] virtual bool allocate(std::span<Frame> frames) = 0;
-  // Each says how many leading frames have changed hands.
+  // `transmit` returns how many leading frames the NIC has taken, and `receive` how many it has
+  // filled in.
   virtual std::size_t transmit(std::span<const Frame> frames) = 0;
   virtual std::size_t receive(std::span<Frame> frames) = 0;
   virtual void release(std::span<const Frame> frames) = 0;
 
-  // It moves nothing more.
+  // Stops the port. It sends and receives nothing afterwards.
   virtual void close() = 0;
 };
 

@@ -7,7 +7,8 @@ namespace verbena::ether {
 namespace {
 
 constexpr std::size_t max_queued = 128;
-// So few that they are still in the first-level cache when a software NIC copies them.
+// Flush after this few frames, so that they are still in the L1 cache when a software NIC copies
+// them.
 constexpr std::size_t flush_at = 16;
 
 }  // namespace
@@ -30,11 +31,12 @@ std::size_t TxQueue::lend(const wire::Ethernet& ethernet, const wire::Envelope& 
                           std::span<wire::Buffer> buffers) {
   if (queue_.size() >= flush_at) flush();
   std::span frames = append(buffers.size());
-  if (frames.empty()) frames = append(1);  // A NIC that is short of buffers may have one.
+  if (frames.empty()) frames = append(1);  // A NIC that is short of buffers may still have one.
 
   const auto checksum = envelope.route.source.is_ipv4() ? traits_.checksum : wire::Checksum::ours;
   const std::uint32_t headers_size = ethernet.size() + envelope.size();
-  const Frame* model = nullptr;  // Frames of one size have the same headers.
+  // Frames of the same size have identical headers, so those are copied from this frame.
+  const Frame* model = nullptr;
   wire::IcrcSeed seed{};
   for (std::size_t i = 0; i < frames.size(); ++i) {
     Frame& frame = frames[i];

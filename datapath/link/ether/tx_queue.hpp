@@ -9,21 +9,23 @@
 
 namespace verbena::ether {
 
-// The frames on their way into a NIC. What it does not take stays here, and while it has no buffer
-// nothing is lent. So neither loses a packet: both hold the sender up.
+// Queues frames for transmission by a NIC. Frames that the NIC does not accept stay queued, and
+// nothing is lent while the NIC has no free buffer. So both cases apply back-pressure to the
+// sender, and neither drops a packet.
 class TxQueue {
  public:
   explicit TxQueue(Nic& nic);
 
-  // As a path's, with these headers in front of each packet and its ICRC behind.
+  // Lends buffers as Path::lend does. Each packet gets these headers in front, and its ICRC behind.
   std::size_t lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
                    std::span<wire::Buffer> buffers);
   void corrupt_last(std::uint32_t choice) { unsealed_.back().corruption = choice; }
-  // For other protocols than RoCEv2. They ask again, so their frame is dropped if there is no room.
+  // Queues a frame of a protocol other than RoCEv2. Those protocols retry, so the frame is dropped
+  // if there is no room.
   void send(const wire::Ethernet& ethernet, Bytes payload);
 
   bool empty() const { return queue_.empty(); }
-  // Says how many frames the NIC has taken.
+  // Returns how many frames the NIC has accepted.
   std::size_t flush();
 
  private:

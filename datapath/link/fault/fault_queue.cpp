@@ -3,7 +3,8 @@
 namespace verbena::fault {
 namespace {
 
-// If no other packet has come by then, one that was to be overtaken is only late.
+// A reordered packet waits this long for another to overtake it. If none comes, it is just
+// delivered late.
 constexpr Duration longest_overtaking = 200us;
 
 }  // namespace

@@ -10,10 +10,10 @@
 
 namespace verbena::fault {
 
-// A queue that loses, repeats, reorders, delays and corrupts the packets that pass through it.
+// A queue that drops, duplicates, reorders, delays and corrupts the packets that pass through it.
 class FaultQueue {
  public:
-  // The chances, shared by the gauntlets of one direction of a link.
+  // The fault rates and the random generator, shared by all FaultQueues of one direction of a link.
   struct Randomness {
     bool roll(double rate) { return rate > 0 && std::bernoulli_distribution{rate}(random); }
 
@@ -24,25 +24,26 @@ class FaultQueue {
 
   struct Packet {
     std::vector<std::byte> bytes;
-    Arrival arrival;  // For one that is coming in.
+    Arrival arrival;  // Used only for incoming packets.
     Time due{};
-    std::optional<std::uint32_t> corruption;  // It picks the bit.
+    std::optional<std::uint32_t> corruption;  // If set, it selects the bit to flip.
   };
 
-  // Unless it `passes_corrupt` ones on, marked, it drops them as a checksum would.
+  // If `passes_corrupt` is true, a packet that is chosen for corruption is marked and passed on.
+  // Otherwise it is dropped, as a checksum failure would drop it.
   FaultQueue(Randomness& randomness, bool passes_corrupt)
       : randomness_{randomness}, passes_corrupt_{passes_corrupt} {}
 
   bool is_full() const { return entered_.size() + queue_.size() >= 4096; }
   bool empty() const { return entered_.empty() && queue_.empty() && !overtaken_; }
 
-  // A packet's fate is settled at the next `apply`, and it must be filled by then.
+  // Adds a packet for the caller to fill before the next `apply`, which decides its faults.
   Packet& enter(std::size_t size) {
     return entered_.emplace_back(Packet{std::vector<std::byte>(size)});
   }
   void apply(Time now);
 
-  // The first packet if it is due, or null.
+  // Returns the first packet if it is due, and null otherwise.
   Packet* front(Time now);
   void pop() { queue_.pop_front(); }
   Time deadline() const;
@@ -55,7 +56,8 @@ class FaultQueue {
   const bool passes_corrupt_;
   std::vector<Packet> entered_;
   std::deque<Packet> queue_;
-  std::optional<Packet> overtaken_;  // It waits for the next packet to pass it.
+  // A reordered packet, which waits for the next packet to overtake it.
+  std::optional<Packet> overtaken_;
 };
 
 }  // namespace verbena::fault

@@ -4,11 +4,12 @@
 
 namespace verbena::fault {
 
+// Wraps a path to apply the link's faults to outgoing packets.
 class FaultyLink::FaultyPath final : public wire::ForwardingPath {
  public:
   FaultyPath(FaultyLink& link, const std::shared_ptr<LinkPath>& path)
       : ForwardingPath{path}, link_{link} {
-    // A packet between our own QPs meets the faults only once, as it comes in.
+    // A packet between two QPs of this process has faults applied only once, on receipt.
     if (link.incoming_ && !path->ends_in_this_process())
       outgoing_ = std::make_shared<OutgoingQueue>(
           OutgoingQueue{path, {link.outgoing_randomness_, path->can_corrupt()}});
@@ -17,7 +18,7 @@ class FaultyLink::FaultyPath final : public wire::ForwardingPath {
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     if (link_.is_down_) [[unlikely]]
       return discard(buffers);
-    return outgoing_ ? hold(buffers) : ForwardingPath::lend(buffers);
+    return outgoing_ ? enqueue(buffers) : ForwardingPath::lend(buffers);
   }
 
   wire::PathTraits traits() const override {
@@ -40,7 +41,7 @@ class FaultyLink::FaultyPath final : public wire::ForwardingPath {
     return buffers.size();
   }
 
-  [[gnu::noinline]] std::size_t hold(std::span<wire::Buffer> buffers) {
+  [[gnu::noinline]] std::size_t enqueue(std::span<wire::Buffer> buffers) {
     if (outgoing_->is_blocked || outgoing_->packets.is_full()) return 0;
     if (outgoing_->packets.empty()) link_.outgoing_queues_.push_back(outgoing_);
     for (wire::Buffer& buffer : buffers)
@@ -49,7 +50,7 @@ class FaultyLink::FaultyPath final : public wire::ForwardingPath {
   }
 
   FaultyLink& link_;
-  std::shared_ptr<OutgoingQueue> outgoing_;  // Null if no fault strikes here.
+  std::shared_ptr<OutgoingQueue> outgoing_;  // Null if no faults are injected on this path.
 };
 
 FaultyLink::FaultyLink(Link& link, const PacketFaults& faults, std::uint64_t seed)
@@ -90,7 +91,7 @@ std::span<const Arrival> FaultyLink::receive_with_faults(Time now) {
   return arrivals_;
 }
 
-// False if some path is full.
+// Sends the queued packets that are due by `due`. Returns false if some path is full.
 bool FaultyLink::send_due(Time now, Time due) {
   next_sending_ = never;
   for (const auto& queue : outgoing_queues_) {
@@ -106,7 +107,7 @@ bool FaultyLink::send_due(Time now, Time due) {
     }
     if (!is_blocked) next_sending_ = std::min(next_sending_, packets.deadline());
   }
-  // A path whose owner has gone is not waited for.
+  // If a path is full and its owner has closed it, its remaining packets are dropped.
   std::erase_if(outgoing_queues_, [](const auto& queue) {
     return queue->packets.empty() || (queue->is_blocked && queue.use_count() == 1);
   });

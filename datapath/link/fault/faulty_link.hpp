@@ -7,8 +7,8 @@
 
 namespace verbena::fault {
 
-// Stands between a lane and any link, to inject faults both ways or to cut the link off. While it
-// has neither to do, packets pass untouched and uncopied.
+// Wraps any link to inject faults: packet faults in both directions, or a link that is down. While
+// there are none to inject, packets pass through without a copy.
 class FaultyLink {
  public:
   FaultyLink(Link& link, const PacketFaults& faults, std::uint64_t seed);
@@ -17,10 +17,10 @@ class FaultyLink {
   Link& link() const { return link_; }
   void set_down(bool is_down) { is_down_ = is_down; }
 
-  // For every path of the link.
+  // Every path of the link must be wrapped with this.
   std::unique_ptr<wire::Path> wrap(std::unique_ptr<LinkPath> path);
 
-  // As the link's own.
+  // The next three behave like the Link methods of the same names.
   std::span<const Arrival> receive(Time now) {
     return incoming_ || is_down_ ? receive_with_faults(now) : link_.receive();
   }
@@ -31,7 +31,7 @@ class FaultyLink {
     const bool all_sent = outgoing_queues_.empty() || send_due(now, now);
     return link_.flush(now) && all_sent;
   }
-  // Sends the delayed packets early, since they must not end with the process.
+  // Sends the delayed packets at once, so that they are not lost when the process exits.
   void on_exit(Time now);
 
   // When the next delayed packet is due.
@@ -42,7 +42,7 @@ class FaultyLink {
  private:
   class FaultyPath;
 
-  // The packets on their way into one path, which they keep open.
+  // The outgoing packets of one path. The queue keeps the path open until they are sent.
   struct OutgoingQueue {
     std::shared_ptr<LinkPath> path;
     FaultQueue packets;
@@ -55,7 +55,8 @@ class FaultyLink {
   Link& link_;
   const PacketFaults faults_;
   bool is_down_ = false;
-  std::vector<std::byte> discard_buffer_;  // Where a packet is built while the link is down.
+  // Packets are built here and dropped while the link is down.
+  std::vector<std::byte> discard_buffer_;
 
   FaultQueue::Randomness incoming_randomness_;
   std::optional<FaultQueue> incoming_;  // Empty if there are no faults.
@@ -63,7 +64,8 @@ class FaultyLink {
   std::vector<Arrival> arrivals_;
 
   FaultQueue::Randomness outgoing_randomness_;
-  std::vector<std::shared_ptr<OutgoingQueue>> outgoing_queues_;  // Those that hold packets.
+  // The queues that currently hold packets.
+  std::vector<std::shared_ptr<OutgoingQueue>> outgoing_queues_;
   Time next_sending_ = never;
 };
 

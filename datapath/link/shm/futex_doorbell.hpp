@@ -12,8 +12,9 @@
 
 namespace verbena::shm {
 
-// A counter in shared memory on which a process's threads sleep, and which its peers ring. It takes
-// half the time of a doorbell on a socket, but cannot be waited for together with descriptors.
+// A futex word in shared memory. A process's threads sleep on it, and its peers increment it to
+// wake them. A wake-up takes half as long as one through a socket, but a thread cannot wait for a
+// futex together with file descriptors.
 class FutexDoorbell {
  public:
   static os::Fd create_memory() { return os::create_sealed_memory("verbena-doorbell", size, size); }
@@ -24,7 +25,8 @@ class FutexDoorbell {
     ++word();
     syscall(SYS_futex, &word(), FUTEX_WAKE, INT_MAX);
   }
-  // Returns at once if it has been rung since `rings` returned `seen`.
+  // Sleeps until the doorbell is rung or the deadline passes. Returns at once if it has been rung
+  // since `rings` returned `seen`.
   void wait(std::uint32_t seen, Time deadline) const {
     const timespec until = os::to_timespec(deadline.time_since_epoch());
     syscall(SYS_futex, &word(), FUTEX_WAIT_BITSET, seen, deadline == never ? nullptr : &until,

@@ -27,9 +27,11 @@ class Inbound {
   unsigned lane() const { return lane_; }
   std::uint32_t serial() const { return serial_; }
 
-  // What a peer sent before it left is still delivered.
+  // Whether the ring can be dropped. Packets that a peer wrote before it closed the ring or exited
+  // are still delivered first.
   bool is_finished() const { return ring_.is_broken() || (is_closed() && !ring_.has_packet()); }
-  // False if the ring needs attention now.
+  // Asks the writer to ring the doorbell for its next packet. Returns false if the reader must not
+  // sleep, because a packet is waiting or the ring is closed or broken.
   bool request_doorbell(Doorbell doorbell) {
     if (!ring_.request_doorbell(doorbell) || is_closed() || ring_.is_broken()) return false;
     if (ring_.take_reminder()) writer_->ring(Doorbell::socket);

@@ -32,7 +32,8 @@ Outbound::~Outbound() {
 
 std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
   if (!offer_) [[unlikely]] {
-    // Nobody reads this ring any more, so any of it will do as a place to write.
+    // The reader is gone, so the packets are dropped. Any part of the ring can serve as scratch
+    // space for the caller to write them to.
     for (wire::Buffer& buffer : buffers) buffer.data = &memory_.bytes()[ring_control_size];
     counters_.send_err += buffers.size();
     return buffers.size();
@@ -59,12 +60,15 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
 }
 
 void Outbound::start_lap() {
-  streaming::finish();  // `publish` would not, once the policy has changed.
+  // Fence the streaming stores here, because `publish` skips the fence once the policy has switched
+  // to ordinary stores.
+  streaming::finish();
   stores_.on_lap(os::now());
   long_bytes_ -= StorePolicy::lap_length;
 }
 
-// A program never says that it has stopped polling. So when a packet lies unread, we ring anyway.
+// A polling reader asks for no doorbell, and its program may stop polling without warning. So if
+// the reader makes no progress for `unread_timeout`, we ring its doorbell unasked.
 bool Outbound::flush(Time now) {
   publish();
   if (next_check_ == never) next_check_ = now + tuning::unread_timeout;
@@ -103,7 +107,7 @@ void Outbound::publish_acks() {
   owes_doorbell_ = true;
   if (!ring_.wants_doorbell()) return;
   if (ring_.is_reader_on_this_core())
-    next_check_ = never;  // It starts afresh.
+    next_check_ = never;  // Delay the doorbell, and restart the timeout in `flush`.
   else
     ring_if_wanted();
 }
@@ -111,10 +115,11 @@ void Outbound::publish_acks() {
 void Outbound::ring_if_owed() {
   if (!owes_doorbell_) return;
   owes_doorbell_ = false;
-  ring(ring_.take_doorbells());  // The exchange is the fence that `publish_acks` has left out.
+  // The atomic exchange provides the full fence that `publish_acks` left out.
+  ring(ring_.take_doorbells());
 }
 
-// False if there are none.
+// Makes the lent packets visible to the reader. Returns false if there were none.
 bool Outbound::show_packets(std::memory_order order) {
   if (ring_.unpublished() == 0) return false;
   if (stores_.streams()) [[unlikely]]

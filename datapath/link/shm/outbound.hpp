@@ -17,8 +17,8 @@
 
 namespace verbena::shm {
 
-// The writing end of the ring to one endpoint, shared by all paths that lead there. If the peer is
-// gone, or never was, packets vanish as they would on a network.
+// The writing end of the ring to one endpoint, shared by all paths to that endpoint. If the peer
+// has exited or never existed, packets are silently dropped, as on a network.
 class Outbound : public boost::intrusive::list_base_hook<
                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
@@ -26,15 +26,17 @@ class Outbound : public boost::intrusive::list_base_hook<
   Outbound(const Outbound&) = delete;
   ~Outbound();
 
-  // Puts `trailer` behind each packet.
+  // Lends buffers as Path::lend does, and appends `trailer` to each packet.
   std::size_t lend(std::span<wire::Buffer> buffers, Bytes trailer);
   void publish();
-  // For ACKs alone, whose doorbell may be left to `ring_if_owed`, to the next packet, or to `flush`
-  // when it finds them unread. A reader that sleeps on our core could take them only by pre-empting
-  // us, and would have to be woken again for the reply.
+  // Publishes a burst that holds only ACKs. Its doorbell may be delayed until `ring_if_owed`, the
+  // next packet, or a `flush` that finds the ACKs unread. That helps when the reader sleeps on our
+  // core: it could take the ACKs only by pre-empting us, and would then have to be woken again for
+  // the reply.
   void publish_acks();
   void ring_if_owed();
-  // Publishes, and sees to it that the peer reads. False once it has read everything.
+  // Publishes, and rings the doorbell if the peer leaves packets unread for too long. Returns false
+  // once the peer has read everything.
   bool flush(Time now);
 
   fabric::Endpoint reader() const { return reader_; }
@@ -44,10 +46,12 @@ class Outbound : public boost::intrusive::list_base_hook<
   bool is_paused(wire::Qpn qpn) const { return ring_.is_paused(qpn) && offer_; }
   void leave_receipt(const wire::Receipt& receipt) { ring_.leave_receipt(receipt); }
   void withdraw_receipts(wire::Qpn requester) { ring_.withdraw_receipts(requester); }
-  // A reader that is awake rings for the ACKs that we leave unread, and rings as it goes to sleep.
+  // Whether posts may be batched, which is so while the reader is awake. Such a reader rings our
+  // doorbell if we leave its ACKs unread, and also when it goes to sleep, so our lane will run
+  // again.
   bool lets_posts_wait() { return ring_.ask_for_reminder() && offer_; }
   bool wants_streaming() const { return stores_.streams(); }
-  // Whether the reader has gone, or could not take the ring.
+  // Whether the reader has gone, or could not accept the ring.
   bool is_closed();
 
  private:
@@ -62,17 +66,18 @@ class Outbound : public boost::intrusive::list_base_hook<
   LinkCounters& counters_;
   os::Mapping memory_;
   RingWriter ring_;
-  // The reader polls the line where a burst starts, and would take it away between our stores. So a
-  // short first packet is built here, and `publish` copies it to its place in one go.
+  // The reader polls the cache line where the next burst starts, and would pull that line away
+  // between our stores. So a short first packet is built in this buffer, and `publish` copies it
+  // into the ring in one go.
   std::array<std::byte, 2 * cache_line> draft_{};
   MutableBytes place_of_draft_;
   StorePolicy stores_;
-  std::uint64_t long_bytes_ = 0;  // Lent in this lap of the policy's.
+  std::uint64_t long_bytes_ = 0;  // Bytes of long packets lent in the StorePolicy's current lap.
   std::shared_ptr<Offer> offer_;  // Null once the reader is known to be gone.
   Time next_check_ = never;
   std::uint64_t consumed_at_last_check_ = 0;
   bool owes_doorbell_ = false;
-  bool has_rung_ = false;  // Since the reader last moved.
+  bool has_rung_ = false;  // Whether we have rung the doorbell since the reader last made progress.
 };
 
 }  // namespace verbena::shm

@@ -6,7 +6,8 @@
 
 namespace verbena::shm {
 
-// The socket can stand in for the futex, since the peer's progress thread wakes its sleepers.
+// If we do not have the peer's futex yet, the socket is rung instead. That works because the peer's
+// progress thread then wakes its sleeping threads.
 void Peer::ring(Doorbells doorbells) {
   std::scoped_lock lock{mutex_};
   if (doorbells.has(Doorbell::futex) && doorbell_) doorbell_->ring();

@@ -12,14 +12,14 @@
 
 namespace verbena::shm {
 
-// Another process of the fabric, or this one, as the rings to and from it know it. Any thread may
-// use it.
+// The state that all rings to and from one process share. That process may be this one. The class
+// is thread-safe.
 class Peer {
  public:
   explicit Peer(fabric::ProcessId id) : id_{id} {}
 
   fabric::ProcessId id() const { return id_; }
-  // It has ended, or has hung up on us. It stays so.
+  // Whether the process has exited or closed its connections to us. Once true, this stays true.
   bool is_gone() const { return is_gone_; }
   void ring(Doorbells doorbells);
 
@@ -29,11 +29,13 @@ class Peer {
   const fabric::ProcessId id_;
   std::atomic<bool> is_gone_{false};
   Sync::Mutex mutex_;
-  std::vector<const os::Fd*> sockets_;     // The table's. All but one are about to close.
-  std::optional<FutexDoorbell> doorbell_;  // Empty until it has sent us a ring.
+  // The PeerTable owns these sockets. If there are several, all but one are about to be closed.
+  std::vector<const os::Fd*> sockets_;
+  // Empty until the peer's first greeting has brought the futex's memory.
+  std::optional<FutexDoorbell> doorbell_;
 };
 
-// A ring that we have sent to a peer.
+// Tracks whether a peer has accepted a ring that we sent it.
 struct Offer {
   explicit Offer(std::shared_ptr<Peer> to) : peer{std::move(to)} {}
   bool has_failed() const { return is_refused || peer->is_gone(); }

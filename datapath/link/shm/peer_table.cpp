@@ -40,27 +40,29 @@ void PeerTable::serve() {
   std::scoped_lock lock{mutex_};
   std::array<epoll_event, batch> room;  // NOLINT(*-member-init): the kernel fills it.
   boost::container::static_vector<std::pair<int, std::uint64_t>, batch> hung_up;
-  bool has_callers = false;
+  bool has_new_connections = false;
   for (const epoll_event& event : sockets_.ready(room)) {
     const int fd = event.data.fd;
     const auto found = connections_.find(fd);
     if (found == connections_.end() || !found->second.peer)
-      has_callers = true;
+      has_new_connections = true;
     else
       answer_doorbell(found->second);
     if (found != connections_.end() && (event.events & (EPOLLHUP | EPOLLERR)) != 0)
       hung_up.emplace_back(fd, found->second.serial);
   }
-  // A peer may have hung up in favour of a connection that we have yet to accept.
-  if (has_callers || !hung_up.empty()) accept_connections();
+  // A peer may have closed one connection because a newer one replaces it. Accept new connections
+  // first, so that the peer is not taken for dead.
+  if (has_new_connections || !hung_up.empty()) accept_connections();
   for (const auto& [fd, serial] : hung_up)
     if (const auto found = connections_.find(fd);
         found != connections_.end() && found->second.serial == serial)
       close(found->second);
 }
 
-// A peer that is left waiting would take us for slow, and wait for ever. Closing the listener hangs
-// up on it, and needs no descriptor.
+// If accepting fails, a peer left in the backlog would think that we are only slow, and wait
+// forever. So the listener is closed and reopened, which disconnects such peers and needs no free
+// descriptor.
 void PeerTable::accept_connections() try {
   for (auto next = ungreeted_.begin(); next != ungreeted_.end();) take_greeting(*next++->second);
   for (int taken = 0; listener_ && taken < SOMAXCONN; ++taken) {
@@ -74,8 +76,9 @@ void PeerTable::accept_connections() try {
   listen();
 }
 
-// Another user's process may be a member whose greeting is on its way. But those that stay silent
-// must not use up our descriptors.
+// A connection from another user's process may belong to a fabric member whose greeting has not
+// arrived yet. But connections that stay silent must not use up our descriptors, so the oldest are
+// closed.
 void PeerTable::limit_unverified() {
   std::vector<Connection*> unverified;
   for (const auto& [serial, connection] : ungreeted_)
@@ -103,8 +106,8 @@ PeerTable::Entry& PeerTable::entry_of(fabric::ProcessId peer) {
   return peers_.at(peer);
 }
 
-// The caller holds the peer's lock. A process has both ends of its connection to itself, and rings
-// only on one.
+// The caller holds the peer's lock. When a process connects to itself it has both ends of the
+// connection, and rings the doorbell only on the end that it opened.
 void PeerTable::attach(Connection& connection, Entry& entry) {
   ungreeted_.erase(connection.serial);
   entry.connections.push_back(&connection);
@@ -119,13 +122,14 @@ std::shared_ptr<Offer> PeerTable::send_ring(fabric::Endpoint reader, const os::F
   os::Fd socket = connect_to(process, user_);
   if (!socket) return nullptr;
   Connection& connection = add(std::move(socket));
-  // The greeting is the last step that can fail. Once it has left, the reader may close other
-  // connections in favour of this one, so we must not take it back.
+  // Sending the greeting must be the last step that can fail. Once it is sent, the reader may close
+  // other connections in favour of this one, so we must not close this one afterwards.
   try {
     connection.peer = process;
     Entry& entry = entry_of(process);
     connection.offer = std::make_shared<Offer>(entry.peer);
-    // Other threads ring under this lock, and no doorbell may come before the greeting.
+    // Other threads ring doorbells under this lock. Holding it keeps a doorbell from being sent
+    // before the greeting.
     std::scoped_lock no_doorbell{entry.peer->mutex_};
     attach(connection, entry);
     if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory, doorbell_memory_))
@@ -143,12 +147,13 @@ void PeerTable::answer_doorbell(Connection& connection) {
   deliver(peers_.at(*connection.peer).parked);
 }
 
-// False if none has come. Otherwise the connection may have been closed.
+// Returns false if no greeting has arrived yet. If it returns true, the connection may have been
+// closed.
 bool PeerTable::take_greeting(Connection& connection) {
   try {
     const std::optional<Greeting> greeting = receive_greeting(connection.socket, key_);
     if (!greeting) return false;
-    require(greeting->lane < inboxes_.size(), "a peer has sent a ring for no lane", EPROTO);
+    require(greeting->lane < inboxes_.size(), "a peer has sent a ring for an unknown lane", EPROTO);
     connection.peer = greeting->sender;
     Entry& entry = entry_of(greeting->sender);
     {
@@ -179,14 +184,16 @@ void PeerTable::close_surplus(Entry& entry, Connection& accepted) {
       }))
     return close(accepted);
   if (id_ <= peer) return;
-  // The peer itself closes those that it has yet to accept.
+  // The peer has the lower ID, so its connection is the one to keep. Close those of ours that it
+  // has answered. The peer itself closes those that it has not accepted yet.
   for (auto next = entry.connections.begin(); next != entry.connections.end();) {
     Connection& other = **next++;
     if (other.offer && (other.is_answered |= silence_doorbell(other.socket))) close(other);
   }
 }
 
-// A doorbell may be lost with the socket, so the peer's parked rings go back to their lanes.
+// An unread doorbell may be lost with the socket, so the peer's parked rings are returned to their
+// lanes to be polled.
 void PeerTable::close(Connection& connection) {
   if (connection.offer && !connection.is_answered) connection.offer->is_refused = true;
   if (const auto found = peers_.find(connection.peer.value_or(fabric::ProcessId{}));
@@ -226,7 +233,8 @@ PeerTable::Rings PeerTable::collect(unsigned lane) {
   return rings;
 }
 
-// Under the lock, so that the doorbell cannot be answered before the ring is here.
+// The doorbell is requested under the lock, so that `serve` cannot handle it before the ring is in
+// the parked list.
 void PeerTable::park(Rings& rings, Rings::iterator ring) {
   std::scoped_lock lock{mutex_};
   if (!ring->request_doorbell(Doorbell::socket)) return;

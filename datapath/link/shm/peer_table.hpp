@@ -12,19 +12,22 @@
 
 namespace verbena::shm {
 
-// This process's connections to the others on its host, for all of its lanes. Its lock is taken
-// after a lane's.
+// Manages this process's connections to the other processes on its host, for all of its lanes. Its
+// lock is taken after a lane's.
 //
-// Each ring arrives on a connection of its own, and the reader rings once to say that it has the
-// ring. Two processes then keep only one of their connections, for doorbells and to see each other
-// die: the first that the one with the lower ID has opened, or else the first of the other's. The
-// surplus is closed by whoever accepts a connection, and only when the one that stays exists. So a
-// peer is gone when its last connection is, and none waits to be accepted.
+// Each ring arrives on a new connection, and the reader rings the doorbell once to confirm that it
+// has the ring. Two processes then keep only one of their connections, to carry doorbells and to
+// detect each other's exit. They keep the first one that the process with the lower ID opened, or
+// else the first one that the other process opened.
+//
+// The process that accepts a connection closes the surplus ones, and only once the connection to
+// keep exists. So a peer is gone when its last connection has closed and no other is waiting to be
+// accepted.
 class PeerTable {
  public:
   using Rings = std::list<Inbound>;
 
-  // It `is_lossless` unless the process injects faults.
+  // `is_lossless` is true unless this process injects packet faults.
   PeerTable(fabric::ProcessId id, const fabric::Registry& registry, unsigned lanes,
             bool is_lossless);
   PeerTable(const PeerTable&) = delete;
@@ -32,25 +35,26 @@ class PeerTable {
   fabric::ProcessId id() const { return id_; }
   const FutexDoorbell& doorbell() const { return doorbell_; }
 
-  // Readable when a peer connects, rings or leaves. The lanes must be run after `serve`.
+  // This descriptor is readable when a peer connects, rings the doorbell or disconnects. The caller
+  // must then call `serve`, and after that run the lanes.
   int fd() const { return sockets_.fd(); }
   void serve();
 
-  // Null if nobody listens there.
+  // Passes a new ring to `reader`. Returns null if no process listens at that endpoint.
   std::shared_ptr<Offer> send_ring(fabric::Endpoint reader, const os::Fd& ring_memory);
 
-  // Whether a lane has rings to collect, or some peer has gone. It takes no lock.
+  // Whether the lane has rings to collect, or a peer has gone. It takes no lock.
   bool has_news_for(unsigned lane) const { return inboxes_[lane].has_news.load(); }
   Rings collect(unsigned lane);
-  // Takes an idle ring out of `rings`, unless a packet has just come. The lane need not poll it,
-  // and gets it back when its writer rings or leaves.
+  // Moves an idle ring out of `rings`, unless a packet has just arrived. The lane then need not
+  // poll it, and gets it back from `collect` when the writer rings the doorbell or disconnects.
   void park(Rings& rings, Rings::iterator ring);
 
  private:
   struct Connection {
     os::Fd socket;
-    std::optional<fabric::ProcessId> peer;  // Empty until its greeting has come.
-    std::shared_ptr<Offer> offer;           // Only if we have opened it.
+    std::optional<fabric::ProcessId> peer;  // Empty until the peer's greeting has arrived.
+    std::shared_ptr<Offer> offer;           // Set only if we opened the connection.
     bool is_answered = false;
     std::uint64_t serial = 0;
   };
@@ -85,7 +89,7 @@ class PeerTable {
   const os::Epoll sockets_;
 
   Sync::Mutex mutex_;
-  os::Fd listener_;                                 // Empty if it could not be opened again.
+  os::Fd listener_;                                 // Empty if it could not be reopened.
   std::map<int, Connection> connections_;           // By descriptor.
   std::map<std::uint64_t, Connection*> ungreeted_;  // By serial number, so the oldest is first.
   std::map<fabric::ProcessId, Entry> peers_;

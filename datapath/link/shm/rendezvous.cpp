@@ -17,7 +17,8 @@ namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-// An abstract name belongs to the network namespace, and leaves no file behind.
+// The address of a process's Unix socket. It is an abstract name, which is scoped to the network
+// namespace and leaves no file behind.
 class Address {
  public:
   explicit Address(fabric::ProcessId process) {
@@ -53,7 +54,7 @@ os::Fd open_socket() {
   return {socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "create a Unix socket"};
 }
 
-bool has_caller(const os::Fd& listener) {
+bool has_pending_connection(const os::Fd& listener) {
   pollfd readable{.fd = listener.get(), .events = POLLIN};
   return poll(&readable, 1, 0) == 1;
 }
@@ -70,8 +71,10 @@ os::Fd listen_at(fabric::ProcessId process) {
 
 os::Fd accept_peer(const os::Fd& listener) {
   os::Fd peer{accept4(listener.get(), nullptr, nullptr, socket_flags)};
-  // The kernel looks for a free descriptor before it looks for a peer.
-  if (!peer && errno != EAGAIN && has_caller(listener)) os::fail("accept a peer on this host");
+  // accept4 allocates a descriptor before it checks the backlog, so it can fail for lack of
+  // descriptors when no peer is waiting. That is not an error.
+  if (!peer && errno != EAGAIN && has_pending_connection(listener))
+    os::fail("accept a peer on this host");
   return peer;
 }
 
@@ -114,19 +117,22 @@ std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::Fab
   Greeting greeting{message.body.sender, static_cast<unsigned>(message.body.lane), os::Fd{fds[0]},
                     os::Fd{fds[1]}};
   require(message.body.key == key, "a process that is not in this fabric is turned away", EACCES);
-  errno = EMFILE;  // The kernel drops a descriptor that it has no room for, and says no more.
+  // The kernel drops a passed descriptor that it has no room for, and sets no errno.
+  errno = EMFILE;
   if (!greeting.ring_memory || !greeting.doorbell_memory) os::fail("receive a peer's ring");
   return greeting;
 }
 
-// A socket that is full has been rung already, and one that is closed shows as a hang-up.
+// Errors are ignored. A full socket already holds a doorbell, and a closed one is detected as a
+// hang-up.
 void ring_doorbell(const os::Fd& socket) {
   const os::Uncancellable uncancellable;
   const char ring = 0;
   send(socket.get(), &ring, sizeof ring, MSG_NOSIGNAL);
 }
 
-// A peer that closes with messages unread causes an error, which is reported before its own.
+// If the peer closed its socket with messages unread, recv reports ECONNRESET before it returns the
+// messages that the peer had sent. So it is tried a second time.
 bool silence_doorbell(const os::Fd& socket) {
   char ring = 0;
   const auto take = [&] { return recv(socket.get(), &ring, sizeof ring, 0); };

@@ -9,37 +9,37 @@
 
 namespace verbena::shm {
 
-// Each ring comes with a connection on a Unix socket. Its first message greets the reader with the
-// ring's memory, and each later one, in either direction, is a doorbell. No call blocks, and the
-// writer waits for no answer, so a stopped peer cannot hold it up.
+// Each ring is passed to its reader over a new Unix socket connection. The first message, the
+// greeting, carries the ring's memory. Every later message, in either direction, is a doorbell. No
+// call blocks and the writer waits for no reply, so a stopped peer cannot stall it.
 //
-// Anyone can connect to such a socket. The greeting has the fabric's key, which shows that the
-// writer is a member, even if it has changed its user since it joined. The key goes only to a
-// socket that the fabric's user has opened.
+// Anyone can connect to such a socket, so the greeting includes the fabric's key. The key proves
+// that the writer belongs to the fabric, even if it has changed its user ID since it joined. It is
+// sent only to a socket that the fabric's user opened.
 
 struct Greeting {
   fabric::ProcessId sender{};
-  unsigned lane = 0;  // The reader's.
+  unsigned lane = 0;  // The reader's lane.
   os::Fd ring_memory;
-  os::Fd doorbell_memory;  // Of the sender's FutexDoorbell.
+  os::Fd doorbell_memory;  // The memory of the sender's FutexDoorbell.
 };
 
 os::Fd listen_at(fabric::ProcessId process);
-// Empty if nobody is waiting.
+// Returns an empty Fd if no connection is waiting.
 os::Fd accept_peer(const os::Fd& listener);
-// Empty unless `user` listens there.
+// Returns an empty Fd unless a process of `user` listens at that ID.
 os::Fd connect_to(fabric::ProcessId process, uid_t user);
 
 uid_t user_of(const os::Fd& peer);
 
-// False if the peer has gone.
+// Returns false if the peer has closed the connection.
 bool send_greeting(const os::Fd& socket, const fabric::FabricKey& key, fabric::ProcessId sender,
                    unsigned lane, const os::Fd& ring_memory, const os::Fd& doorbell_memory);
-// Empty if it has not come yet. Throws a Refusal if it lacks the key.
+// Returns nothing if the greeting has not arrived yet. Throws a Refusal if its key is wrong.
 std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::FabricKey& key);
 
 void ring_doorbell(const os::Fd& socket);
-// True if it had been rung.
+// Consumes one doorbell message. Returns false if there was none.
 bool silence_doorbell(const os::Fd& socket);
 
 }  // namespace verbena::shm

@@ -10,11 +10,14 @@
 namespace verbena::shm {
 namespace {
 
-// A ready word is the record's line number in its upper half, and the packet's size in its lower.
+// A ready word holds the record's position, counted in cache lines, in its upper half, and the
+// packet's size in its lower half.
 constexpr std::size_t word_size = sizeof(std::uint64_t);
-constexpr std::uint32_t wrap_marker = ~0U;  // In place of a size: go on at the start of the ring.
+// This value in the size field tells the reader to continue at the start of the ring.
+constexpr std::uint32_t wrap_marker = ~0U;
 
-// Only packets as small as an ACK may use the last of the room, so that data cannot keep one out.
+// Only packets as small as an ACK may use the last `kept_for_acks` bytes of free space, so that
+// data packets can never block an ACK.
 constexpr std::uint32_t ack_size = wire::packet_size(wire::Opcode::rc_acknowledge, 0);
 constexpr std::uint64_t kept_for_acks = 4096;
 constexpr std::uint64_t lookahead = 16 * cache_line;
@@ -23,7 +26,7 @@ constexpr std::uint64_t make_word(std::uint64_t position, std::uint32_t size_fie
   return position / cache_line << 32 | size_field;
 }
 
-// The size field if `word` is the ready word of `position`, and 0 for anything older.
+// Returns the size field if `word` is the ready word for `position`, and 0 if it is stale data.
 constexpr std::uint32_t size_field_of(std::uint64_t word, std::uint64_t position) {
   const auto size_field = static_cast<std::uint32_t>(word);
   return word == make_word(position, size_field) ? size_field : 0;
@@ -33,7 +36,7 @@ constexpr std::uint64_t record_length(std::uint32_t size) {
   return (word_size + size + cache_line - 1) / cache_line * cache_line;
 }
 
-// A packet ends where its record does, so a full payload starts on a cache line.
+// A packet is aligned to the end of its record, so a full-size payload starts on a cache line.
 constexpr std::uint64_t packet_offset(std::uint32_t size) { return record_length(size) - size; }
 
 constexpr std::uint64_t rest_of_lap(std::uint64_t position) {
@@ -54,7 +57,8 @@ RingWriter::RingWriter(MutableBytes memory) : RingView{memory} {
   if (!populate(extent_)) throw Error{ENOMEM, "cannot allocate shared memory for a ring"};
 }
 
-// Touching a page that the kernel cannot supply would be a SIGBUS. The word past the end is polled.
+// Allocates the pages up front, because touching a page that the kernel cannot supply would raise
+// SIGBUS. It includes the word just past the extent, which the reader polls.
 bool RingWriter::populate(std::size_t extent) const {
   const std::size_t used = ring_control_size + std::min(extent + word_size, ring_length);
   return os::populate({record(0) - ring_control_size, used}, true);
@@ -85,7 +89,8 @@ bool RingWriter::make_room(std::uint64_t wanted) {
   return true;
 }
 
-// At the end of the extent. False if it can do neither.
+// Called when a record does not fit before the end of the extent. Doubles the extent or wraps to
+// the start of the ring, and returns false if neither is possible.
 bool RingWriter::grow_or_wrap(std::uint64_t wanted) {
   const bool can_wrap = has_room_up_to(head_ + rest_of_lap(head_) + wanted);
   if ((was_full_ || !can_wrap) && extent_ != ring_length && populate(2 * extent_)) {
@@ -98,8 +103,9 @@ bool RingWriter::grow_or_wrap(std::uint64_t wanted) {
   return can_wrap;
 }
 
-// Small packets would each wait in turn for a line to come back from the reader. Stored to in a
-// row, the lines travel together. Not every processor does that for prefetches.
+// Takes ownership of the next cache lines back from the reader's core. Otherwise each small packet
+// would stall in turn on its own line. Storing to the lines back to back lets the transfers
+// overlap, which not every processor does for prefetches.
 void RingWriter::take_lines_back() {
   static_assert(lookahead <= kept_for_acks, "the reader must have left these lines");
   taken_back_ = head_ + lookahead;
@@ -109,15 +115,19 @@ void RingWriter::take_lines_back() {
 
 void RingWriter::publish(std::memory_order order) {
   if (unpublished() == 0) return;
-  // The reader will poll the next line, where an old payload could pass for a ready word.
+  // The reader will poll the next cache line. Clear it if stale payload there happens to look like
+  // a valid ready word.
   const auto next = ready_word(head_);
   if (size_field_of(next.load(std::memory_order_relaxed), head_) != 0)
     next.store(0, std::memory_order_relaxed);
 
-  // Sequentially consistent, as in request_doorbell: it sees this record, or we see its request.
+  // With seq_cst, this store pairs with request_doorbell: either the reader sees this record, or we
+  // see its doorbell request. Outbound::publish_acks passes release order, which gives no such
+  // guarantee, and makes up for it later with the exchange in Outbound::ring_if_owed.
   ready_word(published_).store(first_word_, order);
   published_ = head_;
-  __builtin_prefetch(record(head_ + cache_line));  // One of these is `next` the next time.
+  // After a short record, one of these two lines is the next call's `next`.
+  __builtin_prefetch(record(head_ + cache_line));
   __builtin_prefetch(record(head_ + 2 * cache_line));
 }
 
@@ -130,7 +140,9 @@ std::uint64_t RingWriter::consumed() {
   return consumed_;
 }
 
-// Until the ring is fully grown, its extent is the limit, and positions include the part skipped.
+// Returns the position up to which the writer may write. Until the ring is fully grown, the extent
+// limits how much is unread, and a whole `ring_length` is allowed here because positions also count
+// the part that a wrap skips.
 std::uint64_t RingWriter::end_of_room() const {
   return consumed_ + (extent_ == ring_length ? ring_capacity : ring_length);
 }
@@ -140,7 +152,8 @@ bool RingWriter::has_room_up_to(std::uint64_t end) {
   return end <= end_of_room();
 }
 
-// The reader cannot pass the first unpublished record, so only that one's word need wait.
+// The reader cannot get past the first unpublished record, so only that record's ready word has to
+// be held back until `publish`.
 void RingWriter::append(std::uint32_t size_field, std::uint64_t length) {
   const std::uint64_t word = make_word(head_, size_field);
   if (head_ == published_)
@@ -160,7 +173,8 @@ bool RingWriter::is_paused(wire::Qpn qpn) const {
   return false;
 }
 
-// The process may be killed between any two of these stores.
+// The process may be killed between any two of these stores, so they are ordered to leave the entry
+// either unused or consistent at each step.
 void RingWriter::leave_receipt(const wire::Receipt& receipt) {
   auto& receipts = control().receipts;
   const std::uint64_t qps = pair_of(receipt.requester, receipt.responder);
@@ -193,7 +207,7 @@ std::vector<wire::Receipt> RingReader::receipts() const {
 }
 
 Bytes RingReader::next() {
-  __builtin_prefetch(record(position_ + cache_line));  // A reply often has an ACK behind it.
+  __builtin_prefetch(record(position_ + cache_line));  // A reply is often followed by an ACK.
   std::uint32_t size = next_size();
   if (size == wrap_marker && position_ % ring_length != 0) [[unlikely]] {
     position_ += rest_of_lap(position_);
@@ -206,8 +220,9 @@ Bytes RingReader::next() {
   }
   const Bytes packet{record(position_) + packet_offset(size), size};
   position_ += record_length(size);
-  // Each ready word says where the next one is, so they would come from the writer one by one. But
-  // a long record is mostly followed by more of its length.
+  // The position of each ready word depends on the previous one, so their cache misses would be
+  // serialised. But a long record is usually followed by more of the same length, so prefetch the
+  // ready word eight records ahead.
   if (size > 4 * cache_line) __builtin_prefetch(record(position_ + 8 * record_length(size)));
   return packet;
 }

@@ -5,12 +5,13 @@
 #include "base/sanitizer.hpp"
 #include "fabric/version.hpp"
 
-// A ring between two lanes of one process is mapped twice, so ThreadSanitizer cannot see that it
-// orders what they do. These tell it.
+// A ring between two lanes of one process is mapped at two addresses, so ThreadSanitizer cannot see
+// that it synchronises the lanes. These annotations tell it so.
 
 namespace verbena::shm {
 
-// It wants an address to stand for the endpoint. Nothing is ever stored there.
+// ThreadSanitizer identifies a synchronisation object by its address, so this supplies one for the
+// endpoint. Nothing is ever stored there.
 inline void* token_of(fabric::Endpoint endpoint) {
   static std::array<std::uint64_t, 512> tokens;
   return &tokens[static_cast<std::uint64_t>(endpoint) % tokens.size()];

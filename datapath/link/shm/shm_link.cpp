@@ -13,9 +13,10 @@ namespace {
 
 using tuning::receive_burst;
 
-// A relayed packet follows this word, which starts with an opcode that does not exist.
+// This marker precedes a relayed packet. Its first byte is not a valid opcode.
 constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
-// There is no connection whose end would close a relay's ring.
+// A ring that is used for relaying belongs to no connection whose end would close it. So it is
+// closed after it has been unused for at least this long.
 constexpr Duration relay_lifetime = 10s;
 
 bool is_bare_packet(std::byte opcode) {
@@ -39,6 +40,7 @@ Arrival arrival_of(Bytes record, std::uint32_t ring) {
           start == 0 ? Arrival::Kind::direct : Arrival::Kind::relayed, ring};
 }
 
+// A path to one QP on this host, through the ring to that QP's lane.
 class ShmLink::ShmPath final : public LinkPath {
  public:
   ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, wire::Qpn peer,
@@ -58,7 +60,7 @@ class ShmLink::ShmPath final : public LinkPath {
     return lent;
   }
 
-  // A full ring is the real limit.
+  // The window is large because the real limit is the ring, which pushes back when it is full.
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
   wire::PathTraits traits() const override {
     return {.can_be_overrun = false,
@@ -81,7 +83,8 @@ class ShmLink::ShmPath final : public LinkPath {
   std::shared_ptr<Outbound> ring_;
   const wire::Qpn peer_;
   const std::optional<wire::Grh> grh_;
-  std::uint64_t waits_for_ = 0;  // The end of our last packet, or of those that kept it out.
+  // The ring position after our last packet, or after the packets that left no room for it.
+  std::uint64_t waits_for_ = 0;
 };
 
 ShmLink::ShmLink(fabric::Registry& registry, PeerTable& peers, unsigned lane)
@@ -134,7 +137,8 @@ std::shared_ptr<Outbound> ShmLink::ring_to(fabric::Endpoint endpoint) {
   const os::Uncancellable uncancellable;  // Posting a datagram may lead here.
   std::shared_ptr<Outbound> ring = outbound_[endpoint].lock();
   if (ring && !ring->is_closed()) return ring;
-  // Only as the map doubles, so that a connection's cost does not grow with the peers.
+  // Expired entries are purged only when the map's size is a power of two, so that the cost of a
+  // connection does not grow with the number of peers.
   if (std::has_single_bit(outbound_.size()))
     std::erase_if(outbound_, [](const auto& entry) { return entry.second.expired(); });
   outbound_[endpoint] = ring = std::make_shared<Outbound>(endpoint, peers_, counters());
@@ -154,7 +158,8 @@ std::span<const Arrival> ShmLink::receive() {
       if (arrivals_.size() == receive_burst) break;
     }
     if (arrivals_.size() < receive_burst) continue;
-    // The next burst starts behind this ring, so that one busy peer cannot starve the rest.
+    // The next burst starts with the ring after this one, so that one busy peer cannot starve the
+    // rest.
     inbound_.splice(inbound_.end(), inbound_, inbound_.begin(), std::next(inbound));
     break;
   }
@@ -167,8 +172,9 @@ void ShmLink::release() {
   for (Inbound& inbound : inbound_) inbound.ring().release();
 }
 
-// Takes in the rings that are new or have been rung, drops those that have ended, and parks idle
-// ones. A parked ring would not hear that a pause is over.
+// Collects the rings that are new or whose doorbell has rung, drops those that have ended, and
+// parks idle ones. Nothing is parked while QPs are paused, because the writer of a parked ring
+// would not learn that the pause has ended.
 void ShmLink::review_rings() {
   const os::Uncancellable uncancellable;
   needs_review_ = false;

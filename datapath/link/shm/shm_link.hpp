@@ -22,7 +22,8 @@ class ShmLink final : public Link {
 
   fabric::Endpoint endpoint() const { return endpoint_; }
 
-  // Asks each writer to ring once, for its next packet. False if there is work now.
+  // Asks each writer to ring the doorbell once, for its next packet. Returns false if there is work
+  // to do already.
   bool request_doorbell(Doorbell doorbell);
   void cancel_doorbells();
 
@@ -30,9 +31,9 @@ class ShmLink final : public Link {
     std::uint32_t serial = 0;
     std::vector<wire::Receipt> receipts;
   };
-  // The rings that `receive` has found closed, and read to their end.
+  // The rings that `receive` has found closed, and has read to the end.
   std::vector<ClosedRing>& closed_rings() { return closed_; }
-  // Asks every peer to send nothing to these QPs, and to go on with all others.
+  // Asks every peer to stop sending to these QPs, and to resume sending to all others.
   void pause(const wire::PausedQps& qps) {
     if (qps != paused_) [[unlikely]]
       announce(paused_ = qps);
@@ -40,15 +41,17 @@ class ShmLink final : public Link {
 
   std::string_view name() const override { return "shm"; }
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
-  // Its packets take their route along, as the receiver has to show it.
+  // Opens a path whose packets each carry a GRH, because the receiver has to report the route.
   std::unique_ptr<LinkPath> open_datagram_path(const wire::Route& route, fabric::Endpoint peer,
                                                wire::Qpn qpn);
-  // Passes a packet from the network on to the process that it is for. It may be lost.
+  // Forwards a packet from the network to the process that it is meant for. The packet may be
+  // dropped.
   void relay(const Arrival& arrival, fabric::Endpoint owner, Time now);
   Registration join(const wire::Gid& group) override { return registry_.join(group, endpoint_); }
   std::span<const Arrival> receive() override;
   void release() override;
-  // As the rings' own. Whoever calls it must call `request_doorbell` or `flush` again soon.
+  // Calls Outbound::publish_acks for each ring. The doorbells may be delayed, so the caller must
+  // call `request_doorbell` or `flush` again soon.
   void publish_acks();
   bool flush(Time now) override;
 
@@ -64,20 +67,21 @@ class ShmLink final : public Link {
   PeerTable& peers_;
   const fabric::Endpoint endpoint_;
   std::map<fabric::Endpoint, std::weak_ptr<Outbound>> outbound_;
-  // Those with packets that the peer is not yet known to have read.
+  // The rings that hold packets which the peer is not yet known to have read.
   boost::intrusive::list<Outbound, boost::intrusive::constant_time_size<false>> unread_;
   std::map<fabric::Endpoint, std::shared_ptr<Outbound>> relays_, previous_relays_;
   Time renew_relays_at_{};
-  PeerTable::Rings inbound_;  // Those that are polled. The peer table keeps the idle ones.
+  PeerTable::Rings inbound_;  // The rings that are polled. The PeerTable keeps the idle ones.
   std::vector<ClosedRing> closed_;
-  Time now_{};  // Of the last flush.
+  Time now_{};  // The time of the last flush.
   Time next_parking_{};
   bool needs_review_ = false;
   wire::PausedQps paused_;
   std::vector<Arrival> arrivals_;
 };
 
-// What a record of the ring with this serial number holds. Its packet is empty if it is malformed.
+// Decodes a record from the ring whose serial number is `ring`. The result's packet is empty if the
+// record is malformed.
 Arrival arrival_of(Bytes record, std::uint32_t ring);
 
 }  // namespace verbena::shm

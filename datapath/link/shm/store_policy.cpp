@@ -12,13 +12,14 @@ void StorePolicy::on_lap(Time now) {
     --laps_left_;
     return;
   }
-  // The better of two, as the thread may have been held up in one.
+  // Use the faster of the last two laps, since the thread may have been delayed during one of them.
   to_beat_ = std::min(lap, std::exchange(last_lap_, lap));
   if (laps_left_ > 0) --laps_left_;
   if (laps_left_ == 0 && (prefers_streaming_ || to_beat_ > tuning::fast_lap)) laps_left_ = -1;
 }
 
-// Streaming has to win clearly. Where the program sets the pace, it would only add delay.
+// Streaming stores are chosen only if they are clearly faster. When the program and not the copy
+// limits the rate, they would only add latency.
 void StorePolicy::end_trial(Duration lap) {
   const auto [cached, streamed] =
       prefers_streaming_ ? std::pair{lap, to_beat_} : std::pair{to_beat_, lap};

@@ -7,11 +7,13 @@
 
 namespace verbena::shm {
 
-// Decides how long payloads are stored into a ring. Between cores that share a cache, ordinary
-// stores are the fastest. Between others, streaming them through memory can be three times as fast.
+// Chooses between ordinary and streaming (non-temporal) stores for copying long payloads into a
+// ring. Between cores that share a cache, ordinary stores are faster. Between other cores,
+// streaming through memory can be three times as fast.
 //
-// A hypervisor may move cores at any time, and does not say where to. So the writer times each lap,
-// now and then tries the other way for two, and keeps the faster.
+// A hypervisor may move virtual cores at any time, without telling the guest. So the writer times
+// each lap of the ring, occasionally tries the other kind of store for two laps, and keeps the
+// faster kind.
 class StorePolicy {
  public:
   static constexpr std::uint64_t lap_length = ring_length;  // In bytes.
@@ -20,14 +22,17 @@ class StorePolicy {
   void on_lap(Time now);
 
  private:
-  static constexpr int trial_laps = 2;  // The first only clears the ring of the other way's lines.
+  // Only the second lap is timed. The first replaces the cache lines that the other kind of store
+  // left.
+  static constexpr int trial_laps = 2;
   static constexpr int least_interval = trial_laps + 1;
 
   void end_trial(Duration lap);
 
   bool prefers_streaming_ = false;
-  int interval_ = least_interval;   // In laps. It doubles with each trial that changes nothing.
-  int laps_left_ = least_interval;  // Until the next trial, and negative during it.
+  // Laps between trials. It doubles after each trial that changes nothing.
+  int interval_ = least_interval;
+  int laps_left_ = least_interval;  // Laps until the next trial. It is negative during a trial.
   Time lap_start_{};
   Duration last_lap_{};
   Duration to_beat_{};

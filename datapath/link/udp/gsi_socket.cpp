@@ -23,7 +23,8 @@ GsiSocket::GsiSocket(const std::string& interface, const wire::Gid& address, Lin
     : fd_{open_gsi_socket(interface, address)}, sender_{fd_.get(), counters} {}
 
 void GsiSocket::receive_icmp_errors(std::vector<Arrival>& arrivals) {
-  // Nothing is meant to be sent to this port, but it would keep the socket readable.
+  // Discard any stray datagram. Nothing should be sent to this port, but an unread datagram would
+  // keep the socket readable.
   recv(fd_.get(), nullptr, 0, 0);
   for (wire::MadPacket& packet : undelivered_) {
     iovec data{packet.data(), packet.size()};
@@ -34,7 +35,7 @@ void GsiSocket::receive_icmp_errors(std::vector<Arrival>& arrivals) {
                    .msg_controllen = control.size()};
     const ssize_t size = recvmsg(fd_.get(), &message, MSG_ERRQUEUE);
     if (size < 0) return;
-    if (size != std::ssize(packet)) continue;  // A router need not quote all of it.
+    if (size != std::ssize(packet)) continue;  // A router may quote only part of the packet.
     const int error = error_in(message);
     if (error == ECONNREFUSED)
       arrivals.push_back({.packet = packet, .kind = Arrival::Kind::refused});

@@ -10,15 +10,16 @@
 
 namespace verbena::udp {
 
-// Sends the packets for QP 1. A host where no program runs has no connection manager to refuse
-// them, and only ICMP says so. To hear that, they leave from a port that no other process shares.
+// Sends the packets for QP 1 from a UDP port that no other process shares, so that ICMP errors come
+// back to this process. A host where no RDMA program runs has no connection manager to reject a
+// request, so an ICMP error is the only sign that nobody listens.
 class GsiSocket {
  public:
   GsiSocket(const std::string& interface, const wire::Gid& address, LinkCounters& counters);
 
   const os::Fd& fd() const { return fd_; }
   UdpSender& sender() { return sender_; }
-  // Appends those that have come back. They stay valid until the next call.
+  // Appends the packets that ICMP errors have returned. They stay valid until the next call.
   void receive_icmp_errors(std::vector<Arrival>& arrivals);
 
  private:

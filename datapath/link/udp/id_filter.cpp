@@ -8,18 +8,18 @@
 namespace verbena::udp {
 
 bool IdFilter::Flow::admits(std::uint16_t id) {
-  constexpr std::uint16_t hardest_proof = 1 << 14;
-  const bool is_held = returns_ >= proof_;
+  constexpr std::uint16_t most_returns_needed = 1 << 14;
+  const bool is_restricted = returns_ >= returns_needed_;
   const bool is_stray = id / block_size != lowest_ / block_size;
   if (is_stray) {
     const bool is_rare = std::exchange(run_, 0) >= least_run;
-    if (is_held && is_rare) return false;
-    if (is_held && proof_ < hardest_proof) proof_ *= 2;
+    if (is_restricted && is_rare) return false;
+    if (is_restricted && returns_needed_ < most_returns_needed) returns_needed_ *= 2;
   }
   if (is_stray || id < lowest_) {
     lowest_ = id;
     returns_ = 0;
-  } else if (id == lowest_ && !is_held) {
+  } else if (id == lowest_ && !is_restricted) {
     ++returns_;
   }
   if (run_ < least_run) ++run_;

@@ -14,21 +14,24 @@
 namespace verbena::udp {
 namespace {
 
-// When a socket has moved, its packets may be going to a stopped process, which says nothing. So
-// each one that can still move checks this often that its own probe reaches it.
+// After a socket's position has changed, its packets may be steered to a stopped process, which
+// cannot report that. So each socket whose position can still change checks at this interval that
+// the probe for its position reaches it.
 constexpr Duration check_interval = 200ms;
 constexpr Duration probe_timeout = 10ms;
 
-// Two interfaces may have the same link-local address.
+// Returns the name under which the address is recorded in the registry. It mixes in the interface
+// index, because two interfaces may have the same link-local address.
 wire::Gid name_of(const std::string& interface, wire::Gid address) {
   const auto word = wire::Reader{&address.bytes[4]}.get<std::uint32_t>();
   wire::Writer{&address.bytes[4]}.put(word ^ if_nametoindex(interface.c_str()));
   return address;
 }
 
-// The kernel lets any socket of this user join the group, but one with another registry would spoil
-// the steering. The only file that both can see is the network namespace, so that is where each
-// address has a range of bytes, and each registry locks a byte of its own.
+// The kernel lets any socket of this user join the SO_REUSEPORT group, but a process with a
+// different registry would break the steering. The only file that both processes can see is that of
+// the network namespace. So each address has a byte range in that file, each registry locks its own
+// byte in the range, and a lock on any other byte is a conflict.
 Registration keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name,
                                     const wire::Gid& address, std::uint64_t secret) {
   constexpr off_t range = 1 << 20;
@@ -36,7 +39,7 @@ Registration keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name,
   const off_t ours = start + 1 + static_cast<off_t>(secret % (range - 2));
   const struct flock lock { .l_type = F_RDLCK, .l_start = ours, .l_len = 1 };
   os::check(fcntl(file.get(), F_OFD_SETLK, &lock), "lock the network namespace");
-  Registration hold{[&file, ours] {
+  Registration registration{[&file, ours] {
     const struct flock unlock { .l_type = F_UNLCK, .l_start = ours, .l_len = 1 };
     fcntl(file.get(), F_OFD_SETLK, &unlock);
   }};
@@ -52,7 +55,7 @@ Registration keep_other_fabrics_out(const os::Fd& file, const wire::Gid& name,
                   "use another address",
                   address.to_string()};
   }
-  return hold;
+  return registration;
 }
 
 }  // namespace
@@ -86,7 +89,8 @@ bool ReuseportSocket::take_probe(Bytes datagram) {
   return position.has_value();
 }
 
-// Another process may be doing the same from older notices. Whoever attaches last will see that.
+// Another process may be attaching a program that it built from older records. So each process
+// reads the records again after attaching, and the last one to attach corrects any difference.
 void ReuseportSocket::steer() const {
   Steering attached{.sockets = 1};
   for (int round = 0; round < 8; ++round) {
@@ -149,8 +153,9 @@ void ReuseportSocket::probe_indices(Time now) {
   next_probe_of_all_ = now + check_interval;
 }
 
-// From a new port each time, or the probe for a position that is no more would always be hashed to
-// the same socket. Binding fails unless the address is ours, so no probe ever leaves the host.
+// Probes are sent from a new source port each time. Otherwise the probe for a position that no
+// longer exists would always be hashed to the same socket. Binding fails unless the address is
+// local, so no probe ever leaves the host.
 void ReuseportSocket::send_probes(std::uint32_t first, std::uint32_t count) const {
   const os::Fd sender = open_prober(interface_, address_);
   SocketAddress group{address_, wire::roce_port};

@@ -9,29 +9,33 @@
 
 namespace verbena::udp {
 
-// This process's socket among those that share port 4791 of one address. The kernel steers each
-// packet straight to its owner's, so no process depends on another that may be stopped.
+// This process's socket in the SO_REUSEPORT group on port 4791 of one address. The kernel steers
+// each packet straight to its owner's socket, so no process depends on another, which might be
+// stopped.
 //
-// Steering goes by position, and the kernel tells nobody theirs. A new socket comes last, and when
-// any closes the last takes its place. So a position only ever falls, and whoever receives the
-// probe for some position knows that its own is no higher. In a roll call, which sends the probe
-// for each, everyone learns their own. They then post it in the registry, and renew the steering.
+// Steering selects a socket by its position (index) in the group, and the kernel does not report
+// positions. A new socket is added at the end, and when a socket closes, the last one moves into
+// its position. So a position can only decrease, and a socket that receives the probe for some
+// position knows that its own is no higher. `probe_indices` sends a probe to every position, so
+// that every socket learns its own. Each process then records its position in the registry and
+// updates the steering program.
 class ReuseportSocket {
  public:
-  // `netns` is the file of the network namespace, and must outlive this. `spare` may be empty.
+  // `netns` is the open file of the network namespace, and must outlive this object. `spare` is an
+  // unbound socket to use, or empty to create a new one.
   ReuseportSocket(fabric::Registry& registry, fabric::Endpoint endpoint,
                   const std::string& interface, const wire::Gid& address, const os::Fd& netns,
                   os::Fd spare);
 
   const os::Fd& socket() const { return socket_; }
 
-  // False if the datagram is no probe.
+  // Handles a steering probe. Returns false if the datagram is not one.
   bool take_probe(Bytes datagram);
   void steer() const;
-  // A packet for another process shows that some socket has moved.
+  // Receiving a packet for another process means that some socket's position has changed.
   void on_misdelivery() { needs_probe_ = true; }
 
-  // Call it after receiving, and by the deadline.
+  // Call `run` after receiving, and no later than `deadline`.
   void run(Time now);
   Time deadline() const;
 
@@ -49,7 +53,7 @@ class ReuseportSocket {
   const fabric::Endpoint endpoint_;
   const std::string interface_;
   const wire::Gid address_;
-  const wire::Gid name_;  // Of the address on this interface.
+  const wire::Gid name_;  // Identifies the address and interface in registry records.
   const std::uint64_t secret_;
   std::uint32_t position_ = unknown;
   std::uint32_t posted_position_ = unknown;
@@ -58,8 +62,8 @@ class ReuseportSocket {
   Time next_check_{};
   Time next_probe_of_all_{};
   const Registration fabric_lock_;
-  const fabric::RecordTable::Entry
-      record_;  // Before the socket, so that every socket has a notice.
+  // Declared before `socket_`, so that every socket in the group has a record.
+  const fabric::RecordTable::Entry record_;
   const os::Fd socket_;
 };
 

@@ -8,7 +8,7 @@
 
 namespace verbena::udp {
 
-// An IPv4 or IPv6 address and port, as the socket calls want them.
+// An IPv4 or IPv6 address and port, in the form that the socket calls take.
 class SocketAddress {
  public:
   SocketAddress() = default;
@@ -30,7 +30,7 @@ class SocketAddress {
                                   ? Bytes{std::as_bytes(std::span{&storage_.v4.sin_addr, 1})}
                                   : Bytes{std::as_bytes(std::span{&storage_.v6.sin6_addr, 1})});
   }
-  // Family and port are the common start of both forms.
+  // The family and the port are at the same offsets in sockaddr_in and sockaddr_in6.
   std::uint16_t port() const { return ntohs(storage_.v4.sin_port); }
 
  private:

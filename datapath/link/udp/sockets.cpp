@@ -9,7 +9,7 @@
 namespace verbena::udp {
 namespace {
 
-// The kernel grants at most net.core.rmem_max and wmem_max.
+// The kernel caps this at net.core.rmem_max and net.core.wmem_max.
 constexpr int wanted_buffer_size = 4 << 20;
 
 void set_option(const os::Fd& socket, int level, int name, int value) {
@@ -33,9 +33,10 @@ os::Fd create_socket(const std::string& interface, bool ipv4, os::Fd fd = {}) {
   set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
   set_option(fd, SOL_SOCKET, SO_SNDBUF, wanted_buffer_size);
   set_option(fd, SOL_UDP, UDP_GRO, 1);
-  // A new IPv6 address cannot otherwise be bound until duplicate address detection has ended.
+  // Without this, a new IPv6 address cannot be bound until duplicate address detection has ended.
   set_option(fd, SOL_IP, IP_FREEBIND, 1);
-  // Members on this host get their multicast through shared memory, so it must not loop back.
+  // Group members on this host get multicast packets through shared memory, so the kernel must not
+  // loop them back.
   if (ipv4) {
     set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
     set_option(fd, SOL_IP, IP_MULTICAST_LOOP, 0);
@@ -111,8 +112,9 @@ SocketAddress name_of_socket(int socket) {
   return name;
 }
 
-// Connecting a UDP socket sends nothing. Bound to an interface, it would take any address for a
-// neighbour, so that is done only where the address needs a scope.
+// Connecting a UDP socket only looks up the route, and sends nothing. A socket that is bound to an
+// interface treats every destination as on-link, so it is bound only for a link-local destination,
+// which needs a scope.
 std::optional<wire::Gid> routed_source(const std::string& interface, const wire::Gid& destination) {
   const os::Fd fd = plain_socket(destination.is_ipv4());
   if (!fd) os::fail("create a UDP socket");

@@ -9,27 +9,31 @@
 
 namespace verbena::udp {
 
-// IPV6_FLOWINFO, which only the kernel's headers name.
+// IPV6_FLOWINFO, which only the kernel's headers define.
 inline constexpr int ipv6_flow_info = 11;
 
-// Not yet set up. Empty if there is no descriptor to be had.
+// Creates a UDP socket with no options set. Returns an empty Fd if that fails, as when no
+// descriptor is free.
 os::Fd plain_socket(bool ipv4);
 
-// Sends from, and receives at, port 4791 of one address of the interface. Other processes can have
-// one too, if the same user has created theirs. It is made of `spare`, unless that is empty.
+// Opens a socket on port 4791 of one of the interface's addresses. Other processes can share the
+// port if the same user created their sockets. It uses `spare` if that is not empty, and otherwise
+// creates a socket.
 os::Fd open_socket(const std::string& interface, const wire::Gid& address, os::Fd spare);
 
-// Each sends from a port of its own. The first queues ICMP errors. The second is empty unless the
-// host has the address now.
+// Both open a socket that sends from its own ephemeral port. The GSI socket queues ICMP errors.
+// `open_prober` returns an empty Fd unless the host currently has the address.
 os::Fd open_gsi_socket(const std::string& interface, const wire::Gid& address);
 os::Fd open_prober(const std::string& interface, const wire::Gid& address);
 
-// Receives what the interface hears for a multicast group. Any number of processes can have one.
+// Opens a socket that receives a multicast group's packets on the interface. Any number of
+// processes can have one.
 os::Fd open_group_socket(const std::string& interface, const wire::Gid& group);
 
 SocketAddress name_of_socket(int socket);
 
-// The source address that the host's routes choose. Empty if they do not lead to `destination`.
+// Returns the source address that the host's routing table chooses for `destination`, or nothing if
+// there is no route.
 std::optional<wire::Gid> routed_source(const std::string& interface, const wire::Gid& destination);
 
 }  // namespace verbena::udp

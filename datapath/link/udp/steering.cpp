@@ -13,9 +13,11 @@ namespace {
 
 using Code = std::vector<sock_filter>;
 
-// More would not fit the smallest net.core.optmem_max. The rest are relayed.
+// A program with more keys would not fit the smallest net.core.optmem_max. Packets for the
+// remaining keys are relayed through shared memory.
 constexpr std::size_t max_keys = 800;
-// Past the end of the group, the kernel goes by a hash of addresses and ports.
+// If the program returns a position past the end of the group, the kernel picks a socket by a hash
+// of the addresses and ports.
 constexpr std::uint32_t by_hash = ~0U;
 
 Code op(int code, std::uint32_t operand = 0) {
@@ -27,7 +29,8 @@ Code operator+(Code first, const Code& second) {
   return first;
 }
 
-// Goes by the accumulator. Neither branch may be longer than 254 instructions.
+// Branches on whether the accumulator equals `value`. Neither branch may be longer than 254
+// instructions.
 Code if_equal(std::uint32_t value, Code then, const Code& otherwise = {}) {
   if (!otherwise.empty())
     then = then + op(BPF_JMP | BPF_JA, static_cast<std::uint32_t>(otherwise.size()));
@@ -45,7 +48,9 @@ Code if_for_gsi(const Code& then, const Code& otherwise) {
          if_equal(static_cast<std::uint32_t>(wire::gsi_qpn), then, otherwise);
 }
 
-// As Registry::Block::index_of, or the service that a request asks for.
+// Loads the packet's steering key into the accumulator. For a REQ or SIDR_REQ that is the requested
+// service. Otherwise it is the block of the destination QP number or communication ID, computed as
+// in Registry::Block::index_of.
 Code load_key() {
   namespace offset = wire::mad_offset;
   const Code service = load_word(offset::service_low_half);
@@ -65,7 +70,8 @@ Code program_for(const Steering& steering) {
   for (std::size_t count = 0; const auto& [key, position] : steering.positions)
     if (++count <= max_keys) code = std::move(code) + if_equal(key, choose(position));
 
-  // Any process can refuse a request. By chance, a repeat gets past one that is stopped.
+  // A MAD that nobody owns goes to a random socket, since any process can reject it. If that
+  // process is stopped, a retransmission is likely to reach another.
   const Code at_random = load_word(static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_RANDOM)) +
                          op(BPF_ALU | BPF_MOD | BPF_K, steering.sockets) + choose_accumulator();
   return code + if_for_gsi(at_random, {}) + choose(by_hash);

@@ -10,20 +10,23 @@
 
 namespace verbena::udp {
 
-// The sockets that share a port form a group, and a classic BPF program tells the kernel which of
-// them gets each packet, by its position in the group. This needs no privilege.
+// Describes which socket of an SO_REUSEPORT group gets each packet. It is compiled into a classic
+// BPF program, which returns the socket's position in the group. Attaching such a program needs no
+// privilege.
 struct Steering {
   friend bool operator==(const Steering&, const Steering&) = default;
 
-  // Keys are blocks of the registry, and the low halves of service IDs. The two ranges do not meet.
+  // Maps each key to a socket's position. A key is the index of a registry block, or the low half
+  // of a service ID. The two ranges do not overlap.
   std::map<std::uint32_t, std::uint32_t> positions;
   std::uint32_t sockets = 0;
 };
 
-// Replaces the program of the socket's whole group.
+// Replaces the steering program of the socket's whole group.
 void attach(const os::Fd& socket, const Steering& steering);
 
-// A datagram that the program steers to the position that it names. No RoCEv2 packet is as short.
+// A probe is a datagram that names a position, and that the program steers to that position. It is
+// recognised by its length, since no RoCEv2 packet is this short.
 using Probe = std::array<std::byte, 12>;
 Probe make_probe(std::uint64_t secret, std::uint32_t position);
 std::optional<std::uint32_t> parse_probe(Bytes datagram, std::uint64_t secret);

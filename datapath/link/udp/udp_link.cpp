@@ -11,6 +11,7 @@
 
 namespace verbena::udp {
 
+// A path to one QP on another host, through the socket of the route's source address.
 class UdpLink::UdpPath final : public LinkPath {
  public:
   UdpPath(const std::unique_ptr<Socket>& socket, const wire::Route& route, wire::Qpn peer)
@@ -31,8 +32,8 @@ class UdpLink::UdpPath final : public LinkPath {
   bool can_corrupt() const override { return true; }
   void corrupt_last(std::uint32_t choice) override { sender().corrupt_last(choice); }
 
-  // Supposes that the peer's buffer is as large as ours. The kernel charges a datagram up to twice
-  // its size, and a kilobyte for bookkeeping.
+  // Assumes that the peer's receive buffer is as large as ours. The kernel charges each datagram up
+  // to twice its size, plus a kilobyte of bookkeeping.
   std::uint32_t window(std::uint32_t mtu) const override {
     return std::clamp(receive_buffer_ / (2 * mtu + 1024), 4U, (2U << 20) / mtu);
   }
@@ -76,7 +77,8 @@ std::unique_ptr<UdpLink::Socket>& UdpLink::socket_at(const wire::Gid& address) {
   return sockets_.at(address);
 }
 
-// A socket is bound to an interface's index, and one that is made again under its name has another.
+// A socket is bound to an interface by index. An interface that is deleted and recreated with the
+// same name has a new index, so the sockets must then be reopened.
 void UdpLink::follow_interface(unsigned index, std::span<const wire::Gid> addresses) try {
   if (index != 0 && index != interface_index_) {
     reopen_sockets();
@@ -127,7 +129,8 @@ std::span<const Arrival> UdpLink::receive() {
   arrivals_.clear();
   for (const auto& [address, socket] : sockets_) socket->receiver.receive(arrivals_);
   for (const auto& [group, socket] : groups_) socket->receiver.receive(arrivals_);
-  // Packets that come one by one share their ACKs' system call only if they are taken together.
+  // Packets that arrive unbatched can share one system call for their ACKs only if they are handled
+  // as one burst. So ask the caller to keep receiving until the burst is full.
   burst_ += arrivals_.size();
   has_more_ = arrivals_.size() == UdpReceiver::batches_per_call && burst_ < tuning::receive_burst;
   if (std::exchange(needs_housekeeping_, false)) do_housekeeping();
@@ -158,7 +161,7 @@ void UdpLink::watch(const os::Fd& socket) const {
   if (is_watched_) readable_.add(socket.get());
 }
 
-// Each is first taken out, in case an earlier call has failed halfway.
+// Each socket is removed from the epoll set first, in case an earlier call failed halfway.
 void UdpLink::set_watched(bool is_watched) {
   if (is_watched == is_watched_) return;
   const auto change = [&](const os::Fd& socket) {
@@ -173,7 +176,8 @@ void UdpLink::set_watched(bool is_watched) {
   is_watched_ = is_watched;
 }
 
-// It may be a bounce that ends the sleep.
+// An ICMP error may be what ends the sleep, so the next `receive` does the housekeeping, which
+// reads those errors.
 Time UdpLink::before_sleep(Time /*now*/) {
   set_watched(true);
   needs_housekeeping_ = true;

@@ -15,11 +15,12 @@
 
 namespace verbena::udp {
 
-// RoCEv2 through ordinary sockets on one interface. The port is bound on an address when a path or
-// a listener first needs it, so a process that only connects within this host never takes it.
+// Carries RoCEv2 through ordinary UDP sockets on one interface. Port 4791 of an address is bound
+// only when a path or a listener first needs it, so a process that connects only within this host
+// never binds it.
 class UdpLink final : public Link {
  public:
-  // `endpoint` is that of the lane which this link serves.
+  // `endpoint` identifies the lane that this link serves.
   UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint);
 
   std::string_view name() const override { return "udp"; }
@@ -41,6 +42,7 @@ class UdpLink final : public Link {
  private:
   class UdpPath;
 
+  // Everything that sends and receives at one local address.
   struct Socket {
     Socket(UdpLink& link, const wire::Gid& address);
     void open_gsi(UdpLink& link, const wire::Gid& address);
@@ -51,6 +53,7 @@ class UdpLink final : public Link {
     std::optional<GsiSocket> gsi;
   };
 
+  // Receives the packets of one multicast group.
   struct GroupSocket {
     GroupSocket(UdpLink& link, const wire::Gid& group);
 
@@ -58,7 +61,8 @@ class UdpLink final : public Link {
     UdpReceiver receiver;
   };
 
-  // Paths refer to the pointer, since the socket behind it may be replaced.
+  // Paths keep a reference to the returned unique_ptr, because `reopen_sockets` may replace the
+  // Socket that it points to.
   std::unique_ptr<Socket>& socket_at(const wire::Gid& address);
   void reopen_sockets();
   void do_housekeeping();
@@ -69,17 +73,18 @@ class UdpLink final : public Link {
   fabric::Registry& registry_;
   const fabric::Endpoint endpoint_;
   const os::Epoll readable_;
-  bool is_watched_ = false;  // The sockets are in that set.
+  bool is_watched_ = false;  // Whether the sockets are currently in `readable_`.
   unsigned interface_index_ = 0;
-  // Both are opened at the start. After chroot the first cannot be, and sockets that are created
-  // after setuid cannot share their port with the fabric's other processes.
+  // The namespace file and the spare sockets are opened at start-up. After chroot the file can no
+  // longer be opened, and a socket that is created after setuid cannot share its port with the
+  // fabric's other processes.
   const os::Fd netns_;
   std::map<wire::Gid, os::Fd> spare_sockets_;
   std::map<wire::Gid, std::unique_ptr<Socket>> sockets_;
   std::map<wire::Gid, std::unique_ptr<GroupSocket>> groups_;
   std::vector<Arrival> arrivals_;
   Time next_housekeeping_{};
-  std::size_t burst_ = 0;  // Packets since the last flush.
+  std::size_t burst_ = 0;  // Packets received since the last flush.
   bool has_more_ = false;
   bool needs_housekeeping_ = false;
 };

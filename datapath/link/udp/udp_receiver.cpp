@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t slot_size = 1 << 16;
 
-// Fills in what the kernel has told of a batch's IP header, and returns the size of its segments.
+// Copies the IP header fields that the kernel reports in control messages into `route`. Returns the
+// size of the batch's segments.
 std::size_t read_options(mmsghdr& message, wire::Route& route) {
   std::size_t segment_size = message.msg_len;
   for (cmsghdr* option = CMSG_FIRSTHDR(&message.msg_hdr); option;
@@ -21,7 +22,8 @@ std::size_t read_options(mmsghdr& message, wire::Route& route) {
     const auto is = [&](int level, int type) {
       return option->cmsg_level == level && option->cmsg_type == type;
     };
-    std::uint32_t word = 0;  // A TOS is one byte, but its option is padded.
+    // The TOS is one byte, but its control message is padded, so reading a word is safe.
+    std::uint32_t word = 0;
     std::memcpy(&word, CMSG_DATA(option), sizeof word);
     if (is(SOL_UDP, UDP_GRO)) segment_size = word;
     if (is(SOL_IP, IP_TOS)) route.traffic_class = *CMSG_DATA(option);
@@ -54,7 +56,8 @@ void UdpReceiver::receive(std::vector<Arrival>& arrivals) {
   }
 }
 
-// recvmmsg would try for a second batch, and delay the first by as long as that takes.
+// Used when the socket was empty last time. recvmmsg would look for a second batch, and so delay
+// the first.
 int UdpReceiver::receive_one() {
   const ssize_t size = recvmsg(socket_, &messages_[0].msg_hdr, 0);
   messages_[0].msg_len = static_cast<unsigned>(size);
@@ -76,7 +79,8 @@ void UdpReceiver::split(std::size_t index, std::vector<Arrival>& arrivals) {
   const SocketAddress& source = slots_[index].source;
   Bytes rest{&memory_[index * slot_size], messages_[index].msg_len};
 
-  // The IDs are a guess, which is right for our own batches and spares the search.
+  // Guess that the segments have the IPv4 IDs 0, 1, 2 and so on. That is right for verbena's own
+  // batches, and saves searching for the ID.
   wire::Envelope envelope{.route = {source.gid(), address_}, .source_port = source.port()};
   const std::size_t segment_size = read_options(messages_[index], envelope.route);
   IdFilter::Flow& flow = ids_.flow_from(envelope.route.source, source.port());

@@ -13,17 +13,18 @@
 
 namespace verbena::udp {
 
-// Takes batches from a socket (UDP_GRO), cuts them into packets, and checks each one's ICRC.
+// Receives packets from a socket. It splits each batch (UDP_GRO) into packets, and checks each
+// one's ICRC.
 class UdpReceiver {
  public:
   static constexpr std::size_t batches_per_call = 8;
 
-  // Probes go to `reuseport`, if there is one.
+  // Steering probes are passed to `reuseport`, unless it is null.
   UdpReceiver(int socket, const wire::Gid& address, LinkCounters& counters,
               ReuseportSocket* reuseport = nullptr);
   UdpReceiver(const UdpReceiver&) = delete;
 
-  // Appends to `arrivals`. They stay valid until the next call.
+  // Appends the received packets to `arrivals`. They stay valid until the next call.
   void receive(std::vector<Arrival>& arrivals);
 
  private:

@@ -12,7 +12,8 @@
 namespace verbena::udp {
 namespace {
 
-// Small enough that packets are still in the cache when the kernel copies them.
+// The staging buffer is small enough that packets are still in the cache when the kernel copies
+// them.
 constexpr std::size_t staging_size = 160 << 10;
 constexpr std::size_t max_batches = 64;
 constexpr std::size_t max_batch_size =
@@ -27,7 +28,8 @@ void add_option(msghdr& message, int level, int type, T value) {
   message.msg_controllen += CMSG_SPACE(sizeof value);
 }
 
-// As sendmmsg. A lone datagram with no options spares the kernel three copies from our memory.
+// Behaves like sendmmsg. A single datagram without control messages is sent with sendto, which
+// saves the kernel three copies from user memory.
 int send_some(int socket, std::span<mmsghdr> messages) {
   const msghdr& first = messages.front().msg_hdr;
   if (messages.size() > 1 || first.msg_controllen != 0)
@@ -56,7 +58,8 @@ UdpSender::UdpSender(int socket, LinkCounters& counters)
   messages_.reserve(max_batches);
 }
 
-// Batches that are sealed count on the socket's settings, so those never change again.
+// Sealed batches omit the control messages that match the socket's TOS and TTL, so those options
+// must never change once they are set.
 void UdpSender::expect(const wire::Route& route) {
   const auto set = [&](int option, int value) {
     return setsockopt(socket_, SOL_IP, option, &value, sizeof value) == 0 ? value : unset;
@@ -67,7 +70,8 @@ void UdpSender::expect(const wire::Route& route) {
 }
 
 std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffers) {
-  // Only here, since nothing can be sent that the caller has yet to fill.
+  // Make room for the whole burst first. Flushing midway would send buffers that the caller has not
+  // filled yet.
   std::size_t wanted = 0;
   for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
   const bool fits =
@@ -94,7 +98,8 @@ bool UdpSender::flush() {
   while (sent_ < messages_.size()) {
     const int count = send_some(socket_, std::span{messages_}.subspan(sent_));
     if (count < 0 && errno == EAGAIN) return false;
-    if (count < 0 && errno == ECONNREFUSED) continue;  // That is news of an earlier packet.
+    // This error reports an ICMP error for an earlier packet, so try again.
+    if (count < 0 && errno == ECONNREFUSED) continue;
     if (count < 0) on_error(batches_[sent_++]);
     for (int done = 0; done < count; ++done) {
       const Batch& batch = batches_[sent_++];
@@ -110,8 +115,8 @@ bool UdpSender::flush() {
 
 mmsghdr UdpSender::seal(Batch& batch) const {
   const wire::Route& route = batch.target.route;
-  // The ICRC covers the IPv4 ID. An unconnected socket that never fragments gives the segments of
-  // a batch the IDs 0, 1, 2 and so on.
+  // The ICRC covers the IPv4 ID. On an unconnected socket that never fragments, the kernel gives
+  // the segments of a batch the IDs 0, 1, 2 and so on.
   wire::Envelope envelope{.route = route, .source_port = source_port_};
   for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
     const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
@@ -142,9 +147,9 @@ mmsghdr UdpSender::seal(Batch& batch) const {
   return {message, 0};
 }
 
-// The batch is lost, as it might be on the wire, and the transport deals with that.
+// The batch is dropped, as it might be on the wire, and the transport treats that like any loss.
 void UdpSender::on_error(const Batch& batch) {
-  // Before Linux 6.11, an interface without checksum offload refuses batches.
+  // Before Linux 6.11, an interface without checksum offload rejects UDP_SEGMENT with EIO.
   if (errno == EIO) max_segments_ = 1;
   counters_.send_err += batch.segments;
 }

@@ -14,11 +14,13 @@
 
 namespace verbena::udp {
 
-// Gathers packets, and sends them with one sendmmsg. Packets that follow each other to one peer
-// form a batch, which crosses the network stack once and is cut up at its far end (UDP_SEGMENT).
+// Collects outgoing packets to send them with one sendmmsg. Consecutive packets to one peer form a
+// batch, which passes through the network stack once and is split into datagrams at the end
+// (UDP_SEGMENT).
 class UdpSender {
  public:
-  // The peer's kernel gives a whole batch to one process, so its packets are all for one block.
+  // The destination of a batch. The peer's kernel steers a whole batch to one process, so all of
+  // its packets must be for the same block of QP numbers.
   struct Target {
     friend bool operator==(const Target&, const Target&) = default;
 
@@ -28,19 +30,20 @@ class UdpSender {
 
   UdpSender(int socket, LinkCounters& counters);
 
-  // The first route's TOS and TTL become the socket's, which spares each send two options.
+  // Makes the first route's TOS and TTL the socket's defaults, which saves two control messages on
+  // each send.
   void expect(const wire::Route& route);
   std::size_t lend(const Target& target, std::span<wire::Buffer> buffers);
-  // The packet then ends its batch.
+  // The corrupted packet becomes the last one in its batch.
   void corrupt_last(std::uint32_t choice) { batches_.back().corruption = choice; }
 
-  // False if the socket is full, and some batches are kept for another try.
+  // Returns false if the socket's buffer is full. The unsent batches are kept for the next call.
   bool flush();
 
  private:
   static constexpr int unset = -1;
 
-  // Datagrams of one size, back to back. Only the last may be shorter.
+  // Datagrams of equal size, stored back to back. Only the last may be shorter.
   struct Batch {
     bool can_take(const Target& to, std::size_t size, std::size_t max_segments) const;
 
@@ -48,13 +51,14 @@ class UdpSender {
     MutableBytes bytes;
     std::size_t segment_size = 0;
     std::size_t segments = 0;
-    std::optional<std::uint32_t> corruption;  // Of the last segment.
-    // What the message header points at.
+    std::optional<std::uint32_t> corruption;  // Applies to the last segment.
+    // The batch's msghdr points at the fields below.
     SocketAddress address;
     iovec data{};
     alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(int))> control{};
   };
 
+  // Writes the batch's ICRCs and builds its message header. No packet can be added after that.
   mmsghdr seal(Batch& batch) const;
   void on_error(const Batch& batch);
 
@@ -64,7 +68,7 @@ class UdpSender {
   std::vector<std::byte> staging_;
   std::size_t staged_ = 0;
   std::vector<Batch> batches_;
-  std::vector<mmsghdr> messages_;  // One for each batch that is sealed.
+  std::vector<mmsghdr> messages_;  // One for each sealed batch.
   std::size_t sent_ = 0;
   int usual_tos_ = unset;
   int usual_ttl_ = unset;
