@@ -156,7 +156,7 @@ Cost one_message(std::size_t size) {
   Device::post(qp.get(), write(from.sge(0, size), {to.address(), to.mr->rkey}));
   device.await(1);
   const Cost cost = meter.read();
-  expect(from.bytes == to.bytes, "the message has not arrived whole");
+  expect(from.bytes == to.bytes, "the message has not arrived intact");
   return cost;
 }
 

@@ -23,6 +23,6 @@ int doctor(Arguments arguments);
 
 // Executes `command` in place of this process, with the environment that gives it the device.
 // Returns an exit status only if the exec fails.
-int become(std::vector<std::string> command, const Options& options);
+int exec_with_device(std::vector<std::string> command, const Options& options);
 
 }  // namespace verbena::tools

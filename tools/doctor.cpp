@@ -31,7 +31,7 @@ struct Finding {
 };
 
 // The settings that are being checked.
-struct Patient {
+struct Setup {
   Options options;
   Config config = Config::parse(options);
 };
@@ -42,11 +42,11 @@ std::optional<std::uint64_t> read_setting(const char* name) {
                                                                    : std::nullopt;
 }
 
-Finding check_libibverbs(const Patient& /*setup*/) {
+Finding check_libibverbs(const Setup& /*setup*/) {
   return {fmt::format("rdma-core {}", abi::check_loaded_release().number)};
 }
 
-Finding check_shared_memory(const Patient& setup) {
+Finding check_shared_memory(const Setup& setup) {
   constexpr std::size_t least = shm::least_ring_memory;
   const os::Mapping ring{os::create_sealed_memory("verbena-doctor", least, shm::ring_memory_size),
                          least, shm::ring_memory_size};
@@ -61,7 +61,7 @@ Finding check_shared_memory(const Patient& setup) {
   return {"rings can be made, and the registry in /dev/shm opens"};
 }
 
-Finding check_ptrace(const Patient& /*setup*/) {
+Finding check_ptrace(const Setup& /*setup*/) {
   std::array<std::byte, 2> bytes{};
   if (!os::guarded_copy(bytes.data(), Bytes{bytes}.last(1)))
     return {
@@ -76,7 +76,7 @@ Finding check_ptrace(const Patient& /*setup*/) {
   return {"a process may copy its own memory through the kernel"};
 }
 
-Finding check_socket_buffers(const Patient& /*setup*/) {
+Finding check_socket_buffers(const Setup& /*setup*/) {
   constexpr std::uint64_t wanted = 4 << 20;
   const auto least = std::min(read_setting("net/core/rmem_max"), read_setting("net/core/wmem_max"));
   if (!least) return {"their limits cannot be read in this network namespace"};
@@ -105,7 +105,7 @@ std::vector<uid_t> holders_of_the_port() {
   return users;
 }
 
-Finding check_port(const Patient& setup) {
+Finding check_port(const Setup& setup) {
   if (!Port{setup.config, host_interfaces()}.is_active())
     throw Error{ENETDOWN, "{:?} has no carrier; plug it in, or bring its other end up",
                 setup.config.netdev};
@@ -117,7 +117,7 @@ Finding check_port(const Patient& setup) {
           false};
 }
 
-Finding check_dpdk(const Patient& setup) {
+Finding check_dpdk(const Setup& setup) {
   if (setup.config.dpdk) {
     preflight(setup.config, library_folder());
     return {"it starts, and finds the port"};
@@ -130,13 +130,13 @@ Finding check_dpdk(const Patient& setup) {
   }
 }
 
-Finding check_transfer(const Patient& setup) {
+Finding check_transfer(const Setup& setup) {
   const os::Fd output{memfd_create("verbena-doctor", MFD_CLOEXEC), "capture a program's output"};
   const pid_t child = os::check(fork(), "start a transfer");
   if (child == 0) {
     dup2(output.get(), STDERR_FILENO);
     try {
-      become({library_folder() / "verbena-transfer"}, setup.options);
+      exec_with_device({library_folder() / "verbena-transfer"}, setup.options);
     } catch (const std::exception& error) {
       fmt::print(stderr, "{}\n", error.what());
     }
@@ -147,7 +147,7 @@ Finding check_transfer(const Patient& setup) {
 
   std::string first_line;
   std::getline(std::ifstream{fmt::format("/proc/self/fd/{}", output.get())}, first_line);
-  if (status == 0) return {"an RDMA WRITE of 1 MiB has arrived whole"};
+  if (status == 0) return {"an RDMA WRITE of 1 MiB has arrived intact"};
   throw Error{EIO, "{}", first_line.empty() ? "it has crashed; please report that" : first_line};
 }
 
@@ -160,7 +160,7 @@ int doctor(Arguments arguments) {
   if (!request->command.empty())
     throw Error{EINVAL, "`verbena doctor` takes only flags, and not {:?}",
                 request->command.front()};
-  const Patient setup{request->options};
+  const Setup setup{request->options};
 
   int status = 0;
   for (const auto& [topic, check] : {std::pair{"libibverbs", &check_libibverbs},

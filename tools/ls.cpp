@@ -118,12 +118,12 @@ void print_graph(const Json& processes) {
 int ls(Arguments arguments) {
   CLI::App app{"Shows the objects of running processes, and who holds each.", "verbena ls"};
   Words pids;
-  app.add_option("PID", pids, Audience::help);
+  app.add_option("PID", pids, ProcessSelection::help);
   auto* json = app.add_flag("--json")->description("For scripts");
   const auto* dot = app.add_flag("--dot")->description("For Graphviz")->excludes(json);
   if (!parse_or_help(app, arguments)) return 0;
 
-  const Json processes = Audience{"ls", pids}.ask("ls");
+  const Json processes = ProcessSelection{"ls", pids}.ask("ls");
   if (*json)
     print_json(processes);
   else if (*dot)

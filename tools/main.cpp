@@ -28,7 +28,7 @@ Usage:
   verbena stat [PID...]               Show their counters
   verbena top [PID...]                Show their counters as live rates
   verbena inject PID EVENT [--qp N]   Make the device of a running process fail
-  verbena doctor [FLAGS]              Check this machine, and say how to mend it
+  verbena doctor [FLAGS]              Check this machine, and say how to fix it
   verbena lab [LESSON | --all]        Watch lifetime bugs happen, and the shipped code avoid them
   verbena --version
 

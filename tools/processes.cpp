@@ -54,16 +54,16 @@ Json ask_one(pid_t pid, const std::string& request) {
 pid_t parse_pid(const std::string& typed, std::string_view command, std::string_view example) {
   const std::uint64_t pid = parse_whole_number(typed).value_or(0);
   if (pid == 0 || pid > std::numeric_limits<pid_t>::max())
-    throw Error{EINVAL, "{}: {:?} is no PID; write it as in `{}`", command, typed, example};
+    throw Error{EINVAL, "{}: {:?} is not a PID; write it as in `{}`", command, typed, example};
   return static_cast<pid_t>(pid);
 }
 
-Audience::Audience(std::string_view command, const std::vector<std::string>& pids) {
+ProcessSelection::ProcessSelection(std::string_view command, const std::vector<std::string>& pids) {
   for (const std::string& typed : pids)
     named_.push_back(parse_pid(typed, command, fmt::format("verbena {} 1234", command)));
 }
 
-Json Audience::ask(const std::string& request) const {
+Json ProcessSelection::ask(const std::string& request) const {
   Json replies = Json::array();
   for (const pid_t pid : named_.empty() ? find_processes() : named_) {
     std::string name = read_proc(pid, "comm");

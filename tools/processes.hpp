@@ -15,12 +15,12 @@ pid_t parse_pid(const std::string& typed, std::string_view command, std::string_
 
 // The processes that a subcommand queries: those named on the command line, or by default all of
 // this user's processes that have the device open.
-class Audience {
+class ProcessSelection {
  public:
   static constexpr const char* help = "By default, all your processes that have the device open";
 
   // Throws an Error if one of `pids` is not a valid PID.
-  Audience(std::string_view command, const std::vector<std::string>& pids);
+  ProcessSelection(std::string_view command, const std::vector<std::string>& pids);
 
   // Sends `request` to each process and returns the replies, each with "pid" and "name" added. A
   // process that does not answer gets an "error" entry instead. If that process was named on the

@@ -24,7 +24,7 @@ std::vector<Variable> prepare(Options options) {
 
 }  // namespace
 
-int become(std::vector<std::string> command, const Options& options) {
+int exec_with_device(std::vector<std::string> command, const Options& options) {
   // The same exit statuses as env(1).
   constexpr int cannot_execute = 126;
   constexpr int not_found = 127;
@@ -48,7 +48,7 @@ int run(Arguments arguments) {
   if (!request) return 0;
   if (request->command.empty())
     throw Error{EINVAL, "no command to run; give one, as in `verbena run -- ibv_devices`"};
-  return become(request->command, request->options);
+  return exec_with_device(request->command, request->options);
 }
 
 int env(Arguments arguments) {

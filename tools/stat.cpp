@@ -106,11 +106,11 @@ int stat(Arguments arguments) {
   CLI::App app{"Shows the counters of running processes, and of their links and QPs.",
                "verbena stat"};
   std::vector<std::string> pids;
-  app.add_option("PID", pids, Audience::help);
+  app.add_option("PID", pids, ProcessSelection::help);
   const auto* json = app.add_flag("--json")->description("For scripts");
   if (!parse_or_help(app, arguments)) return 0;
 
-  const Json processes = Audience{"stat", pids}.ask("stat");
+  const Json processes = ProcessSelection{"stat", pids}.ask("stat");
   if (*json)
     print_json(processes);
   else
@@ -124,7 +124,7 @@ int top(Arguments arguments) {
   std::vector<std::string> pids;
   std::string interval = "1s";
   std::string count;
-  app.add_option("PID", pids, Audience::help);
+  app.add_option("PID", pids, ProcessSelection::help);
   app.add_option("--interval", interval, "Time between tables; 1s by default")->type_name("TIME");
   const auto* has_count =
       app.add_option("--count", count, "Exit after printing N tables")->type_name("N");
@@ -134,11 +134,11 @@ int top(Arguments arguments) {
   std::uint64_t left = *has_count ? parse_whole_number(count).value_or(0) : ~0ULL;
   if (left == 0) throw Error{EINVAL, "--count takes a whole number from 1 up, not {:?}", count};
 
-  const Audience audience{"top", pids};
-  std::vector<Row> earlier = rows_of(audience.ask("stat"));
+  const ProcessSelection selection{"top", pids};
+  std::vector<Row> earlier = rows_of(selection.ask("stat"));
   for (Time then = os::now(); left-- != 0;) {
     std::this_thread::sleep_for(pause);
-    std::vector<Row> rows = rows_of(audience.ask("stat"));
+    std::vector<Row> rows = rows_of(selection.ask("stat"));
     const Time now = os::now();
     const std::chrono::duration<double> elapsed = now - std::exchange(then, now);
 

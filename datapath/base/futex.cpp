@@ -30,6 +30,6 @@ void LinuxFutex::wait_while(Word& word, std::uint32_t value) {
 void LinuxFutex::wake_one(Word& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
 void LinuxFutex::fence_all_threads() { membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED); }
 bool LinuxFutex::may_bias_to_this_thread() { return supports_bias && !declines_bias; }
-void LinuxFutex::stand_aside() { declines_bias = true; }
+void LinuxFutex::decline_bias() { declines_bias = true; }
 
 }  // namespace verbena

@@ -26,7 +26,7 @@ struct LinuxFutex {
   static bool may_bias_to_this_thread();
   // Stops the calling thread from ever becoming a bias owner. Our own threads call this, so that
   // the bias stays available for the program's threads.
-  static void stand_aside();
+  static void decline_bias();
 };
 
 }  // namespace verbena

@@ -5,70 +5,86 @@
 
 #include "base/time.hpp"
 
-// Every number that trades speed against processor time in the progress layer and the links. None
-// decides whether a packet arrives or a sleeper wakes, only how soon. The costs that they mention
-// are those of a virtual machine, where waking another core takes 35 us and setting a timer 9 us.
+// The tuning constants of the progress layer and the links: those that trade latency against
+// processor time. None of them decides whether a packet arrives or a sleeping thread wakes, only
+// how soon. Protocol timeouts and buffer sizes are with the code that uses them. The costs below
+// were measured in a virtual machine, where waking another core takes 35 us and setting a timer 9
+// us.
 
 namespace verbena::tuning {
 
-// Taking the lease sets a timer, so a program must first poll for about as long as that takes.
+// Taking the lease sets a timer. So a program gets it only after polling for about as long as that
+// takes.
 inline constexpr std::uint32_t polls_for_lease = 256;
-// A lease starts at the first, so that a packet for a program that has just stopped calling lands
-// within 200 us. With steady traffic it doubles up to the second, where timers cost 1%.
+// A lease starts at `shortest_lease`, so that a packet lands within 200 us of the program's last
+// call. With steady traffic it doubles up to `longest_lease`, where setting timers costs 1% of the
+// time.
 inline constexpr Duration shortest_lease = 120us;
 inline constexpr Duration longest_lease = 2ms;
-// About what a wake-up takes, so there is no gain in looking more often: at lanes that no poll
-// runs, at a link that is full, or at a DPDK port.
+// How often we look at lanes that no thread polls, at a link that is full, or at a DPDK port. A
+// wake-up takes about this long, so looking more often would gain nothing.
 inline constexpr Duration shortest_interval = 20us;
-// For work that is not worth doing with every poll: parking rings, steering, reading ICMP errors,
-// and retrying a link that has long been full.
+// How often we do work that is too slow for every poll: parking idle rings, updating the UDP
+// steering, reading ICMP errors, and retrying a link that has long been full.
 inline constexpr Duration housekeeping_interval = 2ms;
-// How long a packet lies unread before its writer rings, whether or not the reader has asked.
+// How long a packet stays unread in a ring before its writer rings the doorbell unasked.
 inline constexpr Duration unread_timeout = 40us;
 
-// A QP with so many requests outstanding is streaming, and waits for no single one. Its posts are
-// then sent in batches of so many.
+// A QP with `batching_depth` requests outstanding is streaming, so the latency of one request
+// hardly matters. Its posts are then sent in batches of `post_batch`.
 inline constexpr std::uint32_t batching_depth = 8;
 inline constexpr std::uint32_t post_batch = 16;
 
-// A spin must outlast the peer's wake-up and its answer, or two sleepers never both start to spin.
+// How long a thread spins before it sleeps. This must cover the peer's wake-up and its answer, or
+// two threads that both sleep would never both start to spin.
 inline constexpr Duration spin_length = 60us;
-// Where spinning never pays, as on one core, so many waits share the cost of one more try.
+// Where spinning never succeeds, as on one core, it is tried only once in this many waits.
 inline constexpr std::uint32_t most_skipped_spins = 255;
 
-// So many empty polls in a row, each so soon after the last, are a thread that only waits.
+// A thread counts as idle after `idle_polls` empty polls in a row, with at most `longest_idle_poll`
+// between any two.
 inline constexpr std::uint32_t idle_polls = 16;
 inline constexpr Duration longest_idle_poll = 5us;
-// How often an idle poller asks whether it has had to wait for a processor, which takes 10 us.
+// How often an idle poller asks the kernel whether it has had to wait for a processor. Asking takes
+// 10 us.
 inline constexpr Duration contention_interval = 10ms;
-// How long a yes stands, since a thread that sleeps no longer sees the contention.
+// How long a thread goes on assuming contention, since it cannot see any once it has begun to
+// sleep.
 inline constexpr Duration contention_memory = 250ms;
-// After a yield that has lost it a time slice, a poller sleeps instead for so many times as long.
+// If a yield loses a poller a time slice, it sleeps instead of yielding for this many times as
+// long.
 inline constexpr int yield_penalty = 20;
 
-// A thread that takes a lock so often in a row has saved more than the end of its favour will cost.
+// A lock becomes biased to a thread that takes it this often in a row. By then the thread has saved
+// more time than revoking the bias will cost.
 inline constexpr std::uint32_t locks_for_bias = 4096;
 
-// A DPDK port has no descriptor. This bounds both the delay of a first packet and the idle cost.
-inline constexpr Duration longest_nic_nap = 30ms;
+// The longest sleep between two polls of an idle DPDK port, which has no descriptor to wait on. It
+// trades the delay of a first packet against the idle cost.
+inline constexpr Duration longest_nic_sleep = 30ms;
 
-// A lane parks no idle ring while it has only so many, since polling one takes a few nanoseconds.
+// A lane with no more than this many rings polls them all, since polling one takes a few
+// nanoseconds.
 inline constexpr std::size_t always_polled_rings = 4;
-// Packets that a lane takes from a link before it answers them.
+// The most packets that a lane takes from a link before it sends their ACKs.
 inline constexpr std::size_t receive_burst = 32;
-// Past so many bytes, the reader may start on a burst while the writer is still building it.
+// A writer publishes after this many bytes, so that the reader can start on a long burst early.
 inline constexpr std::uint64_t publish_size = 16 << 10;
 
-// A shorter copy has too few whole cache lines to gain from streaming stores.
+// The shortest payload that is copied with streaming stores. A shorter one has too few whole cache
+// lines.
 inline constexpr std::size_t least_streamed_size = 1024;
-// They are not tried while a lap of the ring takes less, since memory is not that much faster.
+// Streaming stores are not tried while one lap of the ring takes less than this, as they could not
+// be faster.
 inline constexpr Duration fast_lap = 500us;
-// A trial of the other kind of store takes two laps, so this keeps its cost near 1%.
+// A trial of the other kind of store takes two laps of the ring, so this keeps its cost near 1%.
 inline constexpr int most_laps_between_trials = 192;
 
-// How long a WRITE's completion may wait for the peer's answering WRITE. It outlasts a short lease.
+// How long a WRITE's completion may wait for the peer's answering WRITE. It is longer than the
+// shortest lease.
 inline constexpr Duration completion_delay = 200us;
-// After such waits have failed, so many answered WRITEs in a row bring them back.
+// After such waits have timed out, it takes at most this many ping-pongs in a row to enable them
+// again.
 inline constexpr std::uint32_t most_answers_needed = 1024;
 
 }  // namespace verbena::tuning

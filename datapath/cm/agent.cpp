@@ -143,7 +143,7 @@ void Agent::for_each(Visit visit) {
   }
 }
 
-void Agent::on_carrier_lost(RingId ring, Time now) {
+void Agent::on_ring_closed(RingId ring, Time now) {
   for_each([&](Exchange& exchange) {
     if (exchange.depends_on(ring)) exchange.on_peer_gone(now);
   });

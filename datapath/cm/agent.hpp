@@ -64,7 +64,7 @@ class Agent {
 
   void receive(const Mad& mad, const Origin& origin, Time now);
   void on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now);
-  void on_carrier_lost(RingId ring, Time now);
+  void on_ring_closed(RingId ring, Time now);
   void run_timers(Time now);
   // Tells every peer that its exchange is closing. This is for a process that is about to exit,
   // whose other threads may still be using exchanges.

@@ -32,7 +32,7 @@ void Connection::accept(const wire::Rep& rep, Time now) {
 }
 
 void Connection::reject(wire::Rej rej, Time now) {
-  require(is_opening(), "the connection is past being rejected");
+  require(is_opening(), "the connection can no longer be rejected");
   rej.subject = Subject::other;
   if (state_ == State::req_received) rej.subject = Subject::req;
   if (state_ == State::rep_received) rej.subject = Subject::rep;

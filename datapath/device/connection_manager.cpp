@@ -53,7 +53,7 @@ Time ConnectionManager::run() {
 void ConnectionManager::deliver(const GsiInbox::Mail& received, Time now) {
   const cm::RingId ring{received.ring};
   if (!received.mad)
-    agent_.on_carrier_lost(ring, now);
+    agent_.on_ring_closed(ring, now);
   else if (received.kind == Arrival::Kind::refused)
     agent_.on_icmp_error(*received.mad, cm::IcmpError::nobody_listens, now);
   else if (received.kind == Arrival::Kind::undeliverable)

@@ -96,7 +96,7 @@ bool Gsi::try_send(const PendingMad& pending) {
     wire::Buffer buffer{.size = sizeof pending.packet};
     if (pending.path->lend({&buffer, 1}) == 0) return false;
     std::ranges::copy(pending.packet, buffer.data);
-    pending.path->show(pending.packet);
+    pending.path->on_packet_built(pending.packet);
     return true;
   });
 }

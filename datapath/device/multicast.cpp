@@ -3,7 +3,8 @@
 namespace verbena {
 
 void Multicast::attach(const Ref<Qp>& qp, const wire::Gid& gid) {
-  require(qp->type() == IBV_QPT_UD && gid.is_multicast(), "only a UD QP joins, and only a group");
+  require(qp->type() == IBV_QPT_UD && gid.is_multicast(),
+          "the QP must be UD, and the GID must be multicast");
   std::scoped_lock lock{mutex_};
   const auto add_to = [&](Group& group) {
     if (group.members.contains(qp->number())) return;

@@ -10,11 +10,11 @@
 
 namespace verbena {
 
-// What the lanes have received for the connection manager, in order.
+// The queue of CM messages (MADs for QP 1) from the lanes to the connection manager.
 class GsiInbox {
  public:
   struct Mail {
-    std::optional<wire::Mad> mad;  // Empty if the news is that `ring` has closed.
+    std::optional<wire::Mad> mad;  // Empty for an entry that only says that `ring` has closed.
     Arrival::Kind kind = Arrival::Kind::direct;
     wire::Route route;
     std::uint32_t ring = 0;  // 0 if it came from the network.

@@ -9,8 +9,8 @@
 
 namespace verbena {
 
-// The links of one lane: shared memory, and at most one that leads to a network. Every packet
-// passes a FaultyLink, so paths are opened here and not on the links themselves.
+// The links of one lane: shared memory, and at most one that leads to a network. Every packet must
+// pass through a FaultyLink, so paths are opened here and not on the links themselves.
 class Links {
  public:
   static constexpr unsigned shm_index = 0;
@@ -24,13 +24,14 @@ class Links {
   struct Wiring {
     std::unique_ptr<Link> network;
     fault::PacketFaults faults;
-    std::uint64_t seed = 0;  // Of the faults.
+    std::uint64_t seed = 0;  // The seed for the faults.
     capture::CaptureFile* capture = nullptr;
   };
 
   Links(const Shared& shared, unsigned lane, Wiring wiring);
 
-  // Sends what the paths have lent. Returns a bit for each link that has yet to send some of it.
+  // Sends the packets that have been built. Returns a bit for each link that could not send them
+  // all.
   unsigned flush(Time now, const wire::PausedQps& paused) {
     unsigned backlogged = 0;
     for (unsigned index = 0; index < all_.size(); ++index)
@@ -38,14 +39,16 @@ class Links {
     shm_.pause(paused);
     return backlogged;
   }
-  // For a turn that has sent only ACKs, on a lane that will run again soon. It spares a doorbell.
+  // For a turn that has sent only ACKs, on a lane that will run again soon. It may postpone their
+  // doorbell.
   void publish_acks() { shm_.publish_acks(); }
   // When a packet that a fault has delayed is due.
   Time deadline() const { return std::min(all_.front()->deadline(), all_.back()->deadline()); }
 
-  // Asks for a wake-up, and says when the links must be run even without one.
+  // Asks peers to ring the doorbell. Returns the time by which the links must run even if none
+  // does.
   Time prepare_to_sleep(Doorbell doorbell, Time now);
-  // If the program `is_polling`, no other sleep is expected soon.
+  // Withdraws those requests. `is_polling` says that no other sleep is expected soon.
   void cancel_sleep(bool is_polling) {
     shm_.cancel_doorbells();
     if (is_polling && network_) network_->on_polled();

@@ -6,7 +6,7 @@
 namespace verbena {
 namespace {
 
-// A datagram has no connection whose end would close its path, or show that the peer has moved.
+// Paths expire, since UD has no disconnect that would close one or show that the peer has moved.
 constexpr Duration path_lifetime = 10s;
 
 }  // namespace

@@ -9,7 +9,8 @@
 
 namespace verbena {
 
-// Opens the paths of one lane's datagrams on first use, and keeps them while they are in use.
+// Caches the paths of one lane's UD datagrams. Each is opened on first use, and closed when long
+// unused.
 class LaneRouter final : public Router {
  public:
   LaneRouter(const fabric::Registry& registry, Links& links) : registry_{registry}, links_{links} {}
@@ -24,7 +25,8 @@ class LaneRouter final : public Router {
 
     wire::Qpn qpn{};
     bool is_local = false;
-    fabric::Endpoint member = fabric::Endpoint::none;  // Of a multicast group.
+    // For a multicast group, one of its members on this host.
+    fabric::Endpoint member = fabric::Endpoint::none;
     wire::Route route;
   };
   using Paths = std::map<PathKey, std::unique_ptr<wire::Path>>;  // Null if opening it failed.
@@ -35,7 +37,8 @@ class LaneRouter final : public Router {
   const fabric::Registry& registry_;
   Links& links_;
   Paths current_;
-  Paths previous_;  // Keeps a ring open until its successor shares it, so packets stay in order.
+  // An expired path keeps its ring open until the new path shares it, so packets stay in order.
+  Paths previous_;
   Time renew_at_{};
   std::vector<wire::Path*> found_;
 };

@@ -5,8 +5,8 @@
 namespace verbena {
 namespace {
 
-// The start of a long packet can be on its way from another core while its headers are checked.
-// GCC drops a call to a function that only prefetches.
+// Fetches the start of a long payload from the other core's cache while the headers are checked. It
+// must be inlined, since GCC drops a call to a function that only prefetches.
 [[gnu::always_inline]] inline void prefetch_payload(Bytes packet) {
   constexpr std::size_t lead = 12 * shm::cache_line;
   if (packet.size() <= lead) return;
@@ -63,7 +63,8 @@ bool RxDispatcher::receive_from(unsigned link_index) {
 void RxDispatcher::deliver(const Arrival& arrival, const wire::Packet& packet,
                            unsigned link_index) {
   const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : Links::network_index;
-  if (origin == links_.all().size()) [[unlikely]] {  // We have not been asked to serve the network.
+  // A relayed packet, in a process that has no network link.
+  if (origin == links_.all().size()) [[unlikely]] {
     ++scheduler_.context().counters.stray_pkts;
     return;
   }

@@ -6,18 +6,19 @@
 
 namespace verbena {
 
-// The endpoint on this host that a CM message is for, if any is alive.
+// Returns the live endpoint on this host that a CM message is for, or `none`.
 fabric::Endpoint addressee_of(const wire::Mad& mad, fabric::Registry& registry, bool from_network);
 
-// Brings the packets that a lane's links have received to their QPs. Those for QP 1 go to the
-// connection manager, and those that the network has brought to the wrong process to their owner.
+// Delivers the packets that a lane's links have received to their QPs. Packets for QP 1 go to the
+// connection manager. Packets that the kernel has given to the wrong process are relayed to the
+// right one.
 class RxDispatcher {
  public:
   // `inbox` is null if the connection manager uses another lane.
   RxDispatcher(fabric::Registry& registry, Links& links, Scheduler& scheduler, GsiInbox* inbox)
       : registry_{registry}, links_{links}, scheduler_{scheduler}, inbox_{inbox} {}
 
-  // Takes one burst from each link. False if nothing has come.
+  // Receives one burst from each link. Returns false if nothing has come.
   bool receive();
 
  private:

@@ -17,7 +17,8 @@ MutableBytes Dm::bytes(Range range) {
 
 MutableBytes Dm::bytes_to_copy(Range range) {
   require(Range{0, memory_.size()}.contains(range), "the copy runs past the device memory", EFAULT);
-  require(range.start % 4 == 0 && range.length % 4 == 0, "the copy is not of whole words");
+  require(range.start % 4 == 0 && range.length % 4 == 0,
+          "the offset and length must be multiples of 4");
   return bytes(range);
 }
 

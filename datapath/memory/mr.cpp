@@ -28,7 +28,7 @@ Mr::Mr(MemoryKeys::Lease key, Dependency<Pd> pd, const Attributes& attributes,
       protection_{pd_->protection()},
       attributes_{attributes},
       range_{attributes.range()},
-      may_have_holes_{attributes.may_have_holes()},
+      may_be_unmapped_{attributes.may_be_unmapped()},
       backing_{address_space ? address_space->make_backing(this->key(), has_changed_) : nullptr} {
   follow_memory();
 }
@@ -39,7 +39,7 @@ void Mr::change(Dependency<Pd> pd, const Attributes& attributes, bool has_new_me
   protection_ = pd_->protection();
   attributes_ = attributes;
   range_ = attributes.range();
-  may_have_holes_ = attributes.may_have_holes();
+  may_be_unmapped_ = attributes.may_be_unmapped();
   if (has_new_memory || was_on_demand != attributes.is_on_demand()) follow_memory();
 }
 

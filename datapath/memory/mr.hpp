@@ -37,7 +37,7 @@ Handle<T> handle_of(MemoryKeys& keys, wire::Key key) {
 // A range of the program's memory that has passed the key, bounds and access checks.
 struct Memory {
   MutableBytes bytes;
-  bool may_have_holes = false;  // If set, pages may be unmapped, so only a guarded copy is safe.
+  bool may_be_unmapped = false;  // If set, pages may be unmapped, so only a guarded copy is safe.
 };
 
 // A memory region. It is changed only inside Pool::modify, while no other thread has a reference to
@@ -48,7 +48,7 @@ class Mr {
     // Throws a Refusal unless these attributes are valid for an MR.
     void check() const;
     bool is_on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
-    bool may_have_holes() const { return is_on_demand() || is_guarded; }
+    bool may_be_unmapped() const { return is_on_demand() || is_guarded; }
     // The MR's range in the addresses that work requests and packets use.
     Range range() const { return {access & IBV_ACCESS_ZERO_BASED ? 0 : iova, memory.length}; }
 
@@ -84,15 +84,15 @@ class Mr {
   // program has since unmapped the memory, or otherwise made it inaccessible.
   std::optional<Memory> memory_at(Range range, unsigned access) const {
     const std::uintptr_t address = attributes_.memory.start + (range.start - range_.start);
-    bool may_have_holes = may_have_holes_;
+    bool may_be_unmapped = may_be_unmapped_;
     // A relaxed load is enough: the thread that sets the flag then takes each lane's lock before it
     // changes the mapping.
     if (has_changed_.load(std::memory_order_relaxed)) [[unlikely]] {
       const Backing::Access verdict = backing_->check({address, range.length}, access & writing);
       if (verdict == Backing::Access::refused) return std::nullopt;
-      may_have_holes = may_have_holes || verdict == Backing::Access::guarded;
+      may_be_unmapped = may_be_unmapped || verdict == Backing::Access::guarded;
     }
-    return Memory{{reinterpret_cast<std::byte*>(address), range.length}, may_have_holes};
+    return Memory{{reinterpret_cast<std::byte*>(address), range.length}, may_be_unmapped};
   }
 
   // Re-registers the MR. Call this only from Pool::modify. If `pd` is empty, the MR keeps its PD.
@@ -111,7 +111,7 @@ class Mr {
   Attributes attributes_;
   // These two are derived from the attributes, and cached because every packet needs them.
   Range range_;
-  bool may_have_holes_;
+  bool may_be_unmapped_;
   std::atomic<bool> has_changed_{false};
   const std::unique_ptr<Backing> backing_;
 };

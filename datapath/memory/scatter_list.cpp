@@ -74,7 +74,7 @@ bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target,
 void ScatterList::add(const Memory& checked) {
   parts_.emplace_back(checked.bytes.data(), checked.bytes.size());
   size_ += checked.bytes.size();
-  may_have_holes_ = may_have_holes_ || checked.may_have_holes;
+  may_be_unmapped_ = may_be_unmapped_ || checked.may_be_unmapped;
 }
 
 bool ScatterList::is_aligned_word() const {
@@ -109,7 +109,7 @@ bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
 
 bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
   return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
-    if (may_have_holes_) return lane_.guarded_copy(&out[done], piece);
+    if (may_be_unmapped_) return lane_.guarded_copy(&out[done], piece);
     std::memcpy(&out[done], piece.data(), piece.size());
     return true;
   });
@@ -133,7 +133,7 @@ bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_messa
   return for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
     const bool is_end = ends_message && done + piece.size() == in.size();
     const Bytes from = in.subspan(done, piece.size());
-    if (may_have_holes_)
+    if (may_be_unmapped_)
       return guarded_copy_in_order(lane_.guarded_copy, piece.data(), from, is_end);
     copy_to_buffer(piece.data(), from, is_end);
     return true;
@@ -144,7 +144,7 @@ std::optional<std::uint64_t> ScatterList::apply_atomic(wire::Operation operation
                                                        const wire::AtomicEth& operands) const {
   auto& word = *reinterpret_cast<std::uint64_t*>(parts_.front().data());
   AddressSpace* address_space = lane_.address_space;
-  return may_have_holes_ && address_space
+  return may_be_unmapped_ && address_space
              ? address_space->apply_guarded_atomic(word, operation, operands)
              : verbena::apply_atomic(word, operation, operands);
 }

@@ -43,13 +43,13 @@ class ScatterList {
   void add(const Memory& checked);
 
   std::uint64_t size() const { return size_; }
-  bool may_have_holes() const { return may_have_holes_; }
+  bool may_be_unmapped() const { return may_be_unmapped_; }
   bool is_aligned_word() const;
 
   // `gather` copies out of the buffers, and `scatter` copies into them. The range must lie within
   // `size()`. Both fail only if they meet an unmapped page.
   bool gather(std::uint64_t offset, MutableBytes out) const;
-  // Like `gather`, but with streaming stores. It must not be called if `may_have_holes()`.
+  // Like `gather`, but with streaming stores. It must not be called if `may_be_unmapped()`.
   [[gnu::noinline]] void stream(std::uint64_t offset, MutableBytes out) const;
   // With `ends_message`, the final word is stored last and in one piece, because some programs poll
   // the end of the buffer to detect a message's arrival.
@@ -62,7 +62,7 @@ class ScatterList {
  private:
   // The fast path, which nearly every list takes: one contiguous buffer with no unmapped pages.
   // Other lists use the out-of-line functions below.
-  bool is_plain() const { return parts_.size() == 1 && !may_have_holes_; }
+  bool is_plain() const { return parts_.size() == 1 && !may_be_unmapped_; }
   bool add_local(Protection protection, const ibv_sge& sge, unsigned access);
   [[gnu::noinline]] bool add_each(Protection protection, std::span<const ibv_sge> sges,
                                   unsigned access);
@@ -74,7 +74,7 @@ class ScatterList {
   MemoryAccess& lane_;
   boost::container::static_vector<MutableBytes, highest_limits.max_sge> parts_;
   std::uint64_t size_ = 0;
-  bool may_have_holes_ = false;
+  bool may_be_unmapped_ = false;
   Mw::Lock window_lock_;
 };
 

@@ -59,7 +59,7 @@ class EventFd {
   void set() const;
   // Never blocks, whether or not the holder of a duplicate has set O_NONBLOCK.
   void clear() const;
-  void show(bool is_set) const { is_set ? set() : clear(); }
+  void set_readable(bool is_set) const { is_set ? set() : clear(); }
   int fd() const { return fd_.get(); }
   // Returns a duplicate that the program can poll, and can close at any time.
   Fd duplicate() const;

@@ -24,7 +24,7 @@ class RateLimit {
       lines_ = 0;
     }
     const unsigned earlier = lines_++;
-    if (earlier == most_) log("too many lines; the rest of this second's are left out");
+    if (earlier == most_) log("too many lines; dropping the rest for this second");
     return earlier < most_;
   }
 

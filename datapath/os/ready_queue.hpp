@@ -26,12 +26,12 @@ class ReadyQueue {
     if (waiting_.empty()) return std::nullopt;
     std::optional<T> value{std::move(waiting_.front())};
     waiting_.pop_front();
-    ready_.show(!waiting_.empty());
+    ready_.set_readable(!waiting_.empty());
     return value;
   }
 
   // Removes and returns the entries for which `is_meant(entry)` is true.
-  std::deque<T> take_back(auto is_meant) {
+  std::deque<T> withdraw(auto is_meant) {
     std::deque<T> taken;
     for (auto value = waiting_.begin(); value != waiting_.end();) {
       if (is_meant(*value)) {
@@ -41,14 +41,14 @@ class ReadyQueue {
         ++value;
       }
     }
-    if (!taken.empty()) ready_.show(!waiting_.empty());
+    if (!taken.empty()) ready_.set_readable(!waiting_.empty());
     return taken;
   }
 
-  // Like `take_back`, but drops the entries and so allocates nothing. It is for destroy verbs,
+  // Like `withdraw`, but drops the entries and so allocates nothing. It is for destroy verbs,
   // which must not fail for lack of memory.
   void discard(auto is_meant) {
-    if (std::erase_if(waiting_, is_meant) != 0) ready_.show(!waiting_.empty());
+    if (std::erase_if(waiting_, is_meant) != 0) ready_.set_readable(!waiting_.empty());
   }
 
  private:

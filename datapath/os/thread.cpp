@@ -16,7 +16,7 @@ Sync::Thread start_thread(const char* name, std::function<void()> body) {
   try {
     return Sync::Thread{[name, body = std::move(body)] {
       pthread_setname_np(pthread_self(), name);
-      LinuxFutex::stand_aside();
+      LinuxFutex::decline_bias();
       const CallScope scope;
       ++own_threads;
       body();

@@ -36,7 +36,7 @@ Time PortMonitor::follow(const Link* network, Time now) {
     change_to(next);
   }
   // DPDK ports are polled on a timer, so an idle port wakes up for this check anyway.
-  return now + 4 * tuning::longest_nic_nap;
+  return now + 4 * tuning::longest_nic_sleep;
 }
 
 void PortMonitor::raise_device_fatal() {

@@ -22,7 +22,7 @@ EventWaiter::Step EventWaiter::next(Call call) {
 
   const bool has_watched = std::exchange(wait.is_watching_doorbells, false);
   if (has_watched) lease_.answer_doorbells();
-  // The limit also bounds how long a read holds signals back.
+  // The time limit also bounds how long a read keeps signals blocked.
   if (!wait.runs_lanes || calls_.load() > 1 || now > wait.start + tuning::longest_lease ||
       !lease_.is_held()) {
     lanes_.try_run(now);
@@ -52,7 +52,8 @@ bool EventWaiter::run_lanes(ThreadState::EventWait& wait, Time now) {
   return std::exchange(wait.activity, activity) != activity;
 }
 
-// False if it is time to sleep. The caller has other descriptors too, so it looks now and then.
+// Returns false if it is time to sleep. It spins only briefly each time, as the caller has other
+// descriptors to check.
 bool EventWaiter::spin(ThreadState& thread, Time now) {
   ThreadState::EventWait& wait = thread.wait;
   if (!wait.spin.goes_on(thread.spins, now)) return false;

@@ -6,28 +6,28 @@
 
 namespace verbena {
 
-// Runs the lanes on a thread that has blocked for a completion event, be it in a read of the
-// channel or in poll or epoll_wait. A packet then wakes that thread itself, and not first the
-// progress thread. A call asks for steps, and does what they say, until it can return.
+// Runs the lanes on a thread that is blocked waiting for a completion event, in a read of the
+// channel or in poll or epoll_wait. A packet then wakes that thread directly, without going through
+// the progress thread. The shim calls `next` in a loop, and does the step that it returns.
 //
-// This pays only while events come often, and to one thread. Otherwise it is left to the progress
-// thread, and the call just sleeps.
+// This helps only while events come often, and to one thread. Otherwise the progress thread runs
+// the lanes, and the call just sleeps.
 class EventWaiter {
  public:
   enum class Call : std::uint8_t {
-    read,  // It waits for nothing but the channel, and is never told to `watch`.
+    read,  // A read of the channel. It is never told to `watch`.
     poll,
   };
   enum class Step : std::uint8_t {
-    look,   // Return if there is anything to, without sleeping.
-    watch,  // Sleep on your descriptors together with `doorbells`.
-    sleep,  // Sleep on your descriptors alone, to the end of the call.
+    look,   // Check without sleeping, and return if there is a result.
+    watch,  // Sleep on the program's descriptors together with `doorbells`.
+    sleep,  // Sleep on the program's descriptors alone, until the call ends.
   };
 
   EventWaiter(Lanes& lanes, Lease& lease);
 
   Step next(Call call);
-  // Either may be -1.
+  // The descriptors to add for a `watch`. Either may be -1.
   std::array<int, 2> doorbells() const { return {lanes_.peers().fd(), lanes_.network_fd()}; }
   void end();
 
@@ -41,7 +41,8 @@ class EventWaiter {
   Lanes& lanes_;
   Lease& lease_;
   Platform& platform_ = lanes_.platform();
-  // A thread's call may outlast the engine, or be left by longjmp, so it says who has counted it.
+  // A call may outlast the engine, or be left by longjmp. So each thread records the serial number
+  // of the EventWaiter that has counted it in `calls_`.
   const std::uint64_t serial_;
   Sync::Atomic<unsigned> calls_{0};
 };

@@ -31,8 +31,8 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
                            std::memory_order_relaxed);
     if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
   }
-  // Reading the clock is slow. A lane that is awake has read it lately, which is good enough for a
-  // timeout. Only a link that can lose packets needs exact send times.
+  // Reading the clock is slow. Unless the lane is asleep, its last run has read it recently enough
+  // for an ACK timeout. Only a link that can lose packets needs exact send times.
   if (sleep_ || !links_.are_lossless()) scheduler_.context().now = platform_.now();
   scheduler_.on_post_send(qp);
   send_deferred();
@@ -40,12 +40,13 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   return error;
 }
 
-// Something must send it even if the program makes no more calls. A peer on shared memory does that
-// at no cost while it is awake. Otherwise it takes a short lease, whose timers pay only for
+// Leaves a post for a later batch, but only if it will be sent even when the program makes no more
+// calls. A peer on shared memory that is awake guarantees that for free, as it rings us before it
+// sleeps. Otherwise the expiry of a short lease does, whose timers are worth their cost only for
 // messages of one packet.
 bool Lane::defer_post(Qp& qp) {
   if (qp.state() != IBV_QPS_RTS) return false;
-  const bool may_wait = (!sleep_ && scheduler_.lets_posts_wait(qp)) ||
+  const bool may_wait = (!sleep_ && scheduler_.allows_batching(qp)) ||
                         (qp.sq()[qp.sq().tail() - 1].length <= wire::max_mtu &&
                          wakeups_.ask_for_short_lease() && !sleep_);
   if (may_wait) scheduler_.defer_post_send(qp);
@@ -79,7 +80,8 @@ bool Lane::run(Time now) {
   return run_locked(now);
 }
 
-// Receives before it looks at timers, so that an answer which has come is never taken for lost.
+// Packets are received before timers are checked, so an ACK that has arrived never causes a
+// timeout.
 [[gnu::flatten]] bool Lane::run_locked(Time now) {
   TaskContext& context = scheduler_.context();
   context.now = std::max(context.now, now);
@@ -99,8 +101,9 @@ bool Lane::run(Time now) {
   return has_moved;
 }
 
-// Ends each turn with the lock. The program may never call again, so the progress thread must know
-// of all that is left to do.
+// Sends the packets that the tasks have built, and releases the completions that waited for that.
+// The program may never call again, so the progress thread is woken if it would sleep past any work
+// that is left.
 void Lane::finish(bool was_active) {
   TaskContext& context = scheduler_.context();
   const unsigned backlogged_before = backlogged_links_;
@@ -119,7 +122,7 @@ void Lane::finish(bool was_active) {
   }
 }
 
-// The network link may have opened a socket, which has timers of its own.
+// The update may have opened a socket, which has timers that the progress thread does not know of.
 void Lane::finish_update() {
   if (network() && std::exchange(sleep_, std::nullopt)) wakeups_.progress_thread.set();
   finish(true);

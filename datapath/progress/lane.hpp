@@ -16,10 +16,11 @@
 
 namespace verbena {
 
-// The unit of locking: one mutex over a set of QPs with their timers, run queue and links. Whoever
-// holds it runs the tasks, be that a thread of the program or the progress thread.
+// The unit of locking: one mutex over a set of QPs with their timers, run queue and links.
+// Whichever thread holds it runs their tasks, be that a thread of the program or the progress
+// thread.
 //
-// The lock order is lease, lane, then window or SRQ, then CQ, then pool. No thread holds two lanes.
+// The lock order is: lease, lane, memory window or SRQ, CQ, pool. No thread holds two lanes.
 class Lane {
  public:
   // What all lanes of a process share.
@@ -28,7 +29,7 @@ class Lane {
     Links::Shared links;
     Platform& platform;
   };
-  // Only one lane has a network link or the connection manager's messages.
+  // The parts that differ from lane to lane. Only the first has a network link and QP 1.
   struct Wiring {
     Links::Wiring links;
     GsiInbox* inbox = nullptr;
@@ -42,21 +43,22 @@ class Lane {
   const Link* network() const { return links_.network(); }
 
   int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting);
-  // True once the program has posted so much since the lane last ran that its ACKs are piling up,
-  // and a short lease may be near its end. On a network, one batch takes that long.
+  // True if the program has posted so many requests without polling that their ACKs are piling up,
+  // and a short lease may be about to expire. On a network link, one batch takes that long.
   bool needs_run() const {
     return posts_since_run_.load(std::memory_order_relaxed) >=
            tuning::post_batch * (network() ? 1 : tuning::batching_depth);
   }
   int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused);
 
-  // Calls `look(scheduler)` under the lock. It must leave no task anything new to do.
+  // Calls `look(scheduler)` under the lock. It may change state, but must not give any task new
+  // work. Use `update` for that.
   template <class Look>
   auto inspect(Look look) {
     std::scoped_lock lock{mutex_};
     return look(scheduler_);
   }
-  // Calls `change(scheduler, links)` under the lock, and sends what that has put on the paths.
+  // Calls `change(scheduler, links)` under the lock, and then sends any packets that it has built.
   template <class Change>
   auto update(Change change) {
     std::scoped_lock lock{mutex_};
@@ -66,10 +68,11 @@ class Lane {
         this, [](Lane* lane) { lane->finish_update(); }};
     return change(scheduler_, links_);
   }
-  // Calls `look(scheduler, links)` without the lock, so what it reads may not quite agree.
+  // Calls `look(scheduler, links)` without the lock, so what it reads may be inconsistent.
   void peek(auto look) { look(scheduler_, links_); }
 
-  // Takes in packets and runs the tasks, unless another thread is at it. True if any packet moved.
+  // Receives packets and runs the tasks, unless another thread holds the lock. Returns true if any
+  // packet was received or sent.
   bool try_run(Time now);
   // As `try_run`, but it waits for the lock.
   bool run(Time now);
@@ -86,16 +89,16 @@ class Lane {
     return now > last_poll_.load(std::memory_order_relaxed) +
                      (is_own ? tuning::shortest_interval : tuning::shortest_lease);
   }
-  // Rises with everything that may have completed a request.
+  // A counter that rises whenever a request may have completed.
   std::uint64_t activity() const { return activity_.load(std::memory_order_relaxed); }
 
-  // For a thread of the program that is about to sleep. Asks the peers to ring, and says when the
-  // links must be run even if none does.
+  // For a program thread that is about to sleep. Asks the peers to ring the doorbell, and returns
+  // the time by which the lane must run even if none does.
   Time prepare_to_sleep(Doorbell doorbell, Time now);
-  // The same for the progress thread, which runs the timers too. The lane wakes it if that time
-  // proves too late.
+  // As `prepare_to_sleep`, for the progress thread, whose deadline includes the QPs' timers. If the
+  // lane later needs to run sooner, it wakes that thread.
   Time leave_to_progress_thread(Time now);
-  // The program runs the lane from now on, so nobody need be woken for it.
+  // The program runs the lane from now on, so doorbells and wake-ups are cancelled.
   void take_over(bool is_polling);
   bool is_in_use() { return !std::unique_lock{mutex_, std::try_to_lock}; }
 
@@ -120,15 +123,15 @@ class Lane {
   os::FairTryMutex mutex_;
   const std::unique_ptr<Trace> trace_;  // Null without --trace.
   Links links_;
-  // These come after the links, which must outlive paths.
+  // These are declared after the links, since their paths must be destroyed first.
   LaneRouter router_;
   Scheduler scheduler_;
   RxDispatcher dispatcher_;
 
-  unsigned backlogged_links_ = 0;  // A bit for each.
+  unsigned backlogged_links_ = 0;  // A bit for each link that has unsent packets.
   std::uint32_t deferred_posts_ = 0;
   Time last_progress_{};
-  // Set while the progress thread sleeps, and relies on us to wake it.
+  // Set while the progress thread sleeps, and relies on this lane to wake it.
   struct Sleep {
     Time until;
     bool expects_work;

@@ -24,7 +24,7 @@ class Lanes {
   // The network link's descriptor, or -1.
   int network_fd() const { return front()->network() ? front()->network()->fd() : -1; }
 
-  // Each does for all lanes what a lane's own does.
+  // Each of these calls the Lane function of the same name on every lane.
   bool try_run(Time now) const;
   bool run(Time now) const;
   std::uint64_t activity() const;
@@ -33,7 +33,7 @@ class Lanes {
   void take_over(bool is_polling) const;
   bool is_any_in_use() const;
 
-  // Runs those that no poll has run lately.
+  // Runs the lanes that no thread has polled recently.
   bool run_neglected(Time now) const;
 
  private:

@@ -15,7 +15,8 @@ Lease::Lease(Lanes& lanes, bool is_off) : lanes_{lanes}, is_off_{is_off} {
   if (lanes.network_fd() >= 0) unmuted_.add(lanes.network_fd());
 }
 
-// A program that streams polls seldom, and needs the lease to batch its posts.
+// A program that streams requests seldom polls, but needs the lease for batching, and so gets it at
+// once.
 void Lease::count_poll(Time now) {
   const std::uint32_t count = polls() + 1;
   polls_.store(count, memory_order_relaxed);
@@ -25,7 +26,8 @@ void Lease::count_poll(Time now) {
   if (!is_held()) hold(now, true);
 }
 
-// A neglected lane that has traffic is run again with the next poll.
+// Renews the lease if that is due, and runs the lanes that nobody polls. If one of those has
+// traffic, it is run again at the next poll.
 bool Lease::sweep(Time now) {
   next_sweep_.store(now + tuning::shortest_interval, memory_order_relaxed);
   if (now >= renew_at_.load(memory_order_relaxed)) {
@@ -48,7 +50,8 @@ void Lease::hold_for_waiting(Time now) {
   hold(now, false);
 }
 
-// A holder that shares its core would lose a short lease whenever it is pre-empted.
+// Takes or renews the lease. A holder that shares its core gets the longest one, since a short one
+// would expire whenever it is pre-empted.
 void Lease::hold(Time now, bool is_polling) {
   const bool was_held = is_held();
   const std::uint64_t activity = lanes_.activity();
@@ -73,15 +76,16 @@ void Lease::hold(Time now, bool is_polling) {
   if (!was_held || (is_polling && !was_polling)) lanes_.take_over(is_polling);
 }
 
-// Setting the alarm is slow, so one that is nearly right stays. Under a tracer or in a sandbox it
-// is so slow that a short lease would go on little else, and then that has to be longer.
+// Setting the alarm is slow, so one that is nearly right is left alone. Under strace or in a
+// sandbox it is so slow that renewals would take most of a short lease, so the shortest lease grows
+// with the measured cost.
 void Lease::set_end(Time now) {
   const bool is_short = length_ <= shortest_;
   if (alarm_ > now + length_ || alarm_ <= now + length_ / 2) {
     const Time before = platform_.now();
     platform_.set_alarm(alarm_ = now + length_);
     const Duration cost = platform_.now() - before;
-    // The lesser of two, as the thread may have been pre-empted in one.
+    // This takes the lesser of two measurements, as the thread may have been pre-empted in one.
     const Duration usual_cost = std::min(cost, std::exchange(last_alarm_cost_, cost));
     shortest_ = std::clamp(8 * usual_cost, tuning::shortest_lease, tuning::longest_lease);
   }
@@ -99,7 +103,7 @@ void Lease::release() {
   if (leave_to_progress_thread(now) <= now) lanes_.wakeups().progress_thread.set();
 }
 
-// Those who sleep on the futex count on the alarm to wake them.
+// Threads that sleep on the futex have no timeout, so the end of the lease must wake them.
 void Lease::end() {
   is_held_ = false;
   lanes_.wakeups().set_lease_short(false);
@@ -117,7 +121,8 @@ void Lease::sleep(std::uint64_t activity, Time now) {
                                  : sleep_on_futex(activity, now);
 }
 
-// The alarm ends this sleep. A timer of its own would cost more than all the rest.
+// The sleep usually has no timeout, which would cost more than all the rest. The lease's expiry
+// ends it.
 void Lease::sleep_on_futex(std::uint64_t activity, Time now) {
   const shm::FutexDoorbell& doorbell = lanes_.wakeups().doorbell();
   const std::uint32_t rings = doorbell.rings();
@@ -130,7 +135,7 @@ void Lease::sleep_on_futex(std::uint64_t activity, Time now) {
   if (is_held()) lanes_.take_over(false);
 }
 
-// This one has a timer, since another sleeper may clear the wake-up before we have seen it.
+// This sleep needs a timeout, since another sleeper may clear the eventfd before we have seen it.
 void Lease::sleep_on_descriptors(std::uint64_t activity, Time now) {
   const os::EventFd& wakeup = *lanes_.wakeups().sleepers_fd();
   std::array<pollfd, 3> fds{{{wakeup.fd(), POLLIN}, {-1}, {-1}}};
@@ -155,15 +160,16 @@ Time Lease::watch_doorbells(Time now) {
   return due < alarm_ ? due : never;
 }
 
-// A peer rings only once. So without the lease this must be left to the progress thread, which then
-// asks the peer again.
+// A peer rings only once for each request. If the lease has expired meanwhile, the doorbell is left
+// for the progress thread, which then asks the peer to ring again.
 void Lease::answer_doorbells() {
   std::scoped_lock lock{mutex_};
   if (!is_held()) return;
   is_holder_watching_ = false;
   lanes_.take_over(false);
   lanes_.peers().serve();
-  // On a shared core the next sleep is sure to come soon, and otherwise the next renewal does this.
+  // On a shared core the next sleep comes soon, so the doorbells stay muted until then, or until
+  // the next renewal.
   if (!is_holder_contended_) mute_doorbells(false);
 }
 
@@ -172,7 +178,7 @@ void Lease::mute_doorbells(bool is_muted) {
     unmuted_.set_muted(lanes_.peers().fd(), is_muted);
 }
 
-// A holder that is inside one of our calls has not stopped calling, and only needs more time.
+// A holder that is still inside one of our calls has not stopped calling, so its lease is extended.
 void Lease::expire_if_due() {
   std::scoped_lock lock{mutex_};
   const Time now = platform_.now();
@@ -183,7 +189,7 @@ void Lease::expire_if_due() {
       (is_holder_watching_ || lanes_.wakeups().has_sleepers() || lanes_.is_any_in_use())) {
     lengthen();
     set_end(now);
-    lanes_.run(now);  // A post may have counted on the alarm.
+    lanes_.run(now);  // A batched post may have been waiting for this alarm.
     return;
   }
   length_ = shortest_;
@@ -196,7 +202,8 @@ bool Lease::prepare_to_sleep() {
   return is_held() || leave_to_progress_thread(now) > now;
 }
 
-// An alarm that is too early stays, since one needless wake-up is cheaper than moving it each time.
+// An alarm that is too early is left alone: one needless wake-up is cheaper than moving it each
+// time.
 Time Lease::leave_to_progress_thread(Time now) {
   const Time due = lanes_.leave_to_progress_thread(now);
   if (due > now && due < alarm_) platform_.set_alarm(alarm_ = due);

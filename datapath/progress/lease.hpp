@@ -7,62 +7,67 @@
 
 namespace verbena {
 
-// Says who runs the lanes: the progress thread, or the program.
+// Decides who runs the lanes: the progress thread, or the program.
 //
-// Without the lease, every peer has been asked to ring, and a packet wakes the progress thread. A
-// program that keeps calling takes the lease. It then runs all lanes, peers ring nobody, and the
-// progress thread sleeps until an alarm that the program keeps putting off.
+// While the program does not hold the lease, peers ring a doorbell for each packet, which wakes the
+// progress thread. A program that keeps calling takes the lease. It then runs all lanes itself,
+// peers ring no doorbell, and the progress thread sleeps until an alarm that the program keeps
+// postponing.
 //
-// A program does not say when it stops calling, so this is the one place that infers anything from
-// time. Nothing else need be undone: whatever becomes of the holder, the lease expires.
-// It is short at first and while nothing moves, and grows only with steady traffic.
+// A program does not say when it stops calling, so the lease simply expires, whatever has become of
+// its holder. It is short at first and while there is no traffic, and grows only with steady
+// traffic.
 class Lease {
  public:
-  // If it `is_off`, the progress thread has a core of its own, and never sleeps.
+  // With `is_off`, the lease is never taken: the progress thread has its own core, and never
+  // sleeps.
   Lease(Lanes& lanes, bool is_off);
 
   bool is_off() const { return is_off_; }
   bool is_held() const { return is_held_.load(std::memory_order_relaxed); }
-  // Its holder has waited inside one of our calls, and is likely to do so again.
+  // True if the holder took the lease while blocked in a call that we see, and so is likely to
+  // block there again.
   bool is_for_waiting() const { return is_for_waiting_.load(std::memory_order_relaxed); }
 
   // For the program's threads.
 
-  // Follows each poll. True if it has moved packets of the lanes that polls neglect.
+  // Called after each poll. Returns true if it has moved packets on a lane that nobody polls.
   bool on_poll(Time now) {
     if (is_held()) [[likely]]
       return now >= next_sweep_.load(std::memory_order_relaxed) && sweep(now);
     count_poll(now);
     return false;
   }
-  // Posts count towards taking it too, at the next poll.
+  // Posts count as polls, but the lease is taken only at the next real poll.
   void on_post() {
     if (!is_held()) polls_.store(polls() + 1, std::memory_order_relaxed);
   }
-  // The program may be about to sleep where we cannot see it.
+  // After arming a CQ, the program may go to sleep in a call that we cannot see.
   void on_cq_armed();
-  // Takes or renews it, for a thread that waits inside one of our calls.
+  // Takes or renews the lease, for a thread that is blocked in a call that we see.
   void hold_for_waiting(Time now);
-  // Gives it up, unless another thread has it.
+  // Gives up the lease, unless another thread is polling under it.
   void release();
 
-  // Sleeps until the lanes' activity is no longer `activity`, and no longer than the longest lease.
-  // The lanes must be run afterwards.
+  // Sleeps until `Lanes::activity` differs from `activity`, and for at most the longest lease. The
+  // caller must run the lanes afterwards.
   void sleep(std::uint64_t activity, Time now);
-  // For a holder that is about to sleep on the descriptors of the peer table and the network. If it
-  // returns `never`, they no longer wake the progress thread. Otherwise it says when the lanes must
-  // be run, which is too soon to leave to the alarm.
+  // For a holder that is about to sleep on the descriptors of the peer table and the network link.
+  // If this returns `never`, those descriptors no longer wake the progress thread. Otherwise it
+  // returns a time before the alarm at which the lanes must run. `answer_doorbells` must follow in
+  // either case.
   Time watch_doorbells(Time now);
   void answer_doorbells();
 
   // For the progress thread.
 
-  // Readable when the peer table or, without the lease, the network needs the thread.
+  // Readable when the progress thread must serve the peer table, or the network link while the
+  // lease is not held.
   int fd() const { return unmuted_.fd(); }
-  // Rises with the polls and posts that are made without the lease.
+  // Counts the polls and posts that are made while the lease is not held.
   std::uint32_t polls() const { return polls_.load(std::memory_order_relaxed); }
   void expire_if_due();
-  // False if the lanes have work now.
+  // Returns false if the lanes have work now, so that the thread must not sleep.
   bool prepare_to_sleep();
 
  private:
@@ -83,7 +88,8 @@ class Lease {
   const os::Epoll unmuted_;
 
   Sync::Atomic<bool> is_held_{false};
-  std::atomic<std::uint32_t> polls_{0};  // Threads may lose each other's counts.
+  // It is not incremented atomically, as a lost count does no harm.
+  std::atomic<std::uint32_t> polls_{0};
   std::atomic<Time> next_sweep_{};
   std::atomic<Time> renew_at_{};
   std::atomic<bool> is_for_waiting_{false};
@@ -93,11 +99,11 @@ class Lease {
   Duration shortest_ = tuning::shortest_lease;
   Duration length_ = shortest_;
   Duration last_alarm_cost_{};
-  std::uint64_t activity_ = 0;  // Of the lanes, at the last renewal.
+  std::uint64_t activity_ = 0;  // `Lanes::activity` at the last renewal.
   bool is_holder_contended_ = false;
   bool is_holder_watching_ = false;
   bool has_holder_slept_ = false;  // Since the last renewal.
-  Time alarm_ = never;             // While it is held, its end.
+  Time alarm_ = never;             // While the lease is held, this is when it expires.
   bool are_doorbells_muted_ = false;
 };
 

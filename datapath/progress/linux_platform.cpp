@@ -17,7 +17,8 @@ struct Contention {
   os::ProcessorTimes last;
 };
 
-// With this model they are never allocated, which could fail or take the loader's lock.
+// With the initial-exec model, these are never allocated on first use, which could fail or take the
+// loader's lock.
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState thread_state;
 [[gnu::tls_model("initial-exec")]] constinit thread_local Contention contention;
 
@@ -31,7 +32,8 @@ void LinuxPlatform::on_event_read() { thread_state.uses_events = true; }
 
 ThreadState& LinuxPlatform::this_thread() { return thread_state; }
 
-// Three threads on two cores each wait half as long as they run, and the limit is half of that.
+// A thread is contended if it has waited for a processor for over a quarter of the time that it
+// ran. With three busy threads on two cores, each waits for half of that time.
 bool LinuxPlatform::is_contended(Time now) {
   if (now < contention.next_look) return now < contention.until;
   contention.next_look = now + tuning::contention_interval;

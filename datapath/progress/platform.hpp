@@ -23,14 +23,15 @@ class Platform {
   virtual bool is_contended(Time now) = 0;
   virtual void yield() = 0;
 
-  // Any thread may set the progress thread's alarm. Each setting replaces the last, and rings once.
+  // Any thread may set the progress thread's alarm. Each setting replaces the last, and fires once.
   virtual void set_alarm(Time time) = 0;
   virtual void wait_or_alarm(os::WaitSet& waits) = 0;
   virtual void wait(std::span<pollfd> fds, Time deadline) = 0;
   virtual void wait(const shm::FutexDoorbell& doorbell, std::uint32_t seen, Time deadline) = 0;
 
-  // The progress thread calls the first as it starts. After that, a thread of the program may call
-  // the second, so that it cannot starve the progress thread even if it is real-time.
+  // The progress thread calls `place_progress_thread` as it starts, to set its affinity. After that
+  // a program thread may call `raise_progress_thread`, so that it cannot starve the progress thread
+  // even if it is real-time.
   virtual void place_progress_thread() {}
   virtual void raise_progress_thread() {}
 };

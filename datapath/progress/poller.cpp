@@ -20,8 +20,8 @@ void Poller::run(Lane& lane) {
 }
 
 bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {
-  // An event loop drains a CQ and then waits, which runs the lanes once for all of its CQs. Running
-  // them here too would take the packets, and send the ACKs, one by one.
+  // An event loop drains a CQ and then waits, and that wait runs the lanes once for all of its CQs.
+  // Running them here too would receive the packets, and send the ACKs, one by one.
   if (thread.uses_events && lease_.is_for_waiting() &&
       (cq.size() != 0 || thread.has_just_completed))
     return true;
@@ -40,8 +40,9 @@ bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {
          now >= thread.awake_until && on_idle_poll(cq, thread, now);
 }
 
-// It sleeps only once the thread has been through all of its CQs, and nothing has completed since.
-// The mark moves on at doubling intervals, as the thread may never come back to the marked CQ.
+// A thread may poll several CQs in turn, and must not sleep while one of them has completions. So
+// it marks one CQ, and sleeps only when it comes back to that CQ with nothing completed meanwhile.
+// The mark moves at doubling intervals, in case the thread never comes back.
 bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
   ThreadState::IdlePolls& idle = thread.idle;
   if (!platform_.is_contended(now)) return false;
@@ -59,7 +60,8 @@ bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
   lease_.sleep(activity, now);
   const Time after = platform_.now();
   if (lanes_.try_run(after) || lanes_.activity() != activity) return true;
-  // It may be waiting for something that is not ours, so it stays awake for longer each time.
+  // The sleep has brought nothing. The thread may be waiting for something other than RDMA, so it
+  // stays awake for longer each time.
   thread.time_awake =
       std::clamp(2 * thread.time_awake, tuning::longest_idle_poll, tuning::longest_lease);
   thread.awake_until = after + thread.time_awake;

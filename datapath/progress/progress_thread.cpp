@@ -9,7 +9,8 @@
 
 namespace verbena {
 
-// The new thread cannot run on the core of a real-time creator until that waits.
+// The creator waits for the new thread to start. If it is real-time, the new thread could otherwise
+// never run on its core.
 ProgressThread::ProgressThread(Lanes& lanes, Lease& lease, std::vector<Job> jobs,
                                std::optional<unsigned> polling_core)
     : lanes_{lanes},
@@ -44,8 +45,8 @@ void ProgressThread::run(std::optional<unsigned> polling_core) {
   }
 }
 
-// It looks at its descriptors as often as a short lease would end. It does not spin beside a
-// program that polls, since that needs the core and runs the lanes too.
+// Returns at least once in each shortest lease, so that descriptors are checked. It does not spin
+// while the program polls, since the program needs the core and runs the lanes too.
 bool ProgressThread::run_lanes() {
   lease_.expire_if_due();
   const Time start = platform_.now();
@@ -66,7 +67,7 @@ bool ProgressThread::run_lanes() {
   return false;
 }
 
-// It keeps off the lock, and out of the cache, of a program that polls.
+// For --dpdk-poll. While the program polls, this stays away from the lane's lock and cache lines.
 bool ProgressThread::poll_lanes() {
   const Time start = platform_.now();
   for (Time now = start; now < start + tuning::shortest_lease; now = platform_.now()) {
@@ -93,9 +94,10 @@ void ProgressThread::wait(bool is_busy) {
   if (waits_.is_readable(wakeup.fd())) wakeup.clear();
   if (waits_.is_readable(lease_.fd())) {
     lanes_.peers().serve();
-    // A peer rings the holder of the lease only for a packet that the holder has not seen.
+    // While the lease is held, a peer rings only for a packet that the holder has left unread.
     if (lease_.is_held()) lanes_.run(platform_.now());
-    lanes_.wakeups().wake_sleepers();  // There may be a new ring for them to sleep on.
+    // A new ring may have come, on which sleepers have not asked for a doorbell.
+    lanes_.wakeups().wake_sleepers();
   }
   const Time now = platform_.now();
   for (Job& job : jobs_)

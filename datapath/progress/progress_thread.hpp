@@ -8,14 +8,15 @@
 
 namespace verbena {
 
-// Runs the lanes while the program does not hold the lease, which is how a WRITE lands in a program
-// that calls nothing. It has no tick: it sleeps until a doorbell, a descriptor or a timer.
+// Runs the lanes while the program does not hold the lease. That is how a WRITE lands in a program
+// that makes no calls. It has no periodic tick: it sleeps until a doorbell, a descriptor or a timer
+// wakes it.
 class ProgressThread {
  public:
-  // Other work for the thread.
+  // Other work that the thread does, such as running the connection manager.
   struct Job {
     int fd = -1;
-    // Called when `fd` is readable, and at the time that it has last returned.
+    // Called when `fd` is readable, and at `due`. Returns the next `due`.
     std::function<Time(Time now)> run;
     Time due = never;
   };
@@ -26,14 +27,14 @@ class ProgressThread {
   ProgressThread(const ProgressThread&) = delete;
   ~ProgressThread();
 
-  // The program uses events, so the thread that this one wakes may need its core.
+  // For a program that uses events. The thread that an event wakes may need this thread's core.
   void stop_spinning() {
     if (may_spin_.load(std::memory_order_relaxed)) may_spin_ = false;
   }
 
  private:
   void run(std::optional<unsigned> polling_core);
-  // Each is true if there may be more to do at once.
+  // Each returns true if there may be more to do at once.
   bool run_lanes();
   bool poll_lanes();
   void wait(bool is_busy);

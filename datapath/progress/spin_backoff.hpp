@@ -8,8 +8,8 @@
 
 namespace verbena {
 
-// Decides whether a thread spins before it sleeps. A spin pays only if the peer is running on
-// another core and answers soon, which shows in how the earlier ones ended.
+// Decides whether a thread spins before it sleeps. Spinning helps only if the peer is running on
+// another core and answers soon, so this goes by how the earlier spins have ended.
 class SpinBackoff {
  public:
   bool should_spin() {
@@ -17,7 +17,8 @@ class SpinBackoff {
     --skips_left_;
     return false;
   }
-  // A miss wastes much more than a hit saves, so it takes several hits to make up for one.
+  // A spin that fails wastes much more time than one that succeeds saves. So it takes several hits
+  // to make up for one miss.
   void on_hit() { skips_ = skips_ * 7 / 8; }
   void on_miss() { skips_left_ = skips_ = std::min(2 * skips_ + 1, tuning::most_skipped_spins); }
 

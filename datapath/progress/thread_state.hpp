@@ -14,29 +14,30 @@ struct ThreadState {
     std::uint64_t count = 0;
     Time first{};
     Time last{};
-    const void* marked_cq = nullptr;  // When it comes again, the thread has polled all of its CQs.
-    std::uint64_t activity = 0;       // Of the lanes, when that CQ was last polled.
+    // When this CQ is polled again, the thread has been through all of its CQs.
+    const void* marked_cq = nullptr;
+    std::uint64_t activity = 0;  // `Lanes::activity` when that CQ was last polled.
     Spin spin;
   };
 
   // One blocking call that waits for completion events.
   struct EventWait {
-    std::uint64_t waiter = 0;  // Which EventWaiter has counted it, or 0 outside a call.
+    std::uint64_t waiter = 0;  // The serial number of the EventWaiter, or 0 outside a call.
     Time start{};
     bool runs_lanes = false;
     Spin spin;
     bool is_watching_doorbells = false;
-    std::uint64_t activity = 0;  // Of the lanes, before the caller last looked for an event.
+    std::uint64_t activity = 0;  // `Lanes::activity` before the caller last looked for an event.
   };
 
-  bool has_just_completed = false;  // Its last poll has returned something.
+  bool has_just_completed = false;  // The thread's last poll has returned a completion.
   IdlePolls idle;
   Time no_yield_until{};
   // After a sleep that has brought nothing, a poller does not sleep again before this.
   Time awake_until{};
   Duration time_awake{};
   EventWait wait;
-  // It has read an event or waited for one, and has not polled for long since.
+  // The thread has read an event or waited for one, and has not busy-polled for long since.
   bool uses_events = false;
   bool was_last_wait_short = true;
   SpinBackoff spins;

@@ -12,7 +12,7 @@ namespace verbena {
 // How a lane wakes the other threads of its process.
 class Wakeups {
  public:
-  // While one exists, a thread of the program may be asleep until the lanes have been active.
+  // Marks a program thread that may be asleep, and must be woken when a lane has been active.
   class Sleeper {
    public:
     explicit Sleeper(Wakeups& wakeups) : wakeups_{wakeups} { wakeups.sleepers_.fetch_add(1); }
@@ -23,13 +23,13 @@ class Wakeups {
     Wakeups& wakeups_;
   };
 
-  // A network link cannot ring a futex, so with one the sleepers wait on descriptors.
+  // A socket cannot wake a futex, so with a network link the sleepers wait on descriptors.
   Wakeups(const shm::FutexDoorbell& doorbell, bool has_network) : doorbell_{doorbell} {
     if (has_network) sleepers_fd_.emplace();
   }
 
   const shm::FutexDoorbell& doorbell() const { return doorbell_; }
-  // Null if they sleep on the futex.
+  // Null if the sleepers wait on the futex.
   const os::EventFd* sleepers_fd() const { return sleepers_fd_ ? &*sleepers_fd_ : nullptr; }
   bool has_sleepers() const { return sleepers_.load() != 0; }
   void wake_sleepers() const {
@@ -37,8 +37,8 @@ class Wakeups {
       sleepers_fd_ ? sleepers_fd_->set() : doorbell_.ring();
   }
 
-  // True if the program holds a short lease, so that the progress thread will soon run the lanes if
-  // the program makes no more calls. Asking has the next lease be short too.
+  // Returns true if the program holds a short lease, so that the progress thread will soon run the
+  // lanes if the program makes no more calls. It also asks for the next lease to be short.
   bool ask_for_short_lease() {
     if (!is_short_lease_wanted()) is_short_lease_wanted_ = true;
     return is_lease_short_.load(std::memory_order_relaxed);

@@ -21,9 +21,10 @@ SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, cons
   };
   count = std::min<std::uint32_t>({count, last + 1 - index, wire::max_burst});
 
-  // What has been borrowed counts as sent, so a hole has to show before that.
+  // A buffer counts as sent once the link has lent it. So memory that may have been unmapped is
+  // first copied aside, while we can still fail.
   ScatterList staged{tasks.context};
-  if (data.may_have_holes()) {
+  if (data.may_be_unmapped()) {
     const MutableBytes copy{&tasks.context.staging[0],
                             std::min(count * mtu, message.length - index * mtu)};
     if (!data.gather(index * mtu, copy)) return {.error = TransportError::bad_send_buffer};
@@ -49,7 +50,7 @@ SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, cons
     headers.bth.solicited = n == last && is_solicited;
     headers.bth.ack_request = n == last ? wants_ack : ack_due;
     const MutableBytes payload = build(headers, payload_size(n), buffers[i].data);
-    if (data.may_have_holes())
+    if (data.may_be_unmapped())
       staged.gather(i * mtu, payload);
     else if (streams)
       data.stream(n * mtu, payload);
@@ -62,7 +63,8 @@ SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, cons
 
 }  // namespace
 
-// Most messages are one packet. Given those constants, the compiler makes a copy without loops.
+// Most messages are one packet. For that case the arguments are constants, and the compiler makes a
+// copy without loops.
 [[gnu::flatten]] SendResult send_burst(QpTasks& tasks, wire::Path& path, Message& message,
                                        const ScatterList& data, std::uint32_t index,
                                        std::uint32_t count) {

@@ -11,7 +11,7 @@
 
 namespace verbena {
 
-// Even an empty message takes a packet. An MTU is a power of two, which spares a division.
+// Even an empty message takes a packet. An MTU is a power of two, so a shift can divide by it.
 constexpr std::uint32_t packet_count(std::uint32_t length, std::uint32_t mtu) {
   return length == 0 ? 1 : ((length - 1) >> std::countr_zero(mtu)) + 1;
 }
@@ -20,27 +20,27 @@ inline bool wants_streaming(const wire::Path& path, std::size_t payload_size) {
   return payload_size >= tuning::least_streamed_size && path.traits().wants_streaming;
 }
 
-// A SEND, WRITE or READ response, to be cut into packets. Any packet follows from its index alone,
-// so sending again needs no saved state.
+// A SEND, WRITE or READ response that is to be split into packets. Any packet can be built from its
+// index alone, so a retransmission needs no saved state.
 struct Message {
   wire::Operation operation{};
   wire::Extra extra = wire::Extra::none;
   std::uint32_t length = 0;
-  // As for its first packet, except that `solicited` and `ack_request` apply to its last.
+  // The headers of the first packet, except that `solicited` and `ack_request` apply to the last.
   wire::Headers headers;
-  // If not 0, a power of two: within the message, one packet in so many asks for an ACK as well,
-  // and so does the last of a burst.
+  // A power of two, or 0 for none. Every packet whose number is a multiple of it requests an ACK,
+  // and so does the last packet of each burst.
   std::uint32_t ack_interval = 0;
 };
 
-// With no packets and no fault, the link is full.
+// If there are no packets and no error, the link is full.
 struct SendResult {
   std::uint32_t packets = 0;
   TransportError error = TransportError::none;
 };
 
-// Sends up to `count` packets from packet `index` on, in one burst. If `data` has a hole there, it
-// sends nothing and finds a bad send buffer. It uses up the message's BTH.
+// Sends up to `count` packets from packet `index` on, in one burst. If that part of `data` has been
+// unmapped, it sends nothing and returns an error. It overwrites the BTH in `message`.
 SendResult send_burst(QpTasks& tasks, wire::Path& path, Message& message, const ScatterList& data,
                       std::uint32_t index, std::uint32_t count);
 

@@ -40,7 +40,7 @@ class QpTasks {
   void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait);
   virtual void on_receipt(const wire::Receipt& /*receipt*/) {}
   virtual void on_post() {}
-  virtual bool lets_posts_wait() { return false; }
+  virtual bool allows_batching() { return false; }
   // Gives each task one turn.
   TaskResult run();
   // For a QP that is in ERR, or about to be reset or destroyed.
@@ -74,7 +74,7 @@ class QpTasks {
     ++qp.counters().traffic.sent_pkts;
     qp.counters().traffic.sent_payload_bytes += payload_size;
     if (context.is_captured) [[unlikely]]
-      lender.show(packet);
+      lender.on_packet_built(packet);
   }
   // Each ends the oldest request in the send queue.
   void complete_send() {

@@ -30,7 +30,8 @@ void Scheduler::modify(const Ref<Qp>& qp, const ibv_qp_attr& attr, Peer peer) {
     if (give_turn(*entry) != TaskResult::idle) schedule(*entry);
     return;
   }
-  if (attr.qp_state == IBV_QPS_RTR)  // The only step that can fail, so it comes first.
+  // Starting the tasks is the only step that can fail, so it comes first.
+  if (attr.qp_state == IBV_QPS_RTR)
     entries_.try_emplace(
         qp->number(), start_tasks(qp.share(), attr, context_, std::move(peer.path)), peer.origin);
   qp->apply(attr);
@@ -77,7 +78,8 @@ bool Scheduler::Entry::accepts(const wire::Packet& packet, const Origin& from) c
 }
 
 bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
-  // The top bit of a P_Key is the membership, and we are a full member.
+  // The top bit of a P_Key says full or limited membership. We are a full member, and so accept
+  // both.
   const bool in_partition = (packet.bth.pkey | 0x8000) == wire::default_pkey;
   if (in_partition && packet.bth.destination == wire::multicast_qpn) [[unlikely]] {
     deliver_to_group(packet, origin.route);
@@ -124,9 +126,9 @@ void Scheduler::on_post_send(Qp& qp) {
   if (!entry->RunHook::is_linked() && give_turn(*entry) != TaskResult::idle) schedule(*entry);
 }
 
-bool Scheduler::lets_posts_wait(const Qp& qp) {
+bool Scheduler::allows_batching(const Qp& qp) {
   Entry& entry = *find(qp.number());
-  return entry.RunHook::is_linked() || entry.tasks->lets_posts_wait();
+  return entry.RunHook::is_linked() || entry.tasks->allows_batching();
 }
 
 void Scheduler::fail(Qp& qp, TransportError error) {
@@ -150,7 +152,8 @@ void Scheduler::schedule_those_due() {
   }
 }
 
-// A QP that could send nothing keeps its place, or a full link would always serve the same one.
+// A QP that could send nothing keeps its place at the front of the queue. Otherwise, each time that
+// a full link had room again, the same other QP would take it.
 void Scheduler::give_turns() {
   RunQueue served;
   for (auto next = run_queue_.begin(); next != run_queue_.end();) {
@@ -164,7 +167,7 @@ void Scheduler::give_turns() {
   run_queue_.splice(run_queue_.end(), served);
 }
 
-// A QP in ERR does not wait for its link, since all of its requests must complete.
+// A QP in ERR does not wait for a backlogged link, since all of its requests must be flushed.
 [[gnu::flatten]] void Scheduler::release_completions(unsigned backlogged_links) {
   for (auto next = unflushed_.begin(); next != unflushed_.end();) {
     Entry& entry = *next++;
@@ -194,7 +197,8 @@ void Scheduler::schedule(Entry& entry) {
 [[gnu::flatten]] TaskResult Scheduler::give_turn(Entry& entry) {
   const TaskResult result = entry.tasks->run();
   if (entry.tasks->awaits_flush() && !entry.FlushHook::is_linked()) unflushed_.push_back(entry);
-  // Every ACK moves the deadline later. The timer stays, since one early turn is cheaper.
+  // Every ACK moves the deadline later. The timer is not moved then, since letting it fire early
+  // once is cheaper.
   if (const Time deadline = entry.tasks->deadline(); deadline < entry.wake_at) [[unlikely]]
     set_timer(entry, deadline);
   return result;

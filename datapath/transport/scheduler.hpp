@@ -13,14 +13,15 @@
 
 namespace verbena {
 
-// How a packet came.
+// Where a packet has come from.
 struct Origin {
   unsigned link = 0;
   wire::Route route;  // On shared memory, only datagrams have one.
 };
 
-// Runs the tasks of a set of QPs: packets and the time come in, and packets, completions and the
-// next deadline go out. It has no lock, thread or clock. A lane adds those.
+// Decides when the tasks of each of a lane's QPs run. Its inputs are packets, posts and the time,
+// and its outputs are packets, completions and the next deadline. It has no lock, thread or clock
+// of its own, as the lane supplies those.
 class Scheduler {
  public:
   // `trace` is null without --trace.
@@ -31,46 +32,49 @@ class Scheduler {
 
   struct Peer {
     std::unique_ptr<wire::Path> path;
-    Origin origin;  // Its packets must come by this link, and from this source.
+    Origin origin;  // Packets from any other link or source address are dropped.
   };
-  // Gives a QP attributes that `modified` has checked. A connected QP needs a `peer` at RTR,
-  // and whenever its address changes.
+  // Applies attributes that `modified` in qp_attributes.hpp has checked. A connected QP needs a
+  // `peer` on its way to RTR, and whenever its address changes.
   void modify(const Ref<Qp>& qp, const ibv_qp_attr& attr, Peer peer = {});
   ibv_qp_attr query(const Qp& qp);
   // Stops a QP's tasks, and drops the reference that they hold.
   void remove(const Qp& qp);
-  // Drops the references that XRC receive QPs hold.
+  // Makes XRC receive QPs drop their cached references to an SRQ that is being destroyed.
   void evict(const Srq& srq);
 
   void attach(const wire::Gid& group, wire::Qpn qpn) { members_.emplace(group, qpn); }
   void detach(const wire::Gid& group, wire::Qpn qpn) { members_.erase({group, qpn}); }
   bool has_members(const wire::Gid& group) const;
 
-  // Sends new requests at once, unless the QP is already waiting for its turn.
+  // Runs the QP's requester at once, unless the QP is already in the run queue.
   void on_post_send(Qp& qp);
-  // Leaves them for its next turn. Both are for a QP in RTS.
+  // Only puts the QP in the run queue, so that its posts are batched. The QP must be in RTS.
   void defer_post_send(Qp& qp) { schedule(*find(qp.number())); }
-  // Whether that turn is sure to come: the QP is waiting for it anyway, or its path sees to it.
-  bool lets_posts_wait(const Qp& qp);
-  // Executes a packet but leaves the answer to `run`, so that a whole burst gets one ACK.
-  // If it `may_wait`, a packet that no retry would replace can wait for a receive. False if no QP
-  // here is ready for packets and has its number.
+  // Whether a deferred post is sure to be sent without another call from the program: the QP is in
+  // the run queue anyway, or the peer will ring us. The QP must be in RTS.
+  bool allows_batching(const Qp& qp);
+  // Hands a packet to its QP's responder or completer. The ACK is left to `run`, so that a whole
+  // burst shares one. With `may_wait`, a UC or UD packet may be queued until a receive is posted.
+  // Returns false if the packet's QP is not in this lane, or is not yet in RTR.
   bool deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
   void deliver(const wire::Receipt& receipt);
-  // For a fault that no packet has caused.
+  // Moves a QP to ERR for an error that no packet has caused.
   void fail(Qp& qp, TransportError error);
 
   // Gives one turn to each QP that has work or a timer due.
   void run();
-  // The same, without looking at timers.
+  // As `run`, but without looking at timers.
   [[gnu::noinline]] void give_turns();
-  // Shows programs the receives whose ACKs have left, so that a program may die the moment it sees
-  // one. `backlogged_links` has a bit for each link that has yet to send all that it has lent.
+  // Pushes the receive completions that were held back until their ACKs had been sent. A program
+  // may thus exit the moment that it sees one. `backlogged_links` has a bit for each link that
+  // still has unsent packets.
   void on_links_flushed(unsigned backlogged_links = 0) {
     if (!unflushed_.empty()) release_completions(backlogged_links);
   }
 
-  // The link of a connected QP. Empty unless its tasks exist, and so hold a reference to it.
+  // The index of the link that a connected QP uses. Empty if the QP has no tasks, which also means
+  // that the lane holds no reference to it.
   std::optional<unsigned> link_of(const Qp& qp);
 
   bool has_runnable() const { return !run_queue_.empty(); }

@@ -15,20 +15,21 @@ namespace verbena {
 
 struct TaskContext;
 
-// Finds the ways that a datagram takes: one to a QP, and any number to a multicast group.
+// Finds the paths for a UD datagram: one for a single QP, and any number for a multicast group.
 class Router {
  public:
   virtual ~Router() = default;
-  // Valid until the next call. None if the destination cannot be reached.
+  // The result is valid until the next call. It is empty if the destination cannot be reached.
   virtual std::span<wire::Path* const> paths_to(const DatagramTarget& target,
                                                 TaskContext& context) = 0;
 };
 
-// Hears of each fault before the QP reacts to it, in order to explain it.
+// Is told of each error before the QP reacts to it, so that --log can explain it.
 class ErrorObserver {
  public:
   virtual ~ErrorObserver() = default;
-  virtual void on_failed_send(Qp& qp, TransportError error) noexcept = 0;  // Of its oldest request.
+  // The QP's oldest request is about to fail.
+  virtual void on_failed_send(Qp& qp, TransportError error) noexcept = 0;
   virtual void on_refusal(Qp& qp, const wire::Packet& request, TransportError error) noexcept = 0;
   virtual void on_lost_cq(Qp& qp) noexcept = 0;
   virtual void on_modified(const Qp& qp, ibv_qp_state before) noexcept = 0;
@@ -50,20 +51,20 @@ struct TaskContext : MemoryAccess {
   Router& router;
   Trace* const trace;  // Null without --trace.
   ErrorObserver* observer = nullptr;
-  bool is_captured = false;  // Paths are shown their packets.
+  bool is_captured = false;  // Under --pcap, each packet is passed to `Path::on_packet_built`.
   Time now{};
   std::uint32_t port_mtu = wire::max_mtu;
   TransportCounters counters;
   std::uint64_t packets_sent = 0;
-  std::uint64_t acks_sent = 0;  // Of those.
+  std::uint64_t acks_sent = 0;  // How many of `packets_sent` were ACKs or NAKs.
   SharedWindows shared_windows;
-  // Both are for all QPs together.
+  // What is left of the budgets that all reorder buffers, and all receive backlogs, share.
   std::uint32_t reorder_room = 2048;     // In packets.
   std::size_t backlog_room = 16U << 20;  // In bytes.
   wire::PausedQps backlogged_qps;
-  // For a burst from memory that may have holes, on its way out.
+  // Holds the payload of a burst that is read from memory which may have been unmapped.
   Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
-  // Where a packet is built that is to be dropped.
+  // A packet that is to be dropped is built here.
   Storage<std::byte> discard_buffer{wire::max_packet_size, std::pmr::new_delete_resource()};
 };
 

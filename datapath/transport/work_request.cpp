@@ -3,7 +3,7 @@
 namespace verbena {
 namespace {
 
-// A Q_Key with its top bit set is privileged. A request that gives one gets the QP's instead.
+// A Q_Key with its top bit set is privileged. If a request gives one, the QP's own is sent instead.
 wire::Qkey qkey_to_send(const Qp& qp, wire::Qkey wanted) {
   return static_cast<std::uint32_t>(wanted) >> 31 ? wire::Qkey{qp.attr().qkey} : wanted;
 }

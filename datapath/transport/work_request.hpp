@@ -20,7 +20,7 @@ struct Turn {
 
   std::uint32_t packets = 0;    // Sent in this turn.
   std::uint32_t last_psns = 0;  // Used by the packets that this pass has sent.
-  std::uint32_t last_wqes = 0;  // Of which this pass has sent the last packet.
+  std::uint32_t last_wqes = 0;  // The WQEs whose last packet this pass has sent.
   std::optional<TaskResult> result;
 };
 
@@ -31,7 +31,8 @@ inline void begin_trace(const QpTasks& tasks, wire::Psn psn, const SendWqe& wqe)
   tasks.note("wr_id {}", wqe.wr_id);
 }
 
-// Adds the memory that the request sends. False if its keys do not grant it.
+// Looks up the request's L_Keys, and adds its buffers to `data`. Returns false if a key, range or
+// access right is wrong.
 [[nodiscard]] bool find_data(Qp& qp, SendQueue::Index index, ScatterList& data);
 
 Message message_of(const QpTasks& tasks, const SendWqe& wqe);

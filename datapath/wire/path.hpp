@@ -60,7 +60,7 @@ class Path {
   virtual std::size_t lend(std::span<Buffer> buffers) = 0;
 
   // Reports that a lent buffer has been filled, so that a packet capture can record it.
-  virtual void show(Bytes /*packet*/) {}
+  virtual void on_packet_built(Bytes /*packet*/) {}
 
   // How many packets of this MTU can be in flight without overrunning the peer.
   virtual std::uint32_t window(std::uint32_t mtu) const = 0;
@@ -79,7 +79,7 @@ class Path {
 
   // Whether a new request may be held for a batch while earlier requests are outstanding. If so,
   // the peer makes sure that our lane runs again soon, even if the program makes no more calls.
-  virtual bool lets_posts_wait() { return false; }
+  virtual bool allows_batching() { return false; }
 
   // True if the peer is known to be alive but has not read what was sent yet, which means that
   // those packets are not lost.
@@ -92,12 +92,12 @@ class ForwardingPath : public Path {
   explicit ForwardingPath(std::shared_ptr<Path> inner) : inner_{std::move(inner)} {}
 
   std::size_t lend(std::span<Buffer> buffers) override { return inner_->lend(buffers); }
-  void show(Bytes packet) override { inner_->show(packet); }
+  void on_packet_built(Bytes packet) override { inner_->on_packet_built(packet); }
   std::uint32_t window(std::uint32_t mtu) const override { return inner_->window(mtu); }
   PathTraits traits() const override { return inner_->traits(); }
   void leave_receipt(Qpn responder, Psn psn) override { inner_->leave_receipt(responder, psn); }
   void publish() override { inner_->publish(); }
-  bool lets_posts_wait() override { return inner_->lets_posts_wait(); }
+  bool allows_batching() override { return inner_->allows_batching(); }
   bool is_waiting_for_peer() override { return inner_->is_waiting_for_peer(); }
 
  private:

@@ -67,7 +67,7 @@ void Process::on_exit() {
   const std::scoped_lock lock{std::adopt_lock, process->engine_mutex_};
   // Keep a reference, so that the engine is not destroyed here even if other threads close their
   // contexts meanwhile.
-  if (const auto& engine = process->lasting_engine_ = process->engine_.lock())
+  if (const auto& engine = process->permanent_engine_ = process->engine_.lock())
     is_in_handler ? engine->on_interrupted_exit() : engine->on_exit();
 }
 
@@ -87,14 +87,14 @@ std::shared_ptr<Engine> Process::engine() {
   engine_ = engine = std::make_shared<Engine>(
       config_, own_folder(), std::make_unique<LinuxPlatform>(the_shim->first_cores), &mappings_);
   the_shim->watch_mappings();
-  if (config_.dpdk) lasting_engine_ = engine;  // DPDK cannot be initialized twice.
+  if (config_.dpdk) permanent_engine_ = engine;  // DPDK cannot be initialized twice.
   return engine;
 }
 
-Engine& Process::lasting_engine() {
+Engine& Process::permanent_engine() {
   std::shared_ptr<Engine> running = engine();
   std::scoped_lock lock{engine_mutex_};
-  return *(lasting_engine_ = std::move(running));
+  return *(permanent_engine_ = std::move(running));
 }
 
 Port Process::port() {

@@ -38,7 +38,7 @@ class Process {
   // destroyed when the last of them is closed.
   std::shared_ptr<Engine> engine();
   // Like `engine`, but also keeps the engine running until the process exits.
-  Engine& lasting_engine();
+  Engine& permanent_engine();
   // These three never start an engine. `running_engine` returns null if there is none.
   std::shared_ptr<Engine> running_engine();
   Port port();
@@ -83,7 +83,7 @@ class Process {
   std::mutex engine_mutex_;
   std::optional<LastThreadWatch> last_thread_;  // Created with the first engine.
   std::weak_ptr<Engine> engine_;
-  std::shared_ptr<Engine> lasting_engine_;
+  std::shared_ptr<Engine> permanent_engine_;
 
   std::mutex descriptors_mutex_;
   std::map<int, std::shared_ptr<Descriptor>> descriptors_;

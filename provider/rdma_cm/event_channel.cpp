@@ -54,7 +54,7 @@ class EventChannel::Command {
 // The disconnect handshake continues after the last ID is destroyed, so the engine is kept running
 // until the process exits.
 os::Fd EventChannel::open() {
-  auto channel = std::make_shared<EventChannel>(Process::get().lasting_engine());
+  auto channel = std::make_shared<EventChannel>(Process::get().permanent_engine());
   os::Fd fd = channel->events_.share_descriptor();
   Process::get().claim(fd.get(), shim::Role::cm, std::move(channel));
   return fd;

@@ -47,7 +47,7 @@ Id::~Id() {
   or_errno([&] {
     // A listener's new ID has no events until it is accepted. If it was never delivered to the
     // program, its event queue may already have been destroyed.
-    if (uid_ != 0) events_->take_back([&](const Event& event) { return event.id == this; });
+    if (uid_ != 0) events_->withdraw([&](const Event& event) { return event.id == this; });
     if (exchange_) act<cm::Exchange>([](auto& exchange, Time now) { exchange.abandon(now); });
   });
 }
@@ -245,7 +245,7 @@ std::uint32_t Id::join(const wire::Gid& group, std::uint64_t uid) {
 }
 
 std::uint32_t Id::leave(std::uint32_t group) {
-  events_->take_back([&](const Event& event) { return event.group == group; });
+  events_->withdraw([&](const Event& event) { return event.group == group; });
   return group_events_.extract(group).mapped();
 }
 
@@ -258,7 +258,7 @@ void Id::on_delivery(const Event& event) {
 }
 
 void Id::move_to(EventQueue& events) {
-  for (Event& event : events_->take_back([&](const Event& one) { return one.id == this; }))
+  for (Event& event : events_->withdraw([&](const Event& one) { return one.id == this; }))
     events.push(std::move(event));
   events_ = &events;
 }
@@ -278,7 +278,7 @@ cm::Client& Id::on_request(cm::Exchange& exchange, const wire::Mad& request) {
     event.response.param.conn.retry_count = req->retry_count;
   } else {
     event.response.param.ud = {};
-    show(event.response.param.ud, std::get<wire::SidrReq>(request.body).private_data);
+    copy_private_data(event.response.param.ud, std::get<wire::SidrReq>(request.body).private_data);
   }
   events_->push(std::move(event));
   ++requests_waiting_;
@@ -309,7 +309,7 @@ Event Id::translate(const wire::Mad::Body& message) {
   }
   if (const auto* rej = std::get_if<wire::Rej>(&message)) {
     Event event{*this, EventType::rejected, static_cast<int>(rej->reason)};
-    show(event.response.param.conn, rej->private_data);
+    copy_private_data(event.response.param.conn, rej->private_data);
     return event;
   }
   const auto& rep = std::get<wire::SidrRep>(message);
@@ -318,7 +318,7 @@ Event Id::translate(const wire::Mad::Body& message) {
               static_cast<int>(rep.status)};
   event.response.param.ud = {static_cast<std::uint32_t>(rep.qpn),
                              static_cast<std::uint32_t>(rep.qkey), address_vector(route_, *port())};
-  show(event.response.param.ud, rep.private_data);
+  copy_private_data(event.response.param.ud, rep.private_data);
   return event;
 }
 

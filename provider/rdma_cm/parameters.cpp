@@ -44,7 +44,7 @@ rdma_ucm_conn_param parameters_of(const wire::QpOffer& offer, Bytes private_data
                                  .initiator_depth = offer.responder_resources,
                                  .flow_control = offer.flow_control,
                                  .rnr_retry_count = offer.rnr_retry_count};
-  show(parameters, private_data);
+  copy_private_data(parameters, private_data);
   return parameters;
 }
 

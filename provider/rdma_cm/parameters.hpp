@@ -37,7 +37,7 @@ void fill(wire::PrivateData<room>& data, const __u8* bytes, std::size_t size) {
 // Copies received private data into an event. `Parameters` is rdma_ucm_conn_param or
 // rdma_ucm_ud_param.
 template <class Parameters>
-void show(Parameters& parameters, Bytes private_data) {
+void copy_private_data(Parameters& parameters, Bytes private_data) {
   std::ranges::copy(private_data, reinterpret_cast<std::byte*>(parameters.private_data));
   parameters.private_data_len = static_cast<__u8>(private_data.size());
 }

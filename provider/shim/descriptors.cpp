@@ -194,14 +194,14 @@ VERBENA_INTERPOSE ssize_t write(int fd, const void* buffer, size_t size) {
 }
 
 VERBENA_INTERPOSE int fstat(int fd, struct stat* status) noexcept { return fstat_of(fd, status); }
-VERBENA_TWIN(fstat);
+VERBENA_ALIAS_64(fstat);
 
 // The name of fstat before glibc 2.33, which ThreadSanitizer still calls.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 VERBENA_INTERPOSE int __fxstat(int /*version*/, int fd, struct stat* status) noexcept {
   return fstat_of(fd, status);
 }
-VERBENA_TWIN(__fxstat);
+VERBENA_ALIAS_64(__fxstat);
 
 VERBENA_INTERPOSE int close(int fd) {
   if (is_private(fd)) return refuse(EBADF);
@@ -230,7 +230,7 @@ VERBENA_INTERPOSE int fcntl(int fd, int command, ...) {
   const int result = next_fcntl(fd, command, argument);
   return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? on_duplicate(fd, result) : result;
 }
-VERBENA_TWIN(fcntl);
+VERBENA_ALIAS_64(fcntl);
 
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
   if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)

@@ -10,7 +10,7 @@
 #define VERBENA_INTERPOSE extern "C" [[gnu::visibility("default")]]
 // Exports `name64` as an alias of `name`. On a 64-bit system a function and its large-file variant
 // are identical.
-#define VERBENA_TWIN(name) asm(".globl " #name "64\n.set " #name "64, " #name)
+#define VERBENA_ALIAS_64(name) asm(".globl " #name "64\n.set " #name "64, " #name)
 static_assert(sizeof(void*) == 8);
 
 namespace verbena::shim {

@@ -123,7 +123,7 @@ VERBENA_INTERPOSE void* mmap(void* start, size_t length, int protection, int fla
   if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) != MAP_FIXED) return on_mapped(map(), length);
   return changing({"mmap with MAP_FIXED", pages_at(start, length)}, map);
 }
-VERBENA_TWIN(mmap);
+VERBENA_ALIAS_64(mmap);
 
 VERBENA_INTERPOSE int munmap(void* start, size_t length) noexcept {
   return changing({"munmap", pages_at(start, length)}, [&] { return next_munmap(start, length); });

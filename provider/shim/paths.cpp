@@ -111,7 +111,7 @@ VERBENA_INTERPOSE int open(const char* path, int flags, ...) {
   const int fd = open_ours(AT_FDCWD, path, flags);
   return fd != not_ours ? fd : next_open(path, flags, mode);
 }
-VERBENA_TWIN(open);
+VERBENA_ALIAS_64(open);
 
 VERBENA_INTERPOSE int openat(int folder, const char* path, int flags, ...) {
   va_list rest;
@@ -121,7 +121,7 @@ VERBENA_INTERPOSE int openat(int folder, const char* path, int flags, ...) {
   const int fd = open_ours(folder, path, flags);
   return fd != not_ours ? fd : next_openat(folder, path, flags, mode);
 }
-VERBENA_TWIN(openat);
+VERBENA_ALIAS_64(openat);
 
 VERBENA_INTERPOSE FILE* fopen(const char* path, const char* mode) {
   const int fd = open_ours(AT_FDCWD, path, (*mode == 'r' ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
@@ -129,7 +129,7 @@ VERBENA_INTERPOSE FILE* fopen(const char* path, const char* mode) {
   disown(fd);  // fclose bypasses our close, so drop the role here.
   return stream_of(fd, [&](int ours) { return fdopen(ours, mode); });
 }
-VERBENA_TWIN(fopen);
+VERBENA_ALIAS_64(fopen);
 
 VERBENA_INTERPOSE DIR* opendir(const char* path) {
   const int fd = open_ours(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -140,7 +140,7 @@ VERBENA_INTERPOSE dirent* readdir(DIR* stream) {
   const int fd = dirfd(stream);
   return role_of(fd) == Role::folder ? call(&Hooks::next_entry, fd) : next_readdir(stream);
 }
-VERBENA_TWIN(readdir);
+VERBENA_ALIAS_64(readdir);
 
 VERBENA_INTERPOSE int closedir(DIR* stream) {
   if (DIR* volatile unchecked = stream) disown(dirfd(unchecked));
@@ -150,25 +150,25 @@ VERBENA_INTERPOSE int closedir(DIR* stream) {
 VERBENA_INTERPOSE int stat(const char* path, struct stat* status) noexcept {
   return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
 }
-VERBENA_TWIN(stat);
+VERBENA_ALIAS_64(stat);
 
 VERBENA_INTERPOSE int lstat(const char* path, struct stat* status) noexcept {
   return status_of(AT_FDCWD, path, status, [&] { return next_lstat(path, status); });
 }
-VERBENA_TWIN(lstat);
+VERBENA_ALIAS_64(lstat);
 
 // The name of stat before glibc 2.33, which libraries built for older systems still call.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 VERBENA_INTERPOSE int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
   return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
 }
-VERBENA_TWIN(__xstat);
+VERBENA_ALIAS_64(__xstat);
 
 VERBENA_INTERPOSE int fstatat(int folder, const char* path, struct stat* status,
                               int flags) noexcept {
   return status_of(folder, path, status, [&] { return next_fstatat(folder, path, status, flags); });
 }
-VERBENA_TWIN(fstatat);
+VERBENA_ALIAS_64(fstatat);
 
 VERBENA_INTERPOSE int statx(int folder, const char* path, int flags, unsigned mask,
                             struct statx* status) noexcept {

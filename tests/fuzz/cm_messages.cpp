@@ -31,7 +31,7 @@ class CmVictim final : cm::Host, cm::Listener {
             some_mad(), input_.one_of({IcmpError::nobody_listens, IcmpError::host_unreachable}),
             now_);
         break;
-      case 5: agent_.on_carrier_lost(RingId{1}, now_); break;
+      case 5: agent_.on_ring_closed(RingId{1}, now_); break;
       default: receive();
     }
   }

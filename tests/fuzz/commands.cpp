@@ -39,7 +39,7 @@ bool start_process() {
   setenv("VERBENA_FABRIC", fmt::format("fuzz-{}", getpid()).c_str(), 1);
   static constexpr shim::Hooks none{};
   Process::attach(none);
-  Process::get().lasting_engine();
+  Process::get().permanent_engine();
   return std::atexit(Process::on_exit) == 0;
 }
 // NOLINTEND(concurrency-mt-unsafe)

@@ -35,6 +35,11 @@ void destroy_in_flight(Loopback& pair) {
   pair.client.qp.reset();
 }
 
+void write_to_a_destroyed_qp(Loopback& pair) {
+  pair.server.qp.reset();
+  one_write(pair);
+}
+
 void many_writes(Loopback& pair) {
   for (int count = 0; count < 20'000; ++count) one_write(pair);
 }
@@ -46,6 +51,7 @@ int main(int argc, char** argv) try {
                                                            {"read", long_read},
                                                            {"rnr", rnr_retry},
                                                            {"destroy", destroy_in_flight},
+                                                           {"gone", write_to_a_destroyed_qp},
                                                            {"flood", many_writes}};
   Loopback pair;
   samples.at(argc == 2 ? argv[1] : "")(pair);

@@ -15,7 +15,7 @@ def capturing(pair):
 
 
 def decode(sandbox, *fields, where="infiniband.bth"):
-    """Left to guess, Wireshark takes some random payloads for other protocols."""
+    """Wireshark's heuristics would decode some random payloads as other protocols."""
     output = sandbox.here.configure(
         "tshark", "-r", "both.pcap", "--disable-protocol", "rpcordma", "--disable-heuristic",
         "eth_over_ib", "-Y", f"{where} && !_ws.malformed", "-T", "fields",
@@ -58,5 +58,5 @@ def test_a_file_that_is_no_capture_is_left_alone(sandbox):
     notes.write_text("These are somebody's only notes.")
     notes.chmod(0o666)
     job = sandbox.run_verbena("run", "--pcap", notes, "true")
-    assert job.wait() == 125 and "is no capture of verbena's" in job.stderr
+    assert job.wait() == 125 and "is not a verbena capture" in job.stderr
     assert notes.read_text() == "These are somebody's only notes."

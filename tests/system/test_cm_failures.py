@@ -34,6 +34,7 @@ def test_no_route_is_an_address_error(site):
 
 
 @pytest.mark.uninstrumented
+@pytest.mark.slow
 def test_a_silent_peer_is_unreachable(sandbox):
     pair = udp_pair(sandbox)
     drop_at_ingress(pair.server.host, "")
@@ -100,6 +101,7 @@ ctypes.CDLL(None).exit(0)
 
 
 @pytest.mark.uninstrumented
+@pytest.mark.slow
 def test_connections_on_one_host_survive_a_stop_of_ten_seconds(sandbox):
     pair = one_host_pair(sandbox)
     server, connected, connecting = serve(pair.server, 1), call(pair.client), call(pair.client)

@@ -1,4 +1,4 @@
-"""A completion tells the truth."""
+"""A completion's status matches what the peer has really done."""
 
 import pytest
 
@@ -10,7 +10,7 @@ def test_a_message_that_the_peer_has_consumed_succeeds_however_the_peer_leaves(p
     for how in ["kill"] if pair.link == "dpdk" else ["kill", "_exit", "exit"]:
         server, client = Puppet(pair.server), Puppet(pair.client)
         ours, theirs = client.connect(server)
-        for _ in range(20):  # A peer that has always answered at once must not be counted on.
+        for _ in range(20):  # Earlier prompt answers must not change the outcome.
             assert client.ask("receive", ours) == server.ask("receive", theirs) == ["done"]
             assert client.ask("read", ours) == server.ask("read", theirs) == ["0"]
         assert server.ask("die-on", "receive", how) == ["waiting"]

@@ -33,11 +33,12 @@ def files_of(host):
 
 
 @pytest.mark.parametrize("make_pair", [one_host_pair, udp_pair])
+@pytest.mark.slow
 def test_fifty_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair):
     pair = make_pair(sandbox)
     chance = random.Random(1)
     survivor = Puppet(pair.server)
-    timeout = 15  # No shorter one counts.
+    timeout = 15  # Shorter timeouts are raised to this.
     retry_time = 4.096e-6 * 2**timeout
     outcomes = []
 
@@ -104,6 +105,7 @@ def test_sixteen_busy_processes_exhaust_no_retry_count_and_none_starves(sandbox,
 
 
 @pytest.mark.parametrize("tool", ["ib_write_bw", "ib_read_bw"])
+@pytest.mark.slow
 def test_five_hundred_qps_do_not_overrun_one_socket(sandbox, tool):
     pair = udp_pair(sandbox)
     assert perftest(pair, tool, "-q", 500, "-n", 5, "-N").iterations == 2500

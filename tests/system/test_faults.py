@@ -23,7 +23,7 @@ def test_checked_transfers_complete_under_every_fault(pair):
     struck = link["injected_delay"] + link["injected_loss"]
     assert 0.08 < link["injected_loss"] / struck < 0.12
 
-    # A network link lets a corrupt packet travel, for the peer's ICRC to catch.
+    # A network link transmits a corrupt packet, for the peer's ICRC to catch.
     server = pair.server.counters()
     assert (server["links"][pair.link]["icrc_err"] > 0) == (pair.link != "shm")
     assert server["links"][pair.link]["injected_loss"] == 0
@@ -55,7 +55,7 @@ def test_connecting_through_the_cm_survives_faults(site):
 
 def test_marked_packets_draw_cnps_and_the_sender_heeds_them(sandbox):
     pair = udp_pair(sandbox)
-    # As a switch does, it marks only the packets that ask for it.
+    # As a switch does, it marks only ECN-capable packets.
     pair.server.host.configure("nft", """
         table ip congestion {
             chain input { type filter hook prerouting priority 0; ip ecn ect0 ip ecn set ce; }
@@ -122,7 +122,7 @@ def refusal_of(sandbox, *words):
 
 def test_inject_names_the_cause_of_a_refusal(sandbox):
     assert "the nearest is qp-fatal" in refusal_of(sandbox, 1, "qpfatal")
-    assert '"qp-fatal" is no PID' in refusal_of(sandbox, "qp-fatal", 1)
+    assert '"qp-fatal" is not a PID' in refusal_of(sandbox, "qp-fatal", 1)
     assert "EVENT is required" in refusal_of(sandbox, 1)
     assert "only for qp-fatal and cq-error" in refusal_of(sandbox, 1, "port-up", "--qp", 2)
     assert "there is no process" in refusal_of(sandbox, 2**31 - 1, "port-up")

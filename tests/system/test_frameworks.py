@@ -45,6 +45,7 @@ def mpi_settings(name):
 
 
 @pytest.mark.parametrize("transport", ["ucx", "libfabric"])
+@pytest.mark.slow
 def test_open_mpi(site, sandbox, transport):
     hosts = ["--oversubscribe"]
     if site.link == "udp":
@@ -75,6 +76,7 @@ def test_open_mpi(site, sandbox, transport):
 
 
 @pytest.mark.parametrize("title", list(BLOCKS)[1:])
+@pytest.mark.slow
 def test_each_recipe_runs_as_it_is_written(sandbox, title):
     (sandbox.folder / "my_program").symlink_to("bin/mpi_check")
     (sandbox.folder / "my_tests").symlink_to("/usr/bin/ibv_devinfo")

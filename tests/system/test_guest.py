@@ -51,7 +51,7 @@ def test_with_no_flag_no_network_socket_is_opened(sandbox):
     assert set(re.findall(r"socket\((\w+)", job.stderr)) == {"AF_UNIX", "AF_NETLINK"}
 
 
-# The lease's timer goes by time and not by message, and on a busy machine a poller sleeps.
+# These calls depend on time, not on messages: the lease's timer, and a poller's sleeps when busy.
 WHILE_BUSY = "trace=!timerfd_settime,futex,sched_yield,ppoll,epoll_ctl,epoll_wait,preadv2"
 
 

@@ -56,7 +56,7 @@ def test_the_byte_counts_agree_with_what_was_sent(sandbox, pair):
     sender, receiver = ask(sandbox, "stat", client.pid, server.pid)
     (sent,), (received,) = sender["qps"], receiver["qps"]
 
-    # A busy machine may draw probes, and each is one full packet more.
+    # A busy machine may cause probes, each of which retransmits a full packet.
     assert sent["sent_pkts"] - sent["retransmitted_pkts"] > 0
     packet_size = sent["sent_payload_bytes"] // sent["sent_pkts"]
     assert sent["sent_payload_bytes"] == 50 * MESSAGE + sent["retransmitted_pkts"] * packet_size
@@ -120,7 +120,7 @@ def test_a_stopped_process_is_listed_as_such(sandbox):
 
 
 @pytest.mark.parametrize("words, cause", [
-    (["ls", "ib_write_bw"], '"ib_write_bw" is no PID'),
+    (["ls", "ib_write_bw"], '"ib_write_bw" is not a PID'),
     (["ls", "--json", "--dot"], "excludes"),
     (["stat", "4194304"], "there is no process 4194304"),
     (["stat", "--jsno"], "the nearest is --json"),

@@ -14,12 +14,13 @@ def test_the_tree_works_after_a_move_to_a_path_with_a_space(sandbox):
     sandbox.here.configure("cmake", "--install", sandbox.build, "--prefix", "first")
     prefix = (sandbox.folder / "first").rename(sandbox.folder / "my tools")
     verbena = prefix / "bin/verbena"
-    assert "has arrived whole" in sandbox.here.start(verbena, "doctor").finish().stdout
+    assert "has arrived intact" in sandbox.here.start(verbena, "doctor").finish().stdout
     assert "late-reference" in sandbox.here.start(verbena, "lab").finish().stdout
     for file in ("share/man/man1/verbena.1", "share/bash-completion/completions/verbena"):
         assert (prefix / file).is_file()
 
 
+@pytest.mark.slow
 def test_only_the_optional_package_depends_on_dpdk(sandbox):
     sandbox.here.configure("cpack", "--config", sandbox.build / "CPackConfig.cmake", "-B", "debs")
     needs = {file.name.split("_")[0]: sandbox.here.configure("dpkg-deb", "--field", file, "Depends")

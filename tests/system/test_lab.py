@@ -15,6 +15,7 @@ def lab(sandbox, *words):
     return sandbox.run_verbena("lab", *words)
 
 
+@pytest.mark.slow
 def test_every_twin_fails_and_the_shipped_code_never_does(sandbox):
     output = lab(sandbox, "--all").finish().stdout
     lessons = len(lab(sandbox).finish().stdout.splitlines())
@@ -43,6 +44,7 @@ def test_a_wrong_word_is_named(sandbox, words, cause):
     assert job.wait() == 125 and cause in job.stderr
 
 
+@pytest.mark.slow
 def test_the_pool_installs_on_its_own_and_its_example_runs(sandbox):
     (sandbox.folder / "pool").symlink_to(ROOT / "pool")
     script = re.search(r"^```sh\n(.*?)^```", MANUAL, re.M | re.S)[1]

@@ -24,6 +24,7 @@ def passed(sandbox, *flags):
 
 
 @pytest.mark.uninstrumented
+@pytest.mark.slow
 def test_the_devices_own_limits_can_be_reached(sandbox):
     assert reported(sandbox).items() >= {"max_qp": 65536, "max_mr": 1 << 20, "max_cqe": 4 << 20,
                                          "max_qp_wr": 32768, "max_sge": 30,

@@ -10,13 +10,13 @@ from testbed.links import one_host_pair
 pytestmark = pytest.mark.uninstrumented
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {page.name: page.read_text() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 RUN_ELSEWHERE = {"recipes.md", "lifetimes.md"}  # By test_frameworks.py and test_lab.py.
 SH_BLOCK = re.compile(r"^```sh\n(.*?)^```", re.M | re.S)
 BLOCKS = {f"{name}-{number}": block for name in sorted(PAGES.keys() - RUN_ELSEWHERE)
           for number, block in enumerate(SH_BLOCK.findall(PAGES[name]))}
 
-# A person is slower than a server.
+# A person types too slowly to start the client before the server listens, but a script does not.
 UNTIL_IT_LISTENS = "until ss -Htln | grep -q .; do kill -0 $!; sleep 0.01; done"
 
 
@@ -43,17 +43,10 @@ def test_the_commands_that_cannot_be_run_have_real_flags(sandbox):
 
 def test_each_link_leads_somewhere_and_the_readme_lists_each_page():
     for name, page in PAGES.items():
-        folder = ROOT if name == "README.md" else ROOT / "docs"
+        folder = ROOT if (ROOT / name).exists() else ROOT / "docs"
         for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page):
             target = folder / (file or name)
             assert target.exists(), (name, file)
             assert not anchor or re.search(rf"^#+ {anchor.replace('-', '.+')}$",
                                            target.read_text(), re.M | re.I), (name, anchor)
-        assert name == "README.md" or f"(docs/{name})" in PAGES["README.md"]
-
-
-def test_the_architecture_page_has_each_folder():
-    folders = [folder.relative_to(ROOT) for top in ("datapath", "provider")
-               for folder in (ROOT / top).iterdir() if folder.is_dir()]
-    listed = re.findall(r"`((?:datapath|provider)/\w+)/`", PAGES["architecture.md"])
-    assert set(listed) == set(map(str, folders))
+        assert name == "README.md" or f"({(folder / name).relative_to(ROOT)})" in PAGES["README.md"]

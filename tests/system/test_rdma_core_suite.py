@@ -24,6 +24,7 @@ def unpack_suite(folder):
 
 
 @pytest.mark.uninstrumented
+@pytest.mark.slow
 def test_the_suite_passes_and_the_manual_explains_each_skip(sandbox):
     unpack_suite(sandbox.folder / "tests")
     job = udp_pair(sandbox).server.start("/usr/bin/python3", "tests/run_tests.py",

@@ -15,10 +15,10 @@ def expect_all(client, command, ports, answer):
 
 
 @pytest.mark.uninstrumented
+@pytest.mark.slow
 def test_256_processes_share_the_device_while_some_stop_die_and_start(site):
     servers = serve_all(site.server, range(1, 257))
-    # A process spends up to four descriptors on each peer that is on its host.
-    client = site.client.start("prlimit", "--nofile=4096", "bin/cm_peer", "call", SERVER_IP)
+    client = site.client.start("prlimit", "--nofile=1024", "bin/cm_peer", "call", SERVER_IP)
     expect_all(client, "connect", servers, "ESTABLISHED")
     expect_all(client, "check", servers, "same")
 

@@ -73,6 +73,7 @@ def variants():
 
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("link, command", variants())
+@pytest.mark.slow
 def test_perftest_variant(sandbox, link, command):
     tool, *flags = command.split()
     pair = PAIRS[link](sandbox)

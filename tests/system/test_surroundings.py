@@ -23,6 +23,7 @@ def test_under_gdb(sandbox):
     rping_under(sandbox, "gdb", "-q", "-batch", "-return-child-result", "-ex", "run", "--args")
 
 
+@pytest.mark.slow
 def test_under_valgrind(sandbox):
     for job in rping_under(sandbox, "valgrind", "-q", "--error-exitcode=9"):
         assert "==" not in job.stderr

@@ -67,7 +67,7 @@ def test_tshark_decodes_every_packet_that_we_count(sandbox):
     capture.process.terminate()
     capture.wait()
 
-    # Left to guess, Wireshark takes some random payloads for other protocols, and malformed ones.
+    # Wireshark's heuristics would decode some random payloads as malformed packets of other kinds.
     decoded = sandbox.here.configure(
         "tshark", "-r", pcap, "--disable-protocol", "rpcordma", "--disable-heuristic",
         "eth_over_ib", "-Y", "infiniband.bth && !_ws.malformed", "-T", "fields", "-e", "ip.src")

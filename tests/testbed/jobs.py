@@ -11,11 +11,11 @@ from pathlib import Path
 from .registry import has_cm_listener
 
 # The timeout of every wait, in seconds. Only a failing test waits this long.
-PATIENCE = 180.0
+TIMEOUT = 180.0
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
-    limit = time.monotonic() + PATIENCE
+    limit = time.monotonic() + TIMEOUT
     while not condition():
         if time.monotonic() > limit:
             raise TimeoutError(f"gave up waiting until {what}")
@@ -49,7 +49,7 @@ class Job:
 
     def wait(self) -> int:
         try:
-            return self.process.wait(PATIENCE)
+            return self.process.wait(TIMEOUT)
         except subprocess.TimeoutExpired:
             raise TimeoutError(f"still running: {self}") from None
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 # The layout of the registry's records, as in datapath/fabric/registry_file.hpp and
 # record_table.hpp.
-NOTICES_AT = 64
-NOTICE = struct.Struct("=I28x")
+RECORDS_AT = 64
+RECORD = struct.Struct("=I28x")
 LISTENERS = {3, 4}
 
 
@@ -24,6 +24,6 @@ def has_cm_listener(pid: int) -> bool:
         return any(kind in LISTENERS
                    for member in family_of(pid) for file in Path(f"/proc/{member}/fd").iterdir()
                    if str(file.readlink()).startswith(("/dev/shm/verbena", "/memfd:verbena-reg"))
-                   for (kind,) in NOTICE.iter_unpack(file.read_bytes()[NOTICES_AT:]))
+                   for (kind,) in RECORD.iter_unpack(file.read_bytes()[RECORDS_AT:]))
     except OSError:  # A descriptor has just been closed.
         return False

@@ -61,7 +61,7 @@ CaptureFile::CaptureFile(const std::filesystem::path& file) {
       !os::append_record(file_, std::as_bytes(std::span{&ours, 1})))
     os::fail(step);
   if (pread(file_.get(), &found, sizeof found, 0) != sizeof found || found != ours)
-    throw Error{EEXIST, "--pcap {:?}: that is no capture of verbena's; give a new file's name",
+    throw Error{EEXIST, "--pcap {:?}: that is not a verbena capture; give a new file's name",
                 file.string()};
   os::check(flock(file_.get(), LOCK_UN), step);
 

@@ -9,7 +9,7 @@ class TappedPath final : public wire::ForwardingPath {
   TappedPath(CaptureFile& file, std::unique_ptr<wire::Path> path, const wire::Route& route)
       : ForwardingPath{std::move(path)}, file_{file}, route_{route} {}
 
-  void show(Bytes packet) override { file_.add(packet, route_, Direction::sent); }
+  void on_packet_built(Bytes packet) override { file_.add(packet, route_, Direction::sent); }
 
  private:
   CaptureFile& file_;

@@ -62,7 +62,7 @@ void initialise(const std::vector<std::string>& arguments) {
     code = rte_errno;
   }).join();
 
-  if (used < 0) throw Error{ENODEV, "--dpdk: {}", take_complaint(rte_strerror(code))};
+  if (used < 0) throw Error{ENODEV, "--dpdk: {}", take_error_message(rte_strerror(code))};
   if (used + 1 < argc)
     throw Error{EINVAL, "--dpdk: {:?} is not an EAL option; remove it", argv[used + 1]};
 }
@@ -75,14 +75,14 @@ std::uint16_t start_eal(const std::vector<std::string>& arguments) {
     const unsigned ports = rte_eth_dev_count_avail();
     if (ports == 0)
       throw Error{ENODEV, "--dpdk: no port came up ({}); check the -a or --vdev that names it",
-                  take_complaint("no driver found one")};
+                  take_error_message("no driver found one")};
     if (ports > 1)
       throw Error{EINVAL, "--dpdk: {} ports came up; choose one with -a, or add --no-pci", ports};
   } catch (...) {
     close_ports();
     throw;
   }
-  take_complaint({});  // Discard the errors that were logged by drivers that found no device.
+  take_error_message({});  // Discard the errors that were logged by drivers that found no device.
   return static_cast<std::uint16_t>(rte_eth_find_next(0));
 }
 
@@ -93,10 +93,10 @@ void close_ports() {
 
 void check(int result, std::string_view step) {
   if (result < 0)
-    throw Error{ENODEV, "--dpdk: cannot {}: {}", step, take_complaint(rte_strerror(-result))};
+    throw Error{ENODEV, "--dpdk: cannot {}: {}", step, take_error_message(rte_strerror(-result))};
 }
 
-std::string take_complaint(const std::string& otherwise) {
+std::string take_error_message(const std::string& otherwise) {
   std::scoped_lock lock{complaints().mutex};
   return complaints().first.empty() ? otherwise : std::exchange(complaints().first, {});
 }

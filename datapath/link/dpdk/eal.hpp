@@ -17,7 +17,7 @@ void close_ports();
 
 // Returns the first error that DPDK has logged since the last call, or `otherwise` if there was
 // none. DPDK's errors are kept out of the program's output.
-std::string take_complaint(const std::string& otherwise);
+std::string take_error_message(const std::string& otherwise);
 
 // Throws an Error that names `step` if `result`, the return value of a DPDK call, is negative.
 void check(int result, std::string_view step);

@@ -155,8 +155,8 @@ bool EtherLink::read_headers(const Frame& frame, ParsedHeaders& headers) {
 // A NIC has no descriptor to sleep on, so it is polled on a timer. The interval is an eighth of the
 // time since the last packet, within fixed bounds.
 Time EtherLink::before_sleep(Time now) {
-  return now +
-         std::clamp((now - last_traffic_) / 8, tuning::shortest_interval, tuning::longest_nic_nap);
+  return now + std::clamp((now - last_traffic_) / 8, tuning::shortest_interval,
+                          tuning::longest_nic_sleep);
 }
 
 }  // namespace verbena::ether

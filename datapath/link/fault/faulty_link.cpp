@@ -30,8 +30,8 @@ class FaultyLink::FaultyPath final : public wire::ForwardingPath {
   bool is_waiting_for_peer() override {
     return !link_.is_down_ && ForwardingPath::is_waiting_for_peer();
   }
-  bool lets_posts_wait() override {
-    return !traits().may_lose && ForwardingPath::lets_posts_wait();
+  bool allows_batching() override {
+    return !traits().may_lose && ForwardingPath::allows_batching();
   }
 
  private:

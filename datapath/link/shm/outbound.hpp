@@ -49,7 +49,7 @@ class Outbound : public boost::intrusive::list_base_hook<
   // Whether posts may be batched, which is so while the reader is awake. Such a reader rings our
   // doorbell if we leave its ACKs unread, and also when it goes to sleep, so our lane will run
   // again.
-  bool lets_posts_wait() { return ring_.ask_for_reminder() && offer_; }
+  bool allows_batching() { return ring_.ask_for_reminder() && offer_; }
   bool wants_streaming() const { return stores_.streams(); }
   // Whether the reader has gone, or could not accept the ring.
   bool is_closed();

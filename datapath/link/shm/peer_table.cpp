@@ -143,7 +143,7 @@ std::shared_ptr<Offer> PeerTable::send_ring(fabric::Endpoint reader, const os::F
 }
 
 void PeerTable::answer_doorbell(Connection& connection) {
-  if (silence_doorbell(connection.socket)) connection.is_answered = true;
+  if (clear_doorbell(connection.socket)) connection.is_answered = true;
   deliver(peers_.at(*connection.peer).parked);
 }
 
@@ -188,7 +188,7 @@ void PeerTable::close_surplus(Entry& entry, Connection& accepted) {
   // has answered. The peer itself closes those that it has not accepted yet.
   for (auto next = entry.connections.begin(); next != entry.connections.end();) {
     Connection& other = **next++;
-    if (other.offer && (other.is_answered |= silence_doorbell(other.socket))) close(other);
+    if (other.offer && (other.is_answered |= clear_doorbell(other.socket))) close(other);
   }
 }
 
@@ -208,7 +208,7 @@ void PeerTable::close(Connection& connection) {
     if (entry.connections.empty()) {
       entry.peer->is_gone_ = true;
       peers_.erase(found);
-      for (Inbox& inbox : inboxes_) inbox.has_news = true;
+      for (Inbox& inbox : inboxes_) inbox.has_updates = true;
     }
   }
   ungreeted_.erase(connection.serial);
@@ -221,13 +221,13 @@ void PeerTable::deliver(Rings& rings) {
   while (!rings.empty()) {
     Inbox& inbox = inboxes_[rings.front().lane()];
     inbox.rings.splice(inbox.rings.end(), rings, rings.begin());
-    inbox.has_news = true;
+    inbox.has_updates = true;
   }
 }
 
 PeerTable::Rings PeerTable::collect(unsigned lane) {
   std::scoped_lock lock{mutex_};
-  inboxes_[lane].has_news = false;
+  inboxes_[lane].has_updates = false;
   Rings rings;
   rings.swap(inboxes_[lane].rings);
   return rings;

@@ -44,7 +44,7 @@ class PeerTable {
   std::shared_ptr<Offer> send_ring(fabric::Endpoint reader, const os::Fd& ring_memory);
 
   // Whether the lane has rings to collect, or a peer has gone. It takes no lock.
-  bool has_news_for(unsigned lane) const { return inboxes_[lane].has_news.load(); }
+  bool has_updates_for(unsigned lane) const { return inboxes_[lane].has_updates.load(); }
   Rings collect(unsigned lane);
   // Moves an idle ring out of `rings`, unless a packet has just arrived. The lane then need not
   // poll it, and gets it back from `collect` when the writer rings the doorbell or disconnects.
@@ -64,7 +64,7 @@ class PeerTable {
     Rings parked;
   };
   struct Inbox {
-    Sync::Atomic<bool> has_news{false};
+    Sync::Atomic<bool> has_updates{false};
     Rings rings;
   };
 

@@ -133,7 +133,7 @@ void ring_doorbell(const os::Fd& socket) {
 
 // If the peer closed its socket with messages unread, recv reports ECONNRESET before it returns the
 // messages that the peer had sent. So it is tried a second time.
-bool silence_doorbell(const os::Fd& socket) {
+bool clear_doorbell(const os::Fd& socket) {
   char ring = 0;
   const auto take = [&] { return recv(socket.get(), &ring, sizeof ring, 0); };
   const ssize_t size = take();

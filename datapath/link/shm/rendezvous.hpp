@@ -40,6 +40,6 @@ std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::Fab
 
 void ring_doorbell(const os::Fd& socket);
 // Consumes one doorbell message. Returns false if there was none.
-bool silence_doorbell(const os::Fd& socket);
+bool clear_doorbell(const os::Fd& socket);
 
 }  // namespace verbena::shm

@@ -71,7 +71,7 @@ class ShmLink::ShmPath final : public LinkPath {
     ring_->leave_receipt({peer_, responder, psn});
   }
   void publish() override { ring_->publish(); }
-  bool lets_posts_wait() override { return ring_->lets_posts_wait(); }
+  bool allows_batching() override { return ring_->allows_batching(); }
 
   bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
   bool ends_in_this_process() const override {
@@ -97,7 +97,7 @@ bool ShmLink::request_doorbell(Doorbell doorbell) {
   const bool is_idle = std::ranges::all_of(
       inbound_, [&](Inbound& inbound) { return inbound.request_doorbell(doorbell); });
   needs_review_ = needs_review_ || !is_idle;  // A ring may have been closed.
-  return is_idle && closed_.empty() && !peers_.has_news_for(lane_of(endpoint_));
+  return is_idle && closed_.empty() && !peers_.has_updates_for(lane_of(endpoint_));
 }
 
 void ShmLink::cancel_doorbells() {
@@ -147,7 +147,7 @@ std::shared_ptr<Outbound> ShmLink::ring_to(fabric::Endpoint endpoint) {
 
 std::span<const Arrival> ShmLink::receive() {
   arrivals_.clear();
-  if (needs_review_ || peers_.has_news_for(lane_of(endpoint_))) [[unlikely]]
+  if (needs_review_ || peers_.has_updates_for(lane_of(endpoint_))) [[unlikely]]
     review_rings();
   for (auto inbound = inbound_.begin(); inbound != inbound_.end(); ++inbound) {
     for (Bytes packet; !(packet = inbound->ring().next()).empty();) {
@@ -185,7 +185,7 @@ void ShmLink::review_rings() {
         inbound->has_been_idle() && inbound_.size() > tuning::always_polled_rings)
       peers_.park(inbound_, inbound);
 
-  if (peers_.has_news_for(lane_of(endpoint_))) {
+  if (peers_.has_updates_for(lane_of(endpoint_))) {
     inbound_.splice(inbound_.end(), peers_.collect(lane_of(endpoint_)));
     if (!paused_.empty()) announce(paused_);
   }

@@ -19,7 +19,7 @@ class IdFilter {
  public:
   static constexpr std::uint16_t block_size = 64;
   // How many times a flow's lowest ID must recur before the flow is first restricted.
-  static constexpr std::uint16_t first_proof = 4;
+  static constexpr std::uint16_t first_returns_needed = 4;
   // Corruption is rare. If two IDs outside the block arrive within this many packets, the peer
   // numbers its packets differently than we assumed, and the restriction is lifted.
   static constexpr std::uint8_t least_run = 16;
@@ -36,7 +36,7 @@ class IdFilter {
     std::uint16_t port_ = 0;
     std::uint16_t lowest_ = 0xffff;
     std::uint16_t returns_ = 0;  // How many times the lowest ID has recurred.
-    std::uint16_t returns_needed_ = first_proof;
+    std::uint16_t returns_needed_ = first_returns_needed;
     std::uint8_t run_ = 0;  // Packets since the last ID outside the block.
   };
 

@@ -14,9 +14,9 @@
 namespace verbena::udp {
 namespace {
 
-// After a socket's position has changed, its packets may be steered to a stopped process, which
-// cannot report that. So each socket whose position can still change checks at this interval that
-// the probe for its position reaches it.
+// After a socket's index has changed, its packets may be steered to a stopped process, which
+// cannot report that. So each socket whose index can still change checks at this interval that
+// the probe for its index reaches it.
 constexpr Duration check_interval = 200ms;
 constexpr Duration probe_timeout = 10ms;
 
@@ -73,20 +73,20 @@ ReuseportSocket::ReuseportSocket(fabric::Registry& registry, fabric::Endpoint en
       record_{registry.record_table(), record()},
       socket_{open_socket(interface, address, std::move(spare))} {
   if (read_steering().sockets == 1) {
-    posted_position_ = position_ = 0;
+    posted_index_ = index_ = 0;
     record_.rewrite(record());
   }
   steer();
-  if (position_ == unknown) probe_indices(os::now());
+  if (index_ == unknown) probe_indices(os::now());
 }
 
 bool ReuseportSocket::take_probe(Bytes datagram) {
-  const auto position = parse_probe(datagram, secret_);
-  if (position && *position <= position_) {
-    position_ = *position;
+  const auto index = parse_probe(datagram, secret_);
+  if (index && *index <= index_) {
+    index_ = *index;
     if (std::exchange(awaits_probe_, false)) next_check_ += check_interval;
   }
-  return position.has_value();
+  return index.has_value();
 }
 
 // Another process may be attaching a program that it built from older records. So each process
@@ -102,7 +102,7 @@ void ReuseportSocket::steer() const {
 }
 
 void ReuseportSocket::run(Time now) {
-  if (std::exchange(posted_position_, position_) != position_) {
+  if (std::exchange(posted_index_, index_) != index_) {
     record_.rewrite(record());
     steer();
   }
@@ -111,16 +111,16 @@ void ReuseportSocket::run(Time now) {
     probe_indices(now);
     steer();
   } else {
-    send_probes(position_, 1);
+    send_probes(index_, 1);
     awaits_probe_ = true;
     next_check_ = now + probe_timeout;
   }
 }
 
 Time ReuseportSocket::deadline() const {
-  if (position_ != posted_position_) return {};
+  if (index_ != posted_index_) return {};
   if (needs_probe_) return next_probe_of_all_;
-  if (position_ == 0) return never;
+  if (index_ == 0) return never;
   return awaits_probe_ ? std::max(next_check_, next_probe_of_all_) : next_check_;
 }
 
@@ -140,7 +140,7 @@ Steering ReuseportSocket::read_steering() const {
                                                     fabric::covers(one.address, address_));
     if (const auto socket = indices.find(one.endpoint);
         is_key && socket != indices.end() && socket->second != unknown)
-      steering.positions[one.number] = socket->second;
+      steering.indices[one.number] = socket->second;
   }
   return steering;
 }
@@ -148,19 +148,19 @@ Steering ReuseportSocket::read_steering() const {
 void ReuseportSocket::probe_indices(Time now) {
   send_probes(0, read_steering().sockets);
   needs_probe_ = false;
-  awaits_probe_ = position_ != 0;
+  awaits_probe_ = index_ != 0;
   next_check_ = now + probe_timeout;
   next_probe_of_all_ = now + check_interval;
 }
 
-// Probes are sent from a new source port each time. Otherwise the probe for a position that no
+// Probes are sent from a new source port each time. Otherwise the probe for an index that no
 // longer exists would always be hashed to the same socket. Binding fails unless the address is
 // local, so no probe ever leaves the host.
 void ReuseportSocket::send_probes(std::uint32_t first, std::uint32_t count) const {
   const os::Fd sender = open_prober(interface_, address_);
   SocketAddress group{address_, wire::roce_port};
-  for (std::uint32_t position = first; sender && position != first + count; ++position) {
-    const Probe probe = make_probe(secret_, position);
+  for (std::uint32_t index = first; sender && index != first + count; ++index) {
+    const Probe probe = make_probe(secret_, index);
     sendto(sender.get(), probe.data(), probe.size(), 0, group.get(), SocketAddress::size());
   }
 }

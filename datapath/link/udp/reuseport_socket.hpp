@@ -13,11 +13,11 @@ namespace verbena::udp {
 // each packet straight to its owner's socket, so no process depends on another, which might be
 // stopped.
 //
-// Steering selects a socket by its position (index) in the group, and the kernel does not report
-// positions. A new socket is added at the end, and when a socket closes, the last one moves into
-// its position. So a position can only decrease, and a socket that receives the probe for some
-// position knows that its own is no higher. `probe_indices` sends a probe to every position, so
-// that every socket learns its own. Each process then records its position in the registry and
+// Steering selects a socket by its index (index) in the group, and the kernel does not report
+// indices. A new socket is added at the end, and when a socket closes, the last one moves into
+// its index. So an index can only decrease, and a socket that receives the probe for some
+// index knows that its own is no higher. `probe_indices` sends a probe to every index, so
+// that every socket learns its own. Each process then records its index in the registry and
 // updates the steering program.
 class ReuseportSocket {
  public:
@@ -32,7 +32,7 @@ class ReuseportSocket {
   // Handles a steering probe. Returns false if the datagram is not one.
   bool take_probe(Bytes datagram);
   void steer() const;
-  // Receiving a packet for another process means that some socket's position has changed.
+  // Receiving a packet for another process means that some socket's index has changed.
   void on_misdelivery() { needs_probe_ = true; }
 
   // Call `run` after receiving, and no later than `deadline`.
@@ -42,9 +42,7 @@ class ReuseportSocket {
  private:
   static constexpr std::uint32_t unknown = ~0U;
 
-  fabric::Record record() const {
-    return {fabric::Record::Kind::socket, position_, endpoint_, name_};
-  }
+  fabric::Record record() const { return {fabric::Record::Kind::socket, index_, endpoint_, name_}; }
   Steering read_steering() const;
   void probe_indices(Time now);
   void send_probes(std::uint32_t first, std::uint32_t count) const;
@@ -55,8 +53,8 @@ class ReuseportSocket {
   const wire::Gid address_;
   const wire::Gid name_;  // Identifies the address and interface in registry records.
   const std::uint64_t secret_;
-  std::uint32_t position_ = unknown;
-  std::uint32_t posted_position_ = unknown;
+  std::uint32_t index_ = unknown;
+  std::uint32_t posted_index_ = unknown;
   bool needs_probe_ = false;
   bool awaits_probe_ = false;
   Time next_check_{};

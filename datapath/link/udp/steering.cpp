@@ -16,7 +16,7 @@ using Code = std::vector<sock_filter>;
 // A program with more keys would not fit the smallest net.core.optmem_max. Packets for the
 // remaining keys are relayed through shared memory.
 constexpr std::size_t max_keys = 800;
-// If the program returns a position past the end of the group, the kernel picks a socket by a hash
+// If the program returns an index past the end of the group, the kernel picks a socket by a hash
 // of the addresses and ports.
 constexpr std::uint32_t by_hash = ~0U;
 
@@ -40,7 +40,7 @@ Code if_equal(std::uint32_t value, Code then, const Code& otherwise = {}) {
 
 Code load_word(std::uint32_t offset) { return op(BPF_LD | BPF_W | BPF_ABS, offset); }
 Code shift_right(std::uint32_t bits) { return op(BPF_ALU | BPF_RSH | BPF_K, bits); }
-Code choose(std::uint32_t position) { return op(BPF_RET | BPF_K, position); }
+Code choose(std::uint32_t index) { return op(BPF_RET | BPF_K, index); }
 Code choose_accumulator() { return op(BPF_RET | BPF_A); }
 
 Code if_for_gsi(const Code& then, const Code& otherwise) {
@@ -67,8 +67,8 @@ Code load_key() {
 Code program_for(const Steering& steering) {
   Code code = op(BPF_LD | BPF_W | BPF_LEN) +
               if_equal(sizeof(Probe), load_word(8) + choose_accumulator()) + load_key();
-  for (std::size_t count = 0; const auto& [key, position] : steering.positions)
-    if (++count <= max_keys) code = std::move(code) + if_equal(key, choose(position));
+  for (std::size_t count = 0; const auto& [key, index] : steering.indices)
+    if (++count <= max_keys) code = std::move(code) + if_equal(key, choose(index));
 
   // A MAD that nobody owns goes to a random socket, since any process can reject it. If that
   // process is stopped, a retransmission is likely to reach another.
@@ -87,11 +87,11 @@ void attach(const os::Fd& socket, const Steering& steering) {
       "share UDP port 4791 with other processes");
 }
 
-Probe make_probe(std::uint64_t secret, std::uint32_t position) {
+Probe make_probe(std::uint64_t secret, std::uint32_t index) {
   Probe probe{};
   wire::Writer out{probe.data()};
   out.put(secret);
-  out.put(position);
+  out.put(index);
   return probe;
 }
 

@@ -7,14 +7,14 @@
 
 namespace verbena {
 
-// Estimates how long an answer takes, as TCP does (RFC 6298), by timing one packet at a time.
+// Estimates the round-trip time as TCP does (RFC 6298), by timing one packet at a time.
 class RoundTrip {
  public:
   static constexpr Duration first_probe_timeout = 10ms;
   static constexpr Duration shortest_probe_timeout = 500us;  // Longer than a CompletionDelay.
 
   Duration mean() const { return mean_; }
-  // Silence for longer than this is most likely a loss.
+  // If no answer has come within this time, a packet has most likely been lost.
   Duration probe_timeout() const {
     return mean_ == 0ns ? first_probe_timeout
                         : std::max(mean_ + 4 * deviation_, shortest_probe_timeout);
@@ -26,10 +26,10 @@ class RoundTrip {
     sent_at_ = now;
   }
 
-  // An answer could now be to either sending.
+  // The sample is dropped, since an ACK could now be for either transmission (Karn's rule).
   void on_resending() { sent_at_ = never; }
 
-  // For the PSNs from `first` up to `end`.
+  // The PSNs from `first` up to `end` have been acknowledged.
   void on_acknowledged(wire::Psn first, wire::Psn end, Time now) {
     if (sent_at_ == never || timed_.since(first) >= end.since(first)) return;
     const Duration sample = std::max(now - sent_at_, 1ns);

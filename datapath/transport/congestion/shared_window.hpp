@@ -10,15 +10,16 @@
 
 namespace verbena {
 
-// Counts the packets that all QPs of a lane have under way to one host. A thousand QPs would
-// overrun it with even the smallest window each, so they take turns.
+// Counts the packets that all QPs of a lane have outstanding to one host. A thousand QPs would
+// overrun that host even with the smallest window each, so they take turns.
 //
-// A count lapses unless it is renewed. Otherwise a QP whose peer has died would hold up the rest.
+// A QP's count expires unless it is renewed. Otherwise a QP whose peer has died would block the
+// rest.
 class SharedWindow {
  public:
   static constexpr Duration period = 20ms;
 
-  // One QP's part.
+  // One QP's part of the count.
   class Share {
    public:
     explicit Share(std::shared_ptr<SharedWindow> window) : window_{std::move(window)} {}
@@ -33,7 +34,7 @@ class SharedWindow {
       window_->packets_[generation_ % 2] += packets_ = packets;
     }
 
-    // Of all QPs.
+    // The sum over all QPs.
     std::uint32_t total(Time now) const {
       if (!window_) return 0;
       window_->turn(now);
@@ -46,7 +47,7 @@ class SharedWindow {
         window_->packets_[generation_ % 2] -= packets_;
     }
 
-    const std::shared_ptr<SharedWindow> window_;  // Null if the link holds senders up by itself.
+    const std::shared_ptr<SharedWindow> window_;  // Null if the link itself pushes back on senders.
     std::uint64_t generation_ = 0;
     std::uint32_t packets_ = 0;
   };
@@ -58,7 +59,8 @@ class SharedWindow {
     packets_[++generation_ % 2] = 0;
   }
 
-  std::array<std::uint32_t, 2> packets_{};  // Of this generation, and of the one before.
+  // The counts of the current period, and of the one before.
+  std::array<std::uint32_t, 2> packets_{};
   std::uint64_t generation_ = 0;
   Time next_turn_{};
 };

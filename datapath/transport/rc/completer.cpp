@@ -13,14 +13,15 @@ using wire::Operation;
 
 constexpr std::uint8_t retry_for_ever = 7;  // For RNR only.
 
-// The specification's table runs 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... ms, and 0 means 32.
+// The specification's table of RNR timers runs 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... ms.
+// Code 0 is the longest, as if it were code 32.
 constexpr Duration rnr_delay(std::uint8_t code) {
   if (code == 1) return 10us;
   const unsigned step = code == 0 ? 32 : code;
   return (step % 2 == 0 ? 10us : 15us) * (1 << step / 2);
 }
 
-// Every response acknowledges the requests before it, and an ACK its own as well.
+// Every response acknowledges all PSNs before its own. An ACK acknowledges its own PSN as well.
 wire::Psn end_of_acknowledged(const wire::Packet& packet) {
   return packet.is_ack() ? packet.bth.psn + 1 : packet.bth.psn;
 }
@@ -257,7 +258,7 @@ CompleterState Completer::error(const Event& event) {
   return State::done;
 }
 
-// Notices go on coming for a round trip after the window has shrunk.
+// CNPs go on arriving for a round trip after the window has shrunk, and those are ignored.
 void Completer::on_congestion_notice() {
   const Time now = tasks_.context.now;
   if (now < next_slowdown_ || requester_.in_flight() == 0) return;
@@ -265,9 +266,10 @@ void Completer::on_congestion_notice() {
   requester_.window().on_congestion(requester_.in_flight());
 }
 
-// The second half of a timeout starts when we notice the end of the first, and with a probe. So a
-// pause of the whole machine cannot use it up, and a peer on shared memory that has stopped before
-// it could answer is seen to have something unread.
+// The ACK timeout runs in two halves, and the second starts only when we notice that the first has
+// ended. So a pause of the whole machine cannot use up the timeout. The second half starts with a
+// probe: on shared memory, a peer that was stopped before it could answer then has an unread
+// packet, which shows that it is slow and not gone.
 void Completer::check_timer() {
   const Time now = tasks_.context.now;
   if (now < deadline()) return;
@@ -284,7 +286,7 @@ void Completer::check_timer() {
   run_from(State::probe, expiry);
 }
 
-// No timeout is shorter than the time that a peer like us may take to answer.
+// A timeout is never shorter than the ACK delay that this device advertises.
 Duration Completer::half_timeout() const {
   return 2048ns * (1LL << std::max(tasks_.qp.attr().timeout, local_ca_ack_delay));
 }
@@ -317,14 +319,14 @@ void Completer::move_window(wire::Psn psn) {
   stop_timers();
 }
 
-// False if nothing has been kept, or if the link is full.
+// Returns false if no later response has been kept, or if the link is full.
 bool Completer::request_missing_responses() {
   const wire::Packet* next = early_.first_from(requester_.oldest_psn());
   requested_until_ = next ? requester_.request_again(end_of_acknowledged(*next)) : std::nullopt;
   return requested_until_.has_value();
 }
 
-// One loss shows in every response that was behind it. False if it has been seen before.
+// Every response after a lost packet reports the same loss. Returns false if recovery has begun.
 bool Completer::start_recovery() {
   if (std::exchange(retrying_, true)) return false;
   tasks_.count(&Count::completer_retry_err);
@@ -333,7 +335,7 @@ bool Completer::start_recovery() {
   return true;
 }
 
-// For when the packets behind a gap have not been kept.
+// Retransmits everything that is outstanding, for when the packets after a gap have not been kept.
 void Completer::go_back_n() {
   requester_.window().on_congestion(requester_.in_flight());
   retrying_ = true;

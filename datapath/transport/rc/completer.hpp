@@ -15,31 +15,31 @@ namespace verbena {
 // The completer task of an RC or XRC QP, as rxe_comp.c is in rxe. It decides what each response or
 // timeout means for the outstanding requests.
 //
-// A loss is mended in the cheapest way that works, and any RoCEv2 peer understands each:
-//  - A NAK has the one missing packet sent again. A responder that has kept those behind it then
-//    acknowledges them all.
-//  - If it acknowledges that packet alone, the requester goes back N.
-//  - A gap among the responses is asked for again, and those behind it are kept meanwhile.
-//  - Silence for some round trips draws a probe. If that has mended only a part, the requester
-//    goes back N.
-//  - Silence for the QP's timeout has the requester go back N.
+// It retransmits as little as it can, in ways that any RoCEv2 peer understands:
+//  - After a sequence NAK, only the missing packet is retransmitted. A responder that has kept the
+//    later packets then acknowledges them all. If it acknowledges just that one, we go back N.
+//  - After a gap in the responses, the missing ones are requested again, and the later ones kept.
+//  - After some round trips without an answer, a probe is sent. If that recovers only a part of
+//    what is outstanding, we go back N.
+//  - After the QP's ACK timeout, we go back N.
 //
-// Only the last uses up a retry. A peer that answers is running, and the loss may well have been in
-// our own socket.
+// Only the timeout counts against retry_cnt. A peer that answers is running, and the packet may
+// well have been dropped by our own socket.
 class Completer {
  public:
   // Made at RTS.
   Completer(QpTasks& tasks, Requester& requester);
 
   [[gnu::noinline]] void on_response(const wire::Packet& packet);
-  // As for an ACK of `psn`.
+  // Acts as if an ACK for `psn` had arrived.
   void on_acknowledged(wire::Psn psn);
   [[gnu::noinline]] void on_congestion_notice();
   // For a QP that takes no more responses.
   void stop() { early_.clear(); }
-  // Runs before the requester, which then sends whatever a timeout has called for.
+  // Runs before the requester's turn, so that it can retransmit at once after a timeout.
   void check_timer();
-  // Runs after the requester, to report a request that it could not send, and to set the timer.
+  // Runs after the requester's turn, to fail a request that could not be sent, and to start the
+  // timer.
   void run();
 
   Time deadline() const { return std::min(timeout_at_, probe_at_); }
@@ -61,7 +61,7 @@ class Completer {
   };
 
   void run_states(State first, Event& event);
-  // For the passes that are rare, which need no copy of the states of their own.
+  // As `run_states`, but not inlined. It is for the rare passes.
   [[gnu::cold, gnu::noinline]] void run_from(State first, Event& event);
   [[gnu::noinline]] void handle_early_responses();
 
@@ -96,12 +96,14 @@ class Completer {
   Time probe_at_ = never;
   Duration probe_interval_{};
   Time next_slowdown_ = Time::min();
-  std::optional<wire::Psn> resent_;           // For a NAK, until an answer shows how that went.
-  std::optional<wire::Psn> requested_until_;  // The end of the responses that were asked for again.
-  // What was unanswered at the last probe.
+  // The packet that was retransmitted for a NAK, until it is acknowledged.
+  std::optional<wire::Psn> resent_;
+  // The end of the responses that have been requested again.
+  std::optional<wire::Psn> requested_until_;
+  // The packets that were outstanding at the last probe.
   wire::Psn probed_from_;
   std::uint32_t probed_packets_ = 0;
-  // All three start afresh whenever the window moves.
+  // These three are reset whenever the window moves.
   std::uint8_t retries_ = 0;
   std::uint8_t rnr_retries_ = 0;
   bool retrying_ = false;

@@ -8,9 +8,10 @@
 
 namespace verbena {
 
-// Two programs may answer each other's WRITEs in turn. They spin on plain memory, and run our code
-// only while they poll for their own WRITE's completion. If that completion waits for the peer's
-// next request, each is still polling when the request comes, and no thread has to be woken.
+// Delays a WRITE's completion during a ping-pong of WRITEs, as in ib_write_lat. Each program there
+// waits for the peer's WRITE by spinning on plain memory, and calls us only while it polls for its
+// own WRITE's completion. If that completion is delayed until the peer's WRITE arrives, the polling
+// thread handles that WRITE, and the progress thread need not be woken.
 //
 // The requester already has the ACK, so the delay harms nobody if either side dies.
 class CompletionDelay {
@@ -29,7 +30,8 @@ class CompletionDelay {
     awaits_the_peer_ = false;
     if (is_running() && answers_needed_ > 1) --answers_needed_;
   }
-  // The peer may have been waiting for our program, so the next delay needs more evidence.
+  // The delay has run out, perhaps because the peer was waiting for our program. So more ping-pongs
+  // must be seen before the next delay.
   void on_deadline() {
     answers_ = 0;
     answers_needed_ = std::min(4 * answers_needed_, tuning::most_answers_needed);

@@ -20,7 +20,7 @@ class RcTasks final : public QpTasks {
   void modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) override;
   void on_receipt(const wire::Receipt& receipt) override;
   void on_post() override;
-  bool lets_posts_wait() override { return path->lets_posts_wait(); }
+  bool allows_batching() override { return path->allows_batching(); }
   void stop() override;
   bool awaits_flush() const override;
   void on_flushed() override;

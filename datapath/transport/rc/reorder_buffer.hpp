@@ -10,13 +10,13 @@
 
 namespace verbena {
 
-// Copies of the packets that have arrived behind a gap. The specification lets a QP drop them, and
-// so it does when there is no room. Keeping them spares the peer from sending them again.
+// Keeps copies of the packets that have arrived after a gap in the PSNs, so that the peer need not
+// retransmit them. The specification lets a QP drop such packets, and this does so when it is full.
 //
-// They are checked only when their turn comes, so a key that has gone by then grants nothing.
+// A kept packet is checked only when its turn comes, so it cannot use a key that has gone by then.
 class ReorderBuffer {
  public:
-  // How many PSNs ahead a packet may be.
+  // How far past the expected PSN a kept packet may be.
   static constexpr std::uint32_t reach = 1024;
 
   struct Kept : boost::intrusive::list_base_hook<> {

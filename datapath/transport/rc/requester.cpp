@@ -135,19 +135,20 @@ RequesterState Requester::update_state(Turn& turn) {
   return State::done;
 }
 
-// A retry has a timer running, and so does not wait for its first packets.
+// A retransmission never waits for the shared window before its first packets, since the retry
+// timer is already running.
 bool Requester::must_let_others_send() const {
   const bool begins_a_retry = in_flight() == 0 && fresh_psn_ != oldest_psn_;
   return share_.total(tasks_.context.now) >= window_.limit() && !begins_a_retry;
 }
 
-// One QP alone never fills the shared window.
+// A QP counts for at most half of the shared window, so that it cannot shut out the others.
 void Requester::update_share() {
   share_.set(std::min(in_flight(), window_.limit() / 2), tasks_.context.now);
 }
 
 void Requester::slide_window(wire::Psn psn) {
-  // During a retry, an answer to the first attempt can overtake the cursor.
+  // During a retransmission, an ACK for the first transmission may cover more than we have resent.
   const bool overtaken = psn.since(oldest_psn_) > in_flight();
   window_.on_acknowledged(psn.since(oldest_psn_));
   round_trip_.on_acknowledged(oldest_psn_, psn, tasks_.context.now);
@@ -170,9 +171,10 @@ std::optional<wire::Psn> Requester::request_again(wire::Psn limit) {
   return end;
 }
 
-// Of data, the oldest packet makes up for a lost ACK or NAK, and the newest shows the responder any
-// gap before it. Of a response, all the rest is asked for: once kernel rxe has replayed a READ from
-// some offset, it ignores requests for anything before that.
+// For a SEND or WRITE, two packets are retransmitted. The oldest makes the responder repeat a lost
+// ACK or NAK, and the newest shows it any gap. For a READ, all the missing responses are requested:
+// once kernel rxe has replayed a READ from some offset, it ignores requests for anything before
+// that.
 void Requester::probe() {
   SendQueue& sq = tasks_.qp.sq();
   if (needs_reply(sq.front().operation)) {
@@ -215,17 +217,18 @@ bool Requester::has_window_for(const SendWqe& wqe) const {
          in_flight() + next_reply_length(wqe) <= read_window() || !paces_reads();
 }
 
-// Otherwise the link holds the responder up by itself.
+// On a lossless link that pushes back, the responder cannot overrun us, and READs need no pacing.
 bool Requester::paces_reads() const {
   return tasks_.path->traits().can_be_overrun || tasks_.path->traits().may_lose;
 }
 
-// Responses behind a gap are kept only within the reach of the reorder buffer.
+// After a gap, the reorder buffer keeps only so many responses, so no more are requested at once.
 std::uint32_t Requester::read_window() const {
   return std::min(window_.size(), ReorderBuffer::reach);
 }
 
-// With up to four requests in a window, the next is under way before the last has been answered.
+// The number of response packets to request next. A window is split among up to four READ requests,
+// so that the next is on its way before the last has been answered.
 std::uint32_t Requester::next_reply_length(const SendWqe& wqe) const {
   if (wqe.packets == 1) return 1;
   if (next_psn_ != fresh_psn_) {
@@ -241,7 +244,7 @@ std::uint32_t Requester::next_reply_length(const SendWqe& wqe) const {
 
 [[gnu::flatten]] SendResult Requester::send_next(const SendWqe& wqe) {
   if (needs_reply(wqe.operation)) return request_reply(cursor_, next_psn_, next_reply_length(wqe));
-  // Often enough that the window reopens before it has closed.
+  // ACKs are requested often enough that the window reopens before it has closed.
   const std::uint32_t ack_interval = std::bit_floor(std::max(window_.size() / 4, 1U));
   return send_data(cursor_, next_psn_, window_.size() - in_flight(), ack_interval);
 }
@@ -263,7 +266,8 @@ SendResult Requester::request_reply(SendQueue::Index index, wire::Psn from, std:
   const SendWqe& wqe = qp.sq()[index];
   if (wqe.operation == Operation::atomic_write) return send_data(index, from, 1, 1);
 
-  // Checked now as well as on arrival, so that an atomic does not act if its result has no place.
+  // The L_Key is checked now as well as when the response arrives, so that an atomic is not
+  // executed if its result has nowhere to go.
   ScatterList result{tasks_.context};
   if (!result.add_local(qp.accessor().protection, qp.sq().sges(index), IBV_ACCESS_LOCAL_WRITE))
     return {.error = TransportError::bad_send_buffer};

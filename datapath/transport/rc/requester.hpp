@@ -11,20 +11,21 @@
 
 namespace verbena {
 
-// For each READ request or atomic under way, oldest first: the PSN that follows its response. Each
-// takes one of the peer's responder resources.
+// For each outstanding READ request or atomic, oldest first: the PSN after its last response. Each
+// of them occupies one of the peer's responder resources.
 using AwaitedReplies = Ring<wire::Psn>;
 
 // The requester task of an RC or XRC QP, as rxe_req.c is in rxe. It turns the send queue into
 // packets.
 //
 //   oldest_psn          next_psn             fresh_psn
-//       | sent, not acked  | to be sent again    | never sent
+//       | sent, not acked  | to be retransmitted | never sent
 //
-// Outside a retry, next_psn equals fresh_psn.
+// Except during a retransmission, next_psn equals fresh_psn.
 //
-// A responder sends a response as fast as it can. So a long READ goes out as several requests, and
-// the window paces them. A retry stays within one of them, as it must match what the peer has kept.
+// A responder sends READ responses as fast as it can. So a long READ is split into several READ
+// requests, which the window paces. A retransmitted request never spans two of them, as it must
+// match a responder resource that the peer has kept.
 class Requester {
  public:
   // Made at RTS. `awaited` has room for max_rd_atomic entries.
@@ -41,24 +42,26 @@ class Requester {
   bool has_outstanding_request() const { return unstarted_ != tasks_.qp.sq().head(); }
   std::uint32_t in_flight() const { return next_psn_.since(oldest_psn_); }
   const RoundTrip& round_trip() const { return round_trip_; }
-  // It has sent nothing that is unanswered, and other QPs are using up the shared window.
+  // True if this QP has nothing outstanding, and cannot send because other QPs fill the shared
+  // window.
   bool awaits_shared_window() const { return awaits_shared_window_; }
   bool is_backing_off() const { return resume_at_ != never; }
   bool is_idle() const { return tasks_.qp.sq().empty() && !is_backing_off(); }
   Time deadline() const { return resume_at_; }
 
-  // The completer steers the requester with these.
+  // The completer calls the rest.
 
-  // All before `psn` has been answered, and the requests that end there have left the queue.
+  // All PSNs before `psn` have been acknowledged, and the completer has completed their requests.
   void slide_window(wire::Psn psn);
-  // Go back N: send everything again, from the oldest PSN.
+  // Retransmits everything from the oldest outstanding PSN on, in the next turn.
   void go_back_n();
-  // Sends one packet of a SEND or WRITE again, out of turn. False if it could not.
+  // Retransmits only the oldest packet of a SEND or WRITE, at once. Returns false if it could not.
   bool resend_oldest() { return in_flight() != 0 && resend(tasks_.qp.sq().head(), oldest_psn_); }
-  // Asks again, out of turn, for the oldest reply's packets before `limit`. The peer must be known
-  // to have executed the request. Returns the end of what it has asked for, or nothing.
+  // Requests the oldest READ's or atomic's responses before `limit` again, at once. The peer must
+  // be known to have executed the request. Returns the PSN after the last one requested, or nothing
+  // if it could not send.
   std::optional<wire::Psn> request_again(wire::Psn limit);
-  // Sends as little as will draw an answer that shows what has been lost.
+  // Retransmits the least that will make the peer show what has been lost.
   void probe();
   CongestionWindow& window() { return window_; }
   void back_off_until(Time time) { resume_at_ = time; }
@@ -85,7 +88,8 @@ class Requester {
   bool resend_request_for(wire::Psn from, wire::Psn end);
   bool must_let_others_send() const;
   void update_share();
-  // Each counts the PSNs that it has used up.
+  // Each of these returns the number of PSNs that it has used, which for a READ is that of its
+  // responses.
   [[gnu::noinline]] SendResult send_next(const SendWqe& wqe);
   SendResult send_data(SendQueue::Index index, wire::Psn from, std::uint32_t most,
                        std::uint32_t ack_interval);

@@ -4,7 +4,8 @@ namespace verbena {
 
 using wire::Operation;
 
-// A replay that is still owed gives way: a requester that asks for more no longer needs it.
+// The oldest slot can be reused even if a replay is queued for it. A requester that sends a new
+// request has already got that response.
 bool ResponderResources::has_room() const {
   return !resources_.full() || (!resources_.empty() && resources_.front().was_answered);
 }
@@ -29,7 +30,7 @@ void ResponderResources::add(const wire::Packet& request, const Accessor& access
 bool ResponderResources::replay(const wire::Packet& duplicate, std::uint32_t mtu) {
   const bool is_read = duplicate.info.operation == Operation::read;
   const std::uint32_t packets = is_read ? packet_count(duplicate.reth.length, mtu) : 1;
-  // Newest first, in case the PSN has come round since an older one.
+  // The newest comes first, in case the PSN has wrapped since an older one.
   for (auto index = resources_.tail(); index-- != resources_.head();) {
     Resource& resource = resources_[index];
     if (resource.operation != duplicate.info.operation ||
@@ -66,7 +67,7 @@ ResponderResources::Outcome ResponderResources::send(QpTasks& tasks, std::uint32
   return outcome;
 }
 
-// It takes what it sends off `room`.
+// Subtracts the packets that it sends from `room`.
 ResponderResources::Outcome ResponderResources::send_all_of(QpTasks& tasks, Resource& resource,
                                                             std::uint32_t& room) {
   while (resource.owed != 0) {
@@ -84,7 +85,7 @@ ResponderResources::Outcome ResponderResources::send_all_of(QpTasks& tasks, Reso
   return {};
 }
 
-// A fault says that the memory may no longer be read.
+// Returns an error if the memory may no longer be read.
 SendResult ResponderResources::send_some(QpTasks& tasks, const Resource& resource) {
   // An atomic write is answered by a READ response with no data.
   const Operation answer =

@@ -10,8 +10,9 @@
 
 namespace verbena {
 
-// The responder's resources: its latest READs and atomics. Each is kept until it is answered, and
-// then for as long as there is room, so that a duplicate is answered without acting twice.
+// The responder's latest READs and atomics, up to max_dest_rd_atomic of them. Each is kept until
+// its response has been sent, and after that until its slot is needed. A duplicate request can then
+// be answered without being executed twice.
 class ResponderResources {
  public:
   explicit ResponderResources(std::uint32_t max_dest_rd_atomic) : resources_{max_dest_rd_atomic} {}
@@ -25,15 +26,16 @@ class ResponderResources {
   // For a request that has been executed. `original` is the result of an atomic.
   void add(const wire::Packet& request, const Accessor& accessor, std::uint32_t packets,
            std::uint64_t original, std::uint32_t msn);
-  // Owes the answer again, if the duplicate matches a request that is still known.
+  // Queues the response again. Returns false if the duplicate matches no request that is still
+  // kept.
   bool replay(const wire::Packet& duplicate, std::uint32_t mtu);
 
   struct Outcome {
     TaskResult result = TaskResult::idle;
-    // Set if a READ's memory is no longer registered. Nothing more is owed then.
+    // Set if a READ's memory has been deregistered. All queued responses are then dropped.
     std::optional<wire::Psn> lost_access_at;
   };
-  // Sends what is owed, oldest first, stopping soon after `most` packets.
+  // Sends the queued responses, oldest first, and stops soon after `most` packets.
   Outcome send(QpTasks& tasks, std::uint32_t most);
 
  private:
@@ -42,11 +44,11 @@ class ResponderResources {
     bool was_answered = false;
     std::uint32_t msn = 0;
     std::uint64_t original = 0;
-    // What was first asked for.
+    // The original request.
     Accessor accessor;  // On XRC it differs from request to request.
     wire::Psn first_psn;
     std::uint32_t packets = 0;
-    // The answer under way. A duplicate READ may ask for part of the whole.
+    // The response that is being sent. For a duplicate READ, it may be only a part of the original.
     wire::Psn reply_psn;
     wire::Reth reth;
     std::uint32_t sent = 0;
@@ -57,8 +59,9 @@ class ResponderResources {
   static SendResult send_some(QpTasks& tasks, const Resource& resource);
 
   Ring<Resource> resources_;
-  Ring<Resource>::Index owed_from_ = 0;  // Nothing before this is owed.
-  // A lost part of a response that is still being sent. It goes first, and the rest goes on.
+  Ring<Resource>::Index owed_from_ = 0;  // The resources before this one have no response to send.
+  // A lost part of a response that is still being sent. It is retransmitted first, and then the
+  // response goes on.
   Resource repair_;
 };
 

@@ -24,7 +24,7 @@ const std::byte* data_if_short(QpTasks& tasks, SendQueue::Index index) {
   const ibv_sge& sge = sq.sges(index).front();
   const auto memory = tasks.context.keys.translate(tasks.qp.accessor().protection,
                                                    wire::Key{sge.lkey}, {sge.addr, sge.length}, 0);
-  return memory && !memory->may_have_holes ? memory->bytes.data() : nullptr;
+  return memory && !memory->may_be_unmapped ? memory->bytes.data() : nullptr;
 }
 
 }  // namespace

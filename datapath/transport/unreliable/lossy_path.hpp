@@ -7,9 +7,9 @@
 
 namespace verbena {
 
-// The path of an unreliable service. A full link holds the sender up, as a lossless network would.
-// But UC and UD promise that sends complete whatever the peer does, so after a while packets are
-// dropped instead, until the link has room again.
+// The path of a UC or UD QP. A full link makes the sender wait, as a lossless network would. But
+// these services promise that sends complete whatever the peer does. So after `drop_after`, packets
+// are dropped until the link has room again.
 class LossyPath final : public wire::ForwardingPath {
  public:
   static constexpr Duration drop_after = 500ms;

@@ -9,8 +9,8 @@
 
 namespace verbena {
 
-// Copies of the UC or UD packets that wait for one QP's program to post receives. While there are
-// any, the QP is listed in `TaskContext::backlogged_qps`, and those who send to it pause.
+// Keeps copies of the UC or UD packets that wait for one QP's program to post receives. While there
+// are any, the QP is listed in `TaskContext::backlogged_qps`, which pauses its senders.
 class ReceiveBacklog {
  public:
   struct Entry {
@@ -26,7 +26,7 @@ class ReceiveBacklog {
   bool empty() const { return entries_.empty(); }
   const Entry& front() const { return entries_.front(); }
 
-  // False if there is no room for it.
+  // Returns false if the lane has no room for the packet.
   bool push(const wire::Packet& packet, const wire::Route& route);
   void pop();
   void clear();

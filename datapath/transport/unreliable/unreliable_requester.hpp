@@ -7,8 +7,8 @@
 
 namespace verbena {
 
-// Turns the send queue of a UC or UD QP into packets. Nothing comes back, so a request completes as
-// soon as its last packet has left, and there is no completer.
+// The requester task of a UC or UD QP. These services have no ACKs, so a request completes as soon
+// as its last packet has been sent, and there is no completer.
 class UnreliableRequester {
  public:
   // Made at RTS.
@@ -35,7 +35,7 @@ class UnreliableRequester {
 
   QpTasks& tasks_;
   wire::Psn next_psn_;
-  std::uint32_t sent_ = 0;  // Packets of the oldest request.
+  std::uint32_t sent_ = 0;  // How many packets of the oldest request have been sent.
 };
 
 }  // namespace verbena

@@ -6,12 +6,13 @@
 
 namespace verbena {
 
-// Executes the requests that reach a UC or UD QP. It never answers: a message that loses a packet
-// is dropped whole, and the next one starts afresh.
+// The responder task of a UC or UD QP. It sends no ACK or NAK: a message that has lost a packet is
+// dropped whole.
 class UnreliableResponder : public Responder {
  public:
-  // A program that is so many completions behind will most likely post more receives, and is only
-  // short of them because it shares its processor with us. A packet may wait so long for it.
+  // A program with `backlog` unpolled completions will most likely post more receives. It has run
+  // out only because it shares a processor with us. So a packet waits up to `longest_hold` for a
+  // receive before it is dropped.
   static constexpr std::uint32_t backlog = 16;
   static constexpr Duration longest_hold = 250ms;
 
@@ -19,10 +20,10 @@ class UnreliableResponder : public Responder {
   UnreliableResponder(QpTasks& tasks, const ibv_qp_attr& attr)
       : Responder{tasks, attr}, waiting_{tasks.context, tasks.qp.number()} {}
 
-  // Only a packet whose sender can be paused `may_wait`.
+  // `may_wait` is true only if the packet's sender can be paused, which bounds the queue.
   [[gnu::noinline]] void on_request(const wire::Packet& packet, const wire::Route& route,
                                     bool may_wait);
-  // Executes the packets that have waited. It is `blocked` while any are left.
+  // Executes the packets that have been waiting for receives. Returns `blocked` while any are left.
   TaskResult run() { return waiting_.empty() ? TaskResult::idle : catch_up(); }
   void stop() { waiting_.clear(); }
 

@@ -75,12 +75,12 @@ int req_notify_cq(ibv_cq* cq, int solicited_only) {
 }  // namespace
 
 void add_cq_ops(abi::OpsTable& ops) {
-  offer<create_cq>(ops, "create_cq");
-  offer<create_cq_ex>(ops, "create_cq_ex");
-  offer<resize_cq>(ops, "resize_cq");
-  offer<destroy_cq>(ops, "destroy_cq");
-  offer<poll_cq>(ops, "poll_cq");
-  offer<req_notify_cq>(ops, "req_notify_cq");
+  add_verb<create_cq>(ops, "create_cq");
+  add_verb<create_cq_ex>(ops, "create_cq_ex");
+  add_verb<resize_cq>(ops, "resize_cq");
+  add_verb<destroy_cq>(ops, "destroy_cq");
+  add_verb<poll_cq>(ops, "poll_cq");
+  add_verb<req_notify_cq>(ops, "req_notify_cq");
 }
 
 }  // namespace verbena::provider

@@ -34,10 +34,10 @@ int detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
 }  // namespace
 
 void add_datagram_ops(abi::OpsTable& ops) {
-  offer<create_ah>(ops, "create_ah");
-  offer<VerbsAh::destroy>(ops, "destroy_ah");
-  offer<attach_mcast>(ops, "attach_mcast");
-  offer<detach_mcast>(ops, "detach_mcast");
+  add_verb<create_ah>(ops, "create_ah");
+  add_verb<VerbsAh::destroy>(ops, "destroy_ah");
+  add_verb<attach_mcast>(ops, "attach_mcast");
+  add_verb<detach_mcast>(ops, "detach_mcast");
 }
 
 }  // namespace verbena::provider

@@ -131,9 +131,9 @@ int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
 }  // namespace
 
 void add_device_ops(abi::OpsTable& ops) {
-  offer<query_device_ex>(ops, "query_device_ex");
-  offer<query_port>(ops, "query_port");
-  offer<query_rt_values>(ops, "query_rt_values");
+  add_verb<query_device_ex>(ops, "query_device_ex");
+  add_verb<query_port>(ops, "query_port");
+  add_verb<query_rt_values>(ops, "query_rt_values");
 }
 
 }  // namespace verbena::provider

@@ -45,8 +45,8 @@ ibv_dm* alloc_dm(ibv_context* ibv_context, ibv_alloc_dm_attr* attr) {
 }  // namespace
 
 void add_dm_ops(abi::OpsTable& ops) {
-  offer<alloc_dm>(ops, "alloc_dm");
-  offer<VerbsDm::destroy>(ops, "free_dm");
+  add_verb<alloc_dm>(ops, "alloc_dm");
+  add_verb<VerbsDm::destroy>(ops, "free_dm");
 }
 
 }  // namespace verbena::provider

@@ -62,13 +62,13 @@ ibv_xrcd* open_xrcd(ibv_context* ibv_context, ibv_xrcd_init_attr* attr) {
 }  // namespace
 
 void add_domain_ops(abi::OpsTable& ops) {
-  offer<alloc_pd>(ops, "alloc_pd");
-  offer<alloc_parent_domain>(ops, "alloc_parent_domain");
-  offer<VerbsPd::destroy>(ops, "dealloc_pd");
-  offer<alloc_td>(ops, "alloc_td");
-  offer<VerbsTd::destroy>(ops, "dealloc_td");
-  offer<open_xrcd>(ops, "open_xrcd");
-  offer<VerbsXrcd::destroy>(ops, "close_xrcd");
+  add_verb<alloc_pd>(ops, "alloc_pd");
+  add_verb<alloc_parent_domain>(ops, "alloc_parent_domain");
+  add_verb<VerbsPd::destroy>(ops, "dealloc_pd");
+  add_verb<alloc_td>(ops, "alloc_td");
+  add_verb<VerbsTd::destroy>(ops, "dealloc_td");
+  add_verb<open_xrcd>(ops, "open_xrcd");
+  add_verb<VerbsXrcd::destroy>(ops, "close_xrcd");
 }
 
 }  // namespace verbena::provider

@@ -80,11 +80,11 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
 }  // namespace
 
 void add_mr_ops(abi::OpsTable& ops) {
-  offer<reg_mr>(ops, "reg_mr");
-  offer<reg_dm_mr>(ops, "reg_dm_mr");
-  offer<rereg_mr>(ops, "rereg_mr");
-  offer<advise_mr>(ops, "advise_mr");
-  offer<VerbsMr::destroy>(ops, "dereg_mr");
+  add_verb<reg_mr>(ops, "reg_mr");
+  add_verb<reg_dm_mr>(ops, "reg_dm_mr");
+  add_verb<rereg_mr>(ops, "rereg_mr");
+  add_verb<advise_mr>(ops, "advise_mr");
+  add_verb<VerbsMr::destroy>(ops, "dereg_mr");
 }
 
 }  // namespace verbena::provider

@@ -35,9 +35,9 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
 }  // namespace
 
 void add_mw_ops(abi::OpsTable& ops) {
-  offer<alloc_mw>(ops, "alloc_mw");
-  offer<bind_mw>(ops, "bind_mw");
-  offer<VerbsMw::destroy>(ops, "dealloc_mw");
+  add_verb<alloc_mw>(ops, "alloc_mw");
+  add_verb<bind_mw>(ops, "bind_mw");
+  add_verb<VerbsMw::destroy>(ops, "dealloc_mw");
 }
 
 }  // namespace verbena::provider

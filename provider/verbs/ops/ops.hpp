@@ -10,7 +10,7 @@ namespace verbena::provider {
 // Adds a verb to the ops table. Every verb is wrapped in Entry. Checked and Fallible are added only
 // where they are needed, so without --check or --fault the data path pays for neither.
 template <auto verb>
-void offer(abi::OpsTable& ops, const char* name) {
+void add_verb(abi::OpsTable& ops, const char* name) {
   using Checked = check::Checked<Fallible<verb>::call>;
   Checked::name = Fallible<verb>::name = name;
   if (check::is_on)

@@ -146,14 +146,14 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
 }  // namespace
 
 void add_qp_ops(abi::OpsTable& ops) {
-  offer<create_qp>(ops, "create_qp");
-  offer<create_qp_ex>(ops, "create_qp_ex");
-  offer<open_qp>(ops, "open_qp");
-  offer<modify_qp>(ops, "modify_qp");
-  offer<query_qp>(ops, "query_qp");
-  offer<destroy_qp>(ops, "destroy_qp");
-  offer<post_send>(ops, "post_send");
-  offer<post_recv>(ops, "post_recv");
+  add_verb<create_qp>(ops, "create_qp");
+  add_verb<create_qp_ex>(ops, "create_qp_ex");
+  add_verb<open_qp>(ops, "open_qp");
+  add_verb<modify_qp>(ops, "modify_qp");
+  add_verb<query_qp>(ops, "query_qp");
+  add_verb<destroy_qp>(ops, "destroy_qp");
+  add_verb<post_send>(ops, "post_send");
+  add_verb<post_recv>(ops, "post_recv");
 }
 
 }  // namespace verbena::provider

@@ -88,13 +88,13 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
 }  // namespace
 
 void add_srq_ops(abi::OpsTable& ops) {
-  offer<create_srq>(ops, "create_srq");
-  offer<create_srq_ex>(ops, "create_srq_ex");
-  offer<modify_srq>(ops, "modify_srq");
-  offer<query_srq>(ops, "query_srq");
-  offer<get_srq_num>(ops, "get_srq_num");
-  offer<post_srq_recv>(ops, "post_srq_recv");
-  offer<VerbsSrq::destroy>(ops, "destroy_srq");
+  add_verb<create_srq>(ops, "create_srq");
+  add_verb<create_srq_ex>(ops, "create_srq_ex");
+  add_verb<modify_srq>(ops, "modify_srq");
+  add_verb<query_srq>(ops, "query_srq");
+  add_verb<get_srq_num>(ops, "get_srq_num");
+  add_verb<post_srq_recv>(ops, "post_srq_recv");
+  add_verb<VerbsSrq::destroy>(ops, "destroy_srq");
 }
 
 }  // namespace verbena::provider

@@ -38,7 +38,7 @@ std::span<const Arrival> CableEnd::receive() {
   received_.clear();
   for (; !waiting_.empty() && received_.size() < burst; waiting_.pop_front())
     arrivals_.push_back({received_.emplace_back(std::move(waiting_.front()))});
-  show(is_watched_);
+  set_readable(is_watched_);
   return arrivals_;
 }
 
@@ -48,19 +48,19 @@ bool CableEnd::flush(Time /*now*/) {
   if (is_backlogged_) return false;
   for (; !lent_.empty(); lent_.pop_front())
     if (far_end_) far_end_->waiting_.push_back(std::move(lent_.front()));
-  if (far_end_) far_end_->show(far_end_->is_watched_);
+  if (far_end_) far_end_->set_readable(far_end_->is_watched_);
   return true;
 }
 
 Time CableEnd::before_sleep(Time now) {
-  show(true);
+  set_readable(true);
   return traits_.has_descriptor ? never : now + nap;
 }
 
-void CableEnd::show(bool is_watched) {
+void CableEnd::set_readable(bool is_watched) {
   is_watched_ = is_watched;
   const bool is_readable = is_watched && !waiting_.empty();
-  if (std::exchange(is_readable_, is_readable) != is_readable) readable_.show(is_readable);
+  if (std::exchange(is_readable_, is_readable) != is_readable) readable_.set_readable(is_readable);
 }
 
 }  // namespace verbena::simulation

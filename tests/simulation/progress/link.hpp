@@ -31,13 +31,13 @@ class CableEnd final : public Link {
 
   int fd() const override { return traits_.has_descriptor ? readable_.fd() : -1; }
   Time before_sleep(Time now) override;
-  void on_polled() override { show(false); }
+  void on_polled() override { set_readable(false); }
 
  private:
   class Path;
   using Packets = std::deque<std::vector<std::byte>>;
 
-  void show(bool is_watched);
+  void set_readable(bool is_watched);
 
   const Traits traits_;
   Chance& chance_;

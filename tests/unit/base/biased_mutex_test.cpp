@@ -11,7 +11,7 @@
 namespace verbena {
 namespace {
 
-struct Favourite : testing::Test {
+struct Bias : testing::Test {
   void win_bias() {
     for (std::uint32_t i = 0; i < LinuxFutex::locks_for_bias; ++i) std::scoped_lock lock{mutex};
   }
@@ -23,7 +23,7 @@ struct Favourite : testing::Test {
   BiasedMutex<LinuxFutex> mutex;
 };
 
-TEST_F(Favourite, KeepsOthersOutOnlyWhileItIsInside) {
+TEST_F(Bias, KeepsOthersOutOnlyWhileItIsInside) {
   win_bias();
   mutex.lock();
   EXPECT_FALSE(another_thread_gets_in());
@@ -33,12 +33,12 @@ TEST_F(Favourite, KeepsOthersOutOnlyWhileItIsInside) {
   EXPECT_TRUE(another_thread_gets_in());
 }
 
-TEST_F(Favourite, LosesNoUpdateToAThreadThatKeepsRevokingItsBias) {
+TEST_F(Bias, LosesNoUpdateToAThreadThatKeepsRevokingItsBias) {
   constexpr std::uint64_t visits = 200;
   std::uint64_t total = 0;
   std::atomic<std::uint64_t> own = 0;
   {
-    const std::jthread favourite{[&](const std::stop_token& stop) {
+    const std::jthread owner{[&](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
         std::scoped_lock lock{mutex};
         ++total;

@@ -264,7 +264,7 @@ TEST_F(Cm, AListenerThatComesAMomentLateIsFound) {
   request();
   pass<wire::Req>(client);
   pass<wire::Rej>(server);
-  client.agent.on_carrier_lost(ring, client.now);
+  client.agent.on_ring_closed(ring, client.now);
   listening = server.agent.listen(the_service, server);
   client.advance(8ms);
   pass<wire::Req>(client);
@@ -372,9 +372,9 @@ TEST_F(Cm, ANewRequestFromAConnectedQpEndsTheStaleConnection) {
 TEST_F(Cm, OnlyTheLossOfItsOwnRingDisconnects) {
   ring = RingId{5};
   connect();
-  server.agent.on_carrier_lost(RingId{4}, server.now);
+  server.agent.on_ring_closed(RingId{4}, server.now);
   EXPECT_THAT(server.events, IsEmpty());
-  server.agent.on_carrier_lost(ring, server.now);
+  server.agent.on_ring_closed(ring, server.now);
   EXPECT_THAT(server.events, ElementsAre(Kind::disconnected));
 }
 

@@ -15,10 +15,10 @@ struct Outcome {
 Outcome pass(const PacketFaults& faults, std::uint64_t seed = 7) {
   Outcome outcome;
   FaultQueue::Randomness randomness{faults, outcome.counters, std::mt19937_64{seed}};
-  FaultQueue gauntlet{randomness, false};
-  for (std::size_t size = 0; size < packets_sent; ++size) gauntlet.enter(size);
-  gauntlet.apply({});
-  for (; const auto* packet = gauntlet.front(Time{1s}); gauntlet.pop())
+  FaultQueue queue{randomness, false};
+  for (std::size_t size = 0; size < packets_sent; ++size) queue.enter(size);
+  queue.apply({});
+  for (; const auto* packet = queue.front(Time{1s}); queue.pop())
     outcome.order.push_back(packet->bytes.size());
   return outcome;
 }
@@ -55,12 +55,12 @@ TEST(FaultQueue, HoldsAPacketForItsDelay) {
   const PacketFaults faults{.delay = 50us};
   LinkCounters counters;
   FaultQueue::Randomness randomness{faults, counters};
-  FaultQueue gauntlet{randomness, false};
-  gauntlet.enter(1);
-  gauntlet.apply(Time{1s});
-  EXPECT_EQ(gauntlet.deadline(), Time{1s + 50us});
-  EXPECT_EQ(gauntlet.front(Time{1s + 49us}), nullptr);
-  EXPECT_NE(gauntlet.front(Time{1s + 50us}), nullptr);
+  FaultQueue queue{randomness, false};
+  queue.enter(1);
+  queue.apply(Time{1s});
+  EXPECT_EQ(queue.deadline(), Time{1s + 50us});
+  EXPECT_EQ(queue.front(Time{1s + 49us}), nullptr);
+  EXPECT_NE(queue.front(Time{1s + 50us}), nullptr);
 }
 
 TEST(FaultQueue, TheSeedDecidesWhichPacketsGetAFault) {

@@ -269,7 +269,7 @@ std::vector<ErrorCase> errors_at_the_sender() {
   return cases;
 }
 
-std::vector<ErrorCase> fault_cases() {
+std::vector<ErrorCase> error_cases() {
   std::vector<ErrorCase> cases;
   for (const auto& group : {errors_in_requests(), errors_at_the_sender()})
     for (const ErrorCase& row : group)
@@ -282,9 +282,9 @@ std::vector<ErrorCase> fault_cases() {
   return cases;
 }
 
-using FaultTable = testing::TestWithParam<ErrorCase>;
+using ErrorTable = testing::TestWithParam<ErrorCase>;
 
-TEST_P(FaultTable, BothEndsSeeWhatTheSpecificationSaysAndNoMemoryChanges) {
+TEST_P(ErrorTable, BothEndsSeeWhatTheSpecificationSaysAndNoMemoryChanges) {
   const ErrorCase& row = GetParam();
   Ends ends{row.service, row.of_client, row.of_server};
   ends.client.fill(0, Image(2 * mtu, 0xff));
@@ -302,11 +302,11 @@ TEST_P(FaultTable, BothEndsSeeWhatTheSpecificationSaysAndNoMemoryChanges) {
   EXPECT_THAT(ends.server.bytes(0, 65536), Each(0));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, FaultTable, testing::ValuesIn(fault_cases()),
+INSTANTIATE_TEST_SUITE_P(Each, ErrorTable, testing::ValuesIn(error_cases()),
                          [](const auto& row) { return row.param.name; });
 
-TEST(FaultCases, ReachEveryRowOnEachOfItsServices) {
-  const auto cases = fault_cases();
+TEST(ErrorCases, ReachEveryRowOnEachOfItsServices) {
+  const auto cases = error_cases();
   for (const Reaction& row : error_table)
     for (const auto& service : every_service) {
       const auto reaches_it = [&](const ErrorCase& one) {
