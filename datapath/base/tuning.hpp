@@ -30,8 +30,8 @@ inline constexpr Duration housekeeping_interval = 2ms;
 // How long a packet stays unread in a ring before its writer rings the doorbell unasked.
 inline constexpr Duration unread_timeout = 40us;
 
-// A QP with `batching_depth` requests outstanding is streaming, so the latency of one request
-// hardly matters. Its posts are then sent in batches of `post_batch`.
+// With `batching_depth` requests outstanding on a QP, the latency of one request hardly matters.
+// Its posts are then sent in batches of `post_batch`.
 inline constexpr std::uint32_t batching_depth = 8;
 inline constexpr std::uint32_t post_batch = 16;
 
@@ -68,7 +68,8 @@ inline constexpr Duration longest_nic_sleep = 30ms;
 inline constexpr std::size_t always_polled_rings = 4;
 // The most packets that a lane takes from a link before it sends their ACKs.
 inline constexpr std::size_t receive_burst = 32;
-// A writer publishes after this many bytes, so that the reader can start on a long burst early.
+// Before it lends more buffers, a ring's writer publishes if this many bytes are waiting. The
+// reader can then start on a long message early.
 inline constexpr std::uint64_t publish_size = 16 << 10;
 
 // The shortest payload that is copied with streaming stores. A shorter one has too few whole cache

@@ -58,15 +58,15 @@ bool ScatterList::add_local(Protection protection, const ibv_sge& sge, unsigned 
   if (sge.length == 0) [[unlikely]]
     return true;  // An empty SGE accesses no memory, so the specification requires no valid key.
   const auto memory =
-      lane_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
+      access_.keys.translate(protection, wire::Key{sge.lkey}, {sge.addr, sge.length}, access);
   if (memory) add(*memory);
   return memory.has_value();
 }
 
 bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target, unsigned access) {
   if (target.length == 0) return true;
-  const auto memory = lane_.keys.translate(accessor, target.rkey, {target.address, target.length},
-                                           access, window_lock_);
+  const auto memory = access_.keys.translate(accessor, target.rkey, {target.address, target.length},
+                                             access, window_lock_);
   if (memory) add(*memory);
   return memory.has_value();
 }
@@ -109,7 +109,7 @@ bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
 
 bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
   return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
-    if (may_be_unmapped_) return lane_.guarded_copy(&out[done], piece);
+    if (may_be_unmapped_) return access_.guarded_copy(&out[done], piece);
     std::memcpy(&out[done], piece.data(), piece.size());
     return true;
   });
@@ -134,7 +134,7 @@ bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_messa
     const bool is_end = ends_message && done + piece.size() == in.size();
     const Bytes from = in.subspan(done, piece.size());
     if (may_be_unmapped_)
-      return guarded_copy_in_order(lane_.guarded_copy, piece.data(), from, is_end);
+      return guarded_copy_in_order(access_.guarded_copy, piece.data(), from, is_end);
     copy_to_buffer(piece.data(), from, is_end);
     return true;
   });
@@ -143,7 +143,7 @@ bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_messa
 std::optional<std::uint64_t> ScatterList::apply_atomic(wire::Operation operation,
                                                        const wire::AtomicEth& operands) const {
   auto& word = *reinterpret_cast<std::uint64_t*>(parts_.front().data());
-  AddressSpace* address_space = lane_.address_space;
+  AddressSpace* address_space = access_.address_space;
   return may_be_unmapped_ && address_space
              ? address_space->apply_guarded_atomic(word, operation, operands)
              : verbena::apply_atomic(word, operation, operands);

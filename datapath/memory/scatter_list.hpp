@@ -32,7 +32,7 @@ struct MemoryAccess {
 // so that a deregistered MR is never accessed.
 class ScatterList {
  public:
-  explicit ScatterList(MemoryAccess& lane) : lane_{lane} {}
+  explicit ScatterList(MemoryAccess& memory_access) : access_{memory_access} {}
 
   // These check and append buffers, so that every entry is checked before any data is copied. They
   // return false if an entry has a bad key, is out of bounds, or lacks an access right.
@@ -51,8 +51,8 @@ class ScatterList {
   bool gather(std::uint64_t offset, MutableBytes out) const;
   // Like `gather`, but with streaming stores. It must not be called if `may_be_unmapped()`.
   [[gnu::noinline]] void stream(std::uint64_t offset, MutableBytes out) const;
-  // With `ends_message`, the final word is stored last and in one piece, because some programs poll
-  // the end of the buffer to detect a message's arrival.
+  // With `ends_message`, the final word is stored last, and in one piece if it is aligned, because
+  // some programs poll the end of the buffer to detect a message's arrival.
   [[nodiscard]] bool scatter(std::uint64_t offset, Bytes in, bool ends_message) const;
   // Applies a compare-and-swap or a fetch-and-add to an aligned word. Returns the word's original
   // value, or nothing if the word is unmapped.
@@ -71,7 +71,7 @@ class ScatterList {
   template <class Visit>
   bool for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const;
 
-  MemoryAccess& lane_;
+  MemoryAccess& access_;
   boost::container::static_vector<MutableBytes, highest_limits.max_sge> parts_;
   std::uint64_t size_ = 0;
   bool may_be_unmapped_ = false;

@@ -22,33 +22,37 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
 [[gnu::flatten]] int Lane::post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused,
                                      Posting posting) {
   std::scoped_lock lock{mutex_};
-  const bool is_streaming = qp.sq().size() >= tuning::batching_depth;
+  const bool has_deep_queue = qp.sq().size() >= tuning::batching_depth;
   const int error = qp.post(list, refused, posting);
   if (error != 0) [[unlikely]]
     explain(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
-  if (is_streaming) {
+  if (has_deep_queue) {
     posts_since_run_.store(posts_since_run_.load(std::memory_order_relaxed) + 1,
                            std::memory_order_relaxed);
     if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
   }
-  // Reading the clock is slow. Unless the lane is asleep, its last run has read it recently enough
-  // for an ACK timeout. Only a link that can lose packets needs exact send times.
-  if (sleep_ || !links_.are_lossless()) scheduler_.context().now = platform_.now();
+  // Reading the clock is slow. Unless the lane has been left to the progress thread, its last run
+  // has read the clock recently enough for an ACK timeout. Only a link that can lose packets needs
+  // exact send times.
+  if (left_to_progress_thread_ || !links_.are_lossless())
+    scheduler_.context().now = platform_.now();
   scheduler_.on_post_send(qp);
   send_deferred();
   finish(qp.sq().empty());  // A request may complete at once, as on a UD QP or in ERR.
   return error;
 }
 
-// Leaves a post for a later batch, but only if it will be sent even when the program makes no more
-// calls. A peer on shared memory that is awake guarantees that for free, as it rings us before it
-// sleeps. Otherwise the expiry of a short lease does, whose timers are worth their cost only for
-// messages of one packet.
+// Defers a post only if the lane is sure to run again without another call from the program. Either
+// a peer on shared memory is awake, and will ring our doorbell before it sleeps. Or the program
+// holds a short lease, at whose end the progress thread takes over. Renewing that costs many
+// timers, so it is used only for messages of one packet.
 bool Lane::defer_post(Qp& qp) {
   if (qp.state() != IBV_QPS_RTS) return false;
-  const bool may_wait = (!sleep_ && scheduler_.allows_batching(qp)) ||
-                        (qp.sq()[qp.sq().tail() - 1].length <= wire::max_mtu &&
-                         wakeups_.ask_for_short_lease() && !sleep_);
+  const bool is_awake = !left_to_progress_thread_;
+  const bool peer_will_wake_us = is_awake && scheduler_.allows_batching(qp);
+  const bool is_one_packet = qp.sq()[qp.sq().tail() - 1].length <= wire::max_mtu;
+  const bool may_wait =
+      peer_will_wake_us || (is_one_packet && wakeups_.ask_for_short_lease() && is_awake);
   if (may_wait) scheduler_.defer_post_send(qp);
   return may_wait;
 }
@@ -94,7 +98,9 @@ bool Lane::run(Time now) {
   posts_since_run_.store(0, std::memory_order_relaxed);
 
   const std::uint64_t sent = context.packets_sent - sent_before;
-  if (sent != 0 && sent == context.acks_sent - acks_before && !sleep_) links_.publish_acks();
+  // If only ACKs were built and the lane will run again soon, their doorbell can wait.
+  if (sent != 0 && sent == context.acks_sent - acks_before && !left_to_progress_thread_)
+    links_.publish_acks();
   const bool has_moved = has_received || sent != 0;
   if (has_moved) last_progress_ = context.now;
   finish(has_moved || has_timer_due);
@@ -107,24 +113,25 @@ bool Lane::run(Time now) {
 void Lane::finish(bool was_active) {
   TaskContext& context = scheduler_.context();
   const unsigned backlogged_before = backlogged_links_;
-  backlogged_links_ = links_.flush(context.now, context.backlogged_qps);
-  scheduler_.on_links_flushed(backlogged_links_);
+  backlogged_links_ = links_.flush(context.now, context.paused_qps);
+  scheduler_.on_links_transmitted(backlogged_links_);
 
   if (was_active || backlogged_before != backlogged_links_) {
     activity_.store(activity() + 1, std::memory_order_relaxed);
     wakeups_.wake_sleepers();
   }
-  if (!sleep_) return;
-  if (std::min(scheduler_.next_deadline(), links_.deadline()) < sleep_->until ||
-      (has_work() && !sleep_->expects_work)) {
-    sleep_.reset();
+  if (!left_to_progress_thread_) return;
+  if (std::min(scheduler_.next_deadline(), links_.deadline()) < left_to_progress_thread_->until ||
+      (has_work() && !left_to_progress_thread_->expects_work)) {
+    left_to_progress_thread_.reset();
     wakeups_.progress_thread.set();
   }
 }
 
 // The update may have opened a socket, which has timers that the progress thread does not know of.
 void Lane::finish_update() {
-  if (network() && std::exchange(sleep_, std::nullopt)) wakeups_.progress_thread.set();
+  if (network() && std::exchange(left_to_progress_thread_, std::nullopt))
+    wakeups_.progress_thread.set();
   finish(true);
 }
 
@@ -136,7 +143,7 @@ Time Lane::prepare_to_sleep(Doorbell doorbell, Time now) {
 Time Lane::leave_to_progress_thread(Time now) {
   std::scoped_lock lock{mutex_};
   const Time due = std::min(links_due(Doorbell::socket, now), scheduler_.next_deadline());
-  sleep_ = {due, has_work()};
+  left_to_progress_thread_ = {due, has_work()};
   return due;
 }
 
@@ -150,7 +157,7 @@ Time Lane::links_due(Doorbell doorbell, Time now) {
 
 void Lane::take_over(bool is_polling) {
   std::scoped_lock lock{mutex_};
-  sleep_.reset();
+  left_to_progress_thread_.reset();
   links_.cancel_sleep(is_polling);
 }
 

@@ -131,12 +131,13 @@ class Lane {
   unsigned backlogged_links_ = 0;  // A bit for each link that has unsent packets.
   std::uint32_t deferred_posts_ = 0;
   Time last_progress_{};
-  // Set while the progress thread sleeps, and relies on this lane to wake it.
+  // Set from `leave_to_progress_thread` until we wake that thread or the program takes the lease. A
+  // doorbell does not clear it.
   struct Sleep {
     Time until;
     bool expects_work;
   };
-  std::optional<Sleep> sleep_;
+  std::optional<Sleep> left_to_progress_thread_;
 };
 
 }  // namespace verbena

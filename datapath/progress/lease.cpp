@@ -15,7 +15,7 @@ Lease::Lease(Lanes& lanes, bool is_off) : lanes_{lanes}, is_off_{is_off} {
   if (lanes.network_fd() >= 0) unmuted_.add(lanes.network_fd());
 }
 
-// A program that streams requests seldom polls, but needs the lease for batching, and so gets it at
+// A program that posts many requests for each poll needs the lease for batching, and so gets it at
 // once.
 void Lease::count_poll(Time now) {
   const std::uint32_t count = polls() + 1;

@@ -9,10 +9,10 @@ namespace verbena {
 
 // Decides who runs the lanes: the progress thread, or the program.
 //
-// While the program does not hold the lease, peers ring a doorbell for each packet, which wakes the
-// progress thread. A program that keeps calling takes the lease. It then runs all lanes itself,
-// peers ring no doorbell, and the progress thread sleeps until an alarm that the program keeps
-// postponing.
+// While the program does not hold the lease, the progress thread sleeps, and a peer rings its
+// doorbell for the next packet. A program that keeps calling takes the lease, and then runs all
+// lanes itself. Peers then ring only if a packet stays unread, and the progress thread sleeps until
+// an alarm that the program keeps postponing.
 //
 // A program does not say when it stops calling, so the lease simply expires, whatever has become of
 // its holder. It is short at first and while there is no traffic, and grows only with steady

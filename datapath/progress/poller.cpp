@@ -36,14 +36,16 @@ bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {
   if (now - idle.last > tuning::longest_idle_poll) idle = {.first = now};
   idle.last = now;
   if (now - idle.first > tuning::longest_lease / 2) thread.uses_events = false;
-  return ++idle.count >= tuning::idle_polls && !thread.uses_events && !cq.is_armed() &&
-         now >= thread.awake_until && on_idle_poll(cq, thread, now);
+  const bool may_give_up_core = ++idle.count >= tuning::idle_polls && !thread.uses_events &&
+                                !cq.is_armed() && now >= thread.awake_until;
+  if (!may_give_up_core) return false;
+  return yield_or_sleep(cq, thread, now);
 }
 
 // A thread may poll several CQs in turn, and must not sleep while one of them has completions. So
 // it marks one CQ, and sleeps only when it comes back to that CQ with nothing completed meanwhile.
 // The mark moves at doubling intervals, in case the thread never comes back.
-bool Poller::on_idle_poll(const Cq& cq, ThreadState& thread, Time now) {
+bool Poller::yield_or_sleep(const Cq& cq, ThreadState& thread, Time now) {
   ThreadState::IdlePolls& idle = thread.idle;
   if (!platform_.is_contended(now)) return false;
   if (now >= thread.no_yield_until) {

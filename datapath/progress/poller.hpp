@@ -9,10 +9,9 @@ namespace verbena {
 
 // Runs the lanes from ibv_poll_cq and ibv_post_send.
 //
-// An adapter works however hard the program spins, but our peer needs a processor. So when
-// processors are scarce, a thread that only polls gives up its own. Among other pollers, yielding
-// is the cheapest way. A busy process would keep the core for a whole time slice, so beside one the
-// thread sleeps until a packet arrives.
+// Our peer is software, and needs a core. So if cores are scarce, a thread that polls in vain
+// yields its core. If yielding has cost it a whole time slice, as it does beside a busy process, it
+// sleeps until a packet arrives instead.
 //
 // A poll never sleeps if the CQ is armed or the thread uses completion events, since such a thread
 // sleeps elsewhere. This is decided for each thread and not for the process, because UCX uses
@@ -46,7 +45,7 @@ class Poller {
   [[gnu::noinline]] void run(Lane& lane);
   // Returns false if the poll has found nothing new.
   bool run_lanes_of(const Cq& cq, ThreadState& thread);
-  [[gnu::noinline]] bool on_idle_poll(const Cq& cq, ThreadState& thread, Time now);
+  [[gnu::noinline]] bool yield_or_sleep(const Cq& cq, ThreadState& thread, Time now);
   void yield(ThreadState& thread, Time now);
   static void end_idle_polls(ThreadState& thread);
 

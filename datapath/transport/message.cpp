@@ -9,8 +9,9 @@ namespace verbena {
 namespace {
 
 // `last` is the index of the message's last packet.
-SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, const ScatterList& data,
-                        std::uint32_t index, std::uint32_t count, std::uint32_t last) {
+SendResult build_packets(QpTasks& tasks, wire::Path& path, Message& message,
+                         const ScatterList& data, std::uint32_t index, std::uint32_t count,
+                         std::uint32_t last) {
   const std::uint32_t mtu = tasks.mtu();
   const auto opcode = [&](std::uint32_t n) {
     return opcode_for(tasks.qp.service(), message.operation, wire::position_of(n == 0, n == last),
@@ -19,7 +20,7 @@ SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, cons
   const auto payload_size = [&](std::uint32_t n) {
     return std::min(mtu, message.length - n * mtu);
   };
-  count = std::min<std::uint32_t>({count, last + 1 - index, wire::max_burst});
+  count = std::min<std::uint32_t>({count, last + 1 - index, wire::max_send_burst});
 
   // A buffer counts as sent once the link has lent it. So memory that may have been unmapped is
   // first copied aside, while we can still fail.
@@ -31,7 +32,7 @@ SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, cons
     staged.add({copy});
   }
 
-  std::array<wire::Buffer, wire::max_burst> buffers;  // NOLINT(*-member-init): set just below.
+  std::array<wire::Buffer, wire::max_send_burst> buffers;  // NOLINT(*-member-init): set just below.
   for (std::uint32_t i = 0; i < count; ++i)
     buffers[i] = {nullptr, packet_size(opcode(index + i), payload_size(index + i))};
   count = std::min(count, static_cast<std::uint32_t>(path.lend(std::span{buffers}.first(count))));
@@ -69,8 +70,8 @@ SendResult send_packets(QpTasks& tasks, wire::Path& path, Message& message, cons
                                        const ScatterList& data, std::uint32_t index,
                                        std::uint32_t count) {
   const std::uint32_t last = packet_count(message.length, tasks.mtu()) - 1;
-  if (last == 0) return send_packets(tasks, path, message, data, 0, 1, 0);
-  return send_packets(tasks, path, message, data, index, count, last);
+  if (last == 0) return build_packets(tasks, path, message, data, 0, 1, 0);
+  return build_packets(tasks, path, message, data, index, count, last);
 }
 
 bool send_headers(QpTasks& tasks, const wire::Headers& headers) {

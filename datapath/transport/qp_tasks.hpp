@@ -46,8 +46,8 @@ class QpTasks {
   // For a QP that is in ERR, or about to be reset or destroyed.
   virtual void stop() = 0;
   // Whether a completion or an error is being held back until the link has sent the ACK or NAK.
-  virtual bool awaits_flush() const { return false; }
-  virtual void on_flushed() {}
+  virtual bool awaits_transmit() const { return false; }
+  virtual void on_transmitted() {}
   // When to run even if nothing happens.
   virtual Time deadline() const { return never; }
   // Replaces the first PSNs in `attr` with the current ones.

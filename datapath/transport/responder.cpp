@@ -167,8 +167,8 @@ ResponderState Responder::complete(const Request& request) {
   return State::acknowledge;
 }
 
-// A program may watch the last word, and leave the moment that it changes. So the receipt comes
-// just before that one store. Only a requester whose peer has died ever reads it.
+// A program may poll the last word of a WRITE, and exit as soon as it changes. So the receipt is
+// written first. Only a requester whose peer has died ever reads it.
 bool Responder::copy_end_of_write(const Request& request) const {
   const Bytes payload = request.packet.payload;
   const std::size_t body = payload.size() - std::min<std::size_t>(payload.size(), atomic_size);

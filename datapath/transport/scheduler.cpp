@@ -169,11 +169,11 @@ void Scheduler::give_turns() {
 
 // A QP in ERR does not wait for a backlogged link, since all of its requests must be flushed.
 [[gnu::flatten]] void Scheduler::release_completions(unsigned backlogged_links) {
-  for (auto next = unflushed_.begin(); next != unflushed_.end();) {
+  for (auto next = untransmitted_.begin(); next != untransmitted_.end();) {
     Entry& entry = *next++;
     if ((backlogged_links >> entry.origin.link & 1) != 0 && entry.tasks->is_live()) continue;
-    entry.FlushHook::unlink();
-    entry.tasks->on_flushed();
+    entry.TransmitHook::unlink();
+    entry.tasks->on_transmitted();
     if (!entry.tasks->is_live()) schedule(entry);
   }
 }
@@ -196,7 +196,8 @@ void Scheduler::schedule(Entry& entry) {
 
 [[gnu::flatten]] TaskResult Scheduler::give_turn(Entry& entry) {
   const TaskResult result = entry.tasks->run();
-  if (entry.tasks->awaits_flush() && !entry.FlushHook::is_linked()) unflushed_.push_back(entry);
+  if (entry.tasks->awaits_transmit() && !entry.TransmitHook::is_linked())
+    untransmitted_.push_back(entry);
   // Every ACK moves the deadline later. The timer is not moved then, since letting it fire early
   // once is cheaper.
   if (const Time deadline = entry.tasks->deadline(); deadline < entry.wake_at) [[unlikely]]

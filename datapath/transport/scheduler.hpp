@@ -69,8 +69,8 @@ class Scheduler {
   // Pushes the receive completions that were held back until their ACKs had been sent. A program
   // may thus exit the moment that it sees one. `backlogged_links` has a bit for each link that
   // still has unsent packets.
-  void on_links_flushed(unsigned backlogged_links = 0) {
-    if (!unflushed_.empty()) release_completions(backlogged_links);
+  void on_links_transmitted(unsigned backlogged_links = 0) {
+    if (!untransmitted_.empty()) release_completions(backlogged_links);
   }
 
   // The index of the link that a connected QP uses. Empty if the QP has no tasks, which also means
@@ -84,12 +84,12 @@ class Scheduler {
   // The hooks unlink themselves, so removing a QP also cancels its turn and its timer.
   using AutoUnlink = boost::intrusive::link_mode<boost::intrusive::auto_unlink>;
   using RunHook = boost::intrusive::list_base_hook<AutoUnlink>;
-  using FlushHook =
-      boost::intrusive::list_base_hook<AutoUnlink, boost::intrusive::tag<struct Flush>>;
+  using TransmitHook =
+      boost::intrusive::list_base_hook<AutoUnlink, boost::intrusive::tag<struct Transmit>>;
   using TimerHook = boost::intrusive::set_base_hook<AutoUnlink>;
   using NoSize = boost::intrusive::constant_time_size<false>;
 
-  struct Entry : RunHook, FlushHook, TimerHook {
+  struct Entry : RunHook, TransmitHook, TimerHook {
     Entry(std::unique_ptr<QpTasks> qp_tasks, const Origin& peer)
         : tasks{std::move(qp_tasks)}, origin{peer} {}
     bool operator<(const Entry& other) const { return wake_at < other.wake_at; }
@@ -113,7 +113,7 @@ class Scheduler {
 
   TaskContext context_;
   RunQueue run_queue_;
-  boost::intrusive::list<Entry, NoSize, boost::intrusive::base_hook<FlushHook>> unflushed_;
+  boost::intrusive::list<Entry, NoSize, boost::intrusive::base_hook<TransmitHook>> untransmitted_;
   boost::intrusive::multiset<Entry, NoSize> timers_;
   std::unordered_map<wire::Qpn, Entry> entries_;
   Entry* last_found_ = nullptr;

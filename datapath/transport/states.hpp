@@ -33,10 +33,10 @@ constexpr std::string_view name_of(RequesterState state) {
 // One pass handles one request packet. These correspond to rxe's resp_states.
 enum class ResponderState : std::uint8_t {
   check_psn,
-  flush_replies,   // Sends the READ responses that must come before this request.
-  check_op_seq,    // First, middle and last packets must come in order.
-  check_op_valid,  // The QP must allow the operation.
-  check_resource,  // It needs a posted receive, or a responder resource.
+  send_owed_replies,  // Sends the READ responses that must come before this request.
+  check_op_seq,       // First, middle and last packets must come in order.
+  check_op_valid,     // The QP must allow the operation.
+  check_resource,     // It needs a posted receive, or a responder resource.
   check_length,
   check_rkey,   // Looks up the R_Key, or the L_Keys of a SEND's receive.
   execute,      // Copies the payload, or applies the atomic.
@@ -53,7 +53,7 @@ enum class ResponderState : std::uint8_t {
 
 constexpr std::string_view name_of(ResponderState state) {
   constexpr std::array names{"check_psn",
-                             "flush_replies",
+                             "send_owed_replies",
                              "check_op_seq",
                              "check_op_valid",
                              "check_resource",
@@ -73,7 +73,8 @@ constexpr std::string_view name_of(ResponderState state) {
   return names[static_cast<std::size_t>(state)];
 }
 
-// One pass handles one response or one expired timer. These correspond to rxe's comp_state.
+// One pass handles one response or one expired timer. These correspond to rxe's comp_state. A plain
+// ACK passes only check_psn, complete_wqe, which also moves the window, and check_ack.
 enum class CompleterState : std::uint8_t {
   check_psn,
   complete_wqe,   // Completes the SENDs and WRITEs that the response acknowledges.
@@ -81,7 +82,7 @@ enum class CompleterState : std::uint8_t {
   read,           // Copies a READ response into the request's buffer.
   atomic,         // Stores an atomic's result.
   complete_ack,   // Completes the READ or atomic whose last response this is.
-  update_window,  // Moves the window past the response.
+  update_window,  // Moves the window past a READ or atomic response.
   implied_nak,    // A READ or atomic response before this one is missing.
   error_retry,    // Retransmits after a sequence NAK.
   rnr_retry,      // Backs off after an RNR NAK.

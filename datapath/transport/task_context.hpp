@@ -39,7 +39,7 @@ class ErrorObserver {
 
 // What the tasks of all QPs in one lane share. The lane sets `now`, as tasks never read a clock.
 struct TaskContext : MemoryAccess {
-  static constexpr std::size_t staging_size = wire::max_burst * wire::max_mtu;
+  static constexpr std::size_t staging_size = wire::max_send_burst * wire::max_mtu;
 
   TaskContext(Objects& device_objects, Router& datagram_router, GuardedCopy copy, Trace* lane_trace)
       : MemoryAccess{device_objects, copy, lane_trace},
@@ -61,7 +61,7 @@ struct TaskContext : MemoryAccess {
   // What is left of the budgets that all reorder buffers, and all receive backlogs, share.
   std::uint32_t reorder_room = 2048;     // In packets.
   std::size_t backlog_room = 16U << 20;  // In bytes.
-  wire::PausedQps backlogged_qps;
+  wire::PausedQps paused_qps;
   // Holds the payload of a burst that is read from memory which may have been unmapped.
   Storage<std::byte> staging{staging_size, std::pmr::new_delete_resource()};
   // A packet that is to be dropped is built here.

@@ -18,7 +18,8 @@ struct Buffer {
   std::uint32_t size;
 };
 
-inline constexpr std::size_t max_burst = 16;
+// The most packets that a task builds in one go.
+inline constexpr std::size_t max_send_burst = 16;
 
 // A record in shared memory that the responder has executed all requests up to `psn`. The requester
 // uses it in place of an ACK if the responder's process dies before it can send one.
@@ -44,7 +45,7 @@ struct PathTraits {
 };
 
 // Sends packets to one peer. This is the transport's only interface to a link. The link owns the
-// buffers, so each packet is built directly in the memory from which it is transmitted.
+// buffers, so a packet is normally built in the memory from which it is transmitted.
 class Path {
  public:
   Path() = default;

@@ -60,7 +60,7 @@ int errno_of(Body body, const char* verb = __builtin_FUNCTION()) {
 // Like `errno_of`, for a body that posts a list of work requests. The body stores the request that
 // it rejects in its argument, and on failure that request is returned in `*bad_wr`.
 template <class Request, class Body>
-int posted(Request* list, Request** bad_wr, Body body, const char* verb = __builtin_FUNCTION()) {
+int or_bad_wr(Request* list, Request** bad_wr, Body body, const char* verb = __builtin_FUNCTION()) {
   Request* refused = list;
   const int error = errno_of([&] { return body(refused); }, verb);
   if (error != 0 && bad_wr) *bad_wr = refused;

@@ -70,7 +70,7 @@ class Victim {
       default: receive();
     }
     if (!input_.rarely()) scheduler_.run();
-    scheduler_.on_links_flushed(input_.rarely() ? 1 : 0);
+    scheduler_.on_links_transmitted(input_.rarely() ? 1 : 0);
     judge();
   }
 

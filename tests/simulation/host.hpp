@@ -16,7 +16,7 @@ class Host final : cm::Host, Router {
 
   void receive(const Network::Frame& frame);
   void run();
-  void on_network_flushed() { scheduler.on_links_flushed(); }
+  void on_network_flushed() { scheduler.on_links_transmitted(); }
   bool keeps_early_packets() const { return reorder_room_ > ReorderBuffer::reach; }
   void set_time(Time now) { scheduler.context().now = now; }
   Time next_turn();

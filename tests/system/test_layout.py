@@ -42,11 +42,12 @@ def is_defined(name):
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_each_source_file_that_the_manual_names_exists(page):
-    paths = {f"/{path}" for file in FILES for path in (file, *(f"{up}/" for up in file.parents))}
+    paths = {f"/{path}" for file in FILES for path in (file, *file.parents)}
     named = [text for text in quoted(PAGES[page])
              if re.fullmatch(r"[\w/]+\.(cpp|hpp|py|sh)", text)
              or re.fullmatch(rf"({'|'.join(PRODUCT)}|tests|bench)/[\w/.]*", text)]
-    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
+    assert [name for name in named if not any(path.endswith(f"/{name.rstrip('/')}")
+                                                    for path in paths)] == []
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
@@ -65,8 +66,8 @@ def test_a_name_that_does_not_exist_is_noticed():
 
 
 def test_the_architecture_page_has_each_folder():
-    folders = [folder.relative_to(ROOT) for top in ("datapath", "provider")
-               for folder in (ROOT / top).iterdir() if folder.is_dir()]
+    folders = {Path(*file.parts[:2]) for file in FILES
+               if file.parts[0] in ("datapath", "provider") and len(file.parts) > 2}
     listed = re.findall(r"^\| `((?:datapath|provider)/\w+)/`", PAGES["architecture.md"], re.M)
     assert sorted(listed) == sorted(map(str, folders))
 

@@ -34,7 +34,7 @@ class Inbound {
   // sleep, because a packet is waiting or the ring is closed or broken.
   bool request_doorbell(Doorbell doorbell) {
     if (!ring_.request_doorbell(doorbell) || is_closed() || ring_.is_broken()) return false;
-    if (ring_.take_reminder()) writer_->ring(Doorbell::socket);
+    if (ring_.take_reminder()) writer_->ring_doorbell(Doorbell::socket);
     return true;
   }
   // Whether nothing has been read since the last call.

@@ -27,11 +27,11 @@ Outbound::Outbound(fabric::Endpoint reader, PeerTable& peers, const os::Fd& memo
 Outbound::~Outbound() {
   publish();
   ring_.close();
-  ring_if_wanted();
+  ring_doorbell_if_wanted();
 }
 
 std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
-  if (!offer_) [[unlikely]] {
+  if (!has_reader()) [[unlikely]] {
     // The reader is gone, so the packets are dropped. Any part of the ring can serve as scratch
     // space for the caller to write them to.
     for (wire::Buffer& buffer : buffers) buffer.data = &memory_.bytes()[ring_control_size];
@@ -48,7 +48,10 @@ std::size_t Outbound::lend(std::span<wire::Buffer> buffers, Bytes trailer) {
     const bool is_drafted = ring_.unpublished() == 0 && size <= draft_.size();
     buffer.data = ring_.claim(size);
     if (!buffer.data) break;
-    if (is_drafted) place_of_draft_ = {std::exchange(buffer.data, draft_.data()), size};
+    if (is_drafted) {  // `publish` copies it to the place that it has claimed.
+      place_of_draft_ = {buffer.data, size};
+      buffer.data = draft_.data();
+    }
     std::ranges::copy(trailer, buffer.data + buffer.size);
     ++lent;
     counters_.sent_bytes += buffer.size;
@@ -69,12 +72,12 @@ void Outbound::start_lap() {
 
 // A polling reader asks for no doorbell, and its program may stop polling without warning. So if
 // the reader makes no progress for `unread_timeout`, we ring its doorbell unasked.
-bool Outbound::flush(Time now) {
+bool Outbound::publish_and_watch(Time now) {
   publish();
   if (next_check_ == never) next_check_ = now + tuning::unread_timeout;
   if (now < next_check_) return true;
 
-  ring_if_owed();
+  ring_doorbell_if_owed();
   const std::uint64_t consumed = ring_.consumed();
   if (consumed == ring_.position() || is_closed()) {
     next_check_ = never;
@@ -84,7 +87,7 @@ bool Outbound::flush(Time now) {
   if (std::exchange(consumed_at_last_check_, consumed) != consumed)
     has_rung_ = false;
   else if (!has_rung_)
-    ring(Doorbell::socket);
+    ring_doorbell(Doorbell::socket);
   next_check_ = now + tuning::unread_timeout;
   return true;
 }
@@ -95,32 +98,32 @@ bool Outbound::is_unread_by_live_peer(std::uint64_t position) {
 
 bool Outbound::is_closed() {
   if (offer_ && (offer_->has_failed() || ring_.has_reader_closed())) offer_.reset();
-  return !offer_;
+  return !has_reader();
 }
 
 void Outbound::publish() {
-  if (show_packets(std::memory_order_seq_cst)) ring_if_wanted();
+  if (publish_records(std::memory_order_seq_cst)) ring_doorbell_if_wanted();
 }
 
 void Outbound::publish_acks() {
-  if (!show_packets(std::memory_order_release)) return;
+  if (!publish_records(std::memory_order_release)) return;
   owes_doorbell_ = true;
   if (!ring_.wants_doorbell()) return;
   if (ring_.is_reader_on_this_core())
-    next_check_ = never;  // Delay the doorbell, and restart the timeout in `flush`.
+    next_check_ = never;  // Delay the doorbell, and restart the unread timeout.
   else
-    ring_if_wanted();
+    ring_doorbell_if_wanted();
 }
 
-void Outbound::ring_if_owed() {
+void Outbound::ring_doorbell_if_owed() {
   if (!owes_doorbell_) return;
   owes_doorbell_ = false;
   // The atomic exchange provides the full fence that `publish_acks` left out.
-  ring(ring_.take_doorbells());
+  ring_doorbell(ring_.take_doorbells());
 }
 
 // Makes the lent packets visible to the reader. Returns false if there were none.
-bool Outbound::show_packets(std::memory_order order) {
+bool Outbound::publish_records(std::memory_order order) {
   if (ring_.unpublished() == 0) return false;
   if (stores_.streams()) [[unlikely]]
     streaming::finish();
@@ -131,14 +134,14 @@ bool Outbound::show_packets(std::memory_order order) {
   return true;
 }
 
-void Outbound::ring_if_wanted() {
+void Outbound::ring_doorbell_if_wanted() {
   owes_doorbell_ = false;
-  if (ring_.wants_doorbell()) ring(ring_.take_doorbells());
+  if (ring_.wants_doorbell()) ring_doorbell(ring_.take_doorbells());
 }
 
-void Outbound::ring(Doorbells doorbells) {
-  if (!offer_ || !doorbells.any()) return;
-  offer_->peer->ring(doorbells);
+void Outbound::ring_doorbell(Doorbells doorbells) {
+  if (!has_reader() || !doorbells.any()) return;
+  offer_->peer->ring_doorbell(doorbells);
   has_rung_ = true;
 }
 

@@ -29,27 +29,27 @@ class Outbound : public boost::intrusive::list_base_hook<
   // Lends buffers as Path::lend does, and appends `trailer` to each packet.
   std::size_t lend(std::span<wire::Buffer> buffers, Bytes trailer);
   void publish();
-  // Publishes a burst that holds only ACKs. Its doorbell may be delayed until `ring_if_owed`, the
-  // next packet, or a `flush` that finds the ACKs unread. That helps when the reader sleeps on our
-  // core: it could take the ACKs only by pre-empting us, and would then have to be woken again for
-  // the reply.
+  // Publishes a burst that holds only ACKs. Its doorbell may be delayed until
+  // `ring_doorbell_if_owed`, the next packet, or a `publish_and_watch` that finds the ACKs unread.
+  // That helps when the reader sleeps on our core: it could take the ACKs only by pre-empting us,
+  // and would then have to be woken again for the message that our program posts in answer.
   void publish_acks();
-  void ring_if_owed();
-  // Publishes, and rings the doorbell if the peer leaves packets unread for too long. Returns false
-  // once the peer has read everything.
-  bool flush(Time now);
+  void ring_doorbell_if_owed();
+  // Publishes, and rings the doorbell if the peer leaves packets unread for too long. Returns true
+  // while there may be unread packets, and so must be called again.
+  bool publish_and_watch(Time now);
 
   fabric::Endpoint reader() const { return reader_; }
   std::uint64_t position() const { return ring_.position(); }
   bool is_unread_by_live_peer(std::uint64_t position);
   bool is_lossless() const { return ring_.is_lossless(); }
-  bool is_paused(wire::Qpn qpn) const { return ring_.is_paused(qpn) && offer_; }
+  bool is_paused(wire::Qpn qpn) const { return ring_.is_paused(qpn) && has_reader(); }
   void leave_receipt(const wire::Receipt& receipt) { ring_.leave_receipt(receipt); }
   void withdraw_receipts(wire::Qpn requester) { ring_.withdraw_receipts(requester); }
   // Whether posts may be batched, which is so while the reader is awake. Such a reader rings our
   // doorbell if we leave its ACKs unread, and also when it goes to sleep, so our lane will run
   // again.
-  bool allows_batching() { return ring_.ask_for_reminder() && offer_; }
+  bool allows_batching() { return ring_.ask_for_reminder() && has_reader(); }
   bool wants_streaming() const { return stores_.streams(); }
   // Whether the reader has gone, or could not accept the ring.
   bool is_closed();
@@ -57,10 +57,11 @@ class Outbound : public boost::intrusive::list_base_hook<
  private:
   Outbound(fabric::Endpoint reader, PeerTable& peers, const os::Fd& memory, LinkCounters& counters);
 
+  bool has_reader() const { return offer_ != nullptr; }
   [[gnu::noinline]] void start_lap();
-  bool show_packets(std::memory_order order);
-  void ring_if_wanted();
-  [[gnu::noinline]] void ring(Doorbells doorbells);
+  bool publish_records(std::memory_order order);
+  void ring_doorbell_if_wanted();
+  [[gnu::noinline]] void ring_doorbell(Doorbells doorbells);
 
   const fabric::Endpoint reader_;
   LinkCounters& counters_;

@@ -21,7 +21,7 @@ class Peer {
   fabric::ProcessId id() const { return id_; }
   // Whether the process has exited or closed its connections to us. Once true, this stays true.
   bool is_gone() const { return is_gone_; }
-  void ring(Doorbells doorbells);
+  void ring_doorbell(Doorbells doorbells);
 
  private:
   friend class PeerTable;

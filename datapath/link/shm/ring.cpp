@@ -70,6 +70,8 @@ std::byte* RingWriter::claim(std::uint32_t size) {
   if (head_ + wanted > clear_until_ && !make_room(wanted)) [[unlikely]]
     return nullptr;
   std::byte* start = record(head_);
+  // These branches are only for speed. A long record is prefetched. From about the third short one
+  // in a burst, the next cache lines are taken from the reader in bulk.
   if (length > 2 * cache_line) {
     __builtin_prefetch(start, 1);
   } else if (head_ >= taken_back_ && size > ack_size && unpublished() >= 2 * length) [[unlikely]] {
@@ -123,10 +125,10 @@ void RingWriter::publish(std::memory_order order) {
 
   // With seq_cst, this store pairs with request_doorbell: either the reader sees this record, or we
   // see its doorbell request. Outbound::publish_acks passes release order, which gives no such
-  // guarantee, and makes up for it later with the exchange in Outbound::ring_if_owed.
+  // guarantee, and makes up for it later with the exchange in Outbound::ring_doorbell_if_owed.
   ready_word(published_).store(first_word_, order);
   published_ = head_;
-  // After a short record, one of these two lines is the next call's `next`.
+  // After a short record, one of these two lines is the one that the next `publish` will check.
   __builtin_prefetch(record(head_ + cache_line));
   __builtin_prefetch(record(head_ + 2 * cache_line));
 }
@@ -140,9 +142,9 @@ std::uint64_t RingWriter::consumed() {
   return consumed_;
 }
 
-// Returns the position up to which the writer may write. Until the ring is fully grown, the extent
-// limits how much is unread, and a whole `ring_length` is allowed here because positions also count
-// the part that a wrap skips.
+// Returns the position up to which the writer may write. A wrap advances the position to the next
+// multiple of `ring_length`. So until the ring is fully grown, this allows writing up to the
+// reader's offset in the next lap.
 std::uint64_t RingWriter::end_of_room() const {
   return consumed_ + (extent_ == ring_length ? ring_capacity : ring_length);
 }
@@ -207,7 +209,7 @@ std::vector<wire::Receipt> RingReader::receipts() const {
 }
 
 Bytes RingReader::next() {
-  __builtin_prefetch(record(position_ + cache_line));  // A reply is often followed by an ACK.
+  __builtin_prefetch(record(position_ + cache_line));  // An ACK is often followed by a request.
   std::uint32_t size = next_size();
   if (size == wrap_marker && position_ % ring_length != 0) [[unlikely]] {
     position_ += rest_of_lap(position_);

@@ -157,8 +157,9 @@ class RingWriter : RingView {
   std::uint64_t clear_until_ = 0;
   std::uint64_t taken_back_ = 0;
   std::uint64_t first_word_ = 0;  // The ready word for `published_`, held back until `publish`.
-  // The offset at which the writer wraps. It doubles after each lap in which the ring was full, so
-  // a lightly used ring touches few pages.
+  // The offset at which the writer wraps, which starts small so that a lightly used ring touches
+  // few pages. It doubles when the writer reaches it, and either cannot wrap yet or has found the
+  // ring full.
   std::size_t extent_ = first_extent;
   bool was_full_ = false;
   std::size_t last_receipt_ = 0;

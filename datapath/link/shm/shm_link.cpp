@@ -19,6 +19,7 @@ constexpr std::array<std::byte, relay_mark_size> relay_mark{std::byte{0xff}};
 // closed after it has been unused for at least this long.
 constexpr Duration relay_lifetime = 10s;
 
+// Whether a record is just a packet, with no relay mark before it and no GRH after it.
 bool is_bare_packet(std::byte opcode) {
   return opcode != relay_mark[0] &&
          service_of(static_cast<wire::Opcode>(opcode)) != wire::Service::ud;
@@ -45,18 +46,19 @@ class ShmLink::ShmPath final : public LinkPath {
  public:
   ShmPath(ShmLink& link, std::shared_ptr<Outbound> ring, wire::Qpn peer,
           std::optional<wire::Grh> grh = {})
-      : link_{link}, ring_{std::move(ring)}, peer_{peer}, grh_{grh} {}
+      : link_{link}, outbound_{std::move(ring)}, peer_{peer}, grh_{grh} {}
   ShmPath(const ShmPath&) = delete;
   ~ShmPath() override {
-    if (!grh_) ring_->withdraw_receipts(peer_);
+    if (!grh_) outbound_->withdraw_receipts(peer_);
   }
 
   [[gnu::flatten]] std::size_t lend(std::span<wire::Buffer> buffers) override {
-    if (ring_->is_paused(peer_)) [[unlikely]]
+    if (outbound_->is_paused(peer_)) [[unlikely]]
       return 0;
-    if (!ring_->is_linked()) link_.unread_.push_back(*ring_);
-    const std::size_t lent = ring_->lend(buffers, grh_ ? Bytes{*grh_} : Bytes{});
-    waits_for_ = ring_->position();
+    const bool is_in_unread_list = outbound_->is_linked();
+    if (!is_in_unread_list) link_.unread_.push_back(*outbound_);
+    const std::size_t lent = outbound_->lend(buffers, grh_ ? Bytes{*grh_} : Bytes{});
+    waits_for_ = outbound_->position();
     return lent;
   }
 
@@ -64,23 +66,23 @@ class ShmLink::ShmPath final : public LinkPath {
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return 1U << 14; }
   wire::PathTraits traits() const override {
     return {.can_be_overrun = false,
-            .may_lose = !ring_->is_lossless(),
-            .wants_streaming = ring_->wants_streaming()};
+            .may_lose = !outbound_->is_lossless(),
+            .wants_streaming = outbound_->wants_streaming()};
   }
   void leave_receipt(wire::Qpn responder, wire::Psn psn) override {
-    ring_->leave_receipt({peer_, responder, psn});
+    outbound_->leave_receipt({peer_, responder, psn});
   }
-  void publish() override { ring_->publish(); }
-  bool allows_batching() override { return ring_->allows_batching(); }
+  void publish() override { outbound_->publish(); }
+  bool allows_batching() override { return outbound_->allows_batching(); }
 
-  bool is_waiting_for_peer() override { return ring_->is_unread_by_live_peer(waits_for_); }
+  bool is_waiting_for_peer() override { return outbound_->is_unread_by_live_peer(waits_for_); }
   bool ends_in_this_process() const override {
-    return process_of(ring_->reader()) == link_.peers_.id();
+    return process_of(outbound_->reader()) == link_.peers_.id();
   }
 
  private:
   ShmLink& link_;
-  std::shared_ptr<Outbound> ring_;
+  std::shared_ptr<Outbound> outbound_;
   const wire::Qpn peer_;
   const std::optional<wire::Grh> grh_;
   // The ring position after our last packet, or after the packets that left no room for it.
@@ -93,7 +95,7 @@ ShmLink::ShmLink(fabric::Registry& registry, PeerTable& peers, unsigned lane)
 }
 
 bool ShmLink::request_doorbell(Doorbell doorbell) {
-  for (Outbound& ring : unread_) ring.ring_if_owed();
+  for (Outbound& ring : unread_) ring.ring_doorbell_if_owed();
   const bool is_idle = std::ranges::all_of(
       inbound_, [&](Inbound& inbound) { return inbound.request_doorbell(doorbell); });
   needs_review_ = needs_review_ || !is_idle;  // A ring may have been closed.
@@ -209,7 +211,7 @@ bool ShmLink::flush(Time now) {
   now_ = now;
   needs_review_ = needs_review_ || now >= next_parking_;
   for (auto ring = unread_.begin(); ring != unread_.end();)
-    ring = ring->flush(now) ? std::next(ring) : unread_.erase(ring);
+    ring = ring->publish_and_watch(now) ? std::next(ring) : unread_.erase(ring);
   return true;
 }
 

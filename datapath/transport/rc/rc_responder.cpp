@@ -62,7 +62,7 @@ void RcResponder::run_states(const wire::Packet& packet, wire::OpcodeInfo info) 
   begin_trace(packet);
   StateMachine pass{State::check_psn, tasks_.trace};
   if (pass.enters(State::check_psn)) pass.go(check_psn(request));
-  if (pass.enters(State::flush_replies)) pass.go(flush_replies());
+  if (pass.enters(State::send_owed_replies)) pass.go(send_owed_replies());
   if (pass.enters(State::check_op_seq)) pass.go(check_op_seq(request));
   if (pass.enters(State::check_op_valid)) pass.go(check_op_valid(request));
   if (pass.enters(State::check_resource)) pass.go(check_resource(request));
@@ -87,13 +87,13 @@ ResponderState RcResponder::check_psn(const Request& request) const {
     return psn.is_behind(expected_psn_) ? State::duplicate_request : State::err_psn_out_of_seq;
   const bool can_queue = request.info.operation == Operation::read && resources_.has_room();
   if (resources_.are_owed() && !can_queue) [[unlikely]]
-    return State::flush_replies;
+    return State::send_owed_replies;
   return State::check_op_seq;
 }
 
 // Earlier READs thus see memory as it was before this request, unless the link is too full for
 // them. The specification allows that case, and has the fence for it.
-ResponderState RcResponder::flush_replies() {
+ResponderState RcResponder::send_owed_replies() {
   send_all_replies_now();
   return has_failed() ? State::done : State::check_op_seq;
 }
@@ -215,8 +215,8 @@ void RcResponder::stop() {
     send_acknowledge(expected_psn_ - 1, Syndrome::ack());
 }
 
-void RcResponder::on_flushed() {
-  if (awaits_flush() && qp_.state() != IBV_QPS_ERR)
+void RcResponder::on_transmitted() {
+  if (awaits_transmit() && qp_.state() != IBV_QPS_ERR)
     qp_.fail_receive(nak_->error, nak_->uses_a_receive);
 }
 

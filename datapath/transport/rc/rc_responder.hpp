@@ -30,8 +30,8 @@ class RcResponder : public Responder {
   void stop();
   // After a fatal error the QP moves to ERR only once the link has sent the NAK. Otherwise the
   // program could see the error and exit, and its peer would never be told the cause.
-  bool awaits_flush() const { return has_failed() && nak_->is_sent; }
-  void on_flushed();
+  bool awaits_transmit() const { return has_failed() && nak_->is_sent; }
+  void on_transmitted();
 
   Time deadline() const { return early_.empty() ? never : drop_early_at_; }
   ResponderResources& resources() { return resources_; }
@@ -47,14 +47,14 @@ class RcResponder : public Responder {
 
   void handle(const wire::Packet& packet);
   template <wire::Opcode opcode>
-  [[gnu::flatten, gnu::noinline]] void handle_known(const wire::Packet& packet);
+  void handle_known(const wire::Packet& packet);
   [[gnu::noinline]] void handle_any(const wire::Packet& packet);
   [[gnu::noinline]] void handle_early_requests();
   void run_states(const wire::Packet& packet, wire::OpcodeInfo info);
 
   // The states that differ between services. The base class has the others.
   State check_psn(const Request& request) const;
-  [[gnu::noinline]] State flush_replies();
+  [[gnu::noinline]] State send_owed_replies();
   State check_resource(Request& request);
   State execute(Request& request);
   State queue_reply(const Request& request);

@@ -17,7 +17,7 @@ void RcTasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_pa
   responder_.resources().grow(attr.max_dest_rd_atomic);
   awaited_replies_.grow(attr.max_rd_atomic);
 
-  if (is_live() && attr.qp_state != IBV_QPS_RTS) end_delay();
+  if (is_live() && attr.qp_state != IBV_QPS_RTS) complete_delayed_write();
   if (new_path) path = std::move(new_path);
   qp.apply(attr);
   if (attr.qp_state == IBV_QPS_RTS && !send_side_)
@@ -39,19 +39,19 @@ void RcTasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_pa
   const bool is_write =
       packet.info.operation == wire::Operation::write && !packet.info.has(wire::part::immdt);
   if (packet.info.is_last() || !is_write) {
-    delay_.on_request(is_write, context.now);
-    end_delay();
+    completion_delay_.on_request(is_write, context.now);
+    complete_delayed_write();
   }
   if (is_live()) responder_.on_request(packet);
 }
 
 void RcTasks::on_response(const wire::Packet& packet) {
   if (!send_side_) return;
-  if (!delay_.is_wanted() || !ends_the_only_write(packet)) {
+  if (!completion_delay_.is_wanted() || !ends_the_only_write(packet)) {
     send_side_->completer.on_response(packet);
-  } else if (!delay_.is_running()) {
+  } else if (!completion_delay_.is_running()) {
     note("PSN {:#08x} ACK is put aside until the peer's next request", packet.bth.psn.value());
-    delay_.start(packet.bth.psn, context.now);
+    completion_delay_.start(packet.bth.psn, context.now);
   }
 }
 
@@ -63,8 +63,9 @@ bool RcTasks::ends_the_only_write(const wire::Packet& packet) const {
          packet.is_ack();
 }
 
-void RcTasks::end_delay() {
-  if (delay_.is_running()) send_side_->completer.on_acknowledged(delay_.stop());
+void RcTasks::complete_delayed_write() {
+  if (completion_delay_.is_running())
+    send_side_->completer.on_acknowledged(completion_delay_.stop());
 }
 
 // The QP may have been connected to another peer since the receipt was written.
@@ -90,17 +91,18 @@ void RcTasks::on_congestion_mark(const wire::Packet& packet) {
 }
 
 void RcTasks::on_post() {
-  if (is_live()) end_delay();
-  delay_.on_post(context.now);
+  if (is_live()) complete_delayed_write();
+  completion_delay_.on_post(context.now);
 }
 
-// The responder runs first, so that its ACK leaves before our reply does. On an adapter a SEND
-// completes before its reply is received, and programs count on that.
+// The responder runs first, so that its ACK leaves before any message that our program has posted
+// in answer. On an adapter a SEND completes before such an answer is received, and programs count
+// on that.
 [[gnu::flatten]] TaskResult RcTasks::run_tasks() {
   const TaskResult responding = responder_.run();
-  if (delay_.deadline() <= context.now) [[unlikely]] {
-    delay_.on_deadline();
-    end_delay();
+  if (completion_delay_.deadline() <= context.now) [[unlikely]] {
+    completion_delay_.on_deadline();
+    complete_delayed_write();
   }
   return std::max(responding, run_send_side());
 }
@@ -119,14 +121,14 @@ void RcTasks::stop() {
   if (send_side_) send_side_->completer.stop();
 }
 
-bool RcTasks::awaits_flush() const {
-  return is_live() ? qp.has_acknowledged_receives() || responder_.awaits_flush()
+bool RcTasks::awaits_transmit() const {
+  return is_live() ? qp.has_acknowledged_receives() || responder_.awaits_transmit()
                    : qp.holds_receives();
 }
 
-[[gnu::flatten]] void RcTasks::on_flushed() {
+[[gnu::flatten]] void RcTasks::on_transmitted() {
   qp.release_acknowledged_receives();
-  responder_.on_flushed();
+  responder_.on_transmitted();
   if (is_live()) [[likely]]
     return;
   qp.release_all_receives();
@@ -136,8 +138,8 @@ bool RcTasks::awaits_flush() const {
 Time RcTasks::deadline() const {
   if (!is_live()) return never;
   if (!send_side_) return responder_.deadline();
-  return std::min({responder_.deadline(), delay_.deadline(), send_side_->requester.deadline(),
-                   send_side_->completer.deadline()});
+  return std::min({responder_.deadline(), completion_delay_.deadline(),
+                   send_side_->requester.deadline(), send_side_->completer.deadline()});
 }
 
 void RcTasks::report_psns(ibv_qp_attr& attr) const {

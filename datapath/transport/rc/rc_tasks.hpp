@@ -22,8 +22,8 @@ class RcTasks final : public QpTasks {
   void on_post() override;
   bool allows_batching() override { return path->allows_batching(); }
   void stop() override;
-  bool awaits_flush() const override;
-  void on_flushed() override;
+  bool awaits_transmit() const override;
+  void on_transmitted() override;
   Time deadline() const override;
   void report_psns(ibv_qp_attr& attr) const override;
 
@@ -46,14 +46,14 @@ class RcTasks final : public QpTasks {
   void on_response(const wire::Packet& packet);
   bool ends_the_only_write(const wire::Packet& packet) const;
   // Completes a WRITE whose completion is being delayed.
-  void end_delay();
+  void complete_delayed_write();
   TaskResult run_send_side();
 
   RcResponder responder_;
   AwaitedReplies awaited_replies_{0};
   std::shared_ptr<SharedWindow> shared_window_;  // Null if the path cannot be overrun.
   std::optional<SendSide> send_side_;
-  CompletionDelay delay_;
+  CompletionDelay completion_delay_;
   Time next_cnp_ = Time::min();
 };
 

@@ -37,12 +37,12 @@ const std::byte* data_if_short(QpTasks& tasks, SendQueue::Index index) {
     wire::Opcode opcode;
   };
   // NOLINTBEGIN(*-member-init): each that is read has been set.
-  std::array<Short, wire::max_burst> messages;
-  std::array<wire::Buffer, wire::max_burst> buffers;
+  std::array<Short, wire::max_send_burst> messages;
+  std::array<wire::Buffer, wire::max_send_burst> buffers;
   // NOLINTEND(*-member-init)
 
   std::uint32_t count = 0;
-  for (most = std::min<std::uint32_t>(most, wire::max_burst); count < most; ++count) {
+  for (most = std::min<std::uint32_t>(most, wire::max_send_burst); count < most; ++count) {
     const std::byte* data = data_if_short(tasks, first + count);
     if (!data) break;
     const SendWqe& wqe = tasks.qp.sq()[first + count];

@@ -19,7 +19,7 @@ bool ReceiveBacklog::push(const wire::Packet& packet, const wire::Route& route) 
   entry.packet.payload = entry.payload;
   context_.backlog_room -= cost_of(packet);
 
-  wire::PausedQps& listed = context_.backlogged_qps;
+  wire::PausedQps& listed = context_.paused_qps;
   if (listed.size() != wire::PausedQps::static_capacity && std::ranges::count(listed, qpn_) == 0)
     listed.push_back(qpn_);
   return true;
@@ -30,7 +30,7 @@ bool ReceiveBacklog::push(const wire::Packet& packet, const wire::Route& route) 
 void ReceiveBacklog::pop() {
   context_.backlog_room += cost_of(front().packet);
   entries_.pop_front();
-  wire::PausedQps& listed = context_.backlogged_qps;
+  wire::PausedQps& listed = context_.paused_qps;
   if (empty()) listed.erase(std::remove(listed.begin(), listed.end(), qpn_), listed.end());
 }
 

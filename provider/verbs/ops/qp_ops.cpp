@@ -129,15 +129,15 @@ int query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*mask*/, ibv_qp_init_attr* init
 
 int destroy_qp(ibv_qp* qp) { return VerbsQp::destroy(reinterpret_cast<ibv_qp_ex*>(qp)); }
 
-int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad_wr) {
-  return posted(list, bad_wr, [&](ibv_send_wr*& refused) {
+[[gnu::flatten]] int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad_wr) {
+  return or_bad_wr(list, bad_wr, [&](ibv_send_wr*& refused) {
     const VerbsQp& wrapper = VerbsQp::of(qp);
     return wrapper.engine->post_send(*wrapper.object, list, refused, Posting::list);
   });
 }
 
-int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
-  return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
+[[gnu::flatten]] int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
+  return or_bad_wr(list, bad_wr, [&](ibv_recv_wr*& refused) {
     const VerbsQp& wrapper = VerbsQp::of(qp);
     return wrapper.engine->post_recv(*wrapper.object, list, refused);
   });

@@ -75,7 +75,7 @@ int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
 }
 
 int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad_wr) {
-  return posted(list, bad_wr, [&](ibv_recv_wr*& refused) {
+  return or_bad_wr(list, bad_wr, [&](ibv_recv_wr*& refused) {
     Srq& object = *VerbsSrq::of(srq).object;
     const int error = object.post(list, refused);
     if (error != 0)

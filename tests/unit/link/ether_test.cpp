@@ -182,7 +182,7 @@ TEST(EtherLink, HandsOverALongBurstInPartsAndLosesNone) {
   Station other{2, identity_of(2)};
   const auto path = one.path_to("198.18.0.2");
   let_them_meet(one, *path, other);
-  std::array<wire::Buffer, wire::max_burst> buffers{};
+  std::array<wire::Buffer, wire::max_send_burst> buffers{};
   for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].size = i % 5 == 0 ? 1052 : 1036;
   ASSERT_EQ(path->lend(buffers), buffers.size());
   for (int mark = 0; const wire::Buffer& buffer : buffers)

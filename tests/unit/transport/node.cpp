@@ -220,7 +220,7 @@ void Node::run() {
   for (bool goes_on = true; goes_on;) {
     const std::uint64_t sent_before = scheduler_.context().packets_sent;
     scheduler_.run();
-    scheduler_.on_links_flushed(link_is_backlogged ? 1 : 0);
+    scheduler_.on_links_transmitted(link_is_backlogged ? 1 : 0);
     goes_on = scheduler_.has_runnable() && scheduler_.context().packets_sent != sent_before;
   }
 }

@@ -78,7 +78,7 @@ class Node {
   void advance(Duration time);
   // Advances by a whole ACK timeout with no response, and drops the probe that is sent half-way.
   void time_out();
-  bool pauses_its_senders() { return !scheduler_.context().backlogged_qps.empty(); }
+  bool pauses_its_senders() { return !scheduler_.context().paused_qps.empty(); }
   Time next_deadline() const { return scheduler_.next_deadline(); }
   const TransportCounters& counters() { return scheduler_.context().counters; }
 
