@@ -22,23 +22,24 @@ bool QpTasks::accepts(const wire::Packet& packet) const {
          qp.type() != (packet.info.is_request() ? IBV_QPT_XRC_SEND : IBV_QPT_XRC_RECV);
 }
 
-void QpTasks::on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait) {
+bool QpTasks::admit(const wire::Packet& packet) {
   TrafficCounters& traffic = qp.counters().traffic;
   ++traffic.rcvd_pkts;
   traffic.rcvd_payload_bytes += packet.payload.size();
-  if (!is_live()) return note("PSN {:#08x} is dropped in ERR", packet.bth.psn.value());
+  if (!is_live()) [[unlikely]] {
+    note("PSN {:#08x} is dropped in ERR", packet.bth.psn.value());
+    return false;
+  }
   if (qp.state() == IBV_QPS_RTR && path && packet.info.is_request() &&
       !std::exchange(is_established_, true)) [[unlikely]]
     qp.raise(IBV_EVENT_COMM_EST);
-  dispatch(packet, route, may_wait);
+  return true;
 }
 
-TaskResult QpTasks::run() {
-  const TaskResult result = is_live() ? run_tasks() : TaskResult::idle;
+void QpTasks::drain_or_flush() {
   if (!is_live()) stop();
   if (qp.state() == IBV_QPS_SQD && !has_outstanding_request()) qp.on_send_queue_drained();
   if (qp.state() >= IBV_QPS_SQE) flush_queues();
-  return is_live() ? result : TaskResult::idle;
 }
 
 void QpTasks::fail_send(TransportError error) {

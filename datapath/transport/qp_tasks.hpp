@@ -37,12 +37,12 @@ class QpTasks {
   virtual void modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) = 0;
   // Whether the packet is of the QP's service, and goes in a direction that the QP takes.
   bool accepts(const wire::Packet& packet) const;
-  void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait);
+  virtual void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait) = 0;
   virtual void on_receipt(const wire::Receipt& /*receipt*/) {}
   virtual void on_post() {}
   virtual bool allows_batching() { return false; }
   // Gives each task one turn.
-  TaskResult run();
+  virtual TaskResult run() = 0;
   // For a QP that is in ERR, or about to be reset or destroyed.
   virtual void stop() = 0;
   // Whether a completion or an error is being held back until the link has sent the ACK or NAK.
@@ -98,13 +98,20 @@ class QpTasks {
  protected:
   QpTasks(Ref<Qp> reference, TaskContext& lane_context, std::unique_ptr<wire::Path> first_path);
 
+  // The start of `on_packet`. Counts the packet, and returns false if the QP is in ERR.
+  bool admit(const wire::Packet& packet);
+  // The end of `run`. Does what the SQD, SQE and ERR states require.
+  TaskResult end_turn(TaskResult result) {
+    if (qp.state() <= IBV_QPS_RTS) [[likely]]
+      return result;
+    drain_or_flush();
+    return is_live() ? result : TaskResult::idle;
+  }
   // Completes the queued requests with an error, as the SQE and ERR states require.
   [[gnu::noinline]] void flush_queues();
 
  private:
-  // These two are called only while the QP is not in ERR.
-  virtual void dispatch(const wire::Packet& packet, const wire::Route& route, bool may_wait) = 0;
-  virtual TaskResult run_tasks() = 0;
+  [[gnu::noinline]] void drain_or_flush();
   virtual bool has_outstanding_request() const = 0;
 
   template <class... Args>

@@ -13,6 +13,13 @@ std::unique_ptr<QpTasks> start_tasks(Ref<Qp> qp, const ibv_qp_attr& attr, TaskCo
   return std::make_unique<UnreliableTasks>(std::move(qp), attr, context, std::move(path));
 }
 
+// Calls `use(tasks)`. Most QPs are RC, and with their type known the compiler can inline the calls.
+auto with_known_type(QpTasks& tasks, auto use) {
+  if (is_reliable(tasks.qp.service())) [[likely]]
+    return use(static_cast<RcTasks&>(tasks));
+  return use(tasks);
+}
+
 // For a QP that is about to lose its cached reference to an XRC SRQ.
 void trace_srq_drop(const QpTasks& tasks) {
   if (const Ref<Srq>& srq = tasks.qp.cached_srq())
@@ -94,7 +101,8 @@ bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool m
     if (!in_partition) ++context_.counters.bad_pkey_pkts;
     return true;
   }
-  entry->tasks->on_packet(packet, origin.route, may_wait);
+  with_known_type(*entry->tasks,
+                  [&](auto& tasks) { tasks.on_packet(packet, origin.route, may_wait); });
   schedule(*entry);
   return true;
 }
@@ -122,7 +130,7 @@ void Scheduler::deliver_to_group(const wire::Packet& packet, const wire::Route& 
 void Scheduler::on_post_send(Qp& qp) {
   Entry* entry = find(qp.number());
   if (!entry) return;
-  entry->tasks->on_post();
+  with_known_type(*entry->tasks, [](auto& tasks) { tasks.on_post(); });
   if (!entry->RunHook::is_linked() && give_turn(*entry) != TaskResult::idle) schedule(*entry);
 }
 
@@ -173,7 +181,7 @@ void Scheduler::give_turns() {
     Entry& entry = *next++;
     if ((backlogged_links >> entry.origin.link & 1) != 0 && entry.tasks->is_live()) continue;
     entry.TransmitHook::unlink();
-    entry.tasks->on_transmitted();
+    with_known_type(*entry.tasks, [](auto& tasks) { tasks.on_transmitted(); });
     if (!entry.tasks->is_live()) schedule(entry);
   }
 }
@@ -195,14 +203,16 @@ void Scheduler::schedule(Entry& entry) {
 }
 
 [[gnu::flatten]] TaskResult Scheduler::give_turn(Entry& entry) {
-  const TaskResult result = entry.tasks->run();
-  if (entry.tasks->awaits_transmit() && !entry.TransmitHook::is_linked())
-    untransmitted_.push_back(entry);
-  // Every ACK moves the deadline later. The timer is not moved then, since letting it fire early
-  // once is cheaper.
-  if (const Time deadline = entry.tasks->deadline(); deadline < entry.wake_at) [[unlikely]]
-    set_timer(entry, deadline);
-  return result;
+  return with_known_type(*entry.tasks, [&](auto& tasks) {
+    const TaskResult result = tasks.run();
+    if (tasks.awaits_transmit() && !entry.TransmitHook::is_linked())
+      untransmitted_.push_back(entry);
+    // Every ACK moves the deadline later. The timer is not moved then, since letting it fire early
+    // once is cheaper.
+    if (const Time deadline = tasks.deadline(); deadline < entry.wake_at) [[unlikely]]
+      set_timer(entry, deadline);
+    return result;
+  });
 }
 
 void Scheduler::set_timer(Entry& entry, Time deadline) {

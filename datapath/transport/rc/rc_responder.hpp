@@ -47,7 +47,7 @@ class RcResponder : public Responder {
 
   void handle(const wire::Packet& packet);
   template <wire::Opcode opcode>
-  void handle_known(const wire::Packet& packet);
+  [[gnu::flatten, gnu::noinline]] void handle_known(const wire::Packet& packet);
   [[gnu::noinline]] void handle_any(const wire::Packet& packet);
   [[gnu::noinline]] void handle_early_requests();
   void run_states(const wire::Packet& packet, wire::OpcodeInfo info);

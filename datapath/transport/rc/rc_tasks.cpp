@@ -25,8 +25,8 @@ void RcTasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_pa
 }
 
 // Requests go to the responder, and responses to the completer.
-[[gnu::flatten]] void RcTasks::dispatch(const wire::Packet& packet, const wire::Route& route,
-                                        bool /*may_wait*/) {
+void RcTasks::on_packet(const wire::Packet& packet, const wire::Route& route, bool /*may_wait*/) {
+  if (!admit(packet)) return;
   if (packet.bth.opcode == wire::Opcode::cnp) [[unlikely]] {
     count(&Count::rp_cnp_handled);
     if (send_side_) send_side_->completer.on_congestion_notice();
@@ -98,13 +98,15 @@ void RcTasks::on_post() {
 // The responder runs first, so that its ACK leaves before any message that our program has posted
 // in answer. On an adapter a SEND completes before such an answer is received, and programs count
 // on that.
-[[gnu::flatten]] TaskResult RcTasks::run_tasks() {
+TaskResult RcTasks::run() {
+  if (!is_live()) [[unlikely]]
+    return end_turn(TaskResult::idle);
   const TaskResult responding = responder_.run();
   if (completion_delay_.deadline() <= context.now) [[unlikely]] {
     completion_delay_.on_deadline();
     complete_delayed_write();
   }
-  return std::max(responding, run_send_side());
+  return end_turn(std::max(responding, run_send_side()));
 }
 
 TaskResult RcTasks::run_send_side() {
@@ -126,7 +128,7 @@ bool RcTasks::awaits_transmit() const {
                    : qp.holds_receives();
 }
 
-[[gnu::flatten]] void RcTasks::on_transmitted() {
+void RcTasks::on_transmitted() {
   qp.release_acknowledged_receives();
   responder_.on_transmitted();
   if (is_live()) [[likely]]

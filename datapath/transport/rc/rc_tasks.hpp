@@ -18,9 +18,11 @@ class RcTasks final : public QpTasks {
           std::unique_ptr<wire::Path> first_path);
 
   void modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) override;
+  void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait) override;
   void on_receipt(const wire::Receipt& receipt) override;
   void on_post() override;
   bool allows_batching() override { return path->allows_batching(); }
+  TaskResult run() override;
   void stop() override;
   bool awaits_transmit() const override;
   void on_transmitted() override;
@@ -36,8 +38,6 @@ class RcTasks final : public QpTasks {
     Completer completer;
   };
 
-  void dispatch(const wire::Packet& packet, const wire::Route& route, bool may_wait) override;
-  TaskResult run_tasks() override;
   bool has_outstanding_request() const override {
     return send_side_ && send_side_->requester.has_outstanding_request();
   }

@@ -24,9 +24,10 @@ void UnreliableTasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path
   if (attr.qp_state == IBV_QPS_RTS && !requester_) requester_.emplace(*this);
 }
 
-TaskResult UnreliableTasks::run_tasks() {
+TaskResult UnreliableTasks::run() {
+  if (!is_live()) return end_turn(TaskResult::idle);
   const TaskResult responding = responder_.run();
-  return requester_ ? std::max(responding, requester_->run()) : responding;
+  return end_turn(requester_ ? std::max(responding, requester_->run()) : responding);
 }
 
 void UnreliableTasks::report_psns(ibv_qp_attr& attr) const {

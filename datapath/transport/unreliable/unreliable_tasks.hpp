@@ -16,14 +16,14 @@ class UnreliableTasks final : public QpTasks {
                   std::unique_ptr<wire::Path> first_path);
 
   void modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) override;
+  void on_packet(const wire::Packet& packet, const wire::Route& route, bool may_wait) override {
+    if (admit(packet)) responder_.on_request(packet, route, may_wait);
+  }
+  TaskResult run() override;
   void stop() override { responder_.stop(); }
   void report_psns(ibv_qp_attr& attr) const override;
 
  private:
-  void dispatch(const wire::Packet& packet, const wire::Route& route, bool may_wait) override {
-    responder_.on_request(packet, route, may_wait);
-  }
-  TaskResult run_tasks() override;
   bool has_outstanding_request() const override {
     return requester_ && requester_->has_outstanding_request();
   }
