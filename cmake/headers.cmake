@@ -2,6 +2,7 @@
 set(patterns pool datapath provider tools lab tests)
 list(TRANSFORM patterns APPEND "/*.hpp")
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" ${patterns})
+list(FILTER headers EXCLUDE REGEX "^tests/fuzz/")  # These need a header that only Clang has.
 
 add_library(headers OBJECT EXCLUDE_FROM_ALL)
 foreach(header ${headers})

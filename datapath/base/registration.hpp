@@ -32,7 +32,7 @@ class Registration {
   };
   template <class Remove>
   struct Removal final : Entry {
-    explicit Removal(const Remove& function) : remove{function} {}
+    explicit Removal(Remove function) : remove{std::move(function)} {}
     ~Removal() override { remove(); }
     Remove remove;
   };

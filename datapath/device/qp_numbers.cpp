@@ -17,7 +17,9 @@ Qp::Number QpNumbers::allocate(unsigned lane) {
   Supply& supply = supplies_[lane];
   if (!supply.block || supply.used == fabric::Registry::block_size)
     supply = {claim_block(registry_, *lanes_[lane])};
-  return {supply.block->qpn(supply.used++), Registration::owning(supply.block)};
+  Qp::Number number{supply.block->qpn(supply.used++)};
+  number.claim = Registration::owning(supply.block);
+  return number;
 }
 
 }  // namespace verbena

@@ -46,8 +46,8 @@ def test_each_source_file_that_the_manual_names_exists(page):
     named = [text for text in quoted(PAGES[page])
              if re.fullmatch(r"[\w/]+\.(cpp|hpp|py|sh)", text)
              or re.fullmatch(rf"({'|'.join(PRODUCT)}|tests|bench)/[\w/.]*", text)]
-    assert [name for name in named if not any(path.endswith(f"/{name.rstrip('/')}")
-                                                    for path in paths)] == []
+    endings = {f"/{name.rstrip('/')}" for name in named}
+    assert {ending for ending in endings if not any(p.endswith(ending) for p in paths)} == set()
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
@@ -97,7 +97,8 @@ def test_the_diagram_the_enum_and_the_driver_have_the_same_states(task, driver):
     *states, last = re.findall(r"\w+", enum)
     assert last == "done"
     assert re.findall(r"\w+", names) == [*states, last]
-    assert re.findall(r"enters\(State::(\w+)", CODE[Path("datapath/transport/rc", driver)]) == states
+    source = CODE[Path("datapath/transport/rc", driver)]
+    assert re.findall(r"enters\(State::(\w+)", source) == states
 
     diagram = re.search(rf"## The {task}\n.*?flowchart TD\n(.*?)```", PAGES["tasks.md"], re.S)[1]
     diagram = re.sub(r"\|.*?\|", "", diagram)

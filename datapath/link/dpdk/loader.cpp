@@ -39,8 +39,7 @@ bool is_dpdks(int thread) {
 std::vector<Registration> fill_closed_stdio() {
   std::vector<Registration> placeholders;
   for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;)
-    if (fd = open("/", O_PATH | O_CLOEXEC); fd >= 0)
-      placeholders.push_back(Registration{[fd] { close(fd); }});
+    if (fd = open("/", O_PATH | O_CLOEXEC); fd >= 0) placeholders.emplace_back([fd] { close(fd); });
   return placeholders;
 }
 
