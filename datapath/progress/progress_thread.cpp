@@ -1,6 +1,7 @@
 #include "progress/progress_thread.hpp"
 
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/tuning.hpp"
@@ -28,6 +29,14 @@ ProgressThread::~ProgressThread() {
   thread_.join();
 }
 
+void ProgressThread::stop_from_signal_handler() {
+  if (is_stopping_) return;
+  is_stopping_ = true;
+  lanes_.wakeups().progress_thread.set();
+  for (const Time limit = platform_.now() + 100ms; !has_stopped_ && platform_.now() < limit;)
+    std::this_thread::sleep_for(100us);
+}
+
 void ProgressThread::run(std::optional<unsigned> polling_core) {
   platform_.place_progress_thread();
   {
@@ -43,6 +52,7 @@ void ProgressThread::run(std::optional<unsigned> polling_core) {
       os::log(error.what());
     }
   }
+  has_stopped_ = true;
 }
 
 // Returns at least once in each shortest lease, so that descriptors are checked. It does not spin

@@ -32,6 +32,10 @@ class ProgressThread {
     if (may_spin_.load(std::memory_order_relaxed)) may_spin_ = false;
   }
 
+  // Ends the thread for good. It takes no lock, so a signal handler may call it. It waits only
+  // briefly, since the thread may be blocked on a lock that the handler has interrupted.
+  void stop_from_signal_handler();
+
  private:
   void run(std::optional<unsigned> polling_core);
   // Each returns true if there may be more to do at once.
@@ -49,6 +53,7 @@ class ProgressThread {
   std::uint32_t polls_seen_ = 0;
   std::atomic<bool> may_spin_{true};
   Sync::Atomic<bool> is_stopping_{false};
+  std::atomic<bool> has_stopped_{false};
 
   Sync::Mutex mutex_;
   Sync::Condition started_;

@@ -5,6 +5,7 @@
 
 #include "os/call_scope.hpp"
 #include "os/uncancellable.hpp"
+#include "process/process.hpp"
 #include "process/verb_shape.hpp"
 
 // The entry code of every verb, which protects it from signal handlers and thread cancellation.
@@ -40,10 +41,13 @@ struct Entry<verb> {
 
   static Result call(First first, Rest... rest) {
     // A signal handler has interrupted another verb, which may hold locks, so this verb cannot run.
-    // A destroy verb reports success and does nothing: a handler that cleans up is about to end the
-    // process, which frees the object anyway.
-    if (os::CallScope::is_open()) [[unlikely]]
-      return Shape::destroys ? Result{} : Shape::refuse(EDEADLK, rest...);
+    // A destroy verb reports success and leaves the object: a handler that cleans up is about to
+    // end the process, which frees the object anyway.
+    if (os::CallScope::is_open()) [[unlikely]] {
+      if (!Shape::destroys) return Shape::refuse(EDEADLK, rest...);
+      Process::on_skipped_destroy();
+      return Result{};
+    }
     const auto body = [=] { return verb(first, rest...); };
     if constexpr (Shape::is_on_data_path) return on_data_path(body);
     const os::CallScope scope;

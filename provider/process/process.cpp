@@ -71,6 +71,16 @@ void Process::on_exit() {
     is_in_handler ? engine->on_interrupted_exit() : engine->on_exit();
 }
 
+// The program may free the object's buffers next, so packets must no longer land in them.
+void Process::on_skipped_destroy() {
+  Process* process = the_process;
+  if (!process || !process->engine_mutex_.try_lock()) return;
+  const std::scoped_lock lock{std::adopt_lock, process->engine_mutex_};
+  const os::Uncancellable uncancellable;
+  if (const auto& engine = process->permanent_engine_ = process->engine_.lock())
+    engine->stop_progress_thread();
+}
+
 void Process::on_main_exit() {
   Process* process = the_process;
   if (!process) return;

@@ -29,6 +29,8 @@ class Process {
   // destroyed, because the program's threads may still be running after static destructors.
   static Process& get();
   static void on_exit();
+  // For a destroy verb that cannot run, because a signal handler has interrupted another verb.
+  [[gnu::cold]] static void on_skipped_destroy();
   static void on_main_exit();
   // The number of forks between the process that loaded the provider and this one.
   static unsigned generation() { return forks; }

@@ -88,7 +88,7 @@ void Context::restart(Frame& frame) {
   if (frame.is_inherited()) start(frame, frame.context->device_);
 }
 
-// If a signal handler has interrupted a verb, this does nothing, and the context stays until the
+// If a signal handler has interrupted a verb, the context cannot be closed, and stays until the
 // process exits.
 void Context::close(ibv_context* context) {
   if (os::CallScope::is_open()) return;

@@ -79,6 +79,27 @@ void exit_while_streaming() {
   });
 }
 
+// The handler deregisters the target of WRITEs that are outstanding, and then owns that memory.
+void deregister_while_streaming() {
+  static Loopback& pair = lasting_pair();
+  std::ranges::fill(pair.client.memory.bytes, 1);
+  Request request = write(pair.client.memory.sge(0, 64), pair.server.remote());
+  (void)std::signal(SIGALRM, [](int) {
+    pair.server.memory.mr.reset();
+    volatile auto& first = pair.server.memory.bytes.front();
+    first = 0;
+    usleep(20'000);  // Time for a stray WRITE to land.
+    _exit(first);
+  });
+  const itimerval soon{.it_value = {.tv_usec = 20'000}};
+  setitimer(ITIMER_REAL, &soon, nullptr);
+  for (std::array<ibv_wc, 4> completions{};;) {
+    ibv_send_wr* bad = nullptr;
+    for (int i = 0; i < 4; ++i) ibv_post_send(pair.client.qp.get(), request.get(), &bad);
+    ibv_poll_cq(pair.client.cq.get(), completions.size(), completions.data());
+  }
+}
+
 // The worker outlives the main thread by more than one polling interval of LastThreadWatch.
 void leave_main(bool opens_first) {
   if (opens_first) lasting_pair();
@@ -214,6 +235,7 @@ int run(const std::string& name) try {
       {"exit-while-polling", exit_while_polling},
       {"exit-while-querying", exit_while_querying},
       {"exit-while-streaming", exit_while_streaming},
+      {"deregister-while-streaming", deregister_while_streaming},
       {"leave-main-after-opening", [] { leave_main(true); }},
       {"leave-main-before-opening", [] { leave_main(false); }},
       {"leave-main-in-a-child", leave_main_in_a_child},

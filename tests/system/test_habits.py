@@ -20,6 +20,11 @@ def test_exit_in_a_signal_handler_ends_the_process_and_writes_its_counters(pair,
         assert pair.server.counters()["pid"] == job.process.pid, run
 
 
+def test_nothing_lands_after_a_signal_handler_has_deregistered_the_memory(sandbox):
+    for _ in range(20):
+        sandbox.run_verbena("run", "--", "bin/habits", "deregister-while-streaming").finish()
+
+
 def test_exit_in_a_signal_handler_disconnects(site):
     server = serve(site.server, 1)
     for run in range(1, 6):
