@@ -18,7 +18,8 @@ def expect_all(client, command, ports, answer):
 @pytest.mark.slow
 def test_256_processes_share_the_device_while_some_stop_die_and_start(site):
     servers = serve_all(site.server, range(1, 257))
-    client = site.client.start("prlimit", "--nofile=1024", "bin/cm_peer", "call", SERVER_IP)
+    # Each connection has a completion channel of its own, which takes descriptors too.
+    client = site.client.start("prlimit", "--nofile=4096", "bin/cm_peer", "call", SERVER_IP)
     expect_all(client, "connect", servers, "ESTABLISHED")
     expect_all(client, "check", servers, "same")
 

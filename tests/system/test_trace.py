@@ -83,6 +83,12 @@ def test_what_is_no_qp_number_is_refused(sandbox, value):
     assert f'--trace="{value}": give a QP number' in job.stderr
 
 
+def test_a_qp_number_without_its_equals_sign_is_explained(sandbox):
+    job = sandbox.run_verbena("run", "--trace", "0x100", "true")
+    assert job.wait() != 0
+    assert "as in --trace=0x100" in job.stderr
+
+
 def test_the_rate_is_bounded(sandbox):
     lines = run_sample(sandbox, "flood", "--trace")
     seconds = {start[1] for line in lines if (start := START.match(line))}
