@@ -1,5 +1,6 @@
 #include "os/log.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>

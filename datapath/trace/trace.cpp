@@ -1,5 +1,7 @@
 #include "trace/trace.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 

@@ -91,7 +91,7 @@ void Context::restart(Frame& frame) {
 // If a signal handler has interrupted a verb, the context cannot be closed, and stays until the
 // process exits.
 void Context::close(ibv_context* context) {
-  if (os::CallScope::is_open()) return;
+  if (os::CallScope::is_open()) return Process::on_skipped_destroy();
   const os::Uncancellable uncancellable;
   const OwnedFrame frame{context, abi::free_context};
   // The scope must end before `frame` closes its descriptors, because the shim's close hook does
