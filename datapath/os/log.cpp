@@ -49,7 +49,7 @@ void log(std::string_view message) noexcept {
 }
 
 // Trace lines show wall-clock time, because that can be compared between hosts.
-void log_trace(std::string_view line) noexcept {
+void log_trace(std::string_view line) noexcept try {
   if (!trace_limit.allows_line()) return;
   const auto time = std::chrono::system_clock::now().time_since_epoch();
   std::array<char, 64> start{};
@@ -58,6 +58,8 @@ void log_trace(std::string_view line) noexcept {
                        time / 1h % 24, time / 1min % 60, time / 1s % 60, time % 1s / 1us, getpid())
           .out;
   write_parts(STDERR_FILENO, std::array{part({start.data(), end}), part(line), part("\n")});
+} catch (const std::exception& error) {
+  log(error.what());
 }
 
 void set_log_level(LogLevel level) { chosen_level = level; }
