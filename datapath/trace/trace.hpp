@@ -23,12 +23,15 @@ class Trace {
 
   bool follows(wire::Qpn qpn) const { return !settings_.only || settings_.only == qpn; }
 
+  // None of these may be inlined, or the tasks' flattened functions would take in all of fmt.
+
   // Each starts the line of a pass. `subject` is the packet or request that the task is handling.
-  [[gnu::cold]] void begin(wire::Qpn qpn, wire::Psn psn, std::string_view task,
-                           std::string_view subject);
-  [[gnu::cold]] void begin(wire::Qpn qpn, std::string_view task, const wire::Packet& packet);
-  [[gnu::cold]] void add_state(std::string_view name);
-  [[gnu::cold]] void end();
+  [[gnu::cold, gnu::noinline]] void begin(wire::Qpn qpn, wire::Psn psn, std::string_view task,
+                                          std::string_view subject);
+  [[gnu::cold, gnu::noinline]] void begin(wire::Qpn qpn, std::string_view task,
+                                          const wire::Packet& packet);
+  [[gnu::cold, gnu::noinline]] void add_state(std::string_view name);
+  [[gnu::cold, gnu::noinline]] void end();
 
   // During a pass, the text is added to the current state. Otherwise it gets a line of its own.
   template <class... Args>
@@ -51,9 +54,9 @@ class Trace {
     std::size_t size = 0;
   };
 
-  [[gnu::cold]] void add_note(std::optional<wire::Qpn> qpn, fmt::string_view format,
-                              fmt::format_args arguments);
-  void append(fmt::string_view format, fmt::format_args arguments = {});
+  [[gnu::cold, gnu::noinline]] void add_note(std::optional<wire::Qpn> qpn, fmt::string_view format,
+                                             fmt::format_args arguments);
+  [[gnu::noinline]] void append(fmt::string_view format, fmt::format_args arguments = {});
 
   const Settings settings_;
   Line line_;
