@@ -25,12 +25,11 @@ int inject(Arguments arguments) {
   InjectRequest request{
       static_cast<InjectRequest::Kind>(choose("inject", "event", event, InjectRequest::names))};
   if (*qp_flag) {
-    const std::uint64_t number = parse_whole_number(qp).value_or(~0ULL);
-    if (number > wire::max_qpn)
+    request.qp = parse_qpn(qp);
+    if (!request.qp)
       throw Error{EINVAL, "inject: --qp takes a QP number, as in 0x2a0011, not {:?}", qp};
     if (request.kind > InjectRequest::Kind::cq_error)
       throw Error{EINVAL, "inject: --qp is only for qp-fatal and cq-error"};
-    request.qp = wire::Qpn{static_cast<std::uint32_t>(number)};
   }
   fmt::print("{}\n", Control::ask(process, request.to_string()));
   return 0;

@@ -4,7 +4,6 @@
 #include <system_error>
 
 #include "base/error.hpp"
-#include "config/option_text.hpp"
 #include "os/log.hpp"
 #include "tools/environment.hpp"
 #include "tools/preflight.hpp"
@@ -49,9 +48,6 @@ int run(Arguments arguments) {
   if (!request) return 0;
   if (request->command.empty())
     throw Error{EINVAL, "no command to run; give one, as in `verbena run -- ibv_devices`"};
-  if (!request->options.trace.empty() && parse_whole_number(request->command.front()))
-    throw Error{EINVAL, "--trace takes its QP number after '=', as in --trace={}",
-                request->command.front()};
   return exec_with_device(request->command, request->options);
 }
 

@@ -1,5 +1,7 @@
 #include "tools/subcommand.hpp"
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include "base/error.hpp"
 #include "config/option_text.hpp"
 
@@ -14,6 +16,17 @@ namespace {
   const std::size_t dashes = std::min(flag.find_first_not_of('-'), flag.size());
   throw Error{EINVAL, "unknown flag {:?}, and the nearest is --{}; see `{} --help`", word,
               names[nearest_to(flag.substr(dashes), names)], app.get_name()};
+}
+
+// A flag such as --check takes its value only after '='. After a space, the value would be run as
+// the command.
+void refuse_stray_value(Arguments arguments, const std::vector<std::string>& command) {
+  if (command.empty() || !(parse_qpn(command.front()) || command.front() == "fatal")) return;
+  const std::string_view before = arguments[arguments.size() - command.size() - 1];
+  for (const OptionInfo& option : option_table)
+    if (option.implied && boost::iequals(before, option.flag))
+      throw Error{EINVAL, "{0} takes its value after '=', as in {0}={1}", option.flag,
+                  command.front()};
 }
 
 }  // namespace
@@ -58,6 +71,7 @@ std::optional<Request> parse_request(Arguments arguments, const char* descriptio
   if (!parse_or_help(app, arguments)) return std::nullopt;
 
   request.command = app.remaining();
+  refuse_stray_value(arguments, request.command);
   if (!request.command.empty() && request.command.front() == "--")
     request.command.erase(request.command.begin());
   return request;

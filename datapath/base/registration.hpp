@@ -20,7 +20,9 @@ class Registration {
   // For an entry that `owner`, a smart pointer, already removes by itself.
   template <class Owner>
   static Registration owning(Owner owner) {
-    return Registration{[kept = std::shared_ptr<const void>{std::move(owner)}] {}};
+    Registration made;
+    made.entry_ = std::make_unique<Owning<Owner>>(std::move(owner));
+    return made;
   }
 
   void reset() { entry_.reset(); }
@@ -35,6 +37,12 @@ class Registration {
     explicit Removal(Remove function) : remove{std::move(function)} {}
     ~Removal() override { remove(); }
     Remove remove;
+  };
+
+  template <class Owner>
+  struct Owning final : Entry {
+    explicit Owning(Owner given) : owner{std::move(given)} {}
+    Owner owner;
   };
 
   std::unique_ptr<Entry> entry_;

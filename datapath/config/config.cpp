@@ -41,11 +41,9 @@ Checking parse_checking(const std::string& text) {
 std::optional<Tracing> parse_tracing(const std::string& text) {
   if (const auto is_on = parse_switch(text))
     return *is_on ? std::optional{Tracing{}} : std::nullopt;
-  const std::uint64_t number = parse_whole_number(text).value_or(~0ULL);
-  if (number > wire::max_qpn)
-    throw Error{EINVAL, "--trace={:?}: give a QP number, as in --trace=0x100, or say on or off",
-                text};
-  return Tracing{wire::Qpn{static_cast<std::uint32_t>(number)}};
+  if (const auto qpn = parse_qpn(text)) return Tracing{qpn};
+  throw Error{EINVAL, "--trace={:?}: give a QP number, as in --trace=0x100, or say on or off",
+              text};
 }
 
 os::LogLevel parse_log_level(const std::string& text) {

@@ -92,6 +92,12 @@ std::optional<std::uint64_t> parse_whole_number(const std::string& typed) {
   return error == std::errc{} && stop == end ? std::optional{number} : std::nullopt;
 }
 
+std::optional<wire::Qpn> parse_qpn(const std::string& typed) {
+  const auto number = parse_whole_number(typed);
+  if (!number || *number > wire::max_qpn) return std::nullopt;
+  return wire::Qpn{static_cast<std::uint32_t>(*number)};
+}
+
 std::optional<double> parse_fraction(const std::string& typed) {
   return parse_quantity(typed, {{"", 1}, {"%", 0.01}});
 }

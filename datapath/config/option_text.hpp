@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/time.hpp"
+#include "wire/headers.hpp"
 
 namespace verbena {
 
@@ -32,6 +33,8 @@ std::size_t choose(std::string_view flag, std::string_view kind, const std::stri
 
 // Parses a decimal number, or a hexadecimal one after 0x. Returns nothing for any other text.
 std::optional<std::uint64_t> parse_whole_number(const std::string& typed);
+// Parses a whole number that fits in a QP number's 24 bits.
+std::optional<wire::Qpn> parse_qpn(const std::string& typed);
 // Parses text such as 2% or 0.02.
 std::optional<double> parse_fraction(const std::string& typed);
 // Parses text such as 50us or 1.5 ms.

@@ -85,7 +85,10 @@ class Engine {
   // Like `on_exit`, for an exit from a signal handler. The interrupted thread may hold any lock.
   void on_interrupted_exit() noexcept;
   // For such a handler that believes that it has destroyed an object, and may now free its buffers.
-  void stop_progress_thread() { progress_thread_.stop_from_signal_handler(); }
+  void halt() {
+    progress_thread_.stop();
+    lanes_.halt();
+  }
 
  private:
   Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }

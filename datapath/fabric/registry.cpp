@@ -64,7 +64,7 @@ Endpoint Registry::owner_of(std::uint32_t block) const {
 }
 
 Registration Registry::join(const wire::Gid& group, Endpoint member) {
-  return Registration::owning(std::make_shared<RecordTable::Entry>(
+  return Registration::owning(std::make_unique<RecordTable::Entry>(
       record_table_, Record{Record::Kind::member, 0, member, group}));
 }
 

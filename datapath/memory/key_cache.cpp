@@ -16,8 +16,10 @@ bool KeyCache::bind(const Accessor& accessor, const Mw::Bind& request) {
   if (!window || !window->bind(accessor, request,
                                pools_.mrs.depend_on(handle_of<Mr>(pools_.keys, request.mr))))
     return false;
-  if (trace_ && request.range.length == 0) trace_->note_for_lane("MW drops its MR");
-  if (trace_ && request.range.length != 0)
+  if (!trace_) return true;
+  if (request.range.length == 0)
+    trace_->note_for_lane("MW drops its MR");
+  else
     trace_->note_for_lane("MW takes MR {:#x}", static_cast<std::uint32_t>(request.mr));
   return true;
 }

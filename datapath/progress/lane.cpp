@@ -87,6 +87,8 @@ bool Lane::run(Time now) {
 // Packets are received before timers are checked, so an ACK that has arrived never causes a
 // timeout.
 [[gnu::flatten]] bool Lane::run_locked(Time now) {
+  if (is_halted_.load(std::memory_order_relaxed)) [[unlikely]]
+    return false;
   TaskContext& context = scheduler_.context();
   context.now = std::max(context.now, now);
   const std::uint64_t sent_before = context.packets_sent;

@@ -100,6 +100,8 @@ class Lane {
   Time leave_to_progress_thread(Time now);
   // The program runs the lane from now on, so doorbells and wake-ups are cancelled.
   void take_over(bool is_polling);
+  // The lane handles no packets from its next run on. A signal handler may call this.
+  void halt() { is_halted_ = true; }
   bool is_in_use() { return !std::unique_lock{mutex_, std::try_to_lock}; }
 
  private:
@@ -119,6 +121,7 @@ class Lane {
   std::atomic<const ThreadState*> last_poller_{nullptr};
   std::atomic<std::uint32_t> posts_since_run_{0};
   std::atomic<std::uint64_t> activity_{0};
+  std::atomic<bool> is_halted_{false};
 
   os::FairTryMutex mutex_;
   const std::unique_ptr<Trace> trace_;  // Null without --trace.

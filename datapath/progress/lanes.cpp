@@ -1,6 +1,8 @@
 #include "progress/lanes.hpp"
 
 #include <algorithm>
+#include <thread>
+#include <utility>
 
 namespace verbena {
 
@@ -30,6 +32,14 @@ bool Lanes::run_neglected(Time now) const {
   for (const auto& lane : lanes_)
     if (lane->is_neglected(now, thread)) has_moved = lane->try_run(now) || has_moved;
   return has_moved;
+}
+
+void Lanes::halt() {
+  if (std::exchange(is_halted_, true)) return;
+  for (const auto& lane : lanes_) lane->halt();
+  const Time limit = platform_.now() + 100ms;
+  for (const auto& lane : lanes_)
+    while (lane->is_in_use() && platform_.now() < limit) std::this_thread::sleep_for(100us);
 }
 
 std::uint64_t Lanes::activity() const {

@@ -35,12 +35,16 @@ class Lanes {
 
   // Runs the lanes that no thread has polled recently.
   bool run_neglected(Time now) const;
+  // Stops all lanes for good, and waits for the runs that are under way. The wait is brief, since
+  // the caller is a signal handler, which may have interrupted one of those runs.
+  void halt();
 
  private:
   Platform& platform_;
   shm::PeerTable& peers_;
   Wakeups wakeups_;
   std::vector<std::unique_ptr<Lane>> lanes_;
+  bool is_halted_ = false;
 };
 
 }  // namespace verbena

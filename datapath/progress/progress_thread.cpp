@@ -1,7 +1,6 @@
 #include "progress/progress_thread.hpp"
 
 #include <mutex>
-#include <thread>
 #include <utility>
 
 #include "base/tuning.hpp"
@@ -24,17 +23,13 @@ ProgressThread::ProgressThread(Lanes& lanes, Lease& lease, std::vector<Job> jobs
 }
 
 ProgressThread::~ProgressThread() {
-  is_stopping_ = true;
-  lanes_.wakeups().progress_thread.set();
+  stop();
   thread_.join();
 }
 
-void ProgressThread::stop_from_signal_handler() {
-  if (is_stopping_) return;
+void ProgressThread::stop() {
   is_stopping_ = true;
   lanes_.wakeups().progress_thread.set();
-  for (const Time limit = platform_.now() + 100ms; !has_stopped_ && platform_.now() < limit;)
-    std::this_thread::sleep_for(100us);
 }
 
 void ProgressThread::run(std::optional<unsigned> polling_core) {
@@ -52,7 +47,6 @@ void ProgressThread::run(std::optional<unsigned> polling_core) {
       os::log(error.what());
     }
   }
-  has_stopped_ = true;
 }
 
 // Returns at least once in each shortest lease, so that descriptors are checked. It does not spin
@@ -63,17 +57,16 @@ bool ProgressThread::run_lanes() {
   for (Time now = start; now < start + tuning::shortest_lease; now = platform_.now()) {
     if (lease_.is_held()) break;
     if (lanes_.run(now)) {
-      if (spin_until_ != never) spins_.on_hit();
+      spin_.on_wait_over(spins_);
+      spin_ = {};
       const bool is_alone = std::exchange(polls_seen_, lease_.polls()) == lease_.polls();
-      const bool spins = is_alone && may_spin_ && spins_.should_spin();
-      spin_until_ = spins ? platform_.now() + tuning::spin_length : never;
-    } else if (spin_until_ == never || now >= spin_until_) {
-      if (std::exchange(spin_until_, never) != never) spins_.on_miss();
+      if (!is_alone || !may_spin_) spin_.skip();
+    } else if (!spin_.goes_on(spins_, now)) {
       return false;
     }
   }
   if (!lease_.is_held()) return true;
-  spin_until_ = never;
+  spin_.skip();
   return false;
 }
 

@@ -32,9 +32,8 @@ class ProgressThread {
     if (may_spin_.load(std::memory_order_relaxed)) may_spin_ = false;
   }
 
-  // Ends the thread for good. It takes no lock, so a signal handler may call it. It waits only
-  // briefly, since the thread may be blocked on a lock that the handler has interrupted.
-  void stop_from_signal_handler();
+  // Asks the thread to end. It takes no lock, so a signal handler may call it.
+  void stop();
 
  private:
   void run(std::optional<unsigned> polling_core);
@@ -49,11 +48,10 @@ class ProgressThread {
   std::vector<Job> jobs_;
   os::WaitSet waits_;
   SpinBackoff spins_;
-  Time spin_until_ = never;
+  Spin spin_;
   std::uint32_t polls_seen_ = 0;
   std::atomic<bool> may_spin_{true};
   Sync::Atomic<bool> is_stopping_{false};
-  std::atomic<bool> has_stopped_{false};
 
   Sync::Mutex mutex_;
   Sync::Condition started_;

@@ -39,6 +39,11 @@ class Spin {
     }
     return end_ != never;
   }
+  // Ends the spin, or forgoes it, without counting a hit or a miss.
+  void skip() {
+    has_begun_ = true;
+    end_ = never;
+  }
   void on_wait_over(SpinBackoff& backoff) const {
     if (end_ != never) backoff.on_hit();
   }

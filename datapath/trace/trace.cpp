@@ -7,26 +7,6 @@
 
 namespace verbena {
 
-std::string_view name_of(wire::Operation operation) {
-  using enum wire::Operation;
-  switch (operation) {
-    case send: return "SEND";
-    case write: return "RDMA WRITE";
-    case read: return "RDMA READ";
-    case compare_swap: return "compare and swap";
-    case fetch_add: return "fetch and add";
-    case atomic_write: return "atomic write";
-    case read_response: return "READ response";
-    case atomic_acknowledge: return "atomic ACK";
-    default: return "request";
-  }
-}
-
-std::string_view name_of(wire::Syndrome syndrome) {
-  if (syndrome.kind == wire::AckKind::ack) return "ACK";
-  return syndrome.kind == wire::AckKind::rnr_nak ? "RNR NAK" : "NAK";
-}
-
 void Trace::begin(wire::Qpn qpn, wire::Psn psn, std::string_view task, std::string_view subject) {
   const auto number = static_cast<std::uint32_t>(qpn);
   const std::uint32_t sequence = psn.value();

@@ -66,8 +66,4 @@ class Trace {
   bool has_followed_a_qp_ = false;
 };
 
-// As in "RDMA WRITE" or "RNR NAK".
-std::string_view name_of(wire::Operation operation);
-std::string_view name_of(wire::Syndrome syndrome);
-
 }  // namespace verbena

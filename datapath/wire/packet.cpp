@@ -149,4 +149,24 @@ bool has_valid_syndrome(const Packet& packet) {
   return {out.position(), payload_size};
 }
 
+std::string_view name_of(Operation operation) {
+  using enum Operation;
+  switch (operation) {
+    case send: return "SEND";
+    case write: return "RDMA WRITE";
+    case read: return "RDMA READ";
+    case compare_swap: return "compare and swap";
+    case fetch_add: return "fetch and add";
+    case atomic_write: return "atomic write";
+    case read_response: return "READ response";
+    case atomic_acknowledge: return "atomic ACK";
+    default: return "request";
+  }
+}
+
+std::string_view name_of(Syndrome syndrome) {
+  if (syndrome.kind == AckKind::ack) return "ACK";
+  return syndrome.kind == AckKind::rnr_nak ? "RNR NAK" : "NAK";
+}
+
 }  // namespace verbena::wire

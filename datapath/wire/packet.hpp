@@ -46,4 +46,8 @@ constexpr std::uint32_t packet_size(Opcode opcode, std::uint32_t payload_size) {
 // the part of the buffer into which the caller must copy the payload.
 MutableBytes build(const Headers& headers, std::uint32_t payload_size, std::byte* buffer);
 
+// The names for messages and traces, as in "RDMA WRITE" or "RNR NAK".
+std::string_view name_of(Operation operation);
+std::string_view name_of(Syndrome syndrome);
+
 }  // namespace verbena::wire

@@ -52,33 +52,34 @@ void Process::on_fork() {
   os::Fd::close_all();
 }
 
-// This also runs in a child that was created without running the pthread_atfork handlers. Such a
-// child still sees its parent's Process and must not touch the engine, hence the PID check.
-void Process::on_exit() {
+// A child that was created without running the pthread_atfork handlers still sees its parent's
+// Process. It must not touch the engine, hence the PID check.
+void Process::with_final_engine(void (*use)(Engine& engine, bool is_in_handler)) {
   Process* process = the_process;
   if (!process || process->pid_ != getpid()) return;
   const bool is_in_handler = os::CallScope::is_open();
   const os::CallScope scope;
   const os::Uncancellable uncancellable;
+  std::unique_lock lock{process->engine_mutex_, std::defer_lock};
   if (!is_in_handler)
-    process->engine_mutex_.lock();
-  else if (!process->engine_mutex_.try_lock())
+    lock.lock();
+  else if (!lock.try_lock())
     return;
-  const std::scoped_lock lock{std::adopt_lock, process->engine_mutex_};
   // Keep a reference, so that the engine is not destroyed here even if other threads close their
   // contexts meanwhile.
   if (const auto& engine = process->permanent_engine_ = process->engine_.lock())
-    is_in_handler ? engine->on_interrupted_exit() : engine->on_exit();
+    use(*engine, is_in_handler);
+}
+
+void Process::on_exit() {
+  with_final_engine([](Engine& engine, bool is_in_handler) {
+    is_in_handler ? engine.on_interrupted_exit() : engine.on_exit();
+  });
 }
 
 // The program may free the object's buffers next, so packets must no longer land in them.
 void Process::on_skipped_destroy() {
-  Process* process = the_process;
-  if (!process || !process->engine_mutex_.try_lock()) return;
-  const std::scoped_lock lock{std::adopt_lock, process->engine_mutex_};
-  const os::Uncancellable uncancellable;
-  if (const auto& engine = process->permanent_engine_ = process->engine_.lock())
-    engine->stop_progress_thread();
+  with_final_engine([](Engine& engine, bool /*is_in_handler*/) { engine.halt(); });
 }
 
 void Process::on_main_exit() {

@@ -72,6 +72,9 @@ class Process {
  private:
   explicit Process(Config config);
   static void on_fork();
+  // Calls `use` with the running engine, which then lives until the process ends. A signal handler
+  // that has interrupted a verb cannot wait for `engine_mutex_`, and does nothing if it is taken.
+  static void with_final_engine(void (*use)(Engine& engine, bool is_in_handler));
 
   // This needs no lock: only a forked child changes it, while it still has a single thread.
   static inline unsigned forks = 0;

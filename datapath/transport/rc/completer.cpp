@@ -122,7 +122,7 @@ CompleterState Completer::complete_wqe(Event& event) {
 CompleterState Completer::check_ack(Event& event) {
   // If a retransmitted packet alone is acknowledged, the peer has dropped those behind it.
   if (resent_ && resent_ != requester_.oldest_psn()) [[unlikely]] {
-    if (*resent_ + 1 == requester_.oldest_psn()) go_back_n();
+    if (*resent_ + 1 == requester_.oldest_psn()) slow_down_and_go_back();
     resent_.reset();
   }
   const wire::Packet& packet = *event.packet;
@@ -187,7 +187,8 @@ CompleterState Completer::update_window(const wire::Packet& packet) {
 CompleterState Completer::implied_nak(Event& event) {
   event.is_after_gap = true;
   if (!event.is_kept) early_.keep(*event.packet, requester_.oldest_psn());
-  if (!requested_until_ && start_recovery() && !request_missing_responses()) go_back_n();
+  if (!requested_until_ && start_recovery() && !request_missing_responses())
+    slow_down_and_go_back();
   return State::done;
 }
 
@@ -229,7 +230,7 @@ CompleterState Completer::probe() {
   probed_from_ = requester_.oldest_psn();
   probed_packets_ = requester_.in_flight();
   if (has_recovered_a_part) {
-    go_back_n();
+    slow_down_and_go_back();
     return State::done;
   }
   // The responses to this probe may show a new gap, which must then start a recovery of its own.
@@ -336,7 +337,7 @@ bool Completer::start_recovery() {
 }
 
 // Retransmits everything that is outstanding, for when the packets after a gap have not been kept.
-void Completer::go_back_n() {
+void Completer::slow_down_and_go_back() {
   requester_.window().on_congestion(requester_.in_flight());
   retrying_ = true;
   requester_.go_back_n();

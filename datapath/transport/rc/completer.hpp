@@ -83,7 +83,7 @@ class Completer {
   void move_window(wire::Psn psn);
   bool request_missing_responses();
   bool start_recovery();
-  [[gnu::cold, gnu::noinline]] void go_back_n();
+  [[gnu::cold, gnu::noinline]] void slow_down_and_go_back();
   Duration half_timeout() const;
   void stop_timers() { timeout_at_ = probe_at_ = never; }
 

@@ -21,12 +21,12 @@ TaskResult UnreliableResponder::catch_up() {
 bool UnreliableResponder::should_wait(const wire::Packet& packet) {
   if (!uses_a_receive(packet.info)) return false;
   if (!qp_.rq().empty() || (qp_.srq() && qp_.srq()->has_receives())) {
-    hold_until_ = never;
+    wait_until_ = never;
     return false;
   }
-  if (hold_until_ == never && qp_.unpolled_completions() >= backlog)
-    hold_until_ = tasks_.context.now + longest_hold;
-  return hold_until_ != never && tasks_.context.now < hold_until_;
+  if (wait_until_ == never && qp_.unpolled_completions() >= backlog)
+    wait_until_ = tasks_.context.now + longest_wait;
+  return wait_until_ != never && tasks_.context.now < wait_until_;
 }
 
 // Nothing is acknowledged, so a pass that reaches `acknowledge` is over.

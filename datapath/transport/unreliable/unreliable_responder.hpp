@@ -11,10 +11,10 @@ namespace verbena {
 class UnreliableResponder : public Responder {
  public:
   // A program with `backlog` unpolled completions will most likely post more receives. It has run
-  // out only because it shares a processor with us. So a packet waits up to `longest_hold` for a
+  // out only because it shares a processor with us. So a packet waits up to `longest_wait` for a
   // receive before it is dropped.
   static constexpr std::uint32_t backlog = 16;
-  static constexpr Duration longest_hold = 250ms;
+  static constexpr Duration longest_wait = 250ms;
 
   // Made at RTR.
   UnreliableResponder(QpTasks& tasks, const ibv_qp_attr& attr)
@@ -36,7 +36,7 @@ class UnreliableResponder : public Responder {
   void count(TransportError error) const;
 
   ReceiveBacklog waiting_;
-  Time hold_until_ = never;  // Set from when the receives run out until there is one again.
+  Time wait_until_ = never;  // Set from when the receives run out until there is one again.
 };
 
 }  // namespace verbena

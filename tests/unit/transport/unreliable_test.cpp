@@ -107,7 +107,7 @@ TEST_F(UcBacklog, PacketsWaitInOrderForAProgramThatIsFarBehind) {
 TEST_F(UcBacklog, TheyWaitOnlyOnce) {
   const Carried next = after(UnreliableResponder::backlog);
   server.offer(next);
-  server.advance(UnreliableResponder::longest_hold - 1ns);
+  server.advance(UnreliableResponder::longest_wait - 1ns);
   EXPECT_EQ(server.counters().no_receive_pkts, 0);
   server.advance(1ns);
   server.offer(next);
