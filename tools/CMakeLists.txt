@@ -1,7 +1,7 @@
 verbena_module(tools)
 
-add_executable(verbena doctor.cpp environment.cpp inject.cpp ls.cpp main.cpp preflight.cpp
-                       processes.cpp run.cpp stat.cpp subcommand.cpp)
+add_executable(verbena doctor.cpp env_format.cpp environment.cpp inject.cpp ls.cpp main.cpp
+                       preflight.cpp processes.cpp run.cpp stat.cpp subcommand.cpp)
 target_link_libraries(verbena PRIVATE verbena::tools verbena::abi verbena::control verbena::port
                                       CLI11::CLI11)
 target_compile_definitions(verbena PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")

@@ -22,6 +22,7 @@ _verbena() {
   fi
 
   case $previous in
+    --format) choices='sh systemd docker github' ;;
     --log) choices='error warn info' ;;
     --netdev) choices=$(awk -F '[: ]+' 'NR > 2 { sub(/^ +/, ""); print $1 }' /proc/net/dev) ;;
     *)

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "abi/release.hpp"
+#include "abi/library.hpp"
 #include "base/error.hpp"
 #include "fabric/registry.hpp"
 #include "link/shm/ring.hpp"
@@ -43,7 +43,11 @@ std::optional<std::uint64_t> read_setting(const char* name) {
 }
 
 Finding check_libibverbs(const Setup& /*setup*/) {
-  return {fmt::format("rdma-core {}", abi::check_loaded_release().number)};
+  const abi::Library& library = abi::Library::get();
+  const abi::Layout& layout = library.layout();
+  const bool is_range = layout.last_release != layout.first_release;
+  return {fmt::format("{} has the layout of rdma-core {}{}", library.file(), layout.first_release,
+                      is_range ? fmt::format(" to {}", layout.last_release) : "")};
 }
 
 Finding check_shared_memory(const Setup& setup) {
@@ -51,7 +55,7 @@ Finding check_shared_memory(const Setup& setup) {
   const os::Mapping ring{os::create_sealed_memory("verbena-doctor", least, shm::ring_memory_size),
                          least, shm::ring_memory_size};
   if (!os::populate(ring.bytes().first(least), true))
-    throw Error{ENOSYS, "the kernel cannot populate memory; use Linux 5.14 or later"};
+    throw Error{ENOMEM, "there is no memory for a ring; free some, or raise the cgroup's limit"};
   try {
     const fabric::Registry registry{fabric::Registry::shared_name(setup.config.fabric)};
   } catch (const Error& error) {

@@ -7,10 +7,9 @@
 namespace verbena::tools {
 namespace {
 
-// Appends `entry` to a colon-separated variable, unless it is there already. It goes last because a
+// Appends `entry` to a colon-separated list, unless it is there already. It goes last because a
 // sanitizer's runtime may have been put first on purpose.
-Variable appended(const char* name, const std::string& entry) {
-  const char* inherited = secure_getenv(name);
+Variable with_entry(const char* name, const char* inherited, const std::string& entry) {
   const std::string list = inherited ? inherited : "";
   if ((':' + list + ':').find(':' + entry + ':') != std::string::npos) return {name, list};
   return {name, list.empty() ? entry : list + ':' + entry};
@@ -32,7 +31,14 @@ std::filesystem::path library_folder() {
 }
 
 std::vector<Variable> environment_for(const Options& options,
-                                      const std::filesystem::path& libraries) {
+                                      const std::filesystem::path& libraries,
+                                      Destination destination) {
+  const auto inherited = [&](const char* name) {
+    return destination == Destination::here ? secure_getenv(name) : nullptr;
+  };
+  const auto appended = [&](const char* name, const std::string& entry) {
+    return with_entry(name, inherited(name), entry);
+  };
   std::vector variables{appended("RDMAV_DRIVERS", libraries / "libverbena")};
   // LD_PRELOAD treats a space as a separator, but LD_LIBRARY_PATH does not. So a directory whose
   // path contains a space has to go in LD_LIBRARY_PATH.
@@ -49,12 +55,6 @@ std::vector<Variable> environment_for(const Options& options,
     if (const std::string& value = options.*option.member; !value.empty())
       variables.push_back({option.variable, value});
   return variables;
-}
-
-std::string export_line(const Variable& variable) {
-  std::string quoted;
-  for (const char c : variable.value) quoted += c == '\'' ? R"('\'')" : std::string{c};
-  return fmt::format("export {}='{}'", variable.name, quoted);
 }
 
 }  // namespace verbena::tools

@@ -17,12 +17,15 @@ struct Variable {
 // executable, so an installation can be moved.
 std::filesystem::path library_folder();
 
-// Returns the environment variables that a program needs to find the device. Lists such as
-// LD_PRELOAD keep their existing entries.
-std::vector<Variable> environment_for(const Options& options,
-                                      const std::filesystem::path& libraries);
+// Where the variables will take effect.
+enum class Destination : std::uint8_t {
+  here,       // On top of our own environment, so lists such as LD_PRELOAD keep their entries.
+  elsewhere,  // In a service or a container, which has its own user, interfaces and environment.
+};
 
-// A line that sets the variable in a POSIX shell.
-std::string export_line(const Variable& variable);
+// Returns the environment variables that a program needs to find the device.
+std::vector<Variable> environment_for(const Options& options,
+                                      const std::filesystem::path& libraries,
+                                      Destination destination);
 
 }  // namespace verbena::tools

@@ -4,7 +4,9 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "os/fd.hpp"
 #include "os/log.hpp"
+#include "tools/env_format.hpp"
 #include "tools/environment.hpp"
 #include "tools/preflight.hpp"
 #include "tools/subcommand.hpp"
@@ -12,14 +14,14 @@
 namespace verbena::tools {
 namespace {
 
-std::vector<Variable> prepare(Options options) {
+std::vector<Variable> prepare(Options options, Destination destination) {
   const Config config = Config::parse(options);
   const auto libraries = library_folder();
-  preflight(config, libraries);
+  if (destination == Destination::here) preflight(config, libraries);
   // Pass on absolute paths, because the command may change its working directory.
   options.counters = config.counters;
   options.pcap = config.pcap;
-  return environment_for(options, libraries);
+  return environment_for(options, libraries, destination);
 }
 
 }  // namespace
@@ -29,7 +31,7 @@ int exec_with_device(std::vector<std::string> command, const Options& options) {
   constexpr int cannot_execute = 126;
   constexpr int not_found = 127;
 
-  for (const auto& [name, value] : prepare(options))
+  for (const auto& [name, value] : prepare(options, Destination::here))
     setenv(name.c_str(), value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): one thread.
   std::vector<char*> argv;
   argv.reserve(command.size() + 1);
@@ -52,13 +54,22 @@ int run(Arguments arguments) {
 }
 
 int env(Arguments arguments) {
-  const auto request = parse_request(arguments, "Prints the exports that give programs verbena0.");
+  std::string format_name = "sh";
+  const auto request = parse_request(
+      arguments, "Prints the variables that give programs verbena0.", [&](CLI::App& app) {
+        app.add_option("--format", format_name, "Write them for sh, systemd, docker or github")
+            ->type_name("NAME");
+      });
   if (!request) return 0;
   if (!request->command.empty())
     throw Error{EINVAL, "`verbena env` takes no command; use `verbena run` for {:?}",
                 request->command.front()};
-  for (const Variable& variable : prepare(request->options))
-    fmt::print("{}\n", export_line(variable));
+  const EnvFormat& format = EnvFormat::named(format_name);
+  std::string text;  // Nothing is printed if any value is refused.
+  for (const Variable& variable : prepare(request->options, format.destination))
+    text += format.write(variable) + '\n';
+  fmt::print("{}", text);
+  os::check(std::fflush(stdout), "write the variables");
   return 0;
 }
 

@@ -50,11 +50,13 @@ bool parse_or_help(CLI::App& app, Arguments arguments) {
   throw Error{EINVAL, "{:?} is one word too many; see `{} --help`", rest.front(), app.get_name()};
 }
 
-std::optional<Request> parse_request(Arguments arguments, const char* description) {
+std::optional<Request> parse_request(Arguments arguments, const char* description,
+                                     const std::function<void(CLI::App&)>& add_own_flags) {
   Request request;
   CLI::App app{description, fmt::format("verbena {}", arguments[0])};
   // Everything from the first word that is not a flag is passed to the command unchanged.
   app.prefix_command();
+  if (add_own_flags) add_own_flags(app);
   for (const OptionInfo& option : option_table) {
     std::string& value = request.options.*option.member;
     const std::string help = fmt::format("{} [{}]", option.help, option.variable);

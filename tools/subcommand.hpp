@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,7 @@ struct Request {
 };
 
 // Parses the device's flags and the command. Returns nothing if it printed the help instead.
-std::optional<Request> parse_request(Arguments arguments, const char* description);
+std::optional<Request> parse_request(Arguments arguments, const char* description,
+                                     const std::function<void(CLI::App&)>& add_own_flags = {});
 
 }  // namespace verbena::tools

@@ -1,6 +1,7 @@
 #include "os/fd.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -112,7 +113,9 @@ void Fd::close_all() {
   }
 }
 
-EventFd::EventFd() : fd_{eventfd(0, EFD_CLOEXEC), "create an eventfd"} {}
+EventFd::EventFd(Mode mode)
+    : fd_{eventfd(0, EFD_CLOEXEC | (mode == Mode::blocking ? 0 : EFD_NONBLOCK)),
+          "create an eventfd"} {}
 
 Fd EventFd::duplicate() const {
   return Fd::low(
@@ -128,7 +131,14 @@ void EventFd::clear() const {
   const Uncancellable uncancellable;
   eventfd_t count = 0;
   const iovec buffer{&count, sizeof count};
-  preadv2(fd(), &buffer, 1, -1, RWF_NOWAIT);
+  if (preadv2(fd(), &buffer, 1, -1, RWF_NOWAIT) >= 0 || errno == EAGAIN) return;
+  // Before Linux 5.8 an eventfd refuses RWF_NOWAIT. Asking first costs one more call for each
+  // event, and a thread that sleeps in a read can take the count in between.
+  ++blocking_clears;
+  pollfd one{fd(), POLLIN};
+  while (poll(&one, 1, 0) < 0 && errno == EINTR) continue;
+  while (one.revents != 0 && eventfd_read(fd(), &count) != 0 && errno == EINTR) continue;
+  --blocking_clears;
 }
 
 }  // namespace verbena::os

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <string_view>
 #include <utility>
 
@@ -54,10 +56,18 @@ class Fd {
 // An eventfd that is used as a flag, so that `poll` can wait for the flag to be set.
 class EventFd {
  public:
-  EventFd();
+  // A descriptor for the program must block, until the program sets O_NONBLOCK.
+  enum class Mode : std::uint8_t { non_blocking, blocking };
+
+  // The number of calls of `clear` that may block. While there is one, a thread that has read an
+  // eventfd of ours directly must set it again.
+  static inline constinit std::atomic<unsigned> blocking_clears{0};
+
+  explicit EventFd(Mode mode);
+  EventFd() : EventFd{Mode::non_blocking} {}
 
   void set() const;
-  // Never blocks, whether or not the holder of a duplicate has set O_NONBLOCK.
+  // Does not wait for the flag to be set, in either mode.
   void clear() const;
   void set_readable(bool is_set) const { is_set ? set() : clear(); }
   int fd() const { return fd_.get(); }

@@ -1,20 +1,40 @@
 #include "os/mapping.hpp"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <valgrind/valgrind.h>
 
 #include <algorithm>
 #include <cstdint>
 
 #include "base/error.hpp"
 #include "os/output.hpp"
+#include "os/scheduling.hpp"
 
 namespace verbena::os {
+namespace {
+
+// Has the kernel access the word at `address`, so that a bad page gives an error and not a signal.
+// FUTEX_WAKE_OP atomically adds 0 to the word, which cannot undo another thread's store. It may
+// wake a thread that waits on a word with the odd value below, and waiters allow for that.
+bool touch(std::uintptr_t address, bool writable) {
+  constexpr int odd_value = 1789;
+  constexpr long add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, odd_value);
+  std::uint32_t unused = 0;
+  if (writable)
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0L, 0L, address, add_nothing) >= 0;
+  // This compares the word, and then wakes and requeues nobody.
+  return syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0L, 0L, &unused, 0L) >= 0 ||
+         errno == EAGAIN;
+}
+
+}  // namespace
 
 Fd create_sealed_memory(const char* name, std::size_t least, std::size_t size) {
   rlimit limit{};
@@ -50,11 +70,18 @@ Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }
 
+// MADV_POPULATE_WRITE would do this in one call, but Linux has it only from 5.14, and neither
+// gVisor nor qemu-user has it.
 bool populate(Bytes range, bool writable) {
-  if (range.empty()) return true;
-  const auto into_page = reinterpret_cast<std::uintptr_t>(range.data()) % getpagesize();
-  return madvise(const_cast<std::byte*>(range.data()) - into_page, range.size() + into_page,
-                 writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+  const auto start = reinterpret_cast<std::uintptr_t>(range.data());
+  if (range.empty() || start + range.size() < start) return range.empty();
+  const std::uintptr_t page_size = getpagesize();
+  // Valgrind would report each word that is not initialised.
+  VALGRIND_DISABLE_ERROR_REPORTING;
+  std::uintptr_t page = start & -page_size;
+  while (page < start + range.size() && touch(page, writable)) page += page_size;
+  VALGRIND_ENABLE_ERROR_REPORTING;
+  return page >= start + range.size();
 }
 
 bool guarded_copy(std::byte* to, Bytes from) {
@@ -63,7 +90,8 @@ bool guarded_copy(std::byte* to, Bytes from) {
   // This passes the thread ID and not the process ID, because the main thread may have exited. It
   // bypasses the libc wrapper, because AddressSanitizer would report a copy into a freed block as a
   // bug in the program.
-  return syscall(SYS_process_vm_readv, gettid(), &local, 1L, &remote, 1L, 0L) == std::ssize(from);
+  return syscall(SYS_process_vm_readv, thread_id(), &local, 1L, &remote, 1L, 0L) ==
+         std::ssize(from);
 }
 
 }  // namespace verbena::os

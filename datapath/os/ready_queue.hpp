@@ -52,7 +52,7 @@ class ReadyQueue {
   }
 
  private:
-  EventFd ready_;
+  EventFd ready_{EventFd::Mode::blocking};
   std::deque<T> waiting_;
 };
 

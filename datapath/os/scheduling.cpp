@@ -32,6 +32,9 @@ bool is_real_time(int policy) { return policy == SCHED_FIFO || policy == SCHED_R
 
 }  // namespace
 
+// glibc has gettid only from 2.30 on.
+pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
+
 // Errors are ignored: the thread still works if the kernel refuses the affinity or the time slice.
 void become_service_thread(const cpu_set_t& cores, Duration time_slice) {
   sched_setaffinity(0, sizeof cores, &cores);

@@ -9,6 +9,8 @@
 
 namespace verbena::os {
 
+pid_t thread_id();
+
 // Called by one of our own threads, which has inherited its creator's CPU affinity. Moves the
 // thread to `cores` and asks for short time slices, so that it runs soon after it is woken.
 void become_service_thread(const cpu_set_t& cores, Duration time_slice);

@@ -59,7 +59,7 @@ void LinuxPlatform::wait_or_alarm(os::WaitSet& waits) {
 }
 
 void LinuxPlatform::place_progress_thread() {
-  progress_thread_ = gettid();
+  progress_thread_ = os::thread_id();
   os::become_service_thread(cores_, tuning::shortest_lease);
 }
 

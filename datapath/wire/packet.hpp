@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <string_view>
 
 #include "base/bytes.hpp"
 #include "wire/headers.hpp"

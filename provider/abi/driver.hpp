@@ -76,14 +76,19 @@ struct Srq : ibv_srq {
 // The private fields of a QP follow ibv_qp_ex, whose size depends on the release. `room` reserves
 // space for them, and `make_extended` works out the offsets at run time.
 struct Qp : ibv_qp_ex {
+  static constexpr std::size_t private_size = 2 * sizeof(void*);
+  static constexpr std::uint32_t is_extended = 1U << 1;  // A flag in the first private field.
+
+  // False before release 44, whose private fields lie where wr_atomic_write is now.
+  static bool has_atomic_write();
   // Marks the QP as extended, so that ibv_qp_to_qp_ex accepts it. Any wr_* function that the loaded
   // release has after wr_atomic_write is set to `refuse`.
   void make_extended(void (*refuse)(ibv_qp_ex*));
 
-  std::array<void*, 3> room;
+  std::array<void*, 6> room;
 };
 
-// Registers the provider with libibverbs. Throws an Error if its release is not supported.
+// Registers the provider with libibverbs. Throws an Error if its layout is unknown.
 void register_driver(const Driver& driver);
 
 // Allocates the context for ibv_open_device: a verbs_context, followed by `extra` zeroed bytes.

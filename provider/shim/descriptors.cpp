@@ -3,6 +3,7 @@
 // private descriptors, since a real driver would keep that state inside the kernel.
 
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -12,6 +13,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdarg>
+#include <cstdlib>
 
 #include "shim/channel_wait.hpp"
 #include "shim/interpose.hpp"
@@ -21,15 +23,11 @@ namespace {
 
 constinit Next<ssize_t(int, void*, size_t)> next_read{"read"};
 constinit Next<ssize_t(int, const void*, size_t)> next_write{"write"};
-constinit Next<int(int, struct stat*)> next_fstat{"fstat"};
 constinit Next<int(int)> next_close{"close"};
 constinit Next<int(int, int, ...)> next_fcntl{"fcntl"};
 constinit Next<int(int)> next_dup{"dup"};
 constinit Next<int(int, int)> next_dup2{"dup2"};
 constinit Next<int(int, int, int)> next_dup3{"dup3"};
-constinit Next<int(unsigned, unsigned, int)> next_close_range{"close_range"};
-constinit Next<void(int)> next_closefrom{"closefrom"};
-constinit Next<long(long, ...)> next_syscall{"syscall"};
 
 // The role of each file descriptor, up to Linux's default maximum. Only the pages of the array that
 // are touched take up memory.
@@ -38,6 +36,14 @@ constinit std::array<std::atomic<Role>, 1 << 20> roles{};
 constinit std::array<std::uint8_t, roles.size()> closings{};
 constinit std::atomic<int> highest_claimed{-1};
 constinit std::atomic<pid_t> owner{0};
+
+// These make the system call themselves, as older releases of glibc have no such function.
+int real_fstat(int fd, struct stat* status) {
+  return static_cast<int>(next_syscall(SYS_fstat, fd, status));
+}
+int real_close_range(unsigned first, unsigned last, int flags) {
+  return static_cast<int>(next_syscall(SYS_close_range, first, last, flags));
+}
 
 std::atomic_ref<std::uint8_t> closings_of(int fd) { return std::atomic_ref{closings[fd]}; }
 
@@ -70,16 +76,38 @@ unsigned close_between_private(unsigned first, unsigned last) {
   return first;
 }
 
+// Closes the descriptors from `first` up, on a kernel without close_range. The limit may be a
+// billion, so this goes by the list in /proc. It allocates nothing, as a forked child calls it.
+void close_listed(unsigned first) {
+  const long list =
+      next_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_CLOEXEC);
+  if (list < 0) {
+    for (long fd = first, end = getdtablesize(); fd < end; ++fd) next_syscall(SYS_close, fd);
+    return;
+  }
+  alignas(dirent64) std::array<char, 1024> entries{};
+  for (long size = 0;
+       (size = next_syscall(SYS_getdents64, list, entries.data(), entries.size())) > 0;) {
+    for (long at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
+      const long fd = entry->d_name[0] == '.' ? -1 : std::strtol(entry->d_name, nullptr, 10);
+      if (fd >= first && fd != list) next_syscall(SYS_close, fd);
+      at += entry->d_reclen;
+    }
+  }
+  next_syscall(SYS_close, list);
+}
+
 // The role may be stale, because fclose bypasses our close and the number may have been reused. So
 // this also checks for a regular file, whose reads never block and need not be cancellable.
 bool is_attribute(int fd) {
   struct stat status {};
-  return role_of(fd) == Role::attribute && next_fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+  return role_of(fd) == Role::attribute && real_fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 // librdmacm accepts its rdma_cm file only if it is a character device.
 int fstat_of(int fd, struct stat* status) {
-  const int result = next_fstat(fd, status);
+  const int result = real_fstat(fd, status);
   if (result == 0 && role_of(fd) == Role::cm) status->st_mode = S_IFCHR | DEFFILEMODE;
   return result;
 }
@@ -101,6 +129,14 @@ int on_duplicate(int original, int copy) {
   return copy;
 }
 
+bool read_eventfd(int fd) {
+  eventfd_t count = 0;
+  if (next_read(fd, &count, sizeof count) < 0) return false;
+  if (hooks.load()->blocking_clears != 0 && has_events(role_of(fd)))
+    next_syscall(SYS_write, fd, &count, sizeof count);
+  return true;
+}
+
 // Repeats `attempt` until it returns an event or fails. The waiting is done by a real read of the
 // eventfd, so O_NONBLOCK, signals and cancellation all behave as usual.
 //
@@ -119,8 +155,7 @@ ssize_t until_there_is_an_event(int fd, Attempt attempt) {
   const auto look = [&] { return is_open() ? attempt() : refuse(EBADF); };
   const auto sleep = [&] {
     ssize_t found = 0;
-    for (eventfd_t ready = 0; found == 0;)
-      found = !is_open() ? refuse(EBADF) : next_read(fd, &ready, sizeof ready) < 0 ? -1 : look();
+    while (found == 0) found = !is_open() ? refuse(EBADF) : read_eventfd(fd) ? look() : -1;
     return found;
   };
   if (result == 0)
@@ -133,9 +168,8 @@ ssize_t until_there_is_an_event(int fd, Attempt attempt) {
 // Resolves these functions at load time, because signal handlers call them and dlsym is not
 // async-signal-safe.
 [[gnu::constructor]] void look_up_early() {
-  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_fstat, next_close,
-                                           next_fcntl, next_dup, next_dup2, next_dup3,
-                                           next_close_range, next_closefrom, next_syscall);
+  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_close, next_fcntl, next_dup,
+                                           next_dup2, next_dup3, next_syscall);
 }
 
 }  // namespace
@@ -234,15 +268,16 @@ VERBENA_ALIAS_64(fcntl);
 
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
   if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)
-    return next_close_range(first, last, flags);
+    return real_close_range(first, last, flags);
   // This call closes nothing. It only unshares the descriptor table.
-  if (flags != 0 && next_close_range(~0U, ~0U, flags) != 0) return -1;
+  if (flags != 0 && real_close_range(~0U, ~0U, flags) != 0) return -1;
   first = close_between_private(first, last);
-  return first > last ? 0 : next_close_range(first, last, flags);
+  return first > last ? 0 : real_close_range(first, last, flags);
 }
 
 VERBENA_INTERPOSE void closefrom(int first) noexcept {
-  next_closefrom(static_cast<int>(close_between_private(std::max(first, 0), ~0U)));
+  const unsigned rest = close_between_private(std::max(first, 0), ~0U);
+  if (real_close_range(rest, ~0U, 0) != 0) close_listed(rest);
 }
 
 // Programs that are built for older systems call close_range through syscall().

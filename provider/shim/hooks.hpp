@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -96,6 +97,9 @@ struct Hooks {
 
   // Called when the main thread exits while the process keeps running.
   void (*on_main_exit)();
+
+  // While this is not 0, the shim must set an eventfd again after it has read it. See os::EventFd.
+  const std::atomic<unsigned>& blocking_clears;
 };
 
 // The shim's functions and data that the provider uses.

@@ -77,4 +77,6 @@ class Next {
   std::atomic<Function*> function_{nullptr};
 };
 
+inline constinit Next<long(long, ...)> next_syscall{"syscall"};
+
 }  // namespace verbena::shim

@@ -7,6 +7,7 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -25,9 +26,6 @@ constinit Next<FILE*(const char*, const char*)> next_fopen{"fopen"};
 constinit Next<DIR*(const char*)> next_opendir{"opendir"};
 constinit Next<dirent*(DIR*)> next_readdir{"readdir"};
 constinit Next<int(DIR*)> next_closedir{"closedir"};
-constinit Next<int(const char*, struct stat*)> next_stat{"stat"};
-constinit Next<int(const char*, struct stat*)> next_lstat{"lstat"};
-constinit Next<int(int, const char*, struct stat*, int)> next_fstatat{"fstatat"};
 constinit Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
 constinit Next<int(const char*, int)> next_access{"access"};
 constinit Next<int(int, const char*, int, int)> next_faccessat{"faccessat"};
@@ -85,16 +83,18 @@ int examine(int folder, const char* path, Ours ours, Theirs theirs) {
   return result;
 }
 
-// Reports a constant modification time, because libibverbs treats a sysfs directory whose time has
-// changed as a new device.
-template <class Theirs>
-int status_of(int folder, const char* path, struct stat* status, Theirs theirs) {
+// Implements stat and its variants. It makes the system call itself, since the functions of glibc
+// differ from release to release. Our paths have a constant modification time, because libibverbs
+// treats a sysfs directory whose time has changed as a new device.
+int status_of(int folder, const char* path, struct stat* status, int flags) {
   const auto ours = [&](int fd) {
     const int result = fstat(fd, status);
     if (result == 0) status->st_mtim = {};
     return result;
   };
-  return examine(folder, path, ours, theirs);
+  return examine(folder, path, ours, [&] {
+    return static_cast<int>(next_syscall(SYS_newfstatat, folder, path, status, flags));
+  });
 }
 
 mode_t mode_argument(int flags, va_list rest) {
@@ -148,27 +148,39 @@ VERBENA_INTERPOSE int closedir(DIR* stream) {
 }
 
 VERBENA_INTERPOSE int stat(const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
+  return status_of(AT_FDCWD, path, status, 0);
 }
 VERBENA_ALIAS_64(stat);
 
 VERBENA_INTERPOSE int lstat(const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, [&] { return next_lstat(path, status); });
+  return status_of(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
 }
 VERBENA_ALIAS_64(lstat);
 
-// The name of stat before glibc 2.33, which libraries built for older systems still call.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+VERBENA_INTERPOSE int fstatat(int folder, const char* path, struct stat* status,
+                              int flags) noexcept {
+  return status_of(folder, path, status, flags);
+}
+VERBENA_ALIAS_64(fstatat);
+
+// The names of those three before glibc 2.33.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 VERBENA_INTERPOSE int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, [&] { return next_stat(path, status); });
+  return status_of(AT_FDCWD, path, status, 0);
 }
 VERBENA_ALIAS_64(__xstat);
 
-VERBENA_INTERPOSE int fstatat(int folder, const char* path, struct stat* status,
-                              int flags) noexcept {
-  return status_of(folder, path, status, [&] { return next_fstatat(folder, path, status, flags); });
+VERBENA_INTERPOSE int __lxstat(int /*version*/, const char* path, struct stat* status) noexcept {
+  return status_of(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
 }
-VERBENA_ALIAS_64(fstatat);
+VERBENA_ALIAS_64(__lxstat);
+
+VERBENA_INTERPOSE int __fxstatat(int /*version*/, int folder, const char* path, struct stat* status,
+                                 int flags) noexcept {
+  return status_of(folder, path, status, flags);
+}
+VERBENA_ALIAS_64(__fxstatat);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 VERBENA_INTERPOSE int statx(int folder, const char* path, int flags, unsigned mask,
                             struct statx* status) noexcept {

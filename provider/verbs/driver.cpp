@@ -6,7 +6,7 @@
 #include <array>
 #include <new>
 
-#include "abi/release.hpp"
+#include "abi/library.hpp"
 #include "os/call_scope.hpp"
 #include "os/uncancellable.hpp"
 #include "process/boundary.hpp"
@@ -39,8 +39,8 @@ constexpr abi::Driver driver{
 
 [[gnu::constructor]] void on_load() {
   or_errno([] {
-    // If the release is not supported this throws, and the program sees no verbena device.
-    abi::check_loaded_release();
+    // If the layout is unknown this throws, and the program sees no verbena device.
+    abi::Library::get();
     Process::attach(shim_hooks);
     abi::register_driver(driver);
   });

@@ -153,9 +153,13 @@ void on_main_exit() { or_errno(Process::on_main_exit); }
 
 }  // namespace
 
-const shim::Hooks shim_hooks{
-    on_open,       on_device_write, on_read,        on_write,   on_readdir,
-    on_close,      on_duplicate,    next_wait_step, end_wait,   os::Fd::first_owned,
-    before_change, after_change,    before_free,    after_trim, on_main_exit};
+const shim::Hooks shim_hooks{on_open,       on_device_write,
+                             on_read,       on_write,
+                             on_readdir,    on_close,
+                             on_duplicate,  next_wait_step,
+                             end_wait,      os::Fd::first_owned,
+                             before_change, after_change,
+                             before_free,   after_trim,
+                             on_main_exit,  os::EventFd::blocking_clears};
 
 }  // namespace verbena::provider

@@ -12,12 +12,13 @@ namespace verbena::udp {
 class SocketAddress {
  public:
   SocketAddress() = default;
-  SocketAddress(const wire::Gid& gid, std::uint16_t port) {
+  SocketAddress(const wire::Gid& gid, std::uint16_t port, std::uint32_t ipv6_scope = 0) {
     if (gid.is_ipv4()) {
       storage_.v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
       std::memcpy(&storage_.v4.sin_addr, gid.ip().data(), sizeof(in_addr));
     } else {
-      storage_.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+      storage_.v6 = {
+          .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = ipv6_scope};
       std::memcpy(&storage_.v6.sin6_addr, gid.ip().data(), sizeof(in6_addr));
     }
   }

@@ -16,23 +16,42 @@ void set_option(const os::Fd& socket, int level, int name, int value) {
   os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
 }
 
-bool bind_to_interface(const os::Fd& socket, const std::string& interface) {
-  return setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
-                    static_cast<socklen_t>(interface.size())) == 0;
+// Before Linux 5.7, SO_BINDTODEVICE needs a privilege. The options that take its place there choose
+// the interface only for sending.
+bool bind_to_interface(const os::Fd& socket, const std::string& interface, bool ipv4) {
+  const auto set = [&](int level, int name, const auto& value) {
+    return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+  };
+  if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(),
+                 static_cast<socklen_t>(interface.size())) == 0)
+    return true;
+  const unsigned index = errno == EPERM ? if_nametoindex(interface.c_str()) : 0;
+  if (index == 0) return false;
+  if (!ipv4)
+    return set(SOL_IPV6, IPV6_UNICAST_IF, htonl(index)) && set(SOL_IPV6, IPV6_MULTICAST_IF, index);
+  return set(SOL_IP, IP_UNICAST_IF, htonl(index)) && set(SOL_IP, IP_MULTICAST_ALL, 0) &&
+         set(SOL_IP, IP_MULTICAST_IF, ip_mreqn{.imr_ifindex = static_cast<int>(index)});
 }
 
-bool bind_to_any_port(const os::Fd& socket, const wire::Gid& address) {
-  return bind(socket.get(), SocketAddress{address, 0}.get(), SocketAddress::size()) == 0;
+// The kernel looks at the scope only if the address is link-local.
+SocketAddress on_interface(const std::string& interface, const wire::Gid& gid, std::uint16_t port) {
+  return {gid, port, gid.is_ipv4() ? 0 : if_nametoindex(interface.c_str())};
+}
+
+bool try_bind(const os::Fd& socket, SocketAddress address) {
+  return bind(socket.get(), address.get(), SocketAddress::size()) == 0;
 }
 
 os::Fd create_socket(const std::string& interface, bool ipv4, os::Fd fd = {}) {
   if (!fd) fd = plain_socket(ipv4);
   if (!fd) os::fail("create a UDP socket");
-  if (!bind_to_interface(fd, interface))
+  if (!bind_to_interface(fd, interface, ipv4))
     os::fail(fmt::format("bind a socket to interface {:?}", interface));
   set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
   set_option(fd, SOL_SOCKET, SO_SNDBUF, wanted_buffer_size);
-  set_option(fd, SOL_UDP, UDP_GRO, 1);
+  // Linux has this option from 5.0 on. Without it, each batch arrives as single packets.
+  const int on = 1;
+  setsockopt(fd.get(), SOL_UDP, udp_gro, &on, sizeof on);
   // Without this, a new IPv6 address cannot be bound until duplicate address detection has ended.
   set_option(fd, SOL_IP, IP_FREEBIND, 1);
   // Group members on this host get multicast packets through shared memory, so the kernel must not
@@ -53,9 +72,8 @@ os::Fd create_socket(const std::string& interface, bool ipv4, os::Fd fd = {}) {
   return fd;
 }
 
-void bind_to(const os::Fd& socket, const wire::Gid& gid) {
-  SocketAddress address{gid, wire::roce_port};
-  if (bind(socket.get(), address.get(), SocketAddress::size()) == 0) return;
+void bind_to(const os::Fd& socket, const std::string& interface, const wire::Gid& gid) {
+  if (try_bind(socket, on_interface(interface, gid, wire::roce_port))) return;
   if (errno != EADDRINUSE) os::fail("bind UDP port 4791 of " + gid.to_string());
   throw Error{EADDRINUSE,
               "UDP port 4791 of {} is held by another program or by the kernel's rdma_rxe; stop "
@@ -72,7 +90,7 @@ os::Fd plain_socket(bool ipv4) {
 os::Fd open_socket(const std::string& interface, const wire::Gid& address, os::Fd spare) {
   os::Fd fd = create_socket(interface, address.is_ipv4(), std::move(spare));
   set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
-  bind_to(fd, address);
+  bind_to(fd, interface, address);
   return fd;
 }
 
@@ -82,20 +100,22 @@ os::Fd open_gsi_socket(const std::string& interface, const wire::Gid& address) {
     set_option(fd, SOL_IP, IP_RECVERR, 1);
   else
     set_option(fd, SOL_IPV6, IPV6_RECVERR, 1);
-  if (!bind_to_any_port(fd, address)) os::fail("bind a UDP port of " + address.to_string());
+  if (!try_bind(fd, on_interface(interface, address, 0)))
+    os::fail("bind a UDP port of " + address.to_string());
   return fd;
 }
 
 os::Fd open_prober(const std::string& interface, const wire::Gid& address) {
   os::Fd fd = plain_socket(address.is_ipv4());
-  return bind_to_interface(fd, interface) && bind_to_any_port(fd, address) ? std::move(fd)
-                                                                           : os::Fd{};
+  const bool is_bound = bind_to_interface(fd, interface, address.is_ipv4()) &&
+                        try_bind(fd, on_interface(interface, address, 0));
+  return is_bound ? std::move(fd) : os::Fd{};
 }
 
 os::Fd open_group_socket(const std::string& interface, const wire::Gid& group) {
   os::Fd fd = create_socket(interface, group.is_ipv4());
   set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-  bind_to(fd, group);
+  bind_to(fd, interface, group);
 
   group_req request{.gr_interface = if_nametoindex(interface.c_str())};
   std::memcpy(&request.gr_group, SocketAddress{group, 0}.get(), SocketAddress::size());
@@ -118,8 +138,9 @@ SocketAddress name_of_socket(int socket) {
 std::optional<wire::Gid> routed_source(const std::string& interface, const wire::Gid& destination) {
   const os::Fd fd = plain_socket(destination.is_ipv4());
   if (!fd) os::fail("create a UDP socket");
-  if (destination.is_link_local() && !bind_to_interface(fd, interface)) return std::nullopt;
-  SocketAddress to{destination, wire::roce_port};
+  if (destination.is_link_local() && !bind_to_interface(fd, interface, destination.is_ipv4()))
+    return std::nullopt;
+  SocketAddress to = on_interface(interface, destination, wire::roce_port);
   if (connect(fd.get(), to.get(), SocketAddress::size()) != 0) return std::nullopt;
   return name_of_socket(fd.get()).gid();
 }

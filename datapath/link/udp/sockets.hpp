@@ -9,8 +9,10 @@
 
 namespace verbena::udp {
 
-// IPV6_FLOWINFO, which only the kernel's headers define.
+// IPV6_FLOWINFO, UDP_SEGMENT and UDP_GRO, which the headers of glibc 2.28 do not define.
 inline constexpr int ipv6_flow_info = 11;
+inline constexpr int udp_segment = 103;
+inline constexpr int udp_gro = 104;
 
 // Creates a UDP socket with no options set. Returns an empty Fd if that fails, as when no
 // descriptor is free.

@@ -25,7 +25,7 @@ std::size_t read_options(mmsghdr& message, wire::Route& route) {
     // The TOS is one byte, but its control message is padded, so reading a word is safe.
     std::uint32_t word = 0;
     std::memcpy(&word, CMSG_DATA(option), sizeof word);
-    if (is(SOL_UDP, UDP_GRO)) segment_size = word;
+    if (is(SOL_UDP, udp_gro)) segment_size = word;
     if (is(SOL_IP, IP_TOS)) route.traffic_class = *CMSG_DATA(option);
     if (is(SOL_IPV6, ipv6_flow_info)) route.set_flow_info(ntohl(word));
     if (is(SOL_IP, IP_TTL) || is(SOL_IPV6, IPV6_HOPLIMIT))

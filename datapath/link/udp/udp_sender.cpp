@@ -133,7 +133,7 @@ mmsghdr UdpSender::seal(Batch& batch) const {
                  .msg_iovlen = 1,
                  .msg_control = batch.control.data()};
   if (batch.segments > 1)
-    add_option(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(batch.segment_size));
+    add_option(message, SOL_UDP, udp_segment, static_cast<std::uint16_t>(batch.segment_size));
   if (route.source.is_ipv4()) {
     if (route.traffic_class != usual_tos_)
       add_option<int>(message, SOL_IP, IP_TOS, route.traffic_class);

@@ -101,7 +101,7 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
     const auto current = engine.port().current();
     const bool is_active = current->is_active();
     const TransportCounters counters = engine.counters().transport;
-    *out = {
+    const ibv_port_attr attributes{
         .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
         .max_mtu = static_cast<ibv_mtu>(wire::mtu_code(wire::max_mtu)),
         .active_mtu = static_cast<ibv_mtu>(wire::mtu_code(engine.active_mtu(*current))),
@@ -118,6 +118,8 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
         .link_layer = IBV_LINK_LAYER_ETHERNET,
         .flags = IBV_QPF_GRH_REQUIRED,
     };
+    // The library's struct may be shorter than that of our headers. It has zeroed the rest.
+    std::memcpy(out, &attributes, offsetof(ibv_port_attr, port_cap_flags2));
   });
 }
 

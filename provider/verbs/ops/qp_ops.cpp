@@ -16,9 +16,11 @@ void check_support(const ibv_qp_init_attr_ex& init) {
   require((init.comp_mask & ~supported) == 0, "unsupported attribute", EOPNOTSUPP);
   require(!(init.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) || init.create_flags == 0,
           "unsupported flag", EOPNOTSUPP);
-  require(!(init.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
-              (init.send_ops_flags & ~SendQueue::operations_of(service_of(init.qp_type))) == 0,
+  if (!(init.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)) return;
+  require((init.send_ops_flags & ~SendQueue::operations_of(service_of(init.qp_type))) == 0,
           "unsupported send operation", EOPNOTSUPP);
+  require(!(init.send_ops_flags & IBV_QP_EX_WITH_ATOMIC_WRITE) || abi::Qp::has_atomic_write(),
+          "ibv_wr_atomic_write needs rdma-core 44 or later", EOPNOTSUPP);
 }
 
 // Builds the ibv_qp of a new QP. An XRC QP only sends or only receives. Programs often pass objects
