@@ -34,6 +34,7 @@ void ProgressThread::stop() {
 
 void ProgressThread::run(std::optional<unsigned> polling_core) {
   platform_.place_progress_thread();
+  spin_.skip();
   {
     std::scoped_lock lock{mutex_};
     has_started_ = true;
@@ -60,7 +61,8 @@ bool ProgressThread::run_lanes() {
       spin_.on_wait_over(spins_);
       spin_ = {};
       const bool is_alone = std::exchange(polls_seen_, lease_.polls()) == lease_.polls();
-      if (!is_alone || !may_spin_) spin_.skip();
+      // The next spin starts here, so that a steady stream soon undoes the back-off.
+      if (!is_alone || !may_spin_ || !spin_.goes_on(spins_, platform_.now())) spin_.skip();
     } else if (!spin_.goes_on(spins_, now)) {
       return false;
     }
