@@ -15,7 +15,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Most of the time to compile or lint a file goes to library headers, so each folder is one unit.
+# Library headers take most of the time to compile or lint a file, so each folder is one unit.
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
 
@@ -26,7 +26,7 @@ if(VERBENA_SANITIZE)
   add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1)
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
-  if(VERBENA_SANITIZE MATCHES fuzzer)  # Coverage only slows the code that no fuzzer runs.
+  if(VERBENA_SANITIZE MATCHES fuzzer)  # For the code that no fuzzer runs.
     set(unfuzzed_options -fno-sanitize=fuzzer-no-link)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # The plugins need a runtime that can be preloaded.
@@ -36,9 +36,9 @@ if(VERBENA_SANITIZE)
   endif()
 endif()
 
-# A packet passes through five modules in dozens of small functions, which should cost no calls.
-# Only the provider is linked so, since that takes time. Its loops mostly run once, so vectorising
-# them only adds code.
+# A packet passes through dozens of small functions in five modules, and link-time optimisation
+# inlines them. That is slow, so only the provider gets it. The provider's loops mostly run once, so
+# vectorising them would only add code.
 if(VERBENA_LTO AND NOT VERBENA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(lto_options -flto=auto -ffat-lto-objects -fno-tree-vectorize -fno-plt)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)  # "rep stos" is slow to start on small structs.
@@ -49,7 +49,11 @@ endif()
 
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)
-find_package(fmt 9 REQUIRED)
+if(VERBENA_PORTABLE)
+  include(cmake/static_fmt.cmake)
+else()
+  find_package(fmt 9 REQUIRED)
+endif()
 find_package(nlohmann_json 3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -74,10 +78,16 @@ endif()
 if(VERBENA_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(VERBENA_TESTS AND NOT VERBENA_PORTABLE)
   add_subdirectory(bench)
   include(cmake/headers.cmake)
 endif()
 
 install(DIRECTORY docs/ DESTINATION share/doc/verbena/docs COMPONENT verbena)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/verbena COMPONENT verbena)
-include(cmake/package.cmake)
+if(VERBENA_PORTABLE)
+  include(cmake/tarball.cmake)
+else()
+  include(cmake/package.cmake)
+endif()

@@ -1,7 +1,6 @@
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 include(GoogleTest)
-pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
+find_library(pcap pcap REQUIRED)
 pkg_check_modules(rdmacm REQUIRED IMPORTED_TARGET librdmacm)
 
 add_subdirectory(fuzz)
@@ -10,6 +9,23 @@ add_compile_options(${unfuzzed_options})
 add_library(test_support STATIC support/cm.cpp support/verbs.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC verbena::base PkgConfig::ibverbs PkgConfig::rdmacm)
+
+# verbena_tests(FOLDER [LIBRARY...]) makes one program of all the tests below FOLDER.
+function(verbena_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support GTest::gmock_main ${ARGN})
+  target_compile_options(${folder}_tests PRIVATE -O0)
+endfunction()
+
+verbena_tests(unit verbena::abi verbena::engine verbena::mappings ${pcap})
+target_compile_definitions(unit_tests PRIVATE
+                           VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
+
+if(VERBENA_PORTABLE)  # Only the unit tests are built for another processor.
+  return()
+endif()
+find_package(rapidcheck REQUIRED)
 
 # The system tests take a copy of this folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
@@ -45,21 +61,9 @@ endif()
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
 if(mpi_FOUND)
   add_executable(mpi_check programs/mpi_check.cpp)
-  target_link_libraries(mpi_check PRIVATE PkgConfig::mpi fmt::fmt)
+  target_link_libraries(mpi_check PRIVATE PkgConfig::mpi)
   target_compile_definitions(mpi_check PRIVATE OMPI_SKIP_MPICXX)
 endif()
-
-# verbena_tests(FOLDER [LIBRARY...]) makes one program of all the tests below FOLDER.
-function(verbena_tests folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(${folder}_tests ${sources})
-  target_link_libraries(${folder}_tests PRIVATE test_support GTest::gmock_main ${ARGN})
-  target_compile_options(${folder}_tests PRIVATE -O0)
-endfunction()
-
-verbena_tests(unit verbena::abi verbena::engine verbena::mappings PkgConfig::pcap)
-target_compile_definitions(unit_tests PRIVATE
-                           VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 
 verbena_tests(verbs rapidcheck)
 # ibv_reg_mr is a macro that mixes two enums.

@@ -7,6 +7,15 @@
 namespace verbena::tools {
 namespace {
 
+// With any RDMA device, Open MPI 5 and MPICH choose parts of libfabric that would break a job which
+// works without one. A value that the user has set is kept.
+constexpr auto workarounds = std::to_array<std::pair<const char*, const char*>>({
+    // MPI_Fetch_and_op hangs on rxd, even over plain UDP.
+    {"FI_PROVIDER", "^ofi_rxd"},
+    // UCX's hook for sbrk bypasses libfabric's for brk, so the cache misses a shrinking heap.
+    {"FI_MR_CACHE_MAX_COUNT", "0"},
+});
+
 // Appends `entry` to a colon-separated list, unless it is there already. It goes last because a
 // sanitizer's runtime may have been put first on purpose.
 Variable with_entry(const char* name, const char* inherited, const std::string& entry) {
@@ -51,6 +60,8 @@ std::vector<Variable> environment_for(const Options& options,
   // By default, a program built with ASan refuses to start if any library is preloaded ahead of
   // ASan's runtime. The shim is harmless there, because it forwards every `free`.
   variables.push_back(appended("ASAN_OPTIONS", "verify_asan_link_order=0"));
+  for (const auto& [name, value] : workarounds)
+    if (!inherited(name)) variables.push_back({name, value});
   for (const OptionInfo& option : option_table)
     if (const std::string& value = options.*option.member; !value.empty())
       variables.push_back({option.variable, value});

@@ -23,7 +23,7 @@ constexpr std::string_view usage =
 
 Usage:
   verbena run [FLAGS] -- COMMAND...   Run COMMAND with the device verbena0
-  verbena env [FLAGS]                 Print the exports that do the same, for eval
+  verbena env [FLAGS]                 Print the variables that do the same, as for eval
   verbena ls [PID...]                 Show the objects of running processes
   verbena stat [PID...]               Show their counters
   verbena top [PID...]                Show their counters as live rates

@@ -2,9 +2,8 @@
 
 #include <boost/algorithm/string.hpp>
 
-#include <cstring>
-
 #include "base/error.hpp"
+#include "config/errno_names.hpp"
 #include "config/option_text.hpp"
 
 namespace verbena {
@@ -37,12 +36,10 @@ std::uint64_t parse_count(const Setting& setting, std::uint64_t least) {
 }
 
 int parse_errno(const Setting& setting) {
-  constexpr int highest = EHWPOISON;
-  for (int code = 1; code <= highest; ++code) {
-    const char* name = strerrorname_np(code);
-    if (name && (boost::iequals(setting.value, name) || setting.value == std::to_string(code)))
-      return code;
-  }
+  if (const auto code = errno_named(setting.value)) return *code;
+  const std::uint64_t number = parse_whole_number(setting.value).value_or(0);
+  if (number <= EHWPOISON && !errno_name(static_cast<int>(number)).empty())
+    return static_cast<int>(number);
   throw bad_value(setting, "an error's name or number, as in ENOMEM");
 }
 

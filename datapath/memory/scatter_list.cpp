@@ -63,6 +63,16 @@ bool ScatterList::add_local(Protection protection, const ibv_sge& sge, unsigned 
   return memory.has_value();
 }
 
+bool ScatterList::assign_prefix(Protection protection, std::span<const ibv_sge> sges,
+                                std::uint64_t length, unsigned access) {
+  parts_.clear();
+  size_ = 0;
+  return std::ranges::all_of(sges, [&](ibv_sge sge) {
+    sge.length = static_cast<std::uint32_t>(std::min<std::uint64_t>(sge.length, length - size_));
+    return add_local(protection, sge, access);
+  });
+}
+
 bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target, unsigned access) {
   if (target.length == 0) return true;
   const auto memory = access_.keys.translate(accessor, target.rkey, {target.address, target.length},

@@ -40,6 +40,10 @@ class ScatterList {
                                unsigned access);
   [[nodiscard]] bool add_remote(const Accessor& accessor, const wire::Reth& target,
                                 unsigned access);
+  // Replaces the list by only the first `length` bytes of these buffers.
+  [[nodiscard, gnu::noinline]] bool assign_prefix(Protection protection,
+                                                  std::span<const ibv_sge> sges,
+                                                  std::uint64_t length, unsigned access);
   void add(const Memory& checked);
 
   std::uint64_t size() const { return size_; }

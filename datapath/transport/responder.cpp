@@ -98,13 +98,17 @@ ResponderState Responder::check_rkey(Request& request) {
   return State::execute;
 }
 
+// As in rxe, only the bytes that the message reaches must lie in an MR. They nearly always do
+// because the whole receive does.
 ResponderState Responder::check_receive_buffer(Request& request) {
-  ReceiveQueue& rq = qp_.rq();
-  if (!request.memory.add_local(qp_.receive_protection(), rq.sges(rq.head()),
-                                IBV_ACCESS_LOCAL_WRITE)) [[unlikely]]
-    return request.fail(TransportError::bad_receive_buffer);
+  const Protection protection = qp_.receive_protection();
+  const auto sges = qp_.rq().sges(qp_.rq().head());
   const std::uint64_t start = request.route ? sizeof(wire::Grh) : message_.received;
-  if (start + request.packet.payload.size() > request.memory.size()) [[unlikely]]
+  const std::uint64_t end = start + request.packet.payload.size();
+  if (!request.memory.add_local(protection, sges, IBV_ACCESS_LOCAL_WRITE) &&
+      !request.memory.assign_prefix(protection, sges, end, IBV_ACCESS_LOCAL_WRITE)) [[unlikely]]
+    return request.fail(TransportError::bad_receive_buffer);
+  if (end > request.memory.size()) [[unlikely]]
     return request.fail(TransportError::receive_too_short);
   return State::execute;
 }

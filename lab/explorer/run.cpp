@@ -94,7 +94,7 @@ Run::Outcome Run::perform(const Scenario& scenario) {
   // The failed run was abandoned without unwinding, and the scenario's destructors must never run.
   // So clean up here without calling them.
   exception_state() = {};
-  closefrom(first_descriptor);
+  for (int fd = first_descriptor; fd < FD_SETSIZE; ++fd) close(fd);  // A scenario opens few.
   for (Thread& thread : run.threads_) new (&thread.body) std::function<void()>;
   return std::move(run.outcome_);
 }

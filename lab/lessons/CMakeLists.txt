@@ -12,7 +12,7 @@ foreach(module engine admin control device progress dispatch port config link fa
                              VERBENA_SYNC_HEADER="explorer/engine_sync.hpp")
   target_compile_options(explored_${module} PRIVATE -Og)
   target_link_libraries(explored_${module} PUBLIC verbena::explorer verbena::cm verbena::trace
-                        PkgConfig::nl_route)
+                        PkgConfig::nl_route rt)
   set_target_properties(explored_${module} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # Linted once.
   list(APPEND explored_modules explored_${module})
 endforeach()

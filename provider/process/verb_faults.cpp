@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
+#include "config/errno_names.hpp"
 #include "os/log.hpp"
 
 namespace verbena::provider {
@@ -20,7 +19,7 @@ int VerbFaults::judge(std::string_view verb, int usual_error) {
     if (fault.nth || call == 1)
       os::log(fmt::format("--fault: {} of {} fails with {}",
                           fault.nth ? fmt::format("call {}", call) : "every call", verb,
-                          strerrorname_np(error)));
+                          errno_name(error)));
   }
   return error;
 }

@@ -3,9 +3,10 @@ verbena_module(shim)
 # Every child process inherits LD_PRELOAD, including shells and compilers. So the shim must depend
 # on nothing but libc, even in a sanitized build.
 verbena_plugin(verbena-shim EXPORTS exports.map
-               SOURCES descriptors.cpp heap.cpp mappings.cpp paths.cpp process.cpp waits.cpp
-               USES verbena::shim COMPONENT verbena)
+               SOURCES descriptors.cpp heap.cpp mappings.cpp paths.cpp process.cpp symbols.cpp
+                       waits.cpp
+               USES verbena::shim Threads::Threads ${CMAKE_DL_LIBS} COMPONENT verbena)
 # The shim includes one header from datapath/os, but does not link that module.
 target_include_directories(verbena-shim PRIVATE "${PROJECT_BINARY_DIR}/modules/os")
-target_compile_options(verbena-shim PRIVATE -fno-exceptions -fno-sanitize=all -U_FORTIFY_SOURCE)
+target_compile_options(verbena-shim PRIVATE -O2 -fno-exceptions -fno-sanitize=all -U_FORTIFY_SOURCE)
 target_link_options(verbena-shim PRIVATE -fno-sanitize=all)

@@ -200,12 +200,6 @@ void on_sanitizer_free(const void* block) {
     call(&Hooks::before_free, Span{start, start + size});
 }
 
-const void* library_of(auto* function) {
-  Dl_info place{};
-  dladdr(reinterpret_cast<const void*>(function), &place);
-  return place.dli_fbase;
-}
-
 // Finds out whether the allocator is glibc's. With the hugetlb tunable, glibc's heaps do not have
 // the size that Chunk assumes.
 [[gnu::constructor]] void find_allocator() {

@@ -52,6 +52,13 @@ void change_mapping(MappingChange change, Step step) {
   if (is_told) call(&Hooks::after_change, change, outcome);
 }
 
+// Returns the base address of the library that has this function or variable.
+const void* library_of(auto* symbol) {
+  Dl_info place{};
+  dladdr(reinterpret_cast<const void*>(symbol), &place);
+  return place.dli_fbase;
+}
+
 // Calls the real function that one of ours interposes. The function is looked up on first use,
 // because another library's constructor may call it before our constructors have run.
 template <class Function>

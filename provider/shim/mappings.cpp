@@ -16,6 +16,8 @@ namespace {
 
 using Outcome = MappingChange::Outcome;
 
+constexpr int mremap_dont_unmap = 4;  // MREMAP_DONTUNMAP, which glibc 2.28 does not define.
+
 constinit Next<void*(void*, size_t, int, int, int, off_t)> next_mmap{"mmap"};
 constinit Next<int(void*, size_t)> next_munmap{"munmap"};
 constinit Next<void*(void*, size_t, size_t, int, ...)> next_mremap{"mremap"};
@@ -133,7 +135,7 @@ VERBENA_INTERPOSE void* mremap(void* start, size_t length, size_t new_length, in
                                ...) noexcept {
   va_list rest;
   va_start(rest, flags);
-  void* target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void*) : nullptr;
+  void* target = flags & (MREMAP_FIXED | mremap_dont_unmap) ? va_arg(rest, void*) : nullptr;
   va_end(rest);
   const auto remap = [&] { return next_mremap(start, length, new_length, flags, target); };
   if (!are_mappings_watched) return remap();

@@ -53,7 +53,8 @@ class Folder final : public Descriptor {
 
 void add_real_entries(const os::Fd& folder, Listing& listing) {
   alignas(dirent) std::array<std::byte, 512> buffer{};
-  for (ssize_t size = 0; (size = getdents64(folder.get(), buffer.data(), buffer.size())) > 0;) {
+  for (ssize_t size = 0;
+       (size = syscall(SYS_getdents64, folder.get(), buffer.data(), buffer.size())) > 0;) {
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent*>(&buffer[at]);
       listing.emplace(entry->d_name, entry->d_type);

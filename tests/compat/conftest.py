@@ -3,11 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from testbed.sandbox import Sandbox
-
 
 def pytest_addoption(parser):
-    parser.addoption("--build", type=Path, default="build", help="the build folder to test")
     parser.addoption("--release", type=Path, action="append", default=[],
                      help="a folder, named for a release of rdma-core, where that is installed")
 
@@ -18,9 +15,8 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
-def sandbox(request, release):
+def sandbox(sandbox, release):
     """A sandbox that has a copy of the release in rdma-core/."""
-    with Sandbox(request.config.getoption("--build").resolve()) as box:
-        for part in ("bin", "lib"):
-            shutil.copytree(release / part, box.folder / "rdma-core" / part, symlinks=True)
-        yield box
+    for part in ("bin", "lib"):
+        shutil.copytree(release / part, sandbox.folder / "rdma-core" / part, symlinks=True)
+    return sandbox

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from testbed.links import SERVER_IP, SITES
+from testbed.verbs_tests import run_verbs_tests
 
 TOOLS = "rdma-core/bin"
 
@@ -17,7 +18,9 @@ def test_the_device_is_there(sandbox, release):
     job = sandbox.run_verbena("run", f"{TOOLS}/ibv_devinfo", "-v").finish()
     assert "PORT_ACTIVE" in job.stdout and "RoCE v2" in job.stdout and job.stderr == ""
     job = sandbox.run_verbena("doctor", env=with_its_libraries(sandbox)).finish()
-    assert f"rdma-core {release.name}\n" in job.stdout
+    first, last = re.search(r"layout of rdma-core (\d+)(?: to (\d+))?", job.stdout).groups()
+    assert int(first) <= int(release.name) <= int(last or first)
+    assert f".{release.name}." in job.stdout  # In the library's file name.
 
 
 @pytest.mark.parametrize("site", SITES)
@@ -37,15 +40,5 @@ def test_its_tools(sandbox, site):
 
 
 def test_our_tests_of_every_verb(sandbox):
-    """The verbs tests call every entry that verbena fills in libibverbs' ops table. Each test needs
-    its own process."""
-    def run(*arguments):
-        return sandbox.run_verbena("run", "--fabric", sandbox.folder.name, "bin/verbs_tests",
-                                   *arguments, env=with_its_libraries(sandbox)).finish().stdout
-
-    listing = run("--gtest_list_tests", "--gtest_filter=-AtTheLimit.*:UnderFaults.*:*Model*")
-    tests = [suite + name for suite, names in re.findall(r"^(\S+\.)\n((?:  .*\n)+)", listing, re.M)
-             for name in re.findall(r"^  (\S+)", names, re.M)]
-    assert len(tests) > 100
-    for test in tests:
-        assert "[  PASSED  ] 1 test." in run(f"--gtest_filter={test}")
+    """The verbs tests call every entry that verbena fills in libibverbs' ops table."""
+    run_verbs_tests(sandbox, env=with_its_libraries(sandbox))

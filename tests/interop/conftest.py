@@ -10,7 +10,6 @@ VIRTIO = "virtio-net-pci,host_mtu=9000,disable-legacy=on,iommu_platform=on"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--build", type=Path, default="build", help="the build folder to test")
     parser.addoption("--kernel", type=Path, help="where Debian's kernel package is unpacked")
 
 

@@ -1,9 +1,11 @@
-// Runs point-to-point, all-to-all and all-reduce, and checks every result. It uses only MPI.
+// Runs point-to-point, collective and one-sided operations, and checks every result. It uses only
+// MPI.
 
-#include <fmt/core.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <cstdio>
 #include <vector>
 
 namespace {
@@ -24,7 +26,7 @@ Words message(int from, int to, int count) {
 
 void expect(bool is_right, const char* step, int count) {
   if (is_right) return;
-  fmt::print(stderr, "{} of {} words gave a wrong result\n", step, count);
+  (void)std::fprintf(stderr, "%s of %d words gave a wrong result\n", step, count);
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
@@ -62,6 +64,47 @@ void all_reduce(World world, int count) {
   expect(sums == wanted, "all-reduce", count);
 }
 
+// Each rank puts a message into the next one's window, and gets it back.
+void put_and_get(World world, int count) {
+  const int next = (world.rank + 1) % world.size;
+  const int previous = (world.rank + world.size - 1) % world.size;
+  const Words sent = message(world.rank, next, count);
+  Words exposed(count);
+  Words fetched(count);
+  MPI_Win window{};
+  MPI_Win_create(exposed.data(), static_cast<MPI_Aint>(count * sizeof sent[0]), sizeof sent[0],
+                 MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+  MPI_Win_fence(0, window);
+  MPI_Put(sent.data(), count, MPI_UINT32_T, next, 0, count, MPI_UINT32_T, window);
+  MPI_Win_fence(0, window);
+  MPI_Get(fetched.data(), count, MPI_UINT32_T, next, 0, count, MPI_UINT32_T, window);
+  MPI_Win_fence(0, window);
+  MPI_Win_free(&window);
+  expect(exposed == message(previous, world.rank, count), "put", count);
+  expect(fetched == sent, "get", count);
+}
+
+// All ranks draw tickets from a counter of rank 0, and no ticket may be drawn twice.
+void fetch_and_add(World world, int count) {
+  std::vector<std::int64_t> counter(1);
+  MPI_Win window{};
+  MPI_Win_create(counter.data(), sizeof counter[0], sizeof counter[0], MPI_INFO_NULL,
+                 MPI_COMM_WORLD, &window);
+  std::vector<std::int64_t> tickets(count);
+  for (std::int64_t& ticket : tickets) {
+    const std::int64_t one = 1;
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+    MPI_Fetch_and_op(&one, &ticket, MPI_INT64_T, 0, 0, MPI_SUM, window);
+    MPI_Win_unlock(0, window);
+  }
+  std::vector<std::int64_t> all(tickets.size() * world.size);
+  MPI_Allgather(tickets.data(), count, MPI_INT64_T, all.data(), count, MPI_INT64_T, MPI_COMM_WORLD);
+  MPI_Win_free(&window);
+  std::sort(all.begin(), all.end());
+  for (std::int64_t wanted = 0; const std::int64_t ticket : all)
+    expect(ticket == wanted++, "fetch and add", count);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -74,8 +117,10 @@ int main(int argc, char** argv) {
     point_to_point(world, count);
     all_to_all(world, count);
     all_reduce(world, count);
+    put_and_get(world, count);
   }
+  fetch_and_add(world, 20);
   MPI_Barrier(MPI_COMM_WORLD);
-  if (world.rank == 0) fmt::print("{} ranks agree\n", world.size);
+  if (world.rank == 0) std::printf("%d ranks agree\n", world.size);
   MPI_Finalize();
 }

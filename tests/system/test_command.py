@@ -43,6 +43,14 @@ def test_env_survives_eval_from_an_awkward_path(sandbox):
     assert json.loads(counters.read_text())["links"]["shm"]["sent_pkts"] == 0
 
 
+def test_a_workaround_for_libfabric_is_set_unless_the_user_has_chosen(sandbox):
+    def values(env):
+        return sandbox.run_verbena("run", "printenv", "FI_PROVIDER", "FI_MR_CACHE_MAX_COUNT",
+                                   env=env).finish().stdout.split()
+    assert values({}) == ["^ofi_rxd", "0"]
+    assert values({"FI_PROVIDER": "udp", "FI_MR_CACHE_MAX_COUNT": "9"}) == ["udp", "9"]
+
+
 def test_a_variable_stands_for_its_flag_and_the_flag_wins(sandbox):
     env = {"VERBENA_NETDEV": "nosuch0"}
     assert '"nosuch0": no such interface' in refusal(sandbox.run_verbena("run", "true", env=env))

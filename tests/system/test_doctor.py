@@ -1,7 +1,7 @@
 """verbena doctor, on a sound machine and on broken ones."""
 
 import re
-import shutil
+from pathlib import Path
 
 import pytest
 
@@ -21,7 +21,7 @@ def test_a_sound_machine_passes(sandbox):
     found = findings(sandbox.new_host().start(sandbox.verbena, "doctor"), 0)
     assert list(found) == ["libibverbs", "shared memory", "ptrace", "socket buffers", "port",
                            "DPDK", "transfer"]
-    assert re.fullmatch(r"ok rdma-core \d+", found["libibverbs"])
+    assert re.fullmatch(r"ok /\S+ has the layout of rdma-core \d+( to \d+)?", found["libibverbs"])
     assert all(found[topic].startswith("ok") for topic in ("port", "DPDK", "transfer"))
 
 
@@ -55,12 +55,40 @@ def test_a_transfer_that_fails_is_reported(sandbox):
     assert "retry counter exceeded" in found["transfer"]
 
 
-def test_an_unknown_release_is_refused_by_name_and_the_program_lives(sandbox):
+def copy_libibverbs(sandbox, name, change=lambda code: code):
+    """Returns the environment in which programs load the copy."""
     system = re.search(r"/\S*libibverbs\S*", sandbox.here.configure("ldd", "bin/puppet"))[0]
-    shutil.copy(system, sandbox.folder / "libibverbs.so.1.99.99.0")
-    (sandbox.folder / "libibverbs.so.1").symlink_to("libibverbs.so.1.99.99.0")
-    env = {"LD_LIBRARY_PATH": str(sandbox.folder)}
-    refusal = '"libibverbs.so.1.99.99.0" is not supported'
+    (sandbox.folder / name).write_bytes(change(Path(system).read_bytes()))
+    if name != "libibverbs.so.1":
+        (sandbox.folder / "libibverbs.so.1").symlink_to(name)
+    return {"LD_LIBRARY_PATH": str(sandbox.folder)}
+
+
+@pytest.mark.parametrize("name", ["libibverbs.so.1", "libibverbs.so.1.99.99.0",
+                                  "libibverbs.so.1.18.65.0"])
+def test_the_name_of_libibverbs_file_does_not_matter(sandbox, name):
+    found = findings(sandbox.run_verbena("doctor", env=copy_libibverbs(sandbox, name)), 0)
+    assert found["libibverbs"].startswith(f"ok {sandbox.folder / name} has the layout")
+    assert found["transfer"].startswith("ok")
+
+
+def test_a_copy_with_another_soname_is_served(sandbox):
+    """Python's wheels bring such copies."""
+    copy_libibverbs(sandbox, "libibverbs-1.so",
+                    lambda code: code.replace(b"libibverbs.so.1\0", b"libibverbs-1.so\0"))
+    script = """
+import ctypes
+count = ctypes.c_int()
+ctypes.CDLL("./libibverbs-1.so").ibv_get_device_list(ctypes.byref(count))
+print(count.value)
+"""
+    assert sandbox.run_verbena("run", "--", "python3", "-c", script).finish().stdout == "1\n"
+
+
+def test_an_unknown_layout_is_refused_by_name_and_the_program_lives(sandbox):
+    env = copy_libibverbs(sandbox, "libibverbs.so.1.99.99.0", lambda code: re.sub(
+        rb"verbs_register_driver_\d\d", b"verbs_register_driver_99", code))
+    refusal = 'libibverbs.so.1.99.99.0" is not supported, as its private ABI is unknown'
     assert refusal in findings(sandbox.run_verbena("doctor", env=env), 1)["libibverbs"]
     job = sandbox.run_verbena("run", "ibv_devices", env=env)
     assert job.wait() >= 0 and refusal in job.stderr and "verbena0" not in job.stdout

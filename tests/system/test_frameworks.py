@@ -2,16 +2,15 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from testbed.links import CLIENT_IP, SERVER_IP, finish_both, one_host_pair
+from testbed.recipes import blocks_of
 
 pytestmark = pytest.mark.uninstrumented
 
-RECIPES = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
-BLOCKS = dict(re.findall(r"^#+ ([^\n]*).*?^```sh\n(.*?)^```", RECIPES, re.M | re.S))
+BLOCKS = blocks_of("recipes.md")
 
 
 def run_with_tcp_start(site, port, server_command, client_command, env=None):
@@ -32,9 +31,10 @@ def test_fi_pingpong(site, endpoint):
 @pytest.mark.parametrize("test", ["tag_lat", "tag_bw", "ucp_put_lat", "ucp_put_bw", "ucp_get",
                                   "ucp_add", "ucp_fadd", "ucp_swap", "ucp_cswap"])
 def test_ucx_perftest(site, test):
-    output = run_with_tcp_start(site, 13337, ["ucx_perftest"],
-                                ["ucx_perftest", SERVER_IP, "-t", test, "-n", 500, "-w", 50],
-                                {"UCX_TLS": "rc_v,ud_v"})
+    command = ["sh", "-c", 'exec ucx_perftest "$@" </dev/ptmx', "-"]
+    output = run_with_tcp_start(site, 13337, command,
+                                [*command, SERVER_IP, "-t", test, "-n", 500, "-w", 50],
+                                dict(re.findall(r"(UCX_\w+)=(\S+)", BLOCKS["UCX"])))
     assert re.search(r"Final: +500 ", output)
     assert "WARN" not in output and "ERROR" not in output
 
@@ -57,12 +57,13 @@ def test_open_mpi(site, sandbox, transport):
                 sh -c "hostname other; $*"
         """)
         agent.chmod(0o755)
-        hosts = ["--mca", "plm_rsh_agent", agent, "--host", f"{SERVER_IP}:4,{CLIENT_IP}:4"]
+        hosts = ["--mca", "plm_rsh_agent", agent, "--host", f"localhost:4,{CLIENT_IP}:4"]
     counters = sandbox.folder / "ranks.jsonl"
     job = site.server.host.start_as_admin(
         "mpirun", "--allow-run-as-root", "-np", 8, *hosts, *mpi_settings("launch"),
-        *mpi_settings(transport), sandbox.verbena, "run", *site.server.flags,
-        "--counters", counters, "--", "bin/mpi_check", env={"TMPDIR": str(sandbox.folder)})
+        *mpi_settings("one_sided"), *mpi_settings(transport), sandbox.verbena, "run",
+        *site.server.flags, "--counters", counters, "--", "bin/mpi_check",
+        env={"TMPDIR": str(sandbox.folder)})
     assert job.finish().stdout == "8 ranks agree\n"
 
     sent = {}

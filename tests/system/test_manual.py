@@ -11,7 +11,8 @@ pytestmark = pytest.mark.uninstrumented
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page.read_text() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
-RUN_ELSEWHERE = {"recipes.md", "lifetimes.md"}  # By test_frameworks.py and test_lab.py.
+# By tests/apps/, test_frameworks.py and test_lab.py.
+RUN_ELSEWHERE = {"applications.md", "recipes.md", "lifetimes.md"}
 SH_BLOCK = re.compile(r"^```sh\n(.*?)^```", re.M | re.S)
 BLOCKS = {f"{name}-{number}": block for name in sorted(PAGES.keys() - RUN_ELSEWHERE)
           for number, block in enumerate(SH_BLOCK.findall(PAGES[name]))}

@@ -16,6 +16,8 @@ from pathlib import Path
 from .jobs import Job
 
 NOBODY = "65534"
+DROP_PRIVILEGES = (["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
+                   if os.geteuid() == 0 else [])
 CHECKOUT = Path(__file__).resolve().parents[2]
 Word = str | int | Path
 
@@ -53,8 +55,7 @@ class Host:
 
     def start(self, *argv: Word, env: Mapping[str, str] | None = None) -> Job:
         """Starts a command as a user who has no privilege on this machine."""
-        drop = ["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]
-        return self.start_as_admin(*(drop if os.geteuid() == 0 else []), *argv, env=env)
+        return self.start_as_admin(*DROP_PRIVILEGES, *argv, env=env)
 
     def configure(self, *argv: Word) -> str:
         return self.start_as_admin(*argv).finish().stdout

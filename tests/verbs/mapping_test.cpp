@@ -339,6 +339,19 @@ TEST_F(Mapping, AnAtomicOnDemandLosesNoUpdate) {
   EXPECT_EQ(word, rounds + by_processor);
 }
 
+// Open MPI and libfabric overwrite what RTLD_DEFAULT finds, which must be the code that glibc's
+// `free` calls. An interposer that comes before the shim must still find the shim's.
+TEST_F(Mapping, ALibraryThatPatchesMunmapFindsGlibcs) {
+  if (is_sanitized()) GTEST_SKIP() << "a sanitizer has its own munmap";
+  const auto file_of = [](void* handle) {
+    Dl_info place{};
+    dladdr(dlsym(handle, "munmap"), &place);
+    return std::string{place.dli_fname};
+  };
+  EXPECT_THAT(file_of(RTLD_DEFAULT), testing::HasSubstr("/libc.so"));
+  EXPECT_THAT(file_of(RTLD_NEXT), testing::HasSubstr("/libverbena-shim.so"));
+}
+
 // UCX runs a callback from within munmap. The callback deregisters the MR, as UCX's registration
 // cache does.
 TEST_F(Mapping, UcxsHooksSeeTheSameCalls) {

@@ -50,7 +50,8 @@ const Module& load_module(const std::filesystem::path& directory) {
   const void* module = library ? dlsym(library, "verbena_dpdk_module") : nullptr;
   if (!module)
     throw Error{ENODEV,
-                "--dpdk: cannot load the DPDK link ({}); install verbena-dpdk, or build with DPDK",
+                "--dpdk: cannot load the DPDK link ({}); install verbena-dpdk, or build with DPDK, "
+                "as the tarball has none",
                 dlerror()};  // NOLINT(concurrency-mt-unsafe): it is per thread in glibc.
   return *static_cast<const Module*>(module);
 }

@@ -1,7 +1,12 @@
 #include "base/biased_mutex.hpp"
 
 #include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
+#include <array>
 #include <future>
 #include <mutex>
 #include <thread>
@@ -31,6 +36,29 @@ TEST_F(Bias, KeepsOthersOutOnlyWhileItIsInside) {
   EXPECT_TRUE(another_thread_gets_in());
   win_bias();
   EXPECT_TRUE(another_thread_gets_in());
+}
+
+void forbid_membarrier() {
+  std::array<sock_filter, 4> code{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                   BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_membarrier, 0, 1),
+                                   BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+                                   BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)}};
+  const sock_fprog program{code.size(), code.data()};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+// The filter binds only the thread that installs it.
+TEST_F(Bias, IsWaitedOutAndThenGivenUpOnceMembarrierIsForbidden) {
+  win_bias();
+  if (!LinuxFutex::may_bias_to_this_thread()) GTEST_SKIP() << "locks are never biased here";
+  std::thread{[&] {
+    forbid_membarrier();
+    const auto start = std::chrono::steady_clock::now();
+    const std::scoped_lock lock{mutex};
+    EXPECT_GE(std::chrono::steady_clock::now() - start, 20ms);
+  }}.join();
+  EXPECT_FALSE(LinuxFutex::may_bias_to_this_thread());
 }
 
 TEST_F(Bias, LosesNoUpdateToAThreadThatKeepsRevokingItsBias) {

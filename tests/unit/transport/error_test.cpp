@@ -158,9 +158,9 @@ std::vector<ErrorCase> errors_in_requests() {
   unanswered("NoRoomForTheGrh", TransportError::receive_too_short, ud, into(0, 47, send_word),
              {IBV_QPS_RTS, {IBV_WC_LOC_LEN_ERR}});
   fatal("BadReceiveBuffer", TransportError::bad_receive_buffer, reliable,
-        into(65500, 64, send_word), remote_operational_error, failed_receive(IBV_WC_LOC_PROT_ERR));
+        into(65532, 64, send_word), remote_operational_error, failed_receive(IBV_WC_LOC_PROT_ERR));
   unanswered("BadReceiveBuffer", TransportError::bad_receive_buffer, unreliable,
-             into(65500, 64, send_word), failed_receive(IBV_WC_LOC_PROT_ERR));
+             into(65532, 64, send_word), failed_receive(IBV_WC_LOC_PROT_ERR));
   const auto wrong_key_with_immediate = into(0, 0, [](Ends& ends) {
     return ends.post(write_with_immediate(ends.client.sge(0, 8), {8, 1}, 0));
   });

@@ -23,6 +23,19 @@ TEST(Responder, ScattersASendAndReportsIt) {
                                 Field(&ibv_wc::imm_data, 0x01020304))));
 }
 
+// perftest 25 posts such receives to an SRQ.
+TEST(Responder, ChecksOnlyThePartOfAReceiveThatTheMessageReaches) {
+  Node client;
+  Node server;
+  client.fill(0, pattern(20));
+  server.post_receive({server.sge(0, 10), server.sge(65526, 64), {8, 8, 0xbad}}, 7);
+  client.post(send(client.sge(0, 20)));
+  exchange(client, server);
+
+  EXPECT_THAT(server.take_completions(), ElementsAre(completed(7)));
+  EXPECT_EQ(server.bytes(65526, 10), client.bytes(10, 10));
+}
+
 TEST(Responder, AnswersABurstWithOneAck) {
   Node client;
   Node server;
