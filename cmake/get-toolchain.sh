@@ -34,6 +34,8 @@ mkdir -p "$folder"/{lists,packages}/partial
 cd "$folder/packages"
 micromamba create --quiet --yes --prefix "$folder/tools" --override-channels --channel conda-forge \
   "gxx_impl_${conda_names[$arch]}=14" "sysroot_${conda_names[$arch]}=2.28" >/dev/null
+# The compiler would make every program search its own folder for libraries.
+sed -i 's/-rpath [^ }]*//' "$folder"/tools/lib/gcc/*/*/specs
 
 own_apt update
 if [[ $arch != "$(uname -m)" ]]; then

@@ -23,6 +23,9 @@ target_compile_definitions(unit_tests PRIVATE
                            VERBENA_CAPTURES="${CMAKE_CURRENT_SOURCE_DIR}/captures")
 
 if(VERBENA_PORTABLE)  # Only the unit tests are built for another processor.
+  # Debian's gtest needs Debian's glibc, with which these tests run.
+  target_link_libraries(unit_tests PRIVATE
+                        "${VERBENA_TOOLCHAIN}/root/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libc.so.6")
   return()
 endif()
 find_package(rapidcheck REQUIRED)

@@ -4,7 +4,9 @@
 
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +27,7 @@ constinit Next<ssize_t(int, void*, size_t)> next_read{"read"};
 constinit Next<ssize_t(int, const void*, size_t)> next_write{"write"};
 constinit Next<int(int)> next_close{"close"};
 constinit Next<int(int, int, ...)> next_fcntl{"fcntl"};
+constinit Next<int(int, unsigned long, ...)> next_ioctl{"ioctl"};
 constinit Next<int(int)> next_dup{"dup"};
 constinit Next<int(int, int)> next_dup2{"dup2"};
 constinit Next<int(int, int, int)> next_dup3{"dup3"};
@@ -168,8 +171,9 @@ ssize_t until_there_is_an_event(int fd, Attempt attempt) {
 // Resolves these functions at load time, because signal handlers call them and dlsym is not
 // async-signal-safe.
 [[gnu::constructor]] void look_up_early() {
-  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_close, next_fcntl, next_dup,
-                                           next_dup2, next_dup3, next_syscall);
+  [](auto&... next) { (next.get(), ...); }(next_read, next_write, next_close, next_fcntl,
+                                           next_ioctl, next_dup, next_dup2, next_dup3,
+                                           next_syscall);
 }
 
 }  // namespace
@@ -265,6 +269,17 @@ VERBENA_INTERPOSE int fcntl(int fd, int command, ...) {
   return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? on_duplicate(fd, result) : result;
 }
 VERBENA_ALIAS_64(fcntl);
+
+// libibverbs tries an ioctl on the device, and writes its commands instead only after ENOTTY. That
+// is what Linux answers, but qemu-user answers ENOSYS to any ioctl that it does not know.
+VERBENA_INTERPOSE int ioctl(int fd, unsigned long request, ...) noexcept {
+  va_list rest;
+  va_start(rest, request);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  const int result = next_ioctl(fd, request, argument);
+  return result < 0 && errno == ENOSYS && request == RDMA_VERBS_IOCTL ? refuse(ENOTTY) : result;
+}
 
 VERBENA_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
   if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)

@@ -24,7 +24,7 @@ def symbols(sandbox, *arguments):
              "__xstat __xstat64 brk free malloc_trim mmap mmap64 mprotect mremap pkey_mprotect "
              "realloc sbrk shmat shmdt syscall dup fcntl fcntl64 epoll_ctl epoll_pwait epoll_wait "
              "poll ppoll __poll_chk __lxstat __lxstat64 __fxstatat __fxstatat64 "
-             "dlsym verbena_shim_attach"),
+             "dlsym ioctl verbena_shim_attach"),
 ])
 def test_only_the_intended_symbols_are_exported(sandbox, library, intended):
     path = sandbox.folder / f"lib/verbena/libverbena-{library}.so"

@@ -20,8 +20,11 @@ def portable(arch):
 
 
 def test_the_unit_tests(sandbox, arch, portable):
-    job = sandbox.here.start_as_admin(f"qemu-{arch}", "-L", portable / "toolchain/root",
-                                      portable / "build/tests/unit_tests")
+    # qemu-user refuses the seccomp filter that one test needs.
+    job = sandbox.here.start_as_admin(
+        f"qemu-{arch}", "-L", portable / "toolchain/root",
+        "-E", f"LD_LIBRARY_PATH={sandbox.folder}/lib/verbena", portable / "build/tests/unit_tests",
+        "--gtest_filter=-*MembarrierIsForbidden")
     assert int(re.search(r"PASSED  \] (\d+) tests", job.finish().stdout)[1]) > 200
 
 

@@ -36,7 +36,7 @@ def free_port() -> int:
 @functools.cache
 def sanitizer_prefix(build: Path) -> list[str]:
     """A stock program can load a sanitized provider only if the runtime was preloaded."""
-    needed = subprocess.check_output(["ldd", build / "bin/verbena"], text=True)
+    needed = subprocess.run(["ldd", build / "bin/verbena"], capture_output=True, text=True).stdout
     runtime = re.search(r"/\S*lib(clang_rt\.)?[at]san\S+", needed)
     # Leak detection is off because the stock programs leak.
     return ["env", f"LD_PRELOAD={runtime[0]}", "ASAN_OPTIONS=detect_leaks=0"] if runtime else []
