@@ -30,8 +30,10 @@ if(VERBENA_SANITIZE)
     set(unfuzzed_options -fno-sanitize=fuzzer-no-link)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)  # The plugins need a runtime that can be preloaded.
-    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER}
+                            -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
                     OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+    cmake_path(GET runtime PARENT_PATH runtime)
     add_link_options(-shared-libsan LINKER:-rpath,${runtime})
   endif()
 endif()

@@ -9,12 +9,18 @@
 #include "base/error.hpp"
 #include "os/call_scope.hpp"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer's name.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __lsan_ignore_object(const void* block);
+
 namespace verbena::os {
+
 Sync::Thread start_thread(const char* name, std::function<void()> body) {
   // The new thread inherits this signal mask, so it cannot receive a signal even while it starts.
   const SignalsBlocked blocked;
   try {
     return Sync::Thread{[name, body = std::move(body)] {
+      // Only this thread points to its closure, so a forked child would report that as a leak.
+      if (__lsan_ignore_object) __lsan_ignore_object(&name);
       pthread_setname_np(pthread_self(), name);
       LinuxFutex::decline_bias();
       const CallScope scope;

@@ -37,7 +37,7 @@ using provider::Process;
 bool start_process() {
   for (const OptionInfo& option : option_table) unsetenv(option.variable);
   setenv("VERBENA_FABRIC", fmt::format("fuzz-{}", getpid()).c_str(), 1);
-  static constexpr shim::Hooks none{};
+  static constexpr shim::Hooks none{.blocking_clears = os::EventFd::blocking_clears};
   Process::attach(none);
   Process::get().permanent_engine();
   return std::atexit(Process::on_exit) == 0;
