@@ -100,6 +100,13 @@ bool UdpSender::flush() {
     if (count < 0 && errno == EAGAIN) return false;
     // This error reports an ICMP error for an earlier packet, so try again.
     if (count < 0 && errno == ECONNREFUSED) continue;
+    // Before Linux 5.3, a socket may send only flow labels that it has leased. The ICRC does not
+    // cover the label, so we do without. Only the control messages change.
+    if (count < 0 && errno == EINVAL && batches_[sent_].target.route.flow_label != 0 &&
+        std::exchange(sends_flow_labels_, false)) {
+      for (std::size_t i = sent_; i < batches_.size(); ++i) messages_[i] = message_for(batches_[i]);
+      continue;
+    }
     if (count < 0) on_error(batches_[sent_++]);
     for (int done = 0; done < count; ++done) {
       const Batch& batch = batches_[sent_++];
@@ -114,17 +121,20 @@ bool UdpSender::flush() {
 }
 
 mmsghdr UdpSender::seal(Batch& batch) const {
-  const wire::Route& route = batch.target.route;
   // The ICRC covers the IPv4 ID. On an unconnected socket that never fragments, the kernel gives
   // the segments of a batch the IDs 0, 1, 2 and so on.
-  wire::Envelope envelope{.route = route, .source_port = source_port_};
+  wire::Envelope envelope{.route = batch.target.route, .source_port = source_port_};
   for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
     const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
     write_icrc(envelope, datagram);
     rest = rest.subspan(datagram.size());
     if (batch.corruption && rest.empty()) wire::corrupt(datagram, *batch.corruption);
   }
+  return message_for(batch);
+}
 
+mmsghdr UdpSender::message_for(Batch& batch) const {
+  const wire::Route& route = batch.target.route;
   batch.address = {route.destination, wire::roce_port};
   batch.data = {batch.bytes.data(), batch.bytes.size()};
   msghdr message{.msg_name = batch.address.get(),
@@ -142,15 +152,17 @@ mmsghdr UdpSender::seal(Batch& batch) const {
   } else {
     add_option<int>(message, SOL_IPV6, IPV6_TCLASS, route.traffic_class);
     add_option<int>(message, SOL_IPV6, IPV6_HOPLIMIT, route.hop_limit);
-    add_option(message, SOL_IPV6, ipv6_flow_info, htonl(route.flow_label));
+    if (sends_flow_labels_) add_option(message, SOL_IPV6, ipv6_flow_info, htonl(route.flow_label));
   }
   return {message, 0};
 }
 
 // The batch is dropped, as it might be on the wire, and the transport treats that like any loss.
 void UdpSender::on_error(const Batch& batch) {
-  // Before Linux 6.11, an interface without checksum offload rejects UDP_SEGMENT with EIO.
-  if (errno == EIO) max_segments_ = 1;
+  // Before Linux 6.11, an interface without checksum offload rejects UDP_SEGMENT with EIO. Linux
+  // 4.18 rejects it over IPv6 with EINVAL.
+  const bool is_ipv6_batch = batch.segments > 1 && !batch.target.route.source.is_ipv4();
+  if (errno == EIO || (errno == EINVAL && is_ipv6_batch)) max_segments_ = 1;
   counters_.send_err += batch.segments;
 }
 

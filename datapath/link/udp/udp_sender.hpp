@@ -60,6 +60,7 @@ class UdpSender {
 
   // Writes the batch's ICRCs and builds its message header. No packet can be added after that.
   mmsghdr seal(Batch& batch) const;
+  mmsghdr message_for(Batch& batch) const;
   void on_error(const Batch& batch);
 
   const int socket_;
@@ -73,6 +74,7 @@ class UdpSender {
   int usual_tos_ = unset;
   int usual_ttl_ = unset;
   std::size_t max_segments_ = 64;  // The kernel's limit.
+  bool sends_flow_labels_ = true;
 };
 
 }  // namespace verbena::udp
