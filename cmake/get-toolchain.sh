@@ -53,7 +53,7 @@ unpack_into "$folder/libraries"
 cd "$folder"
 rm -r lists packages
 
-# Debian has no static ISA-L. Under a name of its own, our copy cannot take the place of a program's.
+# Debian has no static ISA-L. Under a name of its own, our copy cannot displace a program's.
 isal=libraries/usr/lib/$arch-linux-gnu/libisal.so
 cp --remove-destination "$(realpath "$isal")" "$isal"
 patchelf --set-soname libverbena-isal.so "$isal"
