@@ -22,10 +22,16 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
 # Fields that a designated initializer leaves out are zeroed, which is what verbs structs need.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers -g1)
+if(VERBENA_PORTABLE)  # The tarball is stripped.
+  add_compile_options(-g0)
+endif()
 if(VERBENA_SANITIZE)
   add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1)
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # Its instrumentation makes this warning fire wrongly.
+    add_compile_options(-Wno-maybe-uninitialized)
+  endif()
   if(VERBENA_SANITIZE MATCHES fuzzer)  # For the code that no fuzzer runs.
     set(unfuzzed_options -fno-sanitize=fuzzer-no-link)
   endif()
