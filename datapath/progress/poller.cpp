@@ -50,7 +50,9 @@ bool Poller::yield_or_sleep(const Cq& cq, ThreadState& thread, Time now) {
   if (!platform_.is_contended(now)) return false;
   if (now >= thread.no_yield_until) {
     yield(thread, now);
-    return false;
+    // Otherwise the program would be told that nothing has come, and might next act on a disconnect
+    // that came after its completion.
+    return lanes_.try_run(platform_.now());
   }
   if (idle.spin.goes_on(thread.spins, now)) return false;
   const bool is_marking = !idle.marked_cq || std::has_single_bit(idle.count);
