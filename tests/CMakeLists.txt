@@ -96,6 +96,6 @@ foreach(program ${programs})
   endif()
   # tests/system runs those that are left out.
   gtest_discover_tests(${program} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       TEST_FILTER "-AtTheLimit.*:UnderFaults.*"
+                       TEST_FILTER "-AtTheLimit.*:UnderFaults.*:InfiniBand.*"
                        PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
 endforeach()

@@ -1,10 +1,9 @@
 verbena_module(tools)
 
 add_executable(verbena doctor.cpp env_format.cpp environment.cpp inject.cpp ls.cpp main.cpp
-                       preflight.cpp processes.cpp run.cpp stat.cpp subcommand.cpp)
-target_link_libraries(verbena PRIVATE verbena::tools verbena::abi verbena::control verbena::port
+                       preflight.cpp processes.cpp run.cpp stat.cpp subcommand.cpp sysfs.cpp)
+target_link_libraries(verbena PRIVATE verbena::tools verbena::abi verbena::control verbena::sysfs
                                       CLI11::CLI11)
-target_compile_definitions(verbena PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
 # Most of the code comes from two large header-only libraries, which are slow to optimize.
 target_compile_options(verbena PRIVATE -Og)
 if(VERBENA_SANITIZE)

@@ -19,6 +19,7 @@ int ls(Arguments arguments);
 int stat(Arguments arguments);
 int top(Arguments arguments);
 int inject(Arguments arguments);
+int sysfs(Arguments arguments);
 int doctor(Arguments arguments);
 
 // Executes `command` in place of this process, with the environment that gives it the device.

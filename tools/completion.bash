@@ -3,7 +3,7 @@
 _verbena() {
   local verbena=$1 word=$2 previous=$3 subcommand=${COMP_WORDS[1]} choices='' at
   if ((COMP_CWORD == 1)); then
-    mapfile -t COMPREPLY < <(compgen -W 'run env ls stat top inject doctor lab --help --version' -- "$word")
+    mapfile -t COMPREPLY < <(compgen -W 'run env ls stat top inject sysfs doctor lab --help --version' -- "$word")
     return
   fi
 
@@ -23,6 +23,7 @@ _verbena() {
 
   case $previous in
     --format) choices='sh systemd docker github' ;;
+    --link-layer) choices='ethernet infiniband' ;;
     --log) choices='error warn info' ;;
     --netdev) choices=$(awk -F '[: ]+' 'NR > 2 { sub(/^ +/, ""); print $1 }' /proc/net/dev) ;;
     *)

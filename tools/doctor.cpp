@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "fabric/registry.hpp"
 #include "link/shm/ring.hpp"
+#include "link/udp/sockets.hpp"
 #include "os/mapping.hpp"
 #include "port/port.hpp"
 #include "tools/environment.hpp"
@@ -56,13 +57,15 @@ Finding check_shared_memory(const Setup& setup) {
                          least, shm::ring_memory_size};
   if (!os::populate(ring.bytes().first(least), true))
     throw Error{ENOMEM, "there is no memory for a ring; free some, or raise the cgroup's limit"};
+  const auto home = fabric::Home::of(setup.config.fabric, setup.config.fabric_dir);
   try {
-    const fabric::Registry registry{fabric::Registry::shared_name(setup.config.fabric)};
+    const fabric::Registry registry{home};
   } catch (const Error& error) {
+    if (home.is_shared()) throw;
     throw Error{error.code(), "{}; mount a writable tmpfs with some free room on /dev/shm",
                 error.what()};
   }
-  return {"rings can be made, and the registry in /dev/shm opens"};
+  return {fmt::format("rings can be made, and the registry in {:?} opens", home.folder())};
 }
 
 Finding check_ptrace(const Setup& /*setup*/) {
@@ -121,6 +124,20 @@ Finding check_port(const Setup& setup) {
           false};
 }
 
+// Many programs take GID 0 unless they are told otherwise. On a network it works only if the kernel
+// lets a socket use that address.
+Finding check_first_gid(const Setup& setup) {
+  const Port port{setup.config, host_interfaces()};
+  const wire::Gid& gid = port.gids().front().gid;
+  if (setup.config.netdev.empty() || port.is_infiniband() ||
+      udp::open_prober(setup.config.netdev, gid))
+    return {fmt::format("it is {}", gid.to_string())};
+  return {fmt::format("{} cannot reach other hosts, as {:?} has no usable link-local IPv6 address; "
+                      "add one, or give programs GID 1, as with -g 1",
+                      gid.to_string(), setup.config.netdev),
+          false};
+}
+
 Finding check_dpdk(const Setup& setup) {
   if (setup.config.dpdk) {
     preflight(setup.config, library_folder());
@@ -172,6 +189,7 @@ int doctor(Arguments arguments) {
                                      {"ptrace", check_ptrace},
                                      {"socket buffers", check_socket_buffers},
                                      {"port", check_port},
+                                     {"GID 0", check_first_gid},
                                      {"DPDK", check_dpdk},
                                      {"transfer", check_transfer}}) {
     try {

@@ -16,8 +16,10 @@ using Words = std::vector<std::string>;
 // references.
 Words facts_of(const Json& object) {
   Words facts;
-  for (const char* field : {"type", "state", "destination"})
+  for (const char* field : {"type", "state", "source", "destination"})
     if (object.contains(field)) facts.push_back(object[field]);
+  if (object["kind"] == "CM ID" && object.contains("qpn"))
+    facts.push_back(fmt::format("QP {:#x}", object.value("qpn", 0)));
   if (const auto peer = object.find("peer"); peer != object.end())
     facts.push_back(fmt::format("peer {:#x} at {} by {}", peer->value("qpn", 0),
                                 peer->value("gid", ""), peer->value("link", "")));

@@ -28,6 +28,7 @@ Usage:
   verbena stat [PID...]               Show their counters
   verbena top [PID...]                Show their counters as live rates
   verbena inject PID EVENT [--qp N]   Make the device of a running process fail
+  verbena sysfs [FLAGS] FOLDER        Copy its part of /sys, for programs that bypass libc
   verbena doctor [FLAGS]              Check this machine, and say how to fix it
   verbena lab [LESSON | --all]        Watch lifetime bugs happen, and the shipped code avoid them
   verbena --version
@@ -45,8 +46,8 @@ int lab(Arguments arguments) {
 
 int dispatch(Arguments arguments) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"run", "env", "ls", "stat", "top", "inject", "doctor", "lab"});
-  constexpr std::array commands{run, env, ls, stat, top, inject, doctor, lab};
+      {"run", "env", "ls", "stat", "top", "inject", "sysfs", "doctor", "lab"});
+  constexpr std::array commands{run, env, ls, stat, top, inject, sysfs, doctor, lab};
   if (arguments.empty())
     throw Error{EINVAL, "say `run` or `env`, or try `lab`; see `verbena --help`"};
   const std::string_view word = arguments[0];

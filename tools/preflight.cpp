@@ -71,6 +71,7 @@ void check_dpdk(const dpdk::Settings& settings, const std::filesystem::path& lib
 void preflight(const Config& config, const std::filesystem::path& libraries) {
   const Port port{config, host_interfaces()};
   if (config.dpdk) check_dpdk(*config.dpdk, libraries);
+  if (!config.fabric_dir.empty()) config.home().check_writable();
   if (!config.counters.empty()) CounterReport::open(config.counters);
   if (!config.pcap.empty()) const capture::CaptureFile file{config.pcap};
 }

@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "config/option_text.hpp"
 #include "control/control.hpp"
+#include "os/scheduling.hpp"
 
 namespace verbena::tools {
 namespace {
@@ -20,12 +21,6 @@ std::string read_proc(pid_t pid, const char* file) {
   std::ostringstream text;
   text << std::ifstream{fmt::format("/proc/{}/{}", pid, file)}.rdbuf();
   return text.str();
-}
-
-bool is_stopped(pid_t pid) {
-  const std::string status = read_proc(pid, "stat");
-  const std::size_t end_of_name = status.rfind(") ");
-  return end_of_name != std::string::npos && std::tolower(status[end_of_name + 2]) == 't';
 }
 
 std::vector<pid_t> find_processes() {
@@ -41,10 +36,9 @@ std::vector<pid_t> find_processes() {
   return found;
 }
 
-// Asks one process, unless it is stopped. A tracer such as strace stops a process briefly at each
-// system call, so the state is checked several times before giving up.
+// Asks one process, unless it stays stopped.
 Json ask_one(pid_t pid, const std::string& request) {
-  for (int looks = 0; is_stopped(pid); std::this_thread::sleep_for(5ms))
+  for (int looks = 0; os::is_stopped(pid); std::this_thread::sleep_for(5ms))
     if (++looks == 20) throw Error{EAGAIN, "process {} is stopped, and cannot answer", pid};
   return Json::parse(Control::ask(pid, request));
 }

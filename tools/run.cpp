@@ -21,6 +21,7 @@ std::vector<Variable> prepare(Options options, Destination destination) {
   // Pass on absolute paths, because the command may change its working directory.
   options.counters = config.counters;
   options.pcap = config.pcap;
+  options.fabric_dir = config.fabric_dir;
   return environment_for(options, libraries, destination);
 }
 

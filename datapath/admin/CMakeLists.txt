@@ -1,3 +1,3 @@
 verbena_module(admin
-  SOURCES error_log.cpp event_injector.cpp inventory.cpp
+  SOURCES error_log.cpp event_injector.cpp inventory.cpp resources.cpp totals.cpp
   USES verbena::control verbena::device)

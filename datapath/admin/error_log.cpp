@@ -1,7 +1,5 @@
 #include "admin/error_log.hpp"
 
-#include <bit>
-
 #include "objects/names.hpp"
 #include "os/log.hpp"
 #include "transport/responder.hpp"
@@ -145,7 +143,7 @@ void ErrorLog::on_modified(const Qp& qp, ibv_qp_state before) noexcept {
     std::string step = fmt::format("{} to {}", name_of(before), name_of(qp.state()));
     if (qp.state() != IBV_QPS_RTR || qp.type() == IBV_QPT_UD) return step;
     return fmt::format("{}, with {} at {}", step, name_of(wire::Qpn{qp.attr().dest_qp_num}),
-                       std::bit_cast<wire::Gid>(qp.attr().ah_attr.grh.dgid).to_string());
+                       name_of(qp.attr().ah_attr));
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <bit>
 #include <map>
 
 #include "objects/names.hpp"
@@ -37,6 +36,11 @@ std::string label_of(const auto& reference) {
   return fmt::format("{} {}", kind, name);
 }
 
+std::string text_of(const CmId::End& end) {
+  const std::string address = end.address.to_string();
+  return fmt::format("{}:{}", end.address.is_ipv4() ? address : '[' + address + ']', end.port);
+}
+
 // Builds the JSON report of `verbena ls`, one pool at a time.
 class Inventory {
  public:
@@ -50,13 +54,22 @@ class Inventory {
     for (const Handle<T> handle : handles) {
       const Ref<T> object = pool.find(handle);
       if (!object) continue;
-      id_ = label_of(object);
-      entry_ = &entries_.emplace_back();
-      set("id", id_);
-      set("kind", id_of(*object, handle).first);
-      set("references", object.references() - 1);  // Leave out the reference that this loop holds.
-      set("depends_on", Json::array());
+      // Leave out the reference that this loop holds.
+      begin_entry(id_of(*object, handle).first, label_of(object), object.references() - 1);
       describe(object);
+    }
+  }
+
+  // An ID is not pooled, and only the program holds it.
+  void add(std::span<const CmId::Summary> ids) {
+    omitted_ += ids.size() - std::min(ids.size(), most_listed);
+    for (const CmId::Summary& id : ids.first(std::min(ids.size(), most_listed))) {
+      begin_entry("CM ID", fmt::format("CM ID {}", id.handle), 1);
+      add_program();
+      set("state", CmId::state_names.at(static_cast<std::size_t>(id.state)));
+      if (id.source.port != 0) set("source", text_of(id.source));
+      if (id.destination.port != 0) set("destination", text_of(id.destination));
+      if (id.qpn != wire::Qpn{}) set("qpn", id.qpn);
     }
   }
 
@@ -67,6 +80,15 @@ class Inventory {
 
  private:
   using Json = nlohmann::json;
+
+  void begin_entry(std::string_view kind, std::string id, std::uint32_t references) {
+    id_ = std::move(id);
+    entry_ = &entries_.emplace_back();
+    set("id", id_);
+    set("kind", kind);
+    set("references", references);
+    set("depends_on", Json::array());
+  }
 
   void set(const char* field, Json value) { (*entry_)[field] = std::move(value); }
   void add_holder(const std::string& holder, std::size_t times = 1) {
@@ -152,7 +174,7 @@ class Inventory {
       if (link) add_holder(fmt::format("its tasks in lane {}", qp->lane()));
       if (!link || qp->type() == IBV_QPT_UD) return;
       set("peer", {{"qpn", qp->attr().dest_qp_num},
-                   {"gid", std::bit_cast<wire::Gid>(qp->attr().ah_attr.grh.dgid).to_string()},
+                   {"gid", name_of(qp->attr().ah_attr)},
                    {"link", link == Links::shm_index ? "shm" : lane.network()->name()}});
     });
   }
@@ -168,11 +190,13 @@ class Inventory {
 
 }  // namespace
 
-std::string take_inventory(Objects& objects, const Lanes& lanes) {
+std::string take_inventory(Objects& objects, const Lanes& lanes,
+                           std::span<const CmId::Summary> ids) {
   Inventory inventory{lanes};
   [&](auto&... pools) { (inventory.add(pools), ...); }(
       objects.tds, objects.pds, objects.xrcds, objects.dms, objects.cqs, objects.srqs, objects.qps,
       objects.mrs, objects.mws, objects.ahs);
+  inventory.add(ids);
   return inventory.finish();
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 
+#include "device/cm_id.hpp"
 #include "progress/lanes.hpp"
 
 namespace verbena {
@@ -12,6 +14,7 @@ inline constexpr std::size_t most_listed = 20'000;
 
 // Lists every object with its state and its holders, as the JSON of `verbena ls`. The program keeps
 // running meanwhile, so the result is not an atomic snapshot.
-std::string take_inventory(Objects& objects, const Lanes& lanes);
+std::string take_inventory(Objects& objects, const Lanes& lanes,
+                           std::span<const CmId::Summary> ids);
 
 }  // namespace verbena

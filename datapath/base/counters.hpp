@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 namespace verbena {
@@ -76,6 +78,9 @@ struct TransportCounters {
   std::uint64_t np_ecn_marked_roce_packets = 0;
   std::uint64_t np_cnp_sent = 0;
   std::uint64_t rp_cnp_handled = 0;
+  std::uint64_t rdma_sends = 0;
+  std::uint64_t rdma_recvs = 0;
+  std::uint64_t link_downed = 0;
 
   static constexpr auto names() {
     return std::to_array<CounterName<TransportCounters>>({
@@ -104,6 +109,9 @@ struct TransportCounters {
         {"np_ecn_marked_roce_packets", &TransportCounters::np_ecn_marked_roce_packets},
         {"np_cnp_sent", &TransportCounters::np_cnp_sent},
         {"rp_cnp_handled", &TransportCounters::rp_cnp_handled},
+        {"rdma_sends", &TransportCounters::rdma_sends},
+        {"rdma_recvs", &TransportCounters::rdma_recvs},
+        {"link_downed", &TransportCounters::link_downed},
     });
   }
 };
@@ -134,5 +142,37 @@ template <class Counters>
 void add(Counters& sum, const Counters& part) {
   for (const auto& counter : Counters::names()) sum.*counter.member += part.*counter.member;
 }
+
+// The connection manager's messages, by their type. These are written under the CM's lock.
+struct CmCounters {
+  // In the order of wire::Mad::Body.
+  static constexpr auto types = std::to_array<std::string_view>(
+      {"req", "mra", "rej", "rep", "rtu", "dreq", "drep", "sidr_req", "sidr_rep"});
+  using ByType = std::array<std::uint64_t, types.size()>;
+
+  ByType tx_msgs{};
+  ByType tx_retries{};
+  ByType rx_msgs{};
+  ByType rx_duplicates{};
+};
+
+// What a process or a whole fabric has counted, on all its links together.
+struct DeviceCounters {
+  DeviceCounters& operator+=(const DeviceCounters& other) { return combine(other, std::plus{}); }
+  DeviceCounters& operator-=(const DeviceCounters& other) { return combine(other, std::minus{}); }
+
+  LinkCounters link;
+  TransportCounters transport;
+  CmCounters cm;
+
+ private:
+  DeviceCounters& combine(const DeviceCounters& other, auto operation) {
+    using Words = std::array<std::uint64_t, sizeof other / sizeof(std::uint64_t)>;
+    auto words = std::bit_cast<Words>(*this);
+    const auto others = std::bit_cast<Words>(other);
+    for (std::size_t i = 0; i < words.size(); ++i) words[i] = operation(words[i], others[i]);
+    return *this = std::bit_cast<DeviceCounters>(words);
+  }
+};
 
 }  // namespace verbena

@@ -61,7 +61,10 @@ void Agent::receive(const Mad& mad, const Origin& origin, Time now) {
   Exchange* exchange = mad.recipient == CommId::none
                            ? find(by_peer_id_, name_of(origin.route.source, mad.sender))
                            : find(mad.recipient);
-  if (exchange && exchange->accepts(mad, origin))
+  const bool is_accepted = exchange && exchange->accepts(mad, origin);
+  ++host_.counters.rx_msgs[mad.body.index()];
+  if (is_accepted && exchange->has_received(mad)) ++host_.counters.rx_duplicates[mad.body.index()];
+  if (is_accepted)
     act(*exchange, [&] { exchange->receive(mad, origin, now); });
   else if (mad.service() && !exchange)
     on_request(mad, origin, now);

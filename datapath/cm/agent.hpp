@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/counters.hpp"
 #include "base/registration.hpp"
 #include "cm/connection.hpp"
 #include "cm/lookup.hpp"
@@ -19,6 +20,9 @@ class Host {
   // `Agent::max_exchanges`, so that the Agent can always find an unused one.
   virtual CommId next_id() = 0;
   virtual std::unique_ptr<MadSender> sender_for(const wire::Route& route) = 0;
+
+  // The Agent counts what it receives, and the senders what they send.
+  CmCounters counters;
 };
 
 // Receives the connection and SIDR requests for one service ID.

@@ -26,6 +26,7 @@ bool Exchange::accepts(const Mad& mad, const Origin& origin) const {
 
 void Exchange::receive(const Mad& mad, const Origin& origin, Time now) {
   ring_ = origin.ring;
+  received_.set(mad.body.index());
   on_message(mad, now);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <optional>
 
@@ -103,6 +104,8 @@ class Exchange {
 
   // Whether the message comes from this exchange's peer.
   bool accepts(const Mad& mad, const Origin& origin) const;
+  // Whether a message of this type has come before.
+  bool has_received(const Mad& mad) const { return received_[mad.body.index()]; }
   void receive(const Mad& mad, const Origin& origin, Time now);
   void on_icmp_error(const Mad& mad, IcmpError icmp_error, Time now);
   void on_timer(Time now);
@@ -148,6 +151,7 @@ class Exchange {
   const std::unique_ptr<MadSender> sender_;
   Client* client_ = nullptr;
   std::optional<RingId> ring_;  // Empty until the peer's first message arrives.
+  std::bitset<std::variant_size_v<Mad::Body>> received_;
   std::optional<Mad> last_;
   std::optional<RetryPolicy> retry_;  // Empty while the exchange lingers.
   Time deadline_ = never;

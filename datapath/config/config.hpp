@@ -5,9 +5,11 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/limits.hpp"
 #include "config/fault_option.hpp"
+#include "fabric/home.hpp"
 #include "link/dpdk/module.hpp"
 #include "os/log.hpp"
 #include "wire/headers.hpp"
@@ -28,7 +30,10 @@ struct Options {
   std::string counters;
   std::string limits;
   std::string fabric;
+  std::string fabric_dir;
   std::string devices;
+  std::string name;
+  std::string link_layer;
   std::string check;
   std::string fault;
   std::string pcap;
@@ -75,8 +80,14 @@ inline constexpr std::array option_table{
                "Lower the device's limits, as in max_qp=64,max_sge=2", nullptr, true},
     OptionInfo{&Options::fabric, "--fabric", "VERBENA_FABRIC", "NAME",
                "Share the device only with processes that give the same name"},
+    OptionInfo{&Options::fabric_dir, "--fabric-dir", "VERBENA_FABRIC_DIR", "FOLDER",
+               "Share the device with every user and container that may write to this folder"},
     OptionInfo{&Options::devices, "--devices", "VERBENA_DEVICES", "N",
                "Show N devices, from verbena0 up"},
+    OptionInfo{&Options::name, "--name", "VERBENA_NAME", "NAME,...",
+               "Name the devices, as in rxe0, for scripts that expect a name", nullptr, true},
+    OptionInfo{&Options::link_layer, "--link-layer", "VERBENA_LINK_LAYER", "LAYER",
+               "With infiniband, programs can address their peers by LID"},
     OptionInfo{&Options::check, "--check", "VERBENA_CHECK", "",
                "Report misuse of verbs; with --check=fatal, stop at the first", "on"},
     OptionInfo{
@@ -104,13 +115,17 @@ struct Config {
 
   // Throws an Error that names the flag and says what to do.
   static Config parse(const Options& options);
+  // A DPDK port is a host of its own, which shares nothing.
+  fabric::Home home() const { return dpdk ? fabric::Home{} : fabric::Home::of(fabric, fabric_dir); }
 
   std::string netdev;
   std::optional<dpdk::Settings> dpdk;
   std::filesystem::path counters;
   Limits limits;
   std::string fabric;
-  unsigned devices = 1;
+  std::filesystem::path fabric_dir;
+  std::vector<std::string> names{"verbena0"};  // One for each device.
+  bool is_infiniband = false;
   Checking checking = Checking::off;
   Faults faults;
   std::filesystem::path pcap;

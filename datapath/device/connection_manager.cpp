@@ -24,7 +24,7 @@ Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
     Link* network = links.network();
     bool is_public = network && binding.is_wildcard();
     for (const Port::GidEntry& entry : port->gids()) {
-      if (!network || entry.is_empty() || !binding.covers(entry.gid)) continue;
+      if (!network || !entry.is_address() || !binding.covers(entry.gid)) continue;
       network->listen(entry.gid);
       is_public = true;
     }
@@ -66,14 +66,26 @@ Time ConnectionManager::deadline() const {
   return std::min(agent_.next_deadline(), gsi_.has_waiting() ? os::now() + 1ms : never);
 }
 
-Registration ConnectionManager::watch_device(std::function<void()> on_failure) {
-  const auto entry = device_watchers_.insert(device_watchers_.end(), std::move(on_failure));
-  return Registration{[this, entry] { device_watchers_.erase(entry); }};
+Registration ConnectionManager::add(CmId& id) {
+  const auto entry = ids_.insert(ids_.end(), &id);
+  return Registration{[this, entry] { ids_.erase(entry); }};
+}
+
+std::vector<CmId::Summary> ConnectionManager::ids() {
+  std::scoped_lock lock{mutex_};
+  std::vector<CmId::Summary> summaries;
+  for (const CmId* id : ids_) summaries.push_back(id->summary());
+  return summaries;
+}
+
+CmCounters ConnectionManager::counters() {
+  std::scoped_lock lock{mutex_};
+  return gsi_.counters;
 }
 
 void ConnectionManager::on_device_failure() {
   std::scoped_lock lock{*this};
-  for (const auto& notify : device_watchers_) notify();
+  for (CmId* id : ids_) id->on_device_failure();
 }
 
 void ConnectionManager::on_exit() {

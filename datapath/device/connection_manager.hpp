@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <list>
 #include <mutex>
 
 #include "cm/agent.hpp"
+#include "device/cm_id.hpp"
 #include "device/connector.hpp"
 #include "device/gsi.hpp"
 #include "dispatch/gsi_inbox.hpp"
@@ -35,7 +35,10 @@ class ConnectionManager {
   // Delivers the connection requests for a port to `listener`, for as long as both the returned
   // Registration and the binding live.
   Registration listen(fabric::PortTable::Binding& binding, cm::Listener& listener);
-  Registration watch_device(std::function<void()> on_failure);
+  Registration add(CmId& id);
+
+  std::vector<CmId::Summary> ids();
+  CmCounters counters();
 
   // The progress thread must call `run` when this descriptor is readable, and at the time that the
   // last `run` returned.
@@ -59,7 +62,7 @@ class ConnectionManager {
   Gsi gsi_;
   cm::Agent agent_{gsi_};
   Time next_run_ = never;
-  std::list<std::function<void()>> device_watchers_;
+  std::list<CmId*> ids_;
 };
 
 }  // namespace verbena

@@ -17,7 +17,12 @@ std::uint32_t Connector::mtu_of(const Port& port) const {
 void Connector::follow(const Port& port) {
   for (const auto& lane : lanes_) {
     lane->update([&](Scheduler& scheduler, Links& links) {
-      scheduler.context().port_mtu = mtu_of(port);
+      TaskContext& context = scheduler.context();
+      context.port_mtu = mtu_of(port);
+      context.is_infiniband = port.is_infiniband();
+      if (lane.get() == lanes_.front() && std::exchange(was_active_, port.is_active()) &&
+          !was_active_)
+        ++context.counters.link_downed;
       for (const auto& link : links.all()) link->set_down(!port.is_enabled());
       if (!links.network()) return;
       links.network()->follow_interface(port.netdev().index, port.netdev().addresses);
@@ -47,7 +52,7 @@ void Connector::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned ma
 
 Scheduler::Peer Connector::connect(const Qp& qp, const ibv_qp_attr& attr, const Port& port,
                                    Links& links) const {
-  auto [route, is_local] = port.resolve(attr.ah_attr, qp.service());
+  auto [route, is_local, addressing] = port.resolve(attr.ah_attr, qp.service());
   const wire::Qpn peer{attr.dest_qp_num};
   if (links.tap()) links.tap()->on_connect(qp.number(), route);
   if (is_local) return {links.open_local_path(route, peer), {Links::shm_index}};
@@ -66,7 +71,7 @@ void Connector::listen(const Port& port, Link& network) {
   follows_addresses_ = true;
   try {
     for (const Port::GidEntry& entry : port.gids())
-      if (!entry.is_empty()) network.listen(entry.gid);
+      if (entry.is_address()) network.listen(entry.gid);
   } catch (const Error& error) {
     os::log(fmt::format("datagrams from other hosts cannot reach this process: {}", error.what()));
   }

@@ -27,6 +27,7 @@ class Connector {
   void listen(const Port& port, Link& network);
 
   Lanes& lanes_;
+  bool was_active_ = false;
   bool has_datagram_qps_ = false;
   bool follows_addresses_ = false;
 };

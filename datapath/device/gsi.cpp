@@ -19,6 +19,9 @@ class Gsi::MadSender final : public cm::MadSender {
   }
 
   void send(const wire::Mad& mad) override {
+    const std::size_t type = mad.body.index();
+    ++gsi_.counters.tx_msgs[type];
+    if (std::exchange(last_type_, type) == type) ++gsi_.counters.tx_retries[type];
     try {
       if (gsi_.bypasses_lane_) {
         if (!is_local_) gsi_.lane_.network()->send_unlocked(route_, build_mad(mad, gsi_.next_psn_));
@@ -49,6 +52,7 @@ class Gsi::MadSender final : public cm::MadSender {
   Gsi& gsi_;
   const wire::Route route_;
   const bool is_local_;
+  std::size_t last_type_ = std::variant_npos;
   fabric::Endpoint peer_ = fabric::Endpoint::none;
   // The path keeps its ring open, so that the peer can take the ring's closing as a sign that this
   // process has died.

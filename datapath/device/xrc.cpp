@@ -16,11 +16,11 @@ struct NamedDomain : XrcDomain {
 
 }  // namespace
 
-Handle<Xrcd> XrcNames::open_xrcd(int fd, int flags) {
+Handle<Xrcd> XrcNames::open_xrcd(int fd, int flags, ContextId context) {
   std::scoped_lock lock{mutex_};
   auto domain =
       fd == -1 ? std::make_shared<XrcDomain>(XrcDomain{next_lane()}) : domain_of(fd, flags);
-  return create(objects_.xrcds, Xrcd{std::move(domain)}).handle();
+  return create(objects_.xrcds, Xrcd{std::move(domain), context}).handle();
 }
 
 std::shared_ptr<const XrcDomain> XrcNames::domain_of(int fd, int flags) {

@@ -19,7 +19,7 @@ class XrcNames {
       : objects_{objects}, lanes_{lanes}, registry_{registry} {}
 
   // If `fd` is -1, this creates a new, unnamed domain. `flags` may hold O_CREAT and O_EXCL.
-  Handle<Xrcd> open_xrcd(int fd, int flags);
+  Handle<Xrcd> open_xrcd(int fd, int flags, ContextId context);
 
   // Makes a new receive QP known to `open_qp`.
   void add(wire::Qpn qpn, Handle<Qp> qp);

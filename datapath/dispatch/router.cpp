@@ -1,5 +1,6 @@
 #include "dispatch/router.hpp"
 
+#include "fabric/outsiders.hpp"
 #include "os/log.hpp"
 #include "transport/unreliable/lossy_path.hpp"
 
@@ -18,7 +19,7 @@ std::span<wire::Path* const> LaneRouter::paths_to(const DatagramTarget& target,
     renew_at_ = context.now + path_lifetime;
   }
   found_.clear();
-  const auto& [route, is_local] = target.destination;
+  const auto& [route, is_local, addressing] = target.destination;
   const bool is_group = route.destination.is_multicast();
   if (is_group)
     for (const fabric::Endpoint member : registry_.members_of(route.destination))
@@ -42,9 +43,9 @@ void LaneRouter::add(const PathKey& key, TaskContext& context) {
 
 std::unique_ptr<wire::Path> LaneRouter::open(const PathKey& key) const {
   if (!key.is_local) return links_.open_network_path(key.route, key.qpn);
-  return links_.open_local_datagram_path(
-      key.route, key.member != fabric::Endpoint::none ? key.member : registry_.find(key.qpn),
-      key.qpn);
+  const auto owner = key.member != fabric::Endpoint::none ? key.member : registry_.find(key.qpn);
+  if (owner == fabric::Endpoint::none) explain_missing_datagram_qp(registry_, key.qpn);
+  return links_.open_local_datagram_path(key.route, owner, key.qpn);
 }
 
 }  // namespace verbena

@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 
 #include "admin/inventory.hpp"
+#include "admin/resources.hpp"
 #include "link/ether/ether_link.hpp"
 #include "link/udp/udp_link.hpp"
 #include "os/log.hpp"
@@ -49,7 +50,7 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules,
     : platform_{std::move(platform)},
       port_{config, [this](const Port& port) { connector_.follow(port); }},
       counters_file_{open_if_named(config.counters, CounterReport::open)},
-      registry_{config.dpdk ? "" : fabric::Registry::shared_name(config.fabric),
+      registry_{config.home(),
                 config.trace ? fabric::Numbering::repeatable : fabric::Numbering::random},
       objects_{config.limits, config.seed, address_space},
       capture_{open_if_named(
@@ -99,9 +100,14 @@ std::vector<ProgressThread::Job> Engine::jobs() {
     control_.serve();
     return never;
   };
+  const auto answer_query = [this](Time) {
+    queries_.serve();
+    return never;
+  };
   return {{port_.fd(), follow_interfaces},
           {.run = [this](Time now) { return port_.follow(network(), now); }, .due = {}},
           {control_.fd(), answer_command},
+          {queries_.fd(), answer_query},
           {cm_.fd(), [this](Time) { return cm_.run(); }}};
 }
 
@@ -112,6 +118,7 @@ void Engine::on_exit() noexcept {
       lane->update([](Scheduler& scheduler, const Links& links) {
         for (const auto& link : links.all()) link->on_exit(scheduler.context().now);
       });
+    totals_.update();
     registry_.leave();
     if (const os::Fd file = std::move(counters_file_)) counters().append_to(file);
   } catch (const std::exception& error) {
@@ -142,7 +149,7 @@ void Engine::wait_for_lanes() const {
 }
 
 std::string Engine::answer(const std::string& request) {
-  if (request == "ls") return take_inventory(objects_, lanes_);
+  if (request == "ls") return take_inventory(objects_, lanes_, cm_.ids());
   if (request != "stat") return event_injector_.inject(InjectRequest::parse(request));
 
   CounterReport report = counters();
@@ -151,6 +158,19 @@ std::string Engine::answer(const std::string& request) {
     if (const Ref<Qp> qp = objects_.qps.find(handle); qp && qps.size() < most_listed)
       qps[qp->number()] = lane_of(*qp).inspect([&](Scheduler&) { return qp->counters(); });
   return report.to_json();
+}
+
+std::vector<Resource> Engine::answer(Query query) {
+  if (query == Query::resources) return list_resources(objects_, lanes_, cm_.ids());
+  totals_.update();
+  return {};
+}
+
+DeviceCounters Engine::device_counters() {
+  const CounterReport report = counters();
+  DeviceCounters sum{.transport = report.transport, .cm = cm_.counters()};
+  for (const auto& [name, link] : report.links) add(sum.link, link);
+  return sum;
 }
 
 Ref<Ah> Engine::create_ah(Handle<Pd> pd, const ibv_ah_attr& address) {

@@ -8,9 +8,11 @@
 
 #include "admin/error_log.hpp"
 #include "admin/event_injector.hpp"
+#include "admin/totals.hpp"
 #include "config/config.hpp"
 #include "control/control.hpp"
 #include "control/counter_report.hpp"
+#include "control/query.hpp"
 #include "device/connection_manager.hpp"
 #include "device/connector.hpp"
 #include "device/memory_verbs.hpp"
@@ -37,6 +39,7 @@ class Engine {
   ~Engine();
 
   Objects& objects() { return objects_; }
+  const fabric::Registry& registry() const { return registry_; }
   PortMonitor& port() { return port_; }
   MemoryVerbs& memory_verbs() { return memory_verbs_; }
   Multicast& multicast() { return multicast_; }
@@ -96,6 +99,8 @@ class Engine {
   std::vector<ProgressThread::Job> jobs();
   // Answers a request from the `verbena` command.
   std::string answer(const std::string& request);
+  std::vector<Resource> answer(Query query);
+  DeviceCounters device_counters();
 
   // Each member is declared after those that it depends on, and so is destroyed before them.
   const std::unique_ptr<Platform> platform_;
@@ -121,6 +126,8 @@ class Engine {
   ConnectionManager cm_{*lanes_.front(), connector_, registry_, port_, gsi_inbox_};
   EventInjector event_injector_{objects_, lanes_, port_, cm_};
   const Control control_{[this](const std::string& request) { return answer(request); }};
+  Totals totals_{registry_, [this] { return device_counters(); }};
+  const QuerySocket queries_{registry_, [this](Query query) { return answer(query); }};
   std::atomic<std::uint64_t> failed_verbs_{0};
   ProgressThread progress_thread_;
 };

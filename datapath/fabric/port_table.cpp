@@ -175,30 +175,22 @@ void PortTable::set_bit(wire::ServiceId service, RegistryFile::Range range, bool
 }
 
 bool PortTable::is_in_a_bitmap(wire::ServiceId service, RegistryFile::Range range) const {
-  const auto [byte, mask] = bit_of(service);
-  const std::vector<Record> records = record_table_.read();
-  for (std::size_t slot = 0; slot < records.size(); ++slot) {
-    const Record& record = records[slot];
-    if (record.kind == Record::Kind::ports && record.number == first_of_bitmap(service) &&
-        (record.address.bytes[byte] & mask) == mask &&
-        overlap(range, unpack(service, record.endpoint)) && record_table_.has_live_owner(slot))
-      return true;
-  }
-  return false;
+  const auto has_port = [&, bit = bit_of(service)](const Record& record) {
+    return record.kind == Record::Kind::ports && record.number == first_of_bitmap(service) &&
+           (record.address.bytes[bit.first] & bit.second) == bit.second &&
+           overlap(range, unpack(service, record.endpoint));
+  };
+  return record_table_.find_live(has_port).has_value();
 }
 
 Endpoint PortTable::listener_of(wire::ServiceId service, const wire::Gid& address,
                                 bool from_network) const {
-  const std::vector<Record> records = record_table_.read();
-  for (std::size_t slot = 0; slot < records.size(); ++slot) {
-    const Record& record = records[slot];
+  const auto found = record_table_.find_live([&](const Record& record) {
     const bool listens = record.kind == Record::Kind::public_listener ||
                          (record.kind == Record::Kind::host_listener && !from_network);
-    if (listens && wire::ServiceId{record.number} == service && covers(record.address, address) &&
-        record_table_.has_live_owner(slot))
-      return record.endpoint;
-  }
-  return Endpoint::none;
+    return listens && wire::ServiceId{record.number} == service && covers(record.address, address);
+  });
+  return found ? found->endpoint : Endpoint::none;
 }
 
 }  // namespace verbena::fabric

@@ -8,7 +8,7 @@ RecordTable::Entry::Entry(RecordTable& table, const Record& record)
     : file_{table.file_}, at_{table.claim_slot()} {
   if (file_.try_write(at_, record)) return;
   file_.release(at_);
-  os::fail("write the QP registry in /dev/shm");
+  os::fail("write the QP registry in " + file_.home().folder());
 }
 
 RecordTable::Entry::~Entry() {
@@ -17,12 +17,14 @@ RecordTable::Entry::~Entry() {
   file_.release(at_);
 }
 
+// The limit keeps a member that makes the file huge from exhausting the memory of the others.
 std::vector<Record> RecordTable::read() const {
+  constexpr std::size_t most_records = 1 << 21;
   for (std::size_t room = 128;; room *= 4) {
     std::vector<Record> records(room);
     const std::size_t size = file_.read(place_of(0), std::as_writable_bytes(std::span{records}));
     records.resize(size / sizeof(Record));
-    if (records.size() < room) return records;
+    if (records.size() < room || room >= most_records) return records;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "fabric/registry_file.hpp"
@@ -19,6 +20,8 @@ struct Record {
     public_listener,  // It listens like a host_listener, but for other hosts too.
     socket,           // Its socket is at position `number` on UDP port 4791 of `address`.
     ports,            // A bitmap of bound ports, from service `number` on. See PortTable.
+    ring_socket,      // The process takes rings on a Unix socket, whose key is in `address`.
+    query_socket,     // Likewise for queries. `number` is its PID, in its own PID namespace.
   };
 
   Kind kind = Kind::none;
@@ -52,6 +55,14 @@ class RecordTable {
   std::vector<Record> read() const;
   // Whether the process that wrote a slot is still alive. This costs another system call.
   bool has_live_owner(std::size_t slot) const { return file_.is_claimed(place_of(slot)); }
+  // Returns the first record that `matches` and whose process is still alive.
+  template <class Matches>
+  std::optional<Record> find_live(Matches matches) const {
+    const std::vector<Record> records = read();
+    for (std::size_t slot = 0; slot < records.size(); ++slot)
+      if (matches(records[slot]) && has_live_owner(slot)) return records[slot];
+    return std::nullopt;
+  }
 
  private:
   static off_t place_of(std::size_t slot) {

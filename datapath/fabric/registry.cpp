@@ -1,7 +1,8 @@
 #include "fabric/registry.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include <bit>
 
 #include "base/error.hpp"
 
@@ -31,16 +32,10 @@ Registry::Block::Block(Registry& registry, Endpoint owner)
   registry.file_.write(RegistryFile::cursor_at, index_);
 }
 
-// A fabric name may contain any byte but a file name may not, so unsafe bytes are percent-encoded.
-std::string Registry::shared_name(std::string_view fabric) {
-  struct stat network {};
-  os::check(stat("/proc/thread-self/ns/net", &network), "identify the network namespace in /proc");
-  std::string name = RegistryFile::prefix_of_this_user() + std::to_string(network.st_ino);
-  if (!fabric.empty()) name += '-';
-  for (const unsigned char byte : fabric)
-    name += byte > '/' && byte <= 'z' ? fmt::format("{:c}", byte) : fmt::format("%{:02x}", byte);
-  return name;
-}
+Registry::Socket::Socket(Registry& registry, Record::Kind kind, ProcessId id)
+    : record_{registry.record_table_,
+              {kind, static_cast<std::uint32_t>(getpid()), endpoint_of(id, 0),
+               std::bit_cast<wire::Gid>(key_)}} {}
 
 // Two processes may read the same cursor and try the same block. Only one gets the block's lock,
 // and the other moves on to the next block.
@@ -54,13 +49,27 @@ std::uint32_t Registry::claim_next_block() {
 }
 
 Endpoint Registry::owner_of(std::uint32_t block) const {
-  const std::vector<Record> records = record_table_.read();
-  for (std::size_t slot = 0; slot < records.size(); ++slot)
-    if (const Record& record = records[slot]; record.kind == Record::Kind::block &&
-                                              record.number == block &&
-                                              record_table_.has_live_owner(slot))
-      return record.endpoint;
-  return Endpoint::none;
+  const auto found = record_table_.find_live([&](const Record& record) {
+    return record.kind == Record::Kind::block && record.number == block;
+  });
+  return found ? found->endpoint : Endpoint::none;
+}
+
+std::optional<SocketKey> Registry::key_of(Record::Kind kind, ProcessId id) const {
+  const auto found = record_table_.find_live([&](const Record& record) {
+    return record.kind == kind && process_of(record.endpoint) == id;
+  });
+  return found ? std::optional{std::bit_cast<SocketKey>(found->address)} : std::nullopt;
+}
+
+bool Registry::try_add_to_totals(const DeviceCounters& growth) {
+  static_assert(RegistryFile::totals_at + sizeof growth <= RegistryFile::records_at);
+  if (!file_.try_claim(RegistryFile::totals_at)) return false;
+  const Registration claim{[this] { file_.release(RegistryFile::totals_at); }};
+  DeviceCounters sum = totals();
+  sum += growth;
+  file_.write(RegistryFile::totals_at, sum);
+  return true;
 }
 
 Registration Registry::join(const wire::Gid& group, Endpoint member) {

@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "base/counters.hpp"
 #include "base/registration.hpp"
 #include "fabric/port_table.hpp"
 #include "fabric/record_table.hpp"
@@ -20,7 +21,6 @@ namespace verbena::fabric {
 class Registry {
  public:
   static constexpr std::uint32_t block_size = 256;
-  static constexpr std::size_t max_fabric_length = 64;
 
   // A claim on 256 QP numbers, or on 65,536 communication IDs. The upper bits of either kind of
   // number are the index of its block.
@@ -48,13 +48,21 @@ class Registry {
     const RecordTable::Entry record_;
   };
 
-  // Returns the name of the registry file that this user's processes share within this network
-  // namespace and fabric.
-  static std::string shared_name(std::string_view fabric);
+  // Tells the fabric about one of this process's Unix sockets, and gives the socket its key. Each
+  // socket has a key of its own, so a stranger who takes a dead member's name learns nothing of
+  // use.
+  class Socket {
+   public:
+    Socket(Registry& registry, Record::Kind kind, ProcessId id);
+    const SocketKey& key() const { return key_; }
 
-  // With an empty name the registry is private to this object.
-  explicit Registry(std::string name, Numbering numbering = Numbering::random)
-      : file_{std::move(name), numbering} {}
+   private:
+    const SocketKey key_ = os::random<SocketKey>();
+    const RecordTable::Entry record_;
+  };
+
+  explicit Registry(Home home, Numbering numbering = Numbering::random)
+      : file_{std::move(home), numbering} {}
 
   // Claims the next free block. Blocks are handed out round-robin, so a number is not reused soon.
   std::shared_ptr<const Block> claim(Endpoint owner) {
@@ -72,10 +80,19 @@ class Registry {
   Registration mark(std::uint64_t name);
   bool is_marked_by_another(std::uint64_t name) const;
 
+  // Returns the key of another process's Socket, or nothing if that process has ended.
+  std::optional<SocketKey> key_of(Record::Kind kind, ProcessId id) const;
+
+  // The sum of what the fabric's processes have added, including those that have ended.
+  DeviceCounters totals() const { return file_.read<DeviceCounters>(RegistryFile::totals_at); }
+  // Returns false, and adds nothing, if another process is adding.
+  bool try_add_to_totals(const DeviceCounters& growth);
+
+  const Home& home() const { return file_.home(); }
   PortTable& ports() { return ports_; }
   RecordTable& record_table() { return record_table_; }
+  const RecordTable& record_table() const { return record_table_; }
   std::uint64_t secret() const { return file_.secret(); }
-  FabricKey key() const { return file_.key(); }
   uid_t user() const { return file_.user(); }
   void leave() { file_.leave(); }
 

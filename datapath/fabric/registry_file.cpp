@@ -46,27 +46,25 @@ std::vector<std::string> files_of_this_user(const std::string& prefix) {
   return names;
 }
 
-bool remove_if_unused(const os::Fd& file, const std::string& name) {
+bool remove_if_unused(const os::Fd& file, const std::string& path) {
   const bool is_unused = set_lock(file, membership, F_WRLCK) && !is_unlinked(file);
-  if (is_unused) shm_unlink(name.c_str());
+  if (is_unused) unlink(path.c_str());
   set_lock(file, membership, F_UNLCK);
   return is_unused;
 }
 
 // Removes the files of fabrics whose last process was killed before it could remove its own.
 void remove_abandoned_files() noexcept try {
-  for (const std::string& name : files_of_this_user(RegistryFile::prefix_of_this_user()))
-    remove_if_unused(os::Fd{shm_open(name.c_str(), O_RDWR | O_CLOEXEC, 0)}, name);
+  for (const std::string& name : files_of_this_user(Home::prefix_of_this_user()))
+    remove_if_unused(os::Fd{shm_open(name.c_str(), O_RDWR | O_CLOEXEC, 0)}, "/dev/shm" + name);
 } catch (const std::exception&) {  // A later process will remove them when it leaves.
 }
 
 }  // namespace
 
-std::string RegistryFile::prefix_of_this_user() { return fmt::format("/verbena-{}-", geteuid()); }
-
-RegistryFile::RegistryFile(std::string name, Numbering numbering)
-    : numbering_{numbering}, stem_{std::move(name)} {
-  if (stem_.empty()) {
+RegistryFile::RegistryFile(Home home, Numbering numbering)
+    : numbering_{numbering}, home_{std::move(home)} {
+  if (home_.name.empty()) {
     file_ = {memfd_create("verbena-registry", MFD_CLOEXEC), "create the QP registry"};
     initialise();
     return;
@@ -85,44 +83,51 @@ RegistryFile::RegistryFile(std::string name, Numbering numbering)
 }
 
 std::vector<std::string> RegistryFile::our_files() const {
-  std::vector<std::string> names = files_of_this_user(stem_);
-  std::erase_if(names,
-                [&](const auto& name) { return name != stem_ && name[stem_.size()] != '.'; });
+  const std::string& stem = home_.name;
+  std::vector<std::string> names = files_of_this_user(stem);
+  std::erase_if(names, [&](const auto& name) { return name != stem && name[stem.size()] != '.'; });
   return names;
 }
 
-// Returns false if another process created or removed the file in the meantime. The caller retries.
-bool RegistryFile::try_open() {
+// Both return false if another process created or removed the file in the meantime.
+bool RegistryFile::try_open_private() {
   const std::vector<std::string> ours = our_files();
+  std::string name = ours.empty() ? home_.name : ours.front();
   struct stat status {};
-  if (!ours.empty())
-    name_ = ours.front();
-  else if (lstat(("/dev/shm" + stem_).c_str(), &status) != 0)
-    name_ = stem_;
-  else
-    name_ = fmt::format("{}.{:016x}", stem_, os::random<std::uint64_t>());
+  if (ours.empty() && lstat((home_.folder() + name).c_str(), &status) == 0)
+    name += fmt::format(".{:016x}", os::random<std::uint64_t>());
+  path_ = home_.folder() + name;
 
   const int creation = ours.empty() ? O_CREAT | O_EXCL : 0;
-  file_ = os::Fd{shm_open(name_.c_str(), O_RDWR | O_CLOEXEC | creation, S_IRUSR | S_IWUSR)};
+  file_ = os::Fd{shm_open(name.c_str(), O_RDWR | O_CLOEXEC | creation, S_IRUSR | S_IWUSR)};
   if (!file_ && errno == (ours.empty() ? EEXIST : ENOENT)) return false;
-  if (!file_) os::fail("open the QP registry /dev/shm" + name_);
+  if (!file_) os::fail("open the QP registry " + path_);
 
   os::check(fstat(file_.get(), &status), "examine the QP registry");
   if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-    throw Error{EACCES, "/dev/shm{} is not private to this user; remove it", name_};
+    throw Error{EACCES, "{} is not private to this user; remove it", path_};
   return true;
 }
 
-// Returns false if the file was removed in the meantime, and the caller retries. A file is
+// A file that killed processes have left is made anew, as the folder's permissions may have
+// changed.
+bool RegistryFile::try_open_shared() {
+  path_ = home_.folder() + home_.name;
+  file_ = home_.open_shared_file();
+  if (file_ && read<std::uint32_t>(version_at) != 0) remove_if_unused(file_, path_);
+  return file_ && !is_unlinked(file_);
+}
+
+// Returns false if the file was removed in the meantime, and the caller retries. A private file is
 // initialised only after a directory scan has found no other file for this fabric. So if two are
 // created at the same time, at least one of them is removed again.
 bool RegistryFile::try_join() {
-  if (!try_open()) return false;
+  if (!(home_.is_shared() ? try_open_shared() : try_open_private())) return false;
   if (set_lock(file_, membership, F_WRLCK) && !is_unlinked(file_)) {
-    if (our_files().size() == 1)
+    if (home_.is_shared() || our_files().size() == 1)
       initialise();
     else
-      shm_unlink(name_.c_str());
+      unlink(path_.c_str());
   }
   if (!set_lock(file_, membership, F_RDLCK, F_OFD_SETLKW)) os::fail("lock the QP registry");
   // The process that held the exclusive lock may have died before it initialised the file.
@@ -133,15 +138,14 @@ bool RegistryFile::try_join() {
 void RegistryFile::initialise() const {
   os::check(ftruncate(file_.get(), 0), "empty the QP registry");
   write(secret_at, os::random<std::uint64_t>());
-  write(key_at, os::random<FabricKey>());
   write(cursor_at, numbering_ == Numbering::random ? os::random<std::uint32_t>() : 0U);
   write(version_at, version);
 }
 
 void RegistryFile::leave() {
-  if (name_.empty()) return;
+  if (path_.empty()) return;
   unlock(membership);
-  if (remove_if_unused(file_, name_)) remove_abandoned_files();
+  if (remove_if_unused(file_, path_)) remove_abandoned_files();
 }
 
 std::size_t RegistryFile::read(off_t at, MutableBytes into) const {

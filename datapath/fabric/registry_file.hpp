@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "fabric/home.hpp"
 #include "fabric/version.hpp"
 #include "os/fd.hpp"
 
@@ -19,13 +20,13 @@ namespace verbena::fabric {
 // the QP to trace.
 enum class Numbering : std::uint8_t { random, repeatable };
 
-// The file in /dev/shm through which processes share a device. A process owns something in it by
+// The file through which processes share a device. A process owns something in it by
 // holding a lock on a byte range, and the kernel releases that lock however the process ends. A
 // process waits for a lock only while it joins, and never for one that a running member holds, so a
 // stopped member blocks nobody.
 //
-// The file is read and written rather than mapped, so that a full /dev/shm causes an error and not
-// a SIGBUS.
+// The file is read and written rather than mapped, so that a full file system, or a member that
+// truncates it, causes an error and not a SIGBUS.
 class RegistryFile {
  public:
   // The offset of each part. The last three parts hold no data: they are only ranges to lock, far
@@ -33,8 +34,8 @@ class RegistryFile {
   static constexpr off_t version_at = 0;  // The version comes first in every release.
   static constexpr off_t cursor_at = 4;
   static constexpr off_t secret_at = 8;
-  static constexpr off_t key_at = 16;
-  static constexpr off_t records_at = 64;
+  static constexpr off_t totals_at = 64;
+  static constexpr off_t records_at = 1024;
   static constexpr off_t blocks_at = off_t{1} << 48;
   static constexpr off_t ports_at = off_t{1} << 52;
   static constexpr off_t marks_at = off_t{1} << 61;
@@ -45,12 +46,9 @@ class RegistryFile {
   };
   enum class Lock : std::uint8_t { shared, exclusive };
 
-  // Returns the prefix that the file names of all of this user's fabrics share.
-  static std::string prefix_of_this_user();
+  explicit RegistryFile(Home home, Numbering numbering = Numbering::random);
 
-  // With an empty name the file is private to this object.
-  explicit RegistryFile(std::string name, Numbering numbering = Numbering::random);
-
+  const Home& home() const { return home_; }
   Numbering numbering() const { return numbering_; }
   RegistryFile(const RegistryFile&) = delete;
   ~RegistryFile() { leave(); }
@@ -59,10 +57,7 @@ class RegistryFile {
   void leave();
   // A random number that only the fabric's processes know. It authenticates UDP steering probes.
   std::uint64_t secret() const { return read<std::uint64_t>(secret_at); }
-  // A second random number, which is sent only to the fabric's processes, in the greeting of a
-  // shared memory connection.
-  FabricKey key() const { return read<FabricKey>(key_at); }
-  // The user who owns the fabric. This process may have changed its user ID since it joined.
+  // The user as whom this process joined. It may have changed its user ID since it joined.
   uid_t user() const { return user_; }
 
   // Returns the number of bytes read.
@@ -79,7 +74,7 @@ class RegistryFile {
   }
   template <class T>
   void write(off_t at, const T& value) const {
-    if (!try_write(at, value)) os::fail("write the QP registry in /dev/shm");
+    if (!try_write(at, value)) os::fail("write the QP registry in " + home_.folder());
   }
 
   // Returns false if another process holds a conflicting lock. This process's own locks never
@@ -95,15 +90,16 @@ class RegistryFile {
 
  private:
   std::vector<std::string> our_files() const;
-  bool try_open();
+  bool try_open_private();
+  bool try_open_shared();
   bool try_join();
   void initialise() const;
   bool try_write_bytes(off_t at, Bytes bytes) const;
 
   const uid_t user_ = geteuid();
   const Numbering numbering_;
-  const std::string stem_;
-  std::string name_;  // `stem_`, plus a random suffix if another user has taken that name.
+  const Home home_;
+  std::string path_;  // It has a random suffix if another user has taken the usual name.
   os::Fd file_;
   mutable std::mutex mutex_;
   std::set<off_t> claimed_;

@@ -9,10 +9,11 @@ namespace verbena::fabric {
 
 // Increase this with any change to the layout of the registry, the shared memory greeting or the
 // ring. Processes with different versions refuse to work together.
-inline constexpr std::uint32_t version = 7;
+inline constexpr std::uint32_t version = 8;
 
-// A random number in the registry, which only the fabric's processes can read.
-using FabricKey = std::array<std::uint64_t, 2>;
+// The random number that a message to one of a process's Unix sockets must carry. It is in the
+// registry, which only the fabric's processes can read.
+using SocketKey = std::array<std::uint64_t, 2>;
 
 // Identifies a process's engine. It is random, so nobody else can predict it and take its socket
 // name first. Its lowest byte is 0.

@@ -11,6 +11,12 @@ namespace verbena {
 // promise is not exploited: lanes take their locks anyway.
 struct Td {};
 
+// The ibv_context that an object was made in, for `rdma resource`.
+struct ContextId {
+  std::uint32_t number = 0;
+  std::uint8_t device = 0;
+};
+
 class Pd;
 
 // Identifies a protection domain. A QP may use the MRs and MWs whose Protection equals its own. The
@@ -27,16 +33,18 @@ class Pd {
     std::unique_ptr<std::pmr::memory_resource> memory;  // The program's own allocator, or null.
   };
 
-  static Ref<Pd> create(Pool<Pd>& pool, Parent parent = {}) {
+  static Ref<Pd> create(Pool<Pd>& pool, Parent parent = {}, ContextId context = {}) {
     auto reservation = reserve(pool);
     const Protection protection = parent.base ? parent.base->protection() : reservation.handle();
-    reservation.construct(protection, std::move(parent));
+    reservation.construct(protection, std::move(parent), context);
     return std::move(reservation).publish();
   }
 
-  Pd(Protection protection, Parent parent) : protection_{protection}, parent_{std::move(parent)} {}
+  Pd(Protection protection, Parent parent, ContextId context)
+      : protection_{protection}, parent_{std::move(parent)}, context_{context} {}
 
   Protection protection() const { return protection_; }
+  ContextId context() const { return context_; }
   void for_each_dependency(auto visit) const {
     visit(parent_.base);
     visit(parent_.td);
@@ -50,6 +58,7 @@ class Pd {
  private:
   Protection protection_;
   Parent parent_;
+  ContextId context_;
 };
 
 }  // namespace verbena

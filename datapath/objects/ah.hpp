@@ -4,6 +4,7 @@
 
 #include "memory/pd.hpp"
 #include "wire/address.hpp"
+#include "wire/headers.hpp"
 
 namespace verbena {
 
@@ -11,6 +12,7 @@ namespace verbena {
 struct Destination {
   wire::Route route;
   bool is_local = false;  // The destination is on this host, so shared memory can reach it.
+  wire::IbAddressing addressing;
 };
 
 // An address handle. Posting a send copies the destination, so the program may destroy the handle

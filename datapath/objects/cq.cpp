@@ -12,6 +12,7 @@ Cq::Cq(Attributes attributes, const Limits& limits, unsigned home_lane)
       parent_domain_{std::move(attributes.parent_domain)},
       clock_{attributes.clock},
       ignores_overrun_{attributes.ignores_overrun},
+      context_{attributes.context},
       max_entries_{limits.max_cqe},
       home_lane_{home_lane},
       entries_{make_ring(attributes.entries)} {}

@@ -31,6 +31,7 @@ class Cq {
     Time (*clock)() = nullptr;     // If set, completions get a timestamp.
     // If set, a full CQ drops its oldest completion instead of failing.
     bool ignores_overrun = false;
+    ContextId context;
   };
 
   Cq(Attributes attributes, const Limits& limits, unsigned home_lane);
@@ -67,6 +68,7 @@ class Cq {
   bool has_failed() const { return overrun_.load(); }
   // Removes all completions of this QP.
   void purge(wire::Qpn qpn);
+  ContextId context() const { return context_; }
   void for_each_dependency(auto visit) const { visit(parent_domain_); }
 
   // The lane that QPs join when this is their send CQ.
@@ -89,6 +91,7 @@ class Cq {
   const Dependency<Pd> parent_domain_;
   Time (*const clock_)();
   const bool ignores_overrun_;
+  const ContextId context_;
   const std::uint32_t max_entries_;
   const unsigned home_lane_;
   Sync::Atomic<unsigned> feeding_lanes_{0};

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <span>
+
+#include "wire/address.hpp"
 
 namespace verbena {
 namespace {
@@ -71,6 +74,11 @@ std::string name_of_rights(unsigned access) {
                                                           "REMOTE_READ", "REMOTE_ATOMIC", "MW_BIND",
                                                           "ZERO_BASED", "ON_DEMAND", "HUGETLB"});
   return name_of_bits(access, "IBV_ACCESS_", names);
+}
+
+std::string name_of(const ibv_ah_attr& address) {
+  return address.is_global ? std::bit_cast<wire::Gid>(address.grh.dgid).to_string()
+                           : fmt::format("LID {:#x}", address.dlid);
 }
 
 }  // namespace verbena

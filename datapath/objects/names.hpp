@@ -20,4 +20,7 @@ std::string name_of(wire::Qpn qpn);
 std::string name_of_attributes(unsigned mask);
 std::string name_of_rights(unsigned access);
 
+// The GID that an address vector leads to, or its LID if it has no GRH.
+std::string name_of(const ibv_ah_attr& address);
+
 }  // namespace verbena

@@ -21,6 +21,7 @@ struct Objects : MemoryPools {
 
   SrqNumbers srq_numbers;
 
+  Pool<ContextId> contexts{highest_limits.max_pd};
   Pool<Xrcd> xrcds{highest_limits.max_pd};
   Pool<Ah> ahs{limits.max_ah};
   Pool<Cq> cqs{limits.max_cq};

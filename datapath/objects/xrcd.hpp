@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include "memory/pd.hpp"
+
 namespace verbena {
 
 // An XRC domain. An XRC receive QP may deliver messages to any SRQ in the same domain.
@@ -13,6 +15,7 @@ struct XrcDomain {
 // closing it fails with EBUSY while objects that were created with it exist.
 struct Xrcd {
   std::shared_ptr<const XrcDomain> domain;
+  ContextId context;
 };
 
 }  // namespace verbena

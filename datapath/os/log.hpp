@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cstdint>
 #include <string_view>
 
@@ -9,6 +10,17 @@ namespace verbena::os {
 
 // Writes "verbena: MESSAGE" to stderr as one line.
 void log(std::string_view message) noexcept;
+
+// For a line that a program's retries would otherwise repeat.
+class Once {
+ public:
+  bool is_over() const { return is_over_; }
+  // True for the first call only.
+  bool take() { return !is_over_.exchange(true); }
+
+ private:
+  std::atomic<bool> is_over_{false};
+};
 
 enum class LogLevel : std::uint8_t {
   error,  // Failures that an errno alone would not explain. These are always written.

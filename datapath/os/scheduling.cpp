@@ -8,6 +8,8 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 
 #include "os/fd.hpp"
 #include "os/uncancellable.hpp"
@@ -55,6 +57,13 @@ void raise_above_this_thread(pid_t thread) {
   if (theirs.sched_priority > ours.sched_priority) return;
   ++ours.sched_priority;
   sched_setscheduler(thread, SCHED_FIFO, &ours);
+}
+
+bool is_stopped(pid_t pid) {
+  std::string status;
+  std::getline(std::ifstream{"/proc/" + std::to_string(pid) + "/stat"}, status, '\0');
+  const std::size_t end_of_name = status.rfind(") ");
+  return end_of_name != std::string::npos && std::tolower(status[end_of_name + 2]) == 't';
 }
 
 std::optional<ProcessorTimes> processor_times() {

@@ -11,6 +11,10 @@ namespace verbena::os {
 
 pid_t thread_id();
 
+// Whether a signal or a debugger has stopped the process. A tracer such as strace stops it briefly
+// at each system call, so a caller must ask several times.
+bool is_stopped(pid_t pid);
+
 // Called by one of our own threads, which has inherited its creator's CPU affinity. Moves the
 // thread to `cores` and asks for short time slices, so that it runs soon after it is woken.
 void become_service_thread(const cpu_set_t& cores, Duration time_slice);

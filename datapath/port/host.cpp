@@ -1,9 +1,12 @@
 #include "port/host.hpp"
 
+#include <fcntl.h>
 #include <net/if.h>
 #include <netlink/netlink.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
@@ -75,6 +78,10 @@ std::vector<Interface> host_interfaces() {
   interfaces.reserve(by_index.size());
   for (auto& [index, interface] : by_index) interfaces.push_back(std::move(interface));
   return interfaces;
+}
+
+bool kernel_has(const std::string& path) {
+  return syscall(SYS_faccessat, AT_FDCWD, path.c_str(), F_OK) == 0;
 }
 
 HostWatch::HostWatch()

@@ -23,6 +23,13 @@ struct Interface {
 // Lists the interfaces of this network namespace, in the kernel's order.
 std::vector<Interface> host_interfaces();
 
+// Whether the kernel has this file or folder. It makes the system call itself, because the shim
+// would show our own devices too.
+bool kernel_has(const std::string& path);
+inline bool has_real_device(const std::string& name) {
+  return kernel_has("/sys/class/infiniband/" + name);
+}
+
 // Watches the host's interfaces and their addresses for changes, through netlink.
 class HostWatch {
  public:

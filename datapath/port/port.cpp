@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.hpp"
+#include "os/log.hpp"
 #include "wire/frame.hpp"
 
 namespace verbena {
@@ -57,12 +58,38 @@ std::vector<Interface> ranked(std::vector<Interface> host) {
   return host;
 }
 
+// Most tutorials address their peers by LID, so the cures are printed even without --log.
+[[noreturn]] void refuse_missing_grh() {
+  constexpr const char* reason =
+      "RoCE needs a GRH; set is_global, grh.dgid and grh.sgid_index (in most tools, -g 1), or pass "
+      "--link-layer infiniband to address peers by LID";
+  static os::Once once;
+  if (once.take() && !os::is_logged(os::LogLevel::warn)) os::log(reason);
+  throw Refusal{EINVAL, "{}", reason};
+}
+
+wire::Route route_of(const ibv_global_route& grh, const Gid& source, const Gid& destination) {
+  return {.source = source,
+          .destination = destination,
+          .flow_label = grh.flow_label & wire::Route::max_flow_label,
+          .traffic_class = grh.traffic_class,
+          .hop_limit = grh.hop_limit != 0 ? grh.hop_limit : wire::Route::default_hop_limit};
+}
+
 }  // namespace
 
 Port::Port(const Config& config, const std::vector<Interface>& host)
-    : has_network_{config.dpdk || !config.netdev.empty()} {
+    : is_infiniband_{config.is_infiniband}, has_network_{config.dpdk || !config.netdev.empty()} {
+  for (const std::string& name : config.names)
+    if (has_real_device(name))
+      throw Error{EEXIST, "a real RDMA device is named {:?}; choose another name with --name",
+                  name};
   if (!config.netdev.empty()) check_usable(config.netdev, host);
   follow(config, host);
+  if (is_infiniband_ && lid() == wire::Lid::none)
+    throw Error{EADDRNOTAVAIL,
+                "--link-layer infiniband: the LID comes from an IPv4 address, and the port has "
+                "none; add one"};
 }
 
 void Port::follow(const Config& config, const std::vector<Interface>& host) {
@@ -90,10 +117,16 @@ void Port::follow(const Config& config, const std::vector<Interface>& host) {
 
 void Port::fill_table(const std::vector<Interface>& interfaces) {
   const Interface& main = interfaces.front();
-  if (gids_.empty()) guid_ = wire::guid_of(main.mac);
-  const auto link_local = std::ranges::find_if(main.addresses, &Gid::is_link_local);
-  std::vector<GidEntry> wanted{
-      {link_local != main.addresses.end() ? *link_local : Gid::link_local(guid_), main.name}};
+  const auto first_address = [&](auto matches, const Gid& otherwise) {
+    const auto found = std::ranges::find_if(main.addresses, matches);
+    return found != main.addresses.end() ? *found : otherwise;
+  };
+  const Gid ipv4_address = first_address(&Gid::is_ipv4, Gid::wildcard(true));
+  if (gids_.empty()) guid_ = is_infiniband_ ? port_guid_of(ipv4_address) : wire::guid_of(main.mac);
+  std::vector<GidEntry> wanted{{is_infiniband_
+                                    ? port_gid_of(ipv4_address)
+                                    : first_address(&Gid::is_link_local, Gid::link_local(guid_)),
+                                main.name}};
   for (const bool ipv4 : {true, false})
     for (const Interface& interface : interfaces)
       for (const Gid& gid : interface.addresses)
@@ -116,23 +149,66 @@ bool Port::is_local(const Gid& gid) const {
   return gid.is_loopback() || std::ranges::find(local_, gid) != local_.end();
 }
 
+wire::Lid Port::lid_for(const wire::Route& route) const {
+  if (!is_infiniband_) return wire::Lid::none;
+  if (route.destination.is_multicast()) return wire::Lid::first_multicast;
+  if (is_local(route.destination)) return lid();
+  const wire::Lid theirs = lid_of(route.destination);
+  const bool is_in_subnet =
+      route.source == ipv4_address() && address_of(theirs, route.source) == route.destination;
+  return is_in_subnet ? theirs : wire::Lid::none;
+}
+
+// Within an InfiniBand subnet the LID decides where a packet goes, even if there is a GRH.
 Destination Port::resolve(const ibv_ah_attr& address, wire::Service service) const {
+  using wire::IbAddressing;
+  if (!address.is_global && !is_infiniband_) refuse_missing_grh();
+  require(address.port_num == only_port, "no such port in the address; set ah_attr.port_num to 1");
+  const bool is_datagram = service == wire::Service::ud;
+  if (!is_infiniband_) return resolve_gid(address, is_datagram);
+
+  const auto to = std::bit_cast<Gid>(address.grh.dgid);
+  const bool is_group = address.is_global && to.is_multicast();
+  const bool is_by_gid = is_group || (address.is_global && address.dlid == 0 && !address_in(to));
+  Destination destination = is_by_gid ? resolve_gid(address, is_datagram) : resolve_lid(address);
+  destination.addressing.bits |= address.sl & IbAddressing::service_level;
+  if (is_group || !is_by_gid) destination.addressing.bits |= IbAddressing::by_lid;
+  return destination;
+}
+
+Destination Port::resolve_lid(const ibv_ah_attr& address) const {
+  using wire::IbAddressing;
+  const ibv_global_route grh = address.is_global ? address.grh : ibv_global_route{};
+  const std::optional<Gid> named = address_in(std::bit_cast<Gid>(grh.dgid));
+  const wire::Lid dlid{address.dlid};
+  if (dlid > wire::Lid::last_host || (dlid == wire::Lid::none && !named))
+    throw Error{EINVAL, "no port has LID {:#x}; set dlid to the peer's, from ibv_query_port",
+                address.dlid};
+
+  Gid to = dlid == wire::Lid::none ? *named : address_of(dlid, ipv4_address());
+  // A process whose port is on another interface of this host has another LID.
+  if (const auto other = std::ranges::find(local_, dlid, wire::lid_of);
+      !has_network_ && !is_local(to) && dlid != wire::Lid::none && other != local_.end())
+    to = *other;
+  if (!is_local(to) && !has_network_)
+    throw Error{ENETUNREACH, "LID {:#x} is not on this host; pass --netdev IF to reach the network",
+                static_cast<unsigned>(lid_of(to))};
+
+  IbAddressing addressing;
+  if (!address.is_global) addressing.bits |= IbAddressing::no_grh;
+  if (address_in(source_for(to, grh.sgid_index))) addressing.bits |= IbAddressing::from_port_gid;
+  if (named) addressing.bits |= IbAddressing::to_port_gid;
+  return {route_of(grh, ipv4_address(), to), is_local(to), addressing};
+}
+
+Destination Port::resolve_gid(const ibv_ah_attr& address, bool is_datagram) const {
   const ibv_global_route& grh = address.grh;
   const auto to = std::bit_cast<Gid>(grh.dgid);
-  const bool is_datagram = service == wire::Service::ud;
-  require(address.is_global,
-          "RoCE needs a GRH; set is_global, grh.dgid and grh.sgid_index (in most tools, -g 1)");
-  require(address.port_num == only_port, "no such port in the address; set ah_attr.port_num to 1");
   require(to.is_unicast() || (is_datagram && to.is_multicast()),
           "the destination GID is not a host's address");
 
-  const Destination destination{
-      {.source = source_for(to, grh.sgid_index),
-       .destination = to,
-       .flow_label = grh.flow_label & wire::Route::max_flow_label,
-       .traffic_class = grh.traffic_class,
-       .hop_limit = grh.hop_limit != 0 ? grh.hop_limit : wire::Route::default_hop_limit},
-      to.is_multicast() ? !has_network_ : is_local(to)};
+  const Destination destination{route_of(grh, source_for(to, grh.sgid_index), to),
+                                to.is_multicast() ? !has_network_ : is_local(to)};
   if (!destination.is_local && !has_network_)
     throw Error{ENETUNREACH, "{} is not on this host; pass --netdev IF to reach the network",
                 to.to_string()};
@@ -157,7 +233,7 @@ Gid Port::source_for(const Gid& destination, std::size_t index) const {
 
 std::optional<Gid> Port::first_gid(bool ipv4) const {
   for (const GidEntry& entry : gids_)
-    if (!entry.is_empty() && entry.gid.is_ipv4() == ipv4) return entry.gid;
+    if (entry.is_address() && entry.gid.is_ipv4() == ipv4) return entry.gid;
   return std::nullopt;
 }
 

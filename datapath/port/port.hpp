@@ -22,12 +22,15 @@ class Port {
   struct GidEntry {
     friend bool operator==(const GidEntry&, const GidEntry&) = default;
     bool is_empty() const { return gid == wire::Gid{}; }
+    // False for the GID 0 of an InfiniBand port, which no interface has.
+    bool is_address() const { return !is_empty() && !address_in(gid); }
 
     wire::Gid gid;
     std::string interface;  // Empty if the GID belongs to no kernel interface.
   };
 
-  // Throws an Error if `--netdev` names an interface that cannot be used.
+  // Throws an Error if `--netdev` names an interface that cannot be used, or if a real device
+  // has one of our names.
   Port(const Config& config, const std::vector<Interface>& host);
   // Updates the port after the host's interfaces have changed. The GUID stays the same, and each
   // remaining GID keeps its index.
@@ -36,6 +39,10 @@ class Port {
   const wire::Guid& guid() const { return guid_; }
   // By convention, entry 0 is link-local and entry 1 the first IPv4 address.
   const std::vector<GidEntry>& gids() const { return gids_; }
+  bool is_infiniband() const { return is_infiniband_; }
+  wire::Lid lid() const { return is_infiniband_ ? lid_of(gids_.front().gid) : wire::Lid::none; }
+  // Returns the LID that leads along this route, or `none` if only a GID does.
+  wire::Lid lid_for(const wire::Route& route) const;
   bool has_network() const { return has_network_; }
   bool is_active() const { return is_active_ && is_enabled_; }
   // `verbena inject` can take the port down, whatever the state of its interface.
@@ -53,14 +60,18 @@ class Port {
   // Returns the first GID of the given IP version.
   std::optional<wire::Gid> first_gid(bool ipv4) const;
 
-  // Turns an address vector into a route. The destination GID decides between shared memory and the
+  // Turns an address vector into a route. The destination decides between shared memory and the
   // network link. Throws an Error if the address is invalid or unreachable.
   Destination resolve(const ibv_ah_attr& address, wire::Service service) const;
 
  private:
   void fill_table(const std::vector<Interface>& interfaces);
   wire::Gid source_for(const wire::Gid& destination, std::size_t index) const;
+  Destination resolve_gid(const ibv_ah_attr& address, bool is_datagram) const;
+  Destination resolve_lid(const ibv_ah_attr& address) const;
+  wire::Gid ipv4_address() const { return *address_in(gids_.front().gid); }
 
+  bool is_infiniband_;
   bool has_network_;
   Interface netdev_;
   wire::Guid guid_{};

@@ -50,6 +50,7 @@ void PortMonitor::change_to(const std::shared_ptr<const Port>& next) {
   if (next->is_active() != before->is_active())
     raise(next->is_active() ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   if (next->gids() != before->gids()) raise(IBV_EVENT_GID_CHANGE);
+  if (next->lid() != before->lid()) raise(IBV_EVENT_LID_CHANGE);
 }
 
 void PortMonitor::announce() {

@@ -79,6 +79,7 @@ class QpTasks {
   // Each ends the oldest request in the send queue.
   void complete_send() {
     note("completes wr_id {}", qp.sq().front().wr_id);
+    if (qp.sq().front().operation == wire::Operation::send) count(&Count::rdma_sends);
     qp.complete_send();
   }
   [[gnu::cold]] void fail_send(TransportError error);

@@ -140,10 +140,7 @@ ResponderState Responder::copy_payload(Request& request) {
   }
 
   if (request.route) {
-    const auto size =
-        packet_size(packet.bth.opcode, static_cast<std::uint32_t>(packet.payload.size()));
-    if (!request.memory.scatter(0, grh_of(*request.route, size), false))
-      return request.fail(unmapped);
+    if (!copy_grh(request)) return request.fail(unmapped);
     message_.received = sizeof(wire::Grh);
   }
   const bool ends_a_write = info.operation == Operation::write && info.is_last();
@@ -162,9 +159,26 @@ ResponderState Responder::copy_payload(Request& request) {
   return State::acknowledge;
 }
 
+bool Responder::has_grh(const wire::Packet& datagram) const {
+  return !tasks_.context.is_infiniband || !datagram.deth.addressing.has(wire::IbAddressing::no_grh);
+}
+
+// The first 40 bytes of the receive are used up even if the datagram has no GRH.
+bool Responder::copy_grh(const Request& request) const {
+  const wire::Packet& packet = request.packet;
+  if (!has_grh(packet)) return true;
+  const auto size =
+      packet_size(packet.bth.opcode, static_cast<std::uint32_t>(packet.payload.size()));
+  const wire::Grh grh = tasks_.context.is_infiniband
+                            ? infiniband_grh_of(*request.route, packet.deth.addressing, size)
+                            : grh_of(*request.route, size);
+  return request.memory.scatter(0, grh, false);
+}
+
 // On a reliable QP the program sees the completion only once the link has sent the ACK.
 ResponderState Responder::complete(const Request& request) {
   tasks_.note("completes wr_id {}", qp_.rq().front().wr_id);
+  tasks_.count(&Count::rdma_recvs);
   qp_.complete_receive([&](ibv_wc& completion) { fill_completion(request, completion); },
                        request.packet.bth.solicited);
   message_ = {};
@@ -196,9 +210,21 @@ void Responder::fill_completion(const Request& request, ibv_wc& completion) cons
   }
   if (request.route) {
     completion.src_qp = static_cast<std::uint32_t>(packet.deth.source);
-    completion.wc_flags |= IBV_WC_GRH;
+    if (has_grh(packet)) completion.wc_flags |= IBV_WC_GRH;
     completion.sl = packet_type(*request.route);
   }
+  if (tasks_.context.is_infiniband) [[unlikely]]
+    fill_local_route(request, completion);
+}
+
+void Responder::fill_local_route(const Request& request, ibv_wc& completion) const {
+  completion.slid = qp_.attr().ah_attr.dlid;
+  completion.sl = qp_.attr().ah_attr.sl;
+  if (!request.route) return;
+  const wire::IbAddressing addressing = request.packet.deth.addressing;
+  completion.slid = static_cast<std::uint16_t>(
+      addressing.has(wire::IbAddressing::by_lid) ? lid_of(request.route->source) : wire::Lid::none);
+  completion.sl = addressing.bits & wire::IbAddressing::service_level;
 }
 
 }  // namespace verbena

@@ -78,6 +78,9 @@ class Responder {
   State check_receive_buffer(Request& request);
   bool select_xrc_srq(wire::Srqn number);
   bool copy_end_of_write(const Request& request) const;
+  bool has_grh(const wire::Packet& datagram) const;
+  [[gnu::noinline]] bool copy_grh(const Request& request) const;
+  [[gnu::noinline]] void fill_local_route(const Request& request, ibv_wc& completion) const;
   void fill_completion(const Request& request, ibv_wc& completion) const;
 
   PartialMessage message_;

@@ -52,6 +52,7 @@ struct TaskContext : MemoryAccess {
   Trace* const trace;  // Null without --trace.
   ErrorObserver* observer = nullptr;
   bool is_captured = false;  // Under --pcap, each packet is passed to `Path::on_packet_built`.
+  bool is_infiniband = false;
   Time now{};
   std::uint32_t port_mtu = wire::max_mtu;
   TransportCounters counters;

@@ -33,7 +33,8 @@ Message message_of(const QpTasks& tasks, const SendWqe& wqe) {
   headers.bth.solicited = wqe.solicited && uses_a_receive;
   if (const auto* datagram = std::get_if<DatagramTarget>(&wqe.target)) {
     headers.bth.destination = datagram->qpn;
-    headers.deth = {qkey_to_send(tasks.qp, datagram->qkey), tasks.qp.number()};
+    headers.deth = {qkey_to_send(tasks.qp, datagram->qkey), tasks.qp.number(),
+                    datagram->destination.addressing};
   } else {
     headers.reth = {wqe.remote().address, wqe.remote().rkey, wqe.length};
   }

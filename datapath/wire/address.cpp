@@ -24,6 +24,35 @@ Guid guid_of(const Mac& mac) {
           std::byte{0xfe},    mac[3], mac[4], mac[5]};
 }
 
+// LID 0 is reserved, so the host whose bits are all zero takes the one after the others.
+Lid lid_of(const Gid& gid) {
+  const Gid address = address_in(gid).value_or(gid);
+  if (!address.is_ipv4() || address.is_wildcard()) return Lid::none;
+  const auto bits =
+      static_cast<std::uint16_t>(octet(address.ip(), 2) % 128 << 8 | octet(address.ip(), 3));
+  return bits == 0 ? Lid::last_host : Lid{bits};
+}
+
+Gid address_of(Lid lid, const Gid& neighbour) {
+  const auto bits = static_cast<unsigned>(lid) % 0x8000;
+  Gid address = neighbour;
+  address.bytes[14] = (address.bytes[14] & std::byte{0x80}) | static_cast<std::byte>(bits >> 8);
+  address.bytes[15] = static_cast<std::byte>(bits);
+  return address;
+}
+
+// It starts with the device's vendor ID.
+Guid port_guid_of(const Gid& ipv4) {
+  Guid guid{std::byte{0x02}, std::byte{0x76}, std::byte{0x62}};
+  std::ranges::copy(Bytes{ipv4.bytes}.last(4), guid.end() - 4);
+  return guid;
+}
+
+std::optional<Gid> address_in(const Gid& port_gid) {
+  const Gid address = Gid::from_ip(Bytes{port_gid.bytes}.last(4));
+  return port_gid_of(address) == port_gid ? std::optional{address} : std::nullopt;
+}
+
 Gid Gid::from_ip(Bytes address) {
   Gid gid;
   std::memcpy(gid.bytes.data(), ipv4_prefix.data(), ipv4_prefix.size());

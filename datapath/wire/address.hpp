@@ -48,6 +48,20 @@ struct Gid {
 // The Ethernet address of a multicast group.
 Mac mac_of_group(const Gid& group);
 
+// InfiniBand addressing runs over IPv4. A port's LID and its GID 0 both follow from its address, so
+// no subnet manager is needed. A LID holds the low 15 bits, and so tells apart the hosts of a /17.
+
+enum class Lid : std::uint16_t { none = 0, last_host = 0x8000, first_multicast = 0xc000 };
+
+// Takes an IPv4 address or a port GID. Any other GID has no LID.
+Lid lid_of(const Gid& gid);
+// Returns the address that has this LID, in the subnet of `neighbour`.
+Gid address_of(Lid lid, const Gid& neighbour);
+Guid port_guid_of(const Gid& ipv4);
+inline Gid port_gid_of(const Gid& ipv4) { return Gid::link_local(port_guid_of(ipv4)); }
+// The inverse of `port_gid_of`. Returns nothing for any other GID.
+std::optional<Gid> address_in(const Gid& port_gid);
+
 // An address, with the length of its network's prefix.
 struct Subnet {
   bool contains(const Gid& other) const;

@@ -55,6 +55,22 @@ Grh grh_of(const Route& route, std::size_t packet_size) {
   return grh;
 }
 
+Grh infiniband_grh_of(const Route& route, IbAddressing addressing, std::size_t packet_size) {
+  constexpr std::uint8_t next_is_bth = 0x1b;
+  const auto shown = [&](const Gid& address, std::uint8_t flag) {
+    return addressing.has(flag) ? port_gid_of(address) : address;
+  };
+  Grh grh{};
+  Writer out{grh.data()};
+  out.put(6U << 28 | route.flow_info());
+  out.put(static_cast<uint16_t>(packet_size + icrc_size));
+  out.put(next_is_bth);
+  out.put(route.hop_limit);
+  out.put_raw(shown(route.source, IbAddressing::from_port_gid).bytes);
+  out.put_raw(shown(route.destination, IbAddressing::to_port_gid).bytes);
+  return grh;
+}
+
 std::optional<Route> parse_grh(Grh grh) {
   const bool is_ipv6 = (grh[0] >> 4) == std::byte{6};
   const auto ip = parse_ip(Bytes{grh}.last(is_ipv6 ? ipv6_size : ipv4_size));

@@ -5,6 +5,7 @@
 
 #include "base/bytes.hpp"
 #include "wire/ethernet.hpp"
+#include "wire/headers.hpp"
 #include "wire/ip.hpp"
 
 namespace verbena::wire {
@@ -47,6 +48,8 @@ void build_invariant_envelope(const Envelope& envelope, std::size_t payload_size
 // zero bytes followed by the IPv4 header.
 using Grh = std::array<std::byte, ipv6_size>;
 Grh grh_of(const Route& route, std::size_t packet_size);
+// The GRH as an InfiniBand port reports it, which has the layout of an IPv6 header.
+Grh infiniband_grh_of(const Route& route, IbAddressing addressing, std::size_t packet_size);
 // Returns nothing unless `grh` holds a valid IP header of a UDP packet, as `grh_of` writes.
 std::optional<Route> parse_grh(Grh grh);
 

@@ -37,10 +37,27 @@ struct Bth {
   Psn psn;
 };
 
+// What InfiniBand's own headers would tell the receiver of a datagram, and RoCEv2's do not. It
+// travels in the DETH's reserved byte, which is zero from a RoCE port and which such a port
+// ignores.
+struct IbAddressing {
+  static constexpr std::uint8_t service_level = 0x0f;
+  static constexpr std::uint8_t by_lid = 0x10;
+  static constexpr std::uint8_t no_grh = 0x20;
+  // The GRH has the port's GID 0 in place of the IPv4 address.
+  static constexpr std::uint8_t from_port_gid = 0x40;
+  static constexpr std::uint8_t to_port_gid = 0x80;
+
+  bool has(std::uint8_t flag) const { return (bits & flag) != 0; }
+
+  std::uint8_t bits = 0;
+};
+
 // Datagram extended transport header.
 struct Deth {
   Qkey qkey{};
   Qpn source{};
+  IbAddressing addressing;
 };
 
 // RDMA extended transport header.

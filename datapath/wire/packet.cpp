@@ -32,8 +32,11 @@ void finish_reading() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
 void read_extensions(Reader& in, OpcodeInfo layout, Packet& packet) {
   if (layout.has(part::xrceth)) packet.srq = Srqn{in.get<uint32_t>() & max_qpn};
-  if (layout.has(part::deth))
-    packet.deth = {Qkey{in.get<uint32_t>()}, Qpn{in.get<uint32_t>() & max_qpn}};
+  if (layout.has(part::deth)) {
+    const Qkey qkey{in.get<uint32_t>()};
+    const auto word = in.get<uint32_t>();
+    packet.deth = {qkey, Qpn{word & max_qpn}, {static_cast<std::uint8_t>(word >> 24)}};
+  }
   if (layout.has(part::reth))
     packet.reth = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint32_t>()};
   if (layout.has(part::atomic_eth))
@@ -54,7 +57,8 @@ void write_extensions(Writer& out, OpcodeInfo layout, const Headers& headers) {
   if (layout.has(part::xrceth)) out.put(static_cast<uint32_t>(headers.srq));
   if (layout.has(part::deth)) {
     out.put(static_cast<uint32_t>(headers.deth.qkey));
-    out.put(static_cast<uint32_t>(headers.deth.source));
+    out.put(uint32_t{headers.deth.addressing.bits} << 24 |
+            static_cast<uint32_t>(headers.deth.source));
   }
   if (layout.has(part::reth)) {
     out.put(headers.reth.address);

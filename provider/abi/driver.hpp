@@ -15,9 +15,13 @@ struct SysfsDevice;  // libibverbs' record of a device that it found in sysfs.
 // A row of the table by which libibverbs matches devices to a provider.
 struct MatchEntry {
   static constexpr std::uint8_t by_modalias = 2;
+  static constexpr std::uint8_t by_driver_id = 3;
 
   void* driver_data = nullptr;
-  const char* modalias = nullptr;
+  union {
+    const char* modalias = nullptr;
+    std::uint64_t driver_id;
+  };
   std::uint16_t vendor = 0;
   std::uint16_t device = 0;
   std::uint8_t kind = 0;  // A kind of zero marks the end of the table.

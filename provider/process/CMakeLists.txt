@@ -1,2 +1,2 @@
 verbena_module(process SOURCES last_thread.cpp process.cpp verb_faults.cpp
-               USES verbena::mappings verbena::engine)
+               USES verbena::mappings verbena::engine verbena::sysfs)

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <dirent.h>
-
 #include "base/bytes.hpp"
 #include "base/error.hpp"
 
@@ -18,7 +16,6 @@ class Descriptor {
   // decides which of them are called.
   virtual std::size_t read(MutableBytes /*event*/) { throw Refusal{EINVAL, "it has no events"}; }
   virtual std::size_t write(Bytes /*command*/) { throw Refusal{EINVAL, "it takes no commands"}; }
-  virtual dirent* next_entry() { throw Refusal{ENOTDIR, "it is not a directory"}; }
 };
 
 }  // namespace verbena::provider

@@ -116,6 +116,16 @@ Port Process::port() {
   return engine ? *engine->port().current() : Port{config_, host_interfaces()};
 }
 
+// A process that has no engine joins the fabric just for the query.
+template <class Ask>
+auto Process::ask_fabric(Ask ask) {
+  if (const auto engine = running_engine()) return ask(engine->registry());
+  return ask(fabric::Registry{config_.home()});
+}
+
+DeviceCounters Process::counters() { return ask_fabric(fabric_counters); }
+std::vector<ProcessResources> Process::resources() { return ask_fabric(fabric_resources); }
+
 void Process::wait_for_lanes() {
   std::scoped_lock lock{engine_mutex_};
   if (const auto engine = engine_.lock()) engine->wait_for_lanes();

@@ -13,6 +13,7 @@
 #include "process/last_thread.hpp"
 #include "process/verb_faults.hpp"
 #include "shim/hooks.hpp"
+#include "sysfs/device.hpp"
 
 namespace verbena::provider {
 
@@ -46,6 +47,10 @@ class Process {
   Port port();
   void wait_for_lanes();
 
+  // What sysfs and RDMA netlink show. These start no engine either.
+  const sysfs::Source& source() const { return source_; }
+  std::vector<ProcessResources> resources();
+
   MappingWatch& mappings() { return mappings_; }
 
   // Counts a call of the verb, and throws a Refusal if --fault says that this call must fail.
@@ -53,13 +58,17 @@ class Process {
 
   // Makes the shim forward calls on `fd` to `descriptor`, until the program closes `fd`.
   void claim(int fd, shim::Role role, std::shared_ptr<Descriptor> descriptor);
-  // Returns the Descriptor for `fd`. Throws a Refusal if there is none, or if it is not a `Kind`.
-  template <class Kind = Descriptor>
-  std::shared_ptr<Kind> find(int fd) {
+  // Returns the Descriptor for `fd`, or null if there is none or it is not a `Kind`.
+  template <class Kind>
+  std::shared_ptr<Kind> try_find(int fd) {
     std::scoped_lock lock{descriptors_mutex_};
     const auto found = descriptors_.find(fd);
-    auto kind =
-        found != descriptors_.end() ? std::dynamic_pointer_cast<Kind>(found->second) : nullptr;
+    return found != descriptors_.end() ? std::dynamic_pointer_cast<Kind>(found->second) : nullptr;
+  }
+  // Throws a Refusal where `try_find` returns null.
+  template <class Kind = Descriptor>
+  std::shared_ptr<Kind> find(int fd) {
+    auto kind = try_find<Kind>(fd);
     require(kind != nullptr, "no such descriptor", EBADF);
     return kind;
   }
@@ -75,6 +84,9 @@ class Process {
   // Calls `use` with the running engine, which then lives until the process ends. A signal handler
   // that has interrupted a verb cannot wait for `engine_mutex_`, and does nothing if it is taken.
   static void with_final_engine(void (*use)(Engine& engine, bool is_in_handler));
+  template <class Ask>
+  auto ask_fabric(Ask ask);
+  DeviceCounters counters();
 
   // This needs no lock: only a forked child changes it, while it still has a single thread.
   static inline unsigned forks = 0;
@@ -82,6 +94,7 @@ class Process {
   const Config config_;
   VerbFaults verb_faults_{config_.faults.verbs};
   const pid_t pid_ = getpid();
+  const sysfs::Source source_{config_, [this] { return port(); }, [this] { return counters(); }};
 
   MappingWatch mappings_;
 

@@ -4,9 +4,11 @@
 #include <bit>
 #include <cstring>
 
+#include "fabric/outsiders.hpp"
 #include "os/random.hpp"
 #include "port/addressing.hpp"
 #include "process/boundary.hpp"
+#include "sysfs/device.hpp"
 
 namespace verbena::provider::rdma_cm {
 namespace {
@@ -39,9 +41,7 @@ Id::Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service 
       transport_{transport},
       starting_psn_{os::random<std::uint32_t>()},
       uid_{uid},
-      device_watch_{engine.cm().watch_device([this] {
-        if (uid_ != 0 && has_device()) events_->push({*this, EventType::device_removal});
-      })} {}
+      listed_{engine.cm().add(*this)} {}
 
 Id::~Id() {
   or_errno([&] {
@@ -64,6 +64,29 @@ void Id::act(Step step) {
 bool Id::has_device() const {
   return state_ >= State::has_address ||
          !(local_.address.is_wildcard() || local_.address.is_loopback());
+}
+
+CmId::Summary Id::summary() const {
+  using Shown = CmId::State;
+  constexpr std::array states{Shown::idle,          Shown::addr_bound,     Shown::listen,
+                              Shown::addr_resolved, Shown::route_resolved, Shown::connect};
+  const Name remote = remote_.value_or(Name{wire::Gid::wildcard(local_.address.is_ipv4())});
+  Summary summary{.handle = handle_,
+                  .state = states.at(static_cast<std::size_t>(state_)),
+                  .has_device = has_device(),
+                  .space = space_,
+                  .transport = transport_,
+                  .source = {local_.address, local_.port_number},
+                  .destination = {remote.address, remote.port_number}};
+  if (const auto* connection = dynamic_cast<const cm::Connection*>(exchange_)) {
+    if (connection->our_qp()) summary.qpn = connection->our_qp()->qpn;
+    if (connection->state() > cm::Connection::State::established) summary.state = Shown::disconnect;
+  }
+  return summary;
+}
+
+void Id::on_device_failure() {
+  if (uid_ != 0 && has_device()) events_->push({*this, EventType::device_removal});
 }
 
 void Id::set_option(int name, Bytes value) {
@@ -135,10 +158,11 @@ rdma_ucm_query_route_resp Id::query_route() const {
   if (remote_) response.dst_addr = remote_->to_sockaddr(*now);
   if (!has_device()) return response;
   response.node_guid = std::bit_cast<std::uint64_t>(now->guid());
+  response.ibdev_index = sysfs::Device{}.number();
   response.port_num = only_port;
   response.num_paths = state_ >= State::has_route ? 1 : 0;
   response.ib_route[0] =
-      path_record(route_, connection ? connection->request().mtu : engine_.active_mtu(*now));
+      path_record(route_, connection ? connection->request().mtu : engine_.active_mtu(*now), *now);
   return response;
 }
 
@@ -291,6 +315,7 @@ cm::Client& Id::on_request(cm::Exchange& exchange, const wire::Mad& request) {
 void Id::on_event(const cm::Event& event) {
   using Kind = cm::Event::Kind;
   if (uid_ == 0) return;
+  if (event.message) explain_if_nobody_listens(*event.message);
   switch (event.kind) {
     case Kind::replied:
     case Kind::rejected: return events_->push(translate(*event.message));
@@ -299,6 +324,15 @@ void Id::on_event(const cm::Event& event) {
     case Kind::disconnected: return events_->push({*this, EventType::disconnected, -event.error});
     case Kind::time_wait_over: return events_->push({*this, EventType::timewait_exit});
   }
+}
+
+void Id::explain_if_nobody_listens(const wire::Mad::Body& message) const {
+  const auto* rej = std::get_if<wire::Rej>(&message);
+  const auto* rep = std::get_if<wire::SidrRep>(&message);
+  const bool is_missing = (rej && rej->reason == wire::RejectReason::invalid_service_id) ||
+                          (rep && rep->status == wire::SidrStatus::unsupported);
+  if (is_missing && port()->is_local(route_.destination))
+    explain_missing_listener(engine_.registry(), remote_->port_number);
 }
 
 Event Id::translate(const wire::Mad::Body& message) {

@@ -13,7 +13,7 @@ namespace verbena::provider::rdma_cm {
 // Implements an rdma_cm_id. An ID is to the CM what a socket is to TCP: it has an address and a
 // port, and it either listens or has one peer. It is protected by the connection manager's lock.
 // Each command throws a Refusal if the ID's state does not allow it.
-class Id final : cm::Client, cm::Listener {
+class Id final : CmId, cm::Client, cm::Listener {
  public:
   Id(Engine& engine, EventQueue& events, wire::PortSpace space, wire::Service transport,
      std::uint64_t uid);
@@ -56,12 +56,15 @@ class Id final : cm::Client, cm::Listener {
  private:
   enum class State : std::uint8_t { idle, bound, listening, has_address, has_route, has_peer };
 
+  Summary summary() const override;
+  void on_device_failure() override;
   void on_event(const cm::Event& event) override;
   bool covers(const wire::Gid& address) const override { return binding_->covers(address); }
   bool is_backlogged() const override { return requests_waiting_ >= backlog_; }
   wire::Service transport() const override { return transport_; }
   cm::Client& on_request(cm::Exchange& exchange, const wire::Mad& request) override;
 
+  void explain_if_nobody_listens(const wire::Mad::Body& message) const;
   Event translate(const wire::Mad::Body& message);
   bool is_datagram() const { return transport_ == wire::Service::ud; }
   bool has_device() const;
@@ -88,7 +91,7 @@ class Id final : cm::Client, cm::Listener {
   wire::Route route_;
   std::optional<fabric::PortTable::Binding> binding_;
   Registration listening_;
-  const Registration device_watch_;
+  const Registration listed_;
   std::uint32_t backlog_ = 0;
   std::uint32_t requests_waiting_ = 0;
   cm::Exchange* exchange_ = nullptr;

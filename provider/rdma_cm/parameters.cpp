@@ -49,19 +49,23 @@ rdma_ucm_conn_param parameters_of(const wire::QpOffer& offer, Bytes private_data
 }
 
 ib_uverbs_ah_attr address_vector(const wire::Route& route, const Port& port) {
+  const auto dlid = static_cast<std::uint16_t>(port.lid_for(route));
   ib_uverbs_ah_attr address{.grh = {.flow_label = route.flow_label,
                                     .sgid_index = index_of(port, route.source),
                                     .hop_limit = route.hop_limit,
                                     .traffic_class = route.traffic_class},
-                            .is_global = 1,
+                            .dlid = dlid,
+                            .is_global = dlid == 0 || route.destination.is_multicast(),
                             .port_num = only_port};
   std::memcpy(address.grh.dgid, &route.destination, sizeof address.grh.dgid);
   return address;
 }
 
-ib_user_path_rec path_record(const wire::Route& route, std::uint32_t mtu) {
+ib_user_path_rec path_record(const wire::Route& route, std::uint32_t mtu, const Port& port) {
   constexpr std::uint8_t exactly = 2;
-  ib_user_path_rec record{.flow_label = htonl(route.flow_label),
+  ib_user_path_rec record{.dlid = htons(static_cast<std::uint16_t>(port.lid_for(route))),
+                          .slid = htons(static_cast<std::uint16_t>(port.lid())),
+                          .flow_label = htonl(route.flow_label),
                           .reversible = 1,
                           .mtu = mtu_code(mtu),
                           .pkey = wire::default_pkey,

@@ -48,7 +48,7 @@ wire::QpOffer offer_of(const rdma_ucm_conn_param& given, wire::Psn starting_psn,
 rdma_ucm_conn_param parameters_of(const wire::QpOffer& offer, Bytes private_data);
 
 ib_uverbs_ah_attr address_vector(const wire::Route& route, const Port& port);
-ib_user_path_rec path_record(const wire::Route& route, std::uint32_t mtu);
+ib_user_path_rec path_record(const wire::Route& route, std::uint32_t mtu, const Port& port);
 
 // Returns the attributes with which librdmacm moves a connection's QP to `state`. Throws a Refusal
 // if the handshake has not got far enough yet, or if the connection has ended.

@@ -3,8 +3,8 @@ verbena_module(shim)
 # Every child process inherits LD_PRELOAD, including shells and compilers. So the shim must depend
 # on nothing but libc, even in a sanitized build.
 verbena_plugin(verbena-shim EXPORTS exports.map
-               SOURCES descriptors.cpp heap.cpp mappings.cpp paths.cpp process.cpp symbols.cpp
-                       waits.cpp
+               SOURCES descriptors.cpp files.cpp folders.cpp fortified.cpp heap.cpp mappings.cpp
+                       places.cpp process.cpp sockets.cpp status.cpp symbols.cpp waits.cpp walks.cpp
                USES verbena::shim Threads::Threads ${CMAKE_DL_LIBS} COMPONENT verbena)
 # The shim includes one header from datapath/os, but does not link that module.
 target_include_directories(verbena-shim PRIVATE "${PROJECT_BINARY_DIR}/modules/os")

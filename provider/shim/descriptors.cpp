@@ -7,7 +7,6 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,7 +17,7 @@
 #include <cstdlib>
 
 #include "shim/channel_wait.hpp"
-#include "shim/interpose.hpp"
+#include "shim/places.hpp"
 
 namespace verbena::shim {
 namespace {
@@ -40,10 +39,7 @@ constinit std::array<std::uint8_t, roles.size()> closings{};
 constinit std::atomic<int> highest_claimed{-1};
 constinit std::atomic<pid_t> owner{0};
 
-// These make the system call themselves, as older releases of glibc have no such function.
-int real_fstat(int fd, struct stat* status) {
-  return static_cast<int>(next_syscall(SYS_fstat, fd, status));
-}
+// This makes the system call itself, as older releases of glibc have no such function.
 int real_close_range(unsigned first, unsigned last, int flags) {
   return static_cast<int>(next_syscall(SYS_close_range, first, last, flags));
 }
@@ -59,11 +55,6 @@ int first_private(unsigned first, unsigned last) {
 }
 
 bool is_private(int fd) { return fd >= 0 && first_private(fd, fd) == fd; }
-
-int refuse(int error) {
-  errno = error;
-  return -1;
-}
 
 void disown_range(unsigned first, unsigned last) {
   const long end = std::min<long>(last, highest_claimed);
@@ -88,44 +79,26 @@ void close_listed(unsigned first) {
     for (long fd = first, end = getdtablesize(); fd < end; ++fd) next_syscall(SYS_close, fd);
     return;
   }
-  alignas(dirent64) std::array<char, 1024> entries{};
-  for (long size = 0;
-       (size = next_syscall(SYS_getdents64, list, entries.data(), entries.size())) > 0;) {
-    for (long at = 0; at < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
-      const long fd = entry->d_name[0] == '.' ? -1 : std::strtol(entry->d_name, nullptr, 10);
-      if (fd >= first && fd != list) next_syscall(SYS_close, fd);
-      at += entry->d_reclen;
-    }
-  }
+  for_each_entry(static_cast<int>(list), [&](const dirent64& entry) {
+    const long fd = entry.d_name[0] == '.' ? -1 : std::strtol(entry.d_name, nullptr, 10);
+    if (fd >= first && fd != list) next_syscall(SYS_close, fd);
+  });
   next_syscall(SYS_close, list);
-}
-
-// The role may be stale, because fclose bypasses our close and the number may have been reused. So
-// this also checks for a regular file, whose reads never block and need not be cancellable.
-bool is_attribute(int fd) {
-  struct stat status {};
-  return role_of(fd) == Role::attribute && real_fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-// librdmacm accepts its rdma_cm file only if it is a character device.
-int fstat_of(int fd, struct stat* status) {
-  const int result = real_fstat(fd, status);
-  if (result == 0 && role_of(fd) == Role::cm) status->st_mode = S_IFCHR | DEFFILEMODE;
-  return result;
 }
 
 bool has_events(Role role) {
   return role == Role::events || role == Role::channel || role == Role::cm;
 }
 
-// Gives a duplicated descriptor the role of the original, if that delivers events. Returns `copy`,
-// which is -1 if the duplication failed.
+// Gives a duplicated descriptor the role of the original, if the two share their state. Returns
+// `copy`, which is -1 if the duplication failed.
 int on_duplicate(int original, int copy) {
   if (copy == original) return copy;
   disown(copy);
+  on_folder_duplicated(original, copy);
   const Role role = role_of(original);
-  if (copy >= 0 && (has_events(role) || role == Role::epoll) && getpid() == owner) {
+  if (copy >= 0 && (has_events(role) || role == Role::epoll || role == Role::netlink) &&
+      getpid() == owner) {
     call(&Hooks::duplicate, original, copy);
     claim(copy, role);
   }
@@ -194,8 +167,9 @@ void drop_inherited_descriptors() {
   own_descriptors();
   const int useless = open("/", O_PATH | O_CLOEXEC);
   for (int fd = 0; fd <= highest_claimed; ++fd) {
-    if (roles[fd] == Role::none || roles[fd] == Role::device) continue;
-    if (const Role role = roles[fd].exchange(Role::none); has_events(role))
+    if (roles[fd] == Role::none || roles[fd] == Role::device || roles[fd] == Role::attribute)
+      continue;
+    if (const Role role = roles[fd].exchange(Role::none); has_events(role) || role == Role::netlink)
       next_dup3(useless, fd, O_CLOEXEC);
   }
   next_close(useless);
@@ -206,6 +180,7 @@ Role role_of(int fd) {
 }
 
 void disown(int fd) {
+  on_folder_closed(fd);
   if (role_of(fd) == Role::none || getpid() != owner) return;
   roles[fd] = Role::none;
   ++closings_of(fd);
@@ -215,34 +190,28 @@ void disown(int fd) {
 // Verbs must not be cancellation points, but they read sysfs attributes and close the device's
 // descriptors. So `read` and `close` disable cancellation for those descriptors.
 VERBENA_INTERPOSE ssize_t read(int fd, void* buffer, size_t size) {
-  if (is_attribute(fd)) {
+  const Role role = role_of(fd);
+  if (role == Role::attribute &&
+      refresh_attribute(fd, next_syscall(SYS_lseek, fd, 0L, SEEK_CUR) == 0)) {
     const os::Uncancellable uncancellable;
     return next_read(fd, buffer, size);
   }
-  if (const Role role = role_of(fd); role != Role::events && role != Role::channel)
-    return next_read(fd, buffer, size);
+  if (role == Role::netlink) return on_netlink(fd, [&] { return next_read(fd, buffer, size); });
+  if (role != Role::events && role != Role::channel) return next_read(fd, buffer, size);
   return until_there_is_an_event(fd, [&] { return call(&Hooks::read, fd, buffer, size); });
 }
 
 VERBENA_INTERPOSE ssize_t write(int fd, const void* buffer, size_t size) {
   const Role role = role_of(fd);
   if (role == Role::device) return call(&Hooks::run_command, buffer, size);
+  if (role == Role::netlink) return on_netlink(fd, [&] { return next_write(fd, buffer, size); });
   if (role != Role::cm) return next_write(fd, buffer, size);
   return until_there_is_an_event(fd, [&] { return call(&Hooks::write, fd, buffer, size); });
 }
 
-VERBENA_INTERPOSE int fstat(int fd, struct stat* status) noexcept { return fstat_of(fd, status); }
-VERBENA_ALIAS_64(fstat);
-
-// The name of fstat before glibc 2.33, which ThreadSanitizer still calls.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-VERBENA_INTERPOSE int __fxstat(int /*version*/, int fd, struct stat* status) noexcept {
-  return fstat_of(fd, status);
-}
-VERBENA_ALIAS_64(__fxstat);
-
 VERBENA_INTERPOSE int close(int fd) {
   if (is_private(fd)) return refuse(EBADF);
+  on_folder_closed(fd);
   if (role_of(fd) == Role::epoll) disown(fd);
   if (role_of(fd) == Role::none) return next_close(fd);
   const os::Uncancellable uncancellable;

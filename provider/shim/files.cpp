@@ -1,21 +1,13 @@
-// Interposes the calls that take paths, so that programs find our devices in sysfs and
+// Interposes the calls that open and read files, so that programs find our devices in sysfs and
 // /dev/infiniband alongside the kernel's.
 
-#include <alloca.h>
-#include <dirent.h>
-#include <fcntl.h>
-#include <linux/netlink.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
 
-#include "shim/interpose.hpp"
+#include "shim/places.hpp"
 
 namespace verbena::shim {
 namespace {
@@ -23,93 +15,54 @@ namespace {
 constinit Next<int(const char*, int, ...)> next_open{"open"};
 constinit Next<int(int, const char*, int, ...)> next_openat{"openat"};
 constinit Next<FILE*(const char*, const char*)> next_fopen{"fopen"};
-constinit Next<DIR*(const char*)> next_opendir{"opendir"};
-constinit Next<dirent*(DIR*)> next_readdir{"readdir"};
-constinit Next<int(DIR*)> next_closedir{"closedir"};
-constinit Next<int(int, const char*, int, unsigned, struct statx*)> next_statx{"statx"};
-constinit Next<int(const char*, int)> next_access{"access"};
-constinit Next<int(int, const char*, int, int)> next_faccessat{"faccessat"};
-constinit Next<int(int, int, int)> next_socket{"socket"};
+constinit Next<FILE*(const char*, const char*, FILE*)> next_freopen{"freopen"};
+constinit Next<ssize_t(int, void*, size_t, off_t)> next_pread{"pread"};
+constinit Next<int(FILE*, long, int)> next_fseek{"fseek"};
+constinit Next<void(FILE*)> next_rewind{"rewind"};
 
-bool may_be_ours(int folder, const char* path) {
-  // libc's headers declare paths as non-null, yet a null path fails with EFAULT. `volatile` keeps
-  // the compiler from removing the null check.
-  if (const char* volatile unchecked = path; !unchecked || *path == '\0') return false;
-  const auto starts_with = [&](const char* prefix) {
-    return std::strncmp(path, prefix, std::strlen(prefix)) == 0;
-  };
-  if (*path != '/') return role_of(folder) == Role::folder;
-  return starts_with("/sys/class/infiniband") || starts_with("/dev/infiniband");
-}
-
-// Loads the provider from the shim's own directory. It is not inlined, so that its callers need no
-// stack space for the path.
-[[gnu::noinline]] void load_provider() {
-  Dl_info self{};
-  dladdr(&hooks, &self);
-  const auto folder_length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
-  // The path is not on the heap, because a call of `free` from within the shim could bypass an
-  // allocator that was loaded before the shim.
-  const size_t size = folder_length + sizeof "/libverbena-rdmav34.so";
-  auto* path = static_cast<char*>(alloca(size));
-  (void)std::snprintf(path, size, "%.*s/libverbena-rdmav34.so", folder_length, self.dli_fname);
-  if (!dlopen(path, RTLD_NOW))
-    dprintf(STDERR_FILENO, "verbena: %s\n", dlerror());  // NOLINT(concurrency-mt-unsafe)
-}
-
-int open_ours(int folder, const char* path, int flags) {
-  if (!may_be_ours(folder, path)) return not_ours;
-  if (!hooks) load_provider();
-  return hooks ? call(&Hooks::open, folder, path, flags) : not_ours;
-}
-
-// Wraps a descriptor from `open_ours` in a FILE or DIR. Closes the descriptor if that fails.
-template <class Wrap>
-auto stream_of(int fd, Wrap wrap) {
-  const auto stream = fd >= 0 ? wrap(fd) : nullptr;
-  if (fd >= 0 && !stream) close(fd);
-  return stream;
-}
-
-// Implements calls such as stat and access. An emulated path is opened and passed to `ours` as a
-// descriptor. For any other path, `theirs` makes the real call.
-template <class Ours, class Theirs>
-int examine(int folder, const char* path, Ours ours, Theirs theirs) {
-  const int fd = open_ours(folder, path, O_PATH | O_CLOEXEC);
-  if (fd < 0) return fd == not_ours ? theirs() : -1;
-  const os::Uncancellable uncancellable;
-  const int result = ours(fd);
-  close(fd);
-  return result;
-}
-
-// Implements stat and its variants. It makes the system call itself, since the functions of glibc
-// differ from release to release. Our paths have a constant modification time, because libibverbs
-// treats a sysfs directory whose time has changed as a new device.
-int status_of(int folder, const char* path, struct stat* status, int flags) {
-  const auto ours = [&](int fd) {
-    const int result = fstat(fd, status);
-    if (result == 0) status->st_mtim = {};
-    return result;
-  };
-  return examine(folder, path, ours, [&] {
-    return static_cast<int>(next_syscall(SYS_newfstatat, folder, path, status, flags));
-  });
-}
+// Resolves this function at load time, because signal handlers may call it.
+[[gnu::constructor]] void look_up_pread() { next_pread.get(); }
 
 mode_t mode_argument(int flags, va_list rest) {
-  return (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+  return needs_mode(flags) ? va_arg(rest, mode_t) : 0;
+}
+
+template <class Theirs>
+int open_at(int folder, const char* path, int flags, Theirs theirs) {
+  if (!may_be_ours(folder, path)) return theirs(folder, path);
+  const auto ours = [&](const Place& place) {
+    return call(&Hooks::open, place.path.data(), flags);
+  };
+  const int fd = at_located_path(folder, path, (flags & O_NOFOLLOW) == 0, ours, theirs);
+  if (fd >= 0) examine_again(fd);
+  return fd;
+}
+
+int open_for_stream(const Place& place, const char* mode) {
+  const bool writes = *mode != 'r' || std::strchr(mode, '+') != nullptr;
+  return call(&Hooks::open, place.path.data(), (writes ? O_RDWR : O_RDONLY) | O_CLOEXEC);
 }
 
 }  // namespace
+
+// The role may be stale, because fclose bypasses our close and the number may have been reused.
+bool refresh_attribute(int fd, bool is_at_start) {
+  PathBuffer path;  // NOLINT(*-member-init): `path_of` fills it.
+  const int error = errno;
+  const bool is_attribute = path_of(fd, path) == Named::stand_in;
+  if (!is_attribute) claim(fd, Role::none);
+  if (is_attribute && is_at_start) call(&Hooks::refresh, fd, path.data());
+  errno = error;
+  return is_attribute;
+}
 
 VERBENA_INTERPOSE int open(const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const mode_t mode = mode_argument(flags, rest);
   va_end(rest);
-  const int fd = open_ours(AT_FDCWD, path, flags);
-  return fd != not_ours ? fd : next_open(path, flags, mode);
+  return open_at(AT_FDCWD, path, flags,
+                 [&](int /*folder*/, const char* real) { return next_open(real, flags, mode); });
 }
 VERBENA_ALIAS_64(open);
 
@@ -118,97 +71,58 @@ VERBENA_INTERPOSE int openat(int folder, const char* path, int flags, ...) {
   va_start(rest, flags);
   const mode_t mode = mode_argument(flags, rest);
   va_end(rest);
-  const int fd = open_ours(folder, path, flags);
-  return fd != not_ours ? fd : next_openat(folder, path, flags, mode);
+  return open_at(folder, path, flags,
+                 [&](int in, const char* real) { return next_openat(in, real, flags, mode); });
 }
 VERBENA_ALIAS_64(openat);
 
 VERBENA_INTERPOSE FILE* fopen(const char* path, const char* mode) {
-  const int fd = open_ours(AT_FDCWD, path, (*mode == 'r' ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
-  if (fd == not_ours) return next_fopen(path, mode);
-  disown(fd);  // fclose bypasses our close, so drop the role here.
-  return stream_of(fd, [&](int ours) { return fdopen(ours, mode); });
+  const auto ours = [&](const Place& place) {
+    const int fd = open_for_stream(place, mode);
+    if (role_of(fd) != Role::attribute) disown(fd);  // fclose bypasses our close.
+    FILE* stream = fd >= 0 ? fdopen(fd, mode) : nullptr;
+    if (fd >= 0 && !stream) close(fd);
+    return stream;
+  };
+  return at_path(AT_FDCWD, path, true, ours,
+                 [&](int /*folder*/, const char* real) { return next_fopen(real, mode); });
 }
 VERBENA_ALIAS_64(fopen);
 
-VERBENA_INTERPOSE DIR* opendir(const char* path) {
-  const int fd = open_ours(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  return fd != not_ours ? stream_of(fd, fdopendir) : next_opendir(path);
+VERBENA_INTERPOSE FILE* freopen(const char* path, const char* mode, FILE* stream) {
+  const auto theirs = [&](int /*folder*/, const char* real) {
+    return next_freopen(real, mode, stream);
+  };
+  const auto ours = [&](const Place& place) {
+    const int fd = open_for_stream(place, mode);
+    if (fd < 0) return refuse<FILE*>(errno);
+    FILE* reopened = theirs(AT_FDCWD, "/dev/null");
+    if (reopened) dup2(fd, fileno(reopened));
+    close(fd);
+    return reopened;
+  };
+  return at_path(AT_FDCWD, path, true, ours, theirs);
+}
+VERBENA_ALIAS_64(freopen);
+
+// sysfs makes an attribute's text anew for each read from its start. Monitors rely on that, and
+// keep the file open. `read` is in descriptors.cpp.
+
+VERBENA_INTERPOSE ssize_t pread(int fd, void* buffer, size_t size, off_t offset) {
+  if (role_of(fd) == Role::attribute) refresh_attribute(fd, offset == 0);
+  return next_pread(fd, buffer, size, offset);
+}
+VERBENA_ALIAS_64(pread);
+
+VERBENA_INTERPOSE int fseek(FILE* stream, long offset, int whence) {
+  if (const int fd = stream->_fileno; role_of(fd) == Role::attribute)
+    refresh_attribute(fd, offset == 0 && whence == SEEK_SET);
+  return next_fseek(stream, offset, whence);
 }
 
-VERBENA_INTERPOSE dirent* readdir(DIR* stream) {
-  const int fd = dirfd(stream);
-  return role_of(fd) == Role::folder ? call(&Hooks::next_entry, fd) : next_readdir(stream);
-}
-VERBENA_ALIAS_64(readdir);
-
-VERBENA_INTERPOSE int closedir(DIR* stream) {
-  if (DIR* volatile unchecked = stream) disown(dirfd(unchecked));
-  return next_closedir(stream);
-}
-
-VERBENA_INTERPOSE int stat(const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, 0);
-}
-VERBENA_ALIAS_64(stat);
-
-VERBENA_INTERPOSE int lstat(const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
-}
-VERBENA_ALIAS_64(lstat);
-
-VERBENA_INTERPOSE int fstatat(int folder, const char* path, struct stat* status,
-                              int flags) noexcept {
-  return status_of(folder, path, status, flags);
-}
-VERBENA_ALIAS_64(fstatat);
-
-// The names of those three before glibc 2.33.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
-VERBENA_INTERPOSE int __xstat(int /*version*/, const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, 0);
-}
-VERBENA_ALIAS_64(__xstat);
-
-VERBENA_INTERPOSE int __lxstat(int /*version*/, const char* path, struct stat* status) noexcept {
-  return status_of(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
-}
-VERBENA_ALIAS_64(__lxstat);
-
-VERBENA_INTERPOSE int __fxstatat(int /*version*/, int folder, const char* path, struct stat* status,
-                                 int flags) noexcept {
-  return status_of(folder, path, status, flags);
-}
-VERBENA_ALIAS_64(__fxstatat);
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
-
-VERBENA_INTERPOSE int statx(int folder, const char* path, int flags, unsigned mask,
-                            struct statx* status) noexcept {
-  return examine(
-      folder, path, [&](int fd) { return next_statx(fd, "", AT_EMPTY_PATH, mask, status); },
-      [&] { return next_statx(folder, path, flags, mask, status); });
-}
-
-VERBENA_INTERPOSE int access(const char* path, int mode) noexcept {
-  return examine(
-      AT_FDCWD, path, [](int /*fd*/) { return 0; }, [&] { return next_access(path, mode); });
-}
-
-VERBENA_INTERPOSE int faccessat(int folder, const char* path, int mode, int flags) noexcept {
-  return examine(
-      folder, path, [](int /*fd*/) { return 0; },
-      [&] { return next_faccessat(folder, path, mode, flags); });
-}
-
-// Hides the kernel's RDMA netlink service, because libibverbs looks for devices in sysfs only if
-// that service is absent. Programs that have not loaded libibverbs, such as iproute2's `rdma`, can
-// still use the service.
-VERBENA_INTERPOSE int socket(int family, int type, int protocol) noexcept {
-  const bool is_hidden = family == AF_NETLINK && protocol == NETLINK_RDMA &&
-                         dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-  if (!is_hidden) return next_socket(family, type, protocol);
-  errno = EPROTONOSUPPORT;
-  return -1;
+VERBENA_INTERPOSE void rewind(FILE* stream) {
+  if (const int fd = stream->_fileno; role_of(fd) == Role::attribute) refresh_attribute(fd, true);
+  next_rewind(stream);
 }
 
 }  // namespace verbena::shim

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <dirent.h>
+#include <fts.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <array>
@@ -25,8 +27,9 @@ enum class Role : std::uint8_t {
   channel,    // Like `events`, for a completion channel.
   cm,         // Like `events`, for rdma_cm. Commands are written to it; one fetches an event.
   epoll,      // An epoll set of the program's that contains a completion channel.
-  folder,     // A placeholder for a directory that the provider emulates.
-  attribute,  // A regular file that stands in for a sysfs attribute.
+  folder,     // A folder that the provider is listing.
+  attribute,  // The stand-in for a sysfs attribute.
+  netlink,    // A Unix socket that acts as a NETLINK_RDMA socket.
 };
 
 // Describes a call that is about to unmap, replace or change the protection of whole pages.
@@ -50,8 +53,22 @@ enum class HeapWatch : std::uint8_t {
   freed,       // Also report heap trimming, because a registered block has been freed.
 };
 
-// `Hooks::open` returns this for a path that should be passed on to the kernel.
-inline constexpr int not_ours = -2;
+// Enough for any path in /sys, and small enough for the stack of any thread.
+using PathBuffer = std::array<char, 512>;
+
+// Where a path leads that passes through our folders.
+struct Place {
+  PathBuffer path;  // Absolute, and without links.
+  bool is_real;  // If set, the call goes to the kernel with `path`, and the rest is not filled in.
+  struct stat status;
+  PathBuffer target;  // Of a link.
+};
+
+using WalkOrder = int (*)(const FTSENT**, const FTSENT**);
+// Two flags of our own beside those of fts_open. The first marks a walk as the provider's. With the
+// second, a folder that links lead to again is reported as a cycle.
+inline constexpr int walk_is_ours = 1 << 30;
+inline constexpr int walk_each_once = 1 << 29;
 
 // The next step of a call that waits for a completion channel. See EventWaiter::Step.
 struct WaitStep {
@@ -63,17 +80,32 @@ struct WaitStep {
 
 // The provider's functions that the shim calls.
 struct Hooks {
-  // `open`, `run_command`, `read` and `write` fail as a system call does, with -1 and errno.
+  // Those that return a number or a pointer fail as a system call does, with -1 or null, and errno.
 
-  // `folder` is used only for a relative path, and is then a descriptor with Role::folder.
-  int (*open)(int folder, const char* path, int flags);
+  // Takes an absolute path. `follows` says whether to follow a link at its end.
+  int (*look_up)(const char* path, bool follows, Place& place);
+  // These two take the path of a Place. `refresh` gives an open attribute its current text.
+  int (*open)(const char* path, int flags);
+  void (*refresh)(int fd, const char* path);
+
+  // These implement readdir, telldir and seekdir.
+  dirent* (*next_entry)(int fd);
+  long (*tell_folder)(int fd);
+  void (*seek_folder)(int fd, long position);
+  // These implement fts_open, fts_read or fts_children, and fts_close.
+  FTS* (*open_walk)(char* const* paths, int options, WalkOrder order);
+  FTSENT* (*step_walk)(FTS* walk, bool lists_children);
+  void (*close_walk)(FTS* walk);
+
+  int (*open_netlink)(int type);
+  // Called after each send and receive on such a socket.
+  void (*serve_netlink)(int fd);
+
   // Handles a write to a descriptor with Role::device.
   ssize_t (*run_command)(const void* command, std::size_t size);
   // Both return 0 if they need an event and none is queued. The shim then waits and calls again.
   ssize_t (*read)(int fd, void* event, std::size_t size);
   ssize_t (*write)(int fd, const void* command, std::size_t size);
-  // Implements readdir. Returns null after the last entry.
-  dirent* (*next_entry)(int fd);
   int (*close)(int fd);  // Drops the provider's state; the shim closes `fd` itself.
   void (*duplicate)(int original, int copy);
 

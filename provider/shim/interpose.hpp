@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <fcntl.h>
 
 #include <atomic>
 
@@ -8,9 +9,10 @@
 #include "shim/hooks.hpp"
 
 #define VERBENA_INTERPOSE extern "C" [[gnu::visibility("default")]]
+#define VERBENA_ALIAS(alias, name) asm(".globl " #alias "\n.set " #alias ", " #name)
 // Exports `name64` as an alias of `name`. On a 64-bit system a function and its large-file variant
 // are identical.
-#define VERBENA_ALIAS_64(name) asm(".globl " #name "64\n.set " #name "64, " #name)
+#define VERBENA_ALIAS_64(name) VERBENA_ALIAS(name##64, name)
 static_assert(sizeof(void*) == 8);
 
 namespace verbena::shim {
@@ -33,6 +35,23 @@ void drop_inherited_descriptors();
 Role role_of(int fd);
 // Clears the role of a descriptor that is about to be closed, and tells the provider.
 void disown(int fd);
+
+// files.cpp
+inline bool needs_mode(int flags) {
+  return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
+}
+// Called before a descriptor with Role::attribute is read. Returns false if it has lost that role.
+bool refresh_attribute(int fd, bool is_at_start);
+
+// Runs a send or a receive on a descriptor with Role::netlink, and then lets the provider answer.
+// Verbs use that socket, so it is no cancellation point.
+template <class Transfer>
+ssize_t on_netlink(int fd, Transfer transfer) {
+  const os::Uncancellable uncancellable;
+  const ssize_t result = transfer();
+  if (result >= 0) call(&Hooks::serve_netlink, fd);
+  return result;
+}
 
 // mappings.cpp
 inline constinit std::atomic<bool> are_mappings_watched{false};

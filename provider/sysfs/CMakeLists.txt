@@ -1,2 +1,2 @@
-verbena_module(sysfs SOURCES attributes.cpp tree.cpp USES verbena::process)
-target_compile_definitions(verbena_sysfs PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
+verbena_module(sysfs SOURCES counter_names.cpp device.cpp resolve.cpp tree.cpp USES verbena::port)
+target_compile_definitions(verbena_sysfs PUBLIC VERBENA_VERSION="${PROJECT_VERSION}")

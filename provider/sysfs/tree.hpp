@@ -1,21 +1,28 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
+#include <sys/stat.h>
 
-#include "os/fd.hpp"
+#include <functional>
+#include <map>
+#include <string>
 
-namespace verbena::provider {
+#include "sysfs/device.hpp"
 
-// Emulates our devices' entries in /sys/class and /dev/infiniband, which exist in no file system.
-// The top-level directories also list the kernel's real devices.
+namespace verbena::provider::sysfs {
 
-// Resolves a path as openat does. `folder` is used only for a relative path, and must then be the
-// file descriptor of an emulated directory.
-std::filesystem::path absolute_path(int folder, const char* path);
+// A file, link, device node or folder that exists in no file system.
+struct Node {
+  using Entries = std::map<std::string, Node, std::less<>>;
 
-// Opens an emulated file or directory. Returns nothing if the path is not emulated, in which case
-// the call should go to the kernel.
-std::optional<os::Fd> open_in_tree(const std::filesystem::path& path, int flags);
+  mode_t type = 0;
+  std::function<std::string()> text;  // A file's contents, or a link's target.
+  std::function<Entries()> entries;
+  // The kernel may have this folder too, and its entries are then shown beside ours.
+  bool is_shared = false;
+};
 
-}  // namespace verbena::provider
+// Returns "/", which leads to our entries in /sys and /dev. A folder's entries are made only when
+// they are asked for, so `source` must outlive the nodes.
+Node root_of(const Source& source);
+
+}  // namespace verbena::provider::sysfs

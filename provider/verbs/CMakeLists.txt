@@ -4,8 +4,7 @@ verbena_plugin(verbena-rdmav34 EXPORTS exports.map COMPONENT verbena
   SOURCES channel.cpp context.cpp cq_cursor.cpp driver.cpp ops/cq_ops.cpp ops/datagram_ops.cpp
           ops/device_ops.cpp ops/dm_ops.cpp ops/domain_ops.cpp ops/mr_ops.cpp ops/mw_ops.cpp
           ops/qp_ops.cpp ops/srq_ops.cpp shim_hooks.cpp verbs_objects.cpp wr_batch.cpp
-  USES verbena::verbs verbena::abi verbena::check verbena::rdma_cm verbena::sysfs)
-target_compile_definitions(verbena-rdmav34 PRIVATE VERBENA_VERSION="${PROJECT_VERSION}")
+  USES verbena::verbs verbena::abi verbena::check verbena::files verbena::netlink)
 target_compile_options(verbena-rdmav34 PRIVATE ${lto_options})
 
 # libibverbs appends "-rdmav", its private ABI version and ".so" to each name in RDMAV_DRIVERS, so

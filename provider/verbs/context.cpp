@@ -41,9 +41,15 @@ void checked_close(ibv_context* context) {
 
 }  // namespace
 
-Context::Context(Device device)
+Context::Context(sysfs::Device device)
     : device_{device}, engine_{Process::get().engine()}, wrappers_{dispose} {
   if (check::is_on) engine_->objects().on_refused_rkey = on_refused_rkey;
+  Pool<ContextId>& contexts = engine_->objects().contexts;
+  auto reservation = reserve(contexts);
+  const Handle<ContextId> handle = reservation.handle();
+  id_ = reservation.construct(ContextId{handle.index(), device.index});
+  std::move(reservation).publish();
+  listed_ = Registration{[&contexts, handle] { contexts.destroy(handle); }};
   engine_->port().subscribe(async_events_);
 }
 
@@ -66,15 +72,15 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
     add(ops);
   ops.install(frame.get());
 
-  const std::optional<Device> ours = Device::named(device->name, config);
-  require(ours.has_value(), "the device is the kernel's, and only has our name", ENODEV);
+  const auto ours = sysfs::Device::named(device->name, config);
+  require(ours.has_value(), "the device is not one of ours", ENODEV);
   process.claim(command_fd, shim::Role::device, nullptr);
   if (check::is_on) check::Checker::get().on_create(check::named("context", frame.get()));
   start(Frame::of(frame.get()), *ours);
   return abi::start_of(frame.release());
 }
 
-void Context::start(Frame& frame, Device device) {
+void Context::start(Frame& frame, sysfs::Device device) {
   auto context = std::make_unique<Context>(device);
   frame.verbs.async_fd = Channel::open(context->async_events_, Channel::Kind::async).release();
   frame.context = context.release();

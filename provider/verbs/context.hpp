@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "check/checker.hpp"
-#include "sysfs/attributes.hpp"
+#include "sysfs/device.hpp"
 #include "verbs/verbs_object.hpp"
 
 namespace verbena::provider {
@@ -29,9 +29,10 @@ class Context {
     return *frame.context;
   }
 
-  explicit Context(Device device);
+  explicit Context(sysfs::Device device);
 
-  Device device() const { return device_; }
+  sysfs::Device device() const { return device_; }
+  ContextId id() const { return id_; }
   Engine& engine() const { return *engine_; }
   // Throws a Refusal if the device has had a fatal error since this context was opened.
   void require_working_device() const {
@@ -64,11 +65,13 @@ class Context {
     Generation generation;
   };
 
-  static void start(Frame& frame, Device device);
+  static void start(Frame& frame, sysfs::Device device);
   static void restart(Frame& frame);
 
-  const Device device_;
+  const sysfs::Device device_;
   const std::shared_ptr<Engine> engine_;
+  ContextId id_;
+  Registration listed_;
   const unsigned earlier_failures_ = engine_->event_injector().device_failures();
   const std::shared_ptr<EventQueue> async_events_ = std::make_shared<EventQueue>();
   VerbsObjects wrappers_;

@@ -18,14 +18,15 @@ namespace verbena::provider {
 namespace {
 
 constexpr std::array match_table{
-    abi::MatchEntry{.modalias = "rdma_device:Nverbena*", .kind = abi::MatchEntry::by_modalias},
+    abi::MatchEntry{.driver_id = sysfs::driver_id, .kind = abi::MatchEntry::by_driver_id},
+    abi::MatchEntry{.modalias = sysfs::modalias, .kind = abi::MatchEntry::by_modalias},
     abi::MatchEntry{},
 };
 
 constexpr abi::Driver driver{
     .name = "verbena",
-    .min_kernel_abi = 1,
-    .max_kernel_abi = 1,
+    .min_kernel_abi = sysfs::uverbs_abi,
+    .max_kernel_abi = sysfs::uverbs_abi,
     .match_table = match_table.data(),
     .alloc_context =
         [](ibv_device* device, int command_fd, void* /*private_data*/) {

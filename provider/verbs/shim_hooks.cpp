@@ -1,13 +1,13 @@
 #include "verbs/shim_hooks.hpp"
 
-#include <fcntl.h>
-
 #include "check/checker.hpp"
+#include "files/files.hpp"
+#include "files/listing.hpp"
+#include "files/walk.hpp"
+#include "netlink/socket.hpp"
 #include "os/call_scope.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"
-#include "rdma_cm/event_channel.hpp"
-#include "sysfs/tree.hpp"
 #include "verbs/channel.hpp"
 
 namespace verbena::provider {
@@ -25,23 +25,66 @@ ssize_t outside_any_verb(Body body, const char* name = __builtin_FUNCTION()) {
   return or_minus_one(body, name);
 }
 
-int on_open(int folder, const char* relative_path, int flags) {
+// Runs a hook that may be called from inside a verb too, as libibverbs and DPDK's drivers read
+// sysfs. The body fails by throwing, or as a system call does.
+template <class Body>
+auto as_system_call(Body body, const char* name = __builtin_FUNCTION()) {
   const os::CallScope scope;
-  int refusal_code = 0;
-  const int result = or_minus_one([&] {
-    const auto path = absolute_path(folder, relative_path);
-    if (path == "/dev/infiniband/rdma_cm" && !(flags & O_PATH))
-      return rdma_cm::EventChannel::open().release();
-    try {
-      std::optional<os::Fd> fd = open_in_tree(path, flags);
-      return fd ? fd->release() : shim::not_ours;
-    } catch (const Refusal& refusal) {  // Not logged, as programs probe many paths.
-      refusal_code = refusal.code();
-      return -1;
-    }
-  });
-  if (refusal_code != 0) errno = refusal_code;
+  std::invoke_result_t<Body> result = -1;
+  errno_of([&] { return (result = body()) < 0 ? errno : 0; }, name);
   return result;
+}
+
+int look_up(const char* path, bool follows, shim::Place& place) {
+  return as_system_call([&] { return files::look_up(path, follows, place); });
+}
+
+int on_open(const char* path, int flags) {
+  return as_system_call([&] { return files::open(path, flags); });
+}
+
+void refresh(int fd, const char* path) {
+  const os::CallScope scope;
+  or_errno([&] { files::refresh(fd, path); });
+}
+
+dirent* on_readdir(int fd) {
+  const os::CallScope scope;
+  return or_null([&] { return files::Listing::of(fd)->next(); });
+}
+
+long tell_folder(int fd) {
+  return as_system_call([&] { return static_cast<long>(files::Listing::of(fd)->position()); });
+}
+
+void seek_folder(int fd, long position) {
+  const os::CallScope scope;
+  or_errno(
+      [&] { position == 0 ? files::Listing::rewind(fd) : files::Listing::of(fd)->seek(position); });
+}
+
+FTS* open_walk(char* const* paths, int options, shim::WalkOrder order) {
+  return or_null([&]() -> FTS* { return new files::Walk{paths, options, order}; });
+}
+
+// At the end of a walk, errno is 0.
+FTSENT* step_walk(FTS* walk, bool lists_children) {
+  errno = 0;
+  return or_null([&] {
+    auto& ours = static_cast<files::Walk&>(*walk);
+    return lists_children ? ours.children() : ours.read();
+  });
+}
+
+void close_walk(FTS* walk) { delete static_cast<files::Walk*>(walk); }
+
+int open_netlink(int type) {
+  return as_system_call([&] { return netlink::Socket::open(type).release(); });
+}
+
+void serve_netlink(int fd) {
+  const os::CallScope scope;
+  or_errno([&] { Process::get().find<netlink::Socket>(fd)->serve(); });
 }
 
 ssize_t on_read(int fd, void* event, std::size_t size) {
@@ -62,10 +105,6 @@ ssize_t on_write(int fd, const void* command, std::size_t size) {
         return Process::get().find(fd)->write({static_cast<const std::byte*>(command), size});
       },
       "rdma_cm");
-}
-
-dirent* on_readdir(int fd) {
-  return or_null([&] { return Process::get().find(fd)->next_entry(); });
 }
 
 int on_close(int fd) {
@@ -153,13 +192,30 @@ void on_main_exit() { or_errno(Process::on_main_exit); }
 
 }  // namespace
 
-const shim::Hooks shim_hooks{on_open,       on_device_write,
-                             on_read,       on_write,
-                             on_readdir,    on_close,
-                             on_duplicate,  next_wait_step,
-                             end_wait,      os::Fd::first_owned,
-                             before_change, after_change,
-                             before_free,   after_trim,
-                             on_main_exit,  os::EventFd::blocking_clears};
+const shim::Hooks shim_hooks{.look_up = look_up,
+                             .open = on_open,
+                             .refresh = refresh,
+                             .next_entry = on_readdir,
+                             .tell_folder = tell_folder,
+                             .seek_folder = seek_folder,
+                             .open_walk = open_walk,
+                             .step_walk = step_walk,
+                             .close_walk = close_walk,
+                             .open_netlink = open_netlink,
+                             .serve_netlink = serve_netlink,
+                             .run_command = on_device_write,
+                             .read = on_read,
+                             .write = on_write,
+                             .close = on_close,
+                             .duplicate = on_duplicate,
+                             .next_wait_step = next_wait_step,
+                             .end_wait = end_wait,
+                             .first_private = os::Fd::first_owned,
+                             .before_change = before_change,
+                             .after_change = after_change,
+                             .before_free = before_free,
+                             .after_trim = after_trim,
+                             .on_main_exit = on_main_exit,
+                             .blocking_clears = os::EventFd::blocking_clears};
 
 }  // namespace verbena::provider

@@ -29,8 +29,8 @@ Dependency<T> depend(ibv_context* context, Public* object, Pool<T> Pools::*pool)
 void refuse_inherited() {
   constexpr const char* reason =
       "a forked child cannot use the QPs, CQs or MRs of its parent; create new ones after fork";
-  static std::atomic<bool> is_said{false};
-  if (!is_said.exchange(true)) os::log(reason);
+  static os::Once once;
+  if (once.take()) os::log(reason);
   throw Refusal{EACCES, "{}", reason};
 }
 
@@ -40,7 +40,7 @@ VerbsPd& VerbsPd::of(ibv_pd* pd) {
   std::scoped_lock lock{Process::get().inheritance_mutex()};
   if (!wrapper.is_inherited()) return wrapper;
   Context& context = Context::of(pd->context);
-  wrapper.object = Pd::create(context.engine().objects().pds).handle();
+  wrapper.object = Pd::create(context.engine().objects().pds, {}, context.id()).handle();
   context.adopt(std::unique_ptr<VerbsPd>{&wrapper})->renew();
   return wrapper;
 }

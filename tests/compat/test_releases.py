@@ -23,6 +23,16 @@ def test_the_device_is_there(sandbox, release):
     assert f".{release.name}." in job.stdout  # In the library's file name.
 
 
+def test_fork_needs_no_preparation(sandbox):
+    script = """
+import ctypes
+verbs = ctypes.CDLL("libibverbs.so.1")
+print(verbs.ibv_fork_init(), verbs.ibv_is_fork_initialized())
+"""
+    job = sandbox.run_verbena("run", "python3", "-c", script, env=with_its_libraries(sandbox))
+    assert job.finish().stdout == "0 2\n"  # IBV_FORK_UNNEEDED
+
+
 @pytest.mark.parametrize("site", SITES)
 def test_its_tools(sandbox, site):
     pair = SITES[site](sandbox)

@@ -32,7 +32,7 @@ TEST(SendingARing, WorksAfterAnAttemptThatHasFailed) {
   int step = 1;
   for (;; ++step) {
     SCOPED_TRACE(step);
-    fabric::Registry registry{""};
+    fabric::Registry registry{fabric::Home{}};
     PeerTable writer{fabric::random_process_id(), registry, 1, true};
     PeerTable reader{fabric::random_process_id(), registry, 1, true};
     const bool has_succeeded = send_ring_failing_at(step, writer, reader) != nullptr;

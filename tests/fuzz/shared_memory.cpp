@@ -65,7 +65,7 @@ void use_ring(Input& input) {
 }
 
 void use_registry(Input& input) {
-  fabric::RegistryFile file{""};
+  fabric::RegistryFile file{fabric::Home{}};
   fabric::RecordTable records{file};
   fabric::PortTable ports{file, records};
   for (int steps = 0; steps < 16 && input.has_more(); ++steps) {

@@ -20,7 +20,7 @@ def findings(job, status):
 def test_a_sound_machine_passes(sandbox):
     found = findings(sandbox.new_host().start(sandbox.verbena, "doctor"), 0)
     assert list(found) == ["libibverbs", "shared memory", "ptrace", "socket buffers", "port",
-                           "DPDK", "transfer"]
+                           "GID 0", "DPDK", "transfer"]
     assert re.fullmatch(r"ok /\S+ has the layout of rdma-core \d+( to \d+)?", found["libibverbs"])
     assert all(found[topic].startswith("ok") for topic in ("port", "DPDK", "transfer"))
 
@@ -40,6 +40,15 @@ def test_a_taken_port_and_a_missing_carrier_are_named(sandbox):
     assert "has UDP port 4791" in findings(pair.server.host.start(*command), 0)["port"]
     pair.client.host.configure("ip", "link", "set", VETH, "down")
     assert "has no carrier" in findings(pair.server.host.start(*command), 1)["port"]
+
+
+def test_a_gid_0_that_cannot_reach_other_hosts_is_noticed(sandbox):
+    host = udp_pair(sandbox).server.host
+    command = [sandbox.verbena, "doctor", "--netdev", VETH]
+    assert findings(host.start(*command), 0)["GID 0"] == "ok it is fe80::1"
+    host.configure("ip", "addr", "del", "fe80::1/64", "dev", VETH)
+    assert re.match("note .* no usable link-local .* -g 1",
+                    findings(host.start(*command), 0)["GID 0"])
 
 
 def test_dpdk_is_optional_until_it_is_asked_for(sandbox):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from testbed.links import CLIENT_IP, SERVER_IP, finish_both, one_host_pair
+from testbed.links import CLIENT_IP, SERVER_IP, one_host_pair
 from testbed.recipes import blocks_of
 
 pytestmark = pytest.mark.uninstrumented
@@ -13,12 +13,21 @@ pytestmark = pytest.mark.uninstrumented
 BLOCKS = blocks_of("recipes.md")
 
 
+def has_raced_its_peers_exit(job):
+    """fi_pingpong ends without a barrier. If the last completion and the peer's disconnect both
+    come between two of rxm's polls, rxm destroys the QP, and itself reports the send as flushed."""
+    return ("rdm" in job.argv and re.search(r"^1m +10 +=10 ", job.stdout, re.M)
+            and job.stderr.endswith("cq_readerr: Work Request Flushed Error\n"))
+
+
 def run_with_tcp_start(site, port, server_command, client_command, env=None):
     server = site.server.start(*server_command, env=env)
     server.wait_for_listener(port)
-    output = finish_both(server, site.client.start(*client_command, env=env))
+    client = site.client.start(*client_command, env=env)
+    for job in (client, server):
+        assert job.wait() == 0 or has_raced_its_peers_exit(job), f"{client}\n{server}"
     assert site.links_used() == {site.link}
-    return output
+    return client.stdout
 
 
 @pytest.mark.parametrize("endpoint", ["msg", "rdm", "dgram"])
@@ -37,6 +46,17 @@ def test_ucx_perftest(site, test):
                                 dict(re.findall(r"(UCX_\w+)=(\S+)", BLOCKS["UCX"])))
     assert re.search(r"Final: +500 ", output)
     assert "WARN" not in output and "ERROR" not in output
+
+
+@pytest.mark.parametrize("port, command, client_words", [
+    (47592, ["fi_pingpong", "-p", "verbs", "-c", "-S", 1024, "-e", "msg"], []),
+    (47592, ["fi_pingpong", "-p", "verbs", "-c", "-S", 1024, "-e", "dgram"], []),
+    (13337, ["sh", "-c", 'exec ucx_perftest "$@" </dev/ptmx', "-"], ["-t", "tag_lat", "-n", 500]),
+], ids=["msg", "dgram", "ucx"])
+def test_on_infiniband(site, port, command, client_words):
+    env = {**dict(re.findall(r"(UCX_\w+)=(\S+)", BLOCKS["UCX"])), "VERBENA_LINK_LAYER": "ib"}
+    output = run_with_tcp_start(site, port, command, [*command, SERVER_IP, *client_words], env)
+    assert re.search(r"^1k +10 +=10 |Final: +500 ", output, re.M) and "ERROR" not in output
 
 
 def mpi_settings(name):

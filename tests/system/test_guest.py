@@ -18,13 +18,21 @@ def symbols(sandbox, *arguments):
 @pytest.mark.parametrize("library, intended", [
     ("rdmav34", ""),
     ("dpdk", "verbena_dpdk_module"),
-    ("shim", "access close close_range closedir closefrom dup2 dup3 faccessat fopen fopen64 fstat "
-             "fstat64 fstatat fstatat64 lstat lstat64 munmap open open64 openat openat64 opendir "
-             "read readdir readdir64 socket stat stat64 statx write __fxstat __fxstat64 "
-             "__xstat __xstat64 brk free malloc_trim mmap mmap64 mprotect mremap pkey_mprotect "
-             "realloc sbrk shmat shmdt syscall dup fcntl fcntl64 epoll_ctl epoll_pwait epoll_wait "
-             "poll ppoll __poll_chk __lxstat __lxstat64 __fxstatat __fxstatat64 "
-             "dlsym ioctl verbena_shim_attach"),
+    ("shim", """
+        close close_range closefrom dup dup2 dup3 fcntl fcntl64 ioctl read syscall write fopen
+        fopen64 freopen freopen64 fseek open open64 openat openat64 pread pread64 rewind access
+        canonicalize_file_name eaccess euidaccess faccessat readlink readlinkat realpath fstat
+        fstat64 fstatat fstatat64 lstat lstat64 stat stat64 statx __fxstat __fxstat64 __fxstatat
+        __fxstatat64 __lxstat __lxstat64 __xstat __xstat64 getxattr lgetxattr listxattr llistxattr
+        statfs statfs64 statvfs statvfs64 closedir getdents64 opendir readdir readdir64 readdir_r
+        readdir64_r rewinddir scandir scandir64 scandirat scandirat64 seekdir telldir chdir fchdir
+        get_current_dir_name getcwd fts_children fts_close fts_open fts_read fts64_children
+        fts64_close fts64_open fts64_read ftw ftw64 glob glob64 nftw nftw64 bind connect getsockname
+        recv recvfrom recvmsg send sendmsg sendto setsockopt socket __getcwd_chk __open_2 __open64_2
+        __openat_2 __openat64_2 __pread_chk __pread64_chk __read_chk __readlink_chk __readlinkat_chk
+        __realpath_chk __recv_chk __recvfrom_chk epoll_ctl epoll_pwait epoll_wait poll ppoll
+        __poll_chk brk free malloc_trim mmap mmap64 mprotect mremap munmap pkey_mprotect realloc
+        sbrk dlsym shmat shmdt verbena_shim_attach"""),
 ])
 def test_only_the_intended_symbols_are_exported(sandbox, library, intended):
     path = sandbox.folder / f"lib/verbena/libverbena-{library}.so"

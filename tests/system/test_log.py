@@ -41,7 +41,7 @@ def test_an_overrun_cq_is_named(sandbox):
 
 
 def test_without_the_flag_what_an_errno_or_a_completion_tells_is_not_repeated(sandbox):
-    assert log_of(sandbox, "no_grh") == log_of(sandbox, "past_the_end") == []
+    assert log_of(sandbox, "busy_pd") == log_of(sandbox, "past_the_end") == []
 
 
 @pytest.mark.parametrize("flags", [["--log", "info"], ["--LOG= Debug "]])

@@ -27,13 +27,8 @@ def unpack_suite(folder):
 @pytest.mark.slow
 def test_the_suite_passes_and_the_manual_explains_each_skip(sandbox):
     unpack_suite(sandbox.folder / "tests")
-    # From release 46 the suite first asks `rdma link`, which fails on a kernel without RDMA. Given
-    # an empty list, it looks in sysfs.
-    (sandbox.folder / "bin/rdma").write_text("#!/bin/sh\necho []\n")
-    (sandbox.folder / "bin/rdma").chmod(0o755)
     job = udp_pair(sandbox).server.start(
-        "/usr/bin/python3", "tests/run_tests.py", "--dev", "verbena0", "--gid", 1, "-v",
-        env={"PATH": f"{sandbox.folder}/bin:/usr/bin:/usr/sbin"}).finish()
+        "/usr/bin/python3", "tests/run_tests.py", "--dev", "verbena0", "--gid", 1, "-v").finish()
     # Each test's name is followed by whatever it prints, which ends in its result.
     parts = re.split(r"^\w+ \(tests\.(\S+)\)", job.stderr, flags=re.M)
     names, outputs = parts[1::2], parts[2::2]

@@ -50,6 +50,8 @@ def test_another_user_reaches_no_qp(side):
     assert doors
     side.host.start_as_admin(*STRANGER, "python3", "-c", KNOCK, *doors).finish()
 
+    assert ours.job.stderr.count("is turned away") == 1
+
     for command in (["cat", registry_of(side)], ["rm", "-f", registry_of(side)],
                     [*side.host.sandbox.launcher, "inject", ours.pid, "device-fatal"]):
         job = side.host.start_as_admin(*STRANGER, *command)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 # The layout of the registry's records, as in datapath/fabric/registry_file.hpp and
 # record_table.hpp.
-RECORDS_AT = 64
+RECORDS_AT = 1024
 RECORD = struct.Struct("=I28x")
 LISTENERS = {3, 4}
 

@@ -15,7 +15,7 @@ def run_verbs_tests(sandbox: Sandbox, wrapper: Sequence[Word] = (), only: str = 
                                   env=env).finish().stdout
 
     listing = run("--gtest_list_tests",
-                  f"--gtest_filter={only}-AtTheLimit.*:UnderFaults.*:*Model*")
+                  f"--gtest_filter={only}-AtTheLimit.*:UnderFaults.*:*Model*:InfiniBand.*")
     tests = [suite + name for suite, names in re.findall(r"^(\S+\.)\n((?:  .*\n)+)", listing, re.M)
              for name in re.findall(r"^  (\S+)", names, re.M)]
     assert len(tests) > (100 if only == "*" else 0)

@@ -19,11 +19,11 @@ constexpr std::size_t batch = 32;
 
 }  // namespace
 
-PeerTable::PeerTable(fabric::ProcessId id, const fabric::Registry& registry, unsigned lanes,
+PeerTable::PeerTable(fabric::ProcessId id, fabric::Registry& registry, unsigned lanes,
                      bool is_lossless)
     : id_{id},
-      user_{registry.user()},
-      key_{registry.key()},
+      registry_{registry},
+      record_{registry, fabric::Record::Kind::ring_socket, id},
       is_lossless_{is_lossless},
       inboxes_(lanes) {
   listen();
@@ -33,6 +33,10 @@ void PeerTable::listen() {
   os::Fd listener = listen_at(id_);
   sockets_.add(listener.get());
   listener_ = std::move(listener);
+}
+
+bool PeerTable::may_be_member(const os::Fd& socket) const {
+  return registry_.home().is_shared() || user_of(socket) == registry_.user();
 }
 
 void PeerTable::serve() {
@@ -77,14 +81,21 @@ void PeerTable::accept_connections() try {
 }
 
 // A connection from another user's process may belong to a fabric member whose greeting has not
-// arrived yet. But connections that stay silent must not use up our descriptors, so the oldest are
-// closed.
+// arrived yet. But connections that stay silent must not use up our descriptors. So the user who
+// has the most loses the oldest, and a stranger cannot crowd out a member.
 void PeerTable::limit_unverified() {
-  std::vector<Connection*> unverified;
-  for (const auto& [serial, connection] : ungreeted_)
-    if (user_of(connection->socket) != user_) unverified.push_back(connection);
-  for (std::size_t oldest = 0; oldest + most_unverified < unverified.size(); ++oldest)
-    if (!take_greeting(*unverified[oldest])) close(*unverified[oldest]);
+  std::map<uid_t, std::vector<Connection*>> by_user;
+  std::size_t count = 0;
+  for (const auto& [serial, connection] : ungreeted_) {
+    const uid_t user = user_of(connection->socket);
+    if (user == registry_.user()) continue;
+    by_user[user].push_back(connection);
+    ++count;
+  }
+  if (count <= most_unverified) return;
+  const auto most =
+      std::ranges::max_element(by_user, {}, [](const auto& user) { return user.second.size(); });
+  if (Connection& oldest = *most->second.front(); !take_greeting(oldest)) close(oldest);
 }
 
 PeerTable::Connection& PeerTable::add(os::Fd socket) {
@@ -119,8 +130,12 @@ std::shared_ptr<Offer> PeerTable::send_ring(fabric::Endpoint reader, const os::F
   std::scoped_lock lock{mutex_};
   if (!listener_) listen();
   const fabric::ProcessId process = process_of(reader);
-  os::Fd socket = connect_to(process, user_);
-  if (!socket) return nullptr;
+  os::Fd socket = connect_to(process);
+  if (!socket || !may_be_member(socket)) return nullptr;
+  // Anyone can take the name of a process that has ended. If the process is still in the registry
+  // after we have connected, the socket is its own.
+  const auto key = registry_.key_of(fabric::Record::Kind::ring_socket, process);
+  if (!key) return nullptr;
   Connection& connection = add(std::move(socket));
   // Sending the greeting must be the last step that can fail. Once it is sent, the reader may close
   // other connections in favour of this one, so we must not close this one afterwards.
@@ -132,7 +147,7 @@ std::shared_ptr<Offer> PeerTable::send_ring(fabric::Endpoint reader, const os::F
     // before the greeting.
     std::scoped_lock no_doorbell{entry.peer->mutex_};
     attach(connection, entry);
-    if (send_greeting(connection.socket, key_, id_, lane_of(reader), ring_memory, doorbell_memory_))
+    if (send_greeting(connection.socket, *key, id_, lane_of(reader), ring_memory, doorbell_memory_))
       return connection.offer;
   } catch (...) {
     close(connection);
@@ -151,7 +166,7 @@ void PeerTable::answer_doorbell(Connection& connection) {
 // closed.
 bool PeerTable::take_greeting(Connection& connection) {
   try {
-    const std::optional<Greeting> greeting = receive_greeting(connection.socket, key_);
+    const std::optional<Greeting> greeting = receive_greeting(connection.socket, record_.key());
     if (!greeting) return false;
     require(greeting->lane < inboxes_.size(), "a peer has sent a ring for an unknown lane", EPROTO);
     connection.peer = greeting->sender;
@@ -169,7 +184,8 @@ bool PeerTable::take_greeting(Connection& connection) {
     close_surplus(entry, connection);
     return true;
   } catch (const Refusal& refusal) {
-    os::log(os::LogLevel::warn, "{}", refusal.what());
+    static os::Once once;
+    if (once.take()) os::log(refusal.what());
   } catch (const std::exception& error) {
     os::log(error.what());
   }

@@ -28,8 +28,7 @@ class PeerTable {
   using Rings = std::list<Inbound>;
 
   // `is_lossless` is true unless this process injects packet faults.
-  PeerTable(fabric::ProcessId id, const fabric::Registry& registry, unsigned lanes,
-            bool is_lossless);
+  PeerTable(fabric::ProcessId id, fabric::Registry& registry, unsigned lanes, bool is_lossless);
   PeerTable(const PeerTable&) = delete;
 
   fabric::ProcessId id() const { return id_; }
@@ -69,6 +68,7 @@ class PeerTable {
   };
 
   void listen();
+  bool may_be_member(const os::Fd& socket) const;
   void accept_connections();
   void limit_unverified();
   Connection& add(os::Fd socket);
@@ -81,8 +81,8 @@ class PeerTable {
   void deliver(Rings& rings);
 
   const fabric::ProcessId id_;
-  const uid_t user_;
-  const fabric::FabricKey key_;
+  const fabric::Registry& registry_;
+  const fabric::Registry::Socket record_;
   const bool is_lossless_;
   const os::Fd doorbell_memory_ = FutexDoorbell::create_memory();
   const FutexDoorbell doorbell_{doorbell_memory_};

@@ -2,57 +2,27 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "base/error.hpp"
 #include "os/uncancellable.hpp"
+#include "os/unix_socket.hpp"
 
 namespace verbena::shm {
 namespace {
 
-constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-
-// The address of a process's Unix socket. It is an abstract name, which is scoped to the network
-// namespace and leaves no file behind.
-class Address {
- public:
-  explicit Address(fabric::ProcessId process) {
-    const std::string name = fmt::format("verbena/{:016x}", static_cast<std::uint64_t>(process));
-    const char* end = std::ranges::copy(name, &address_.sun_path[1]).out;
-    size_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
-  }
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
-  socklen_t size() const { return size_; }
-
- private:
-  sockaddr_un address_{.sun_family = AF_UNIX};
-  socklen_t size_ = 0;
-};
+os::UnixAddress address_of(fabric::ProcessId process) {
+  return os::UnixAddress::abstract(
+      fmt::format("verbena/{:016x}", static_cast<std::uint64_t>(process)));
+}
 
 struct GreetingMessage {
-  using Descriptors = std::array<int, 2>;
-
-  struct {
-    fabric::FabricKey key{};
-    fabric::ProcessId sender{};
-    std::uint64_t lane = 0;
-  } body;
-  iovec data{&body, sizeof body};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Descriptors))> control{};
-  msghdr header{.msg_iov = &data,
-                .msg_iovlen = 1,
-                .msg_control = control.data(),
-                .msg_controllen = CMSG_LEN(sizeof(Descriptors))};
+  fabric::SocketKey key{};
+  fabric::ProcessId sender{};
+  std::uint64_t lane = 0;
 };
-
-os::Fd open_socket() {
-  return {socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "create a Unix socket"};
-}
 
 bool has_pending_connection(const os::Fd& listener) {
   pollfd readable{.fd = listener.get(), .events = POLLIN};
@@ -62,15 +32,15 @@ bool has_pending_connection(const os::Fd& listener) {
 }  // namespace
 
 os::Fd listen_at(fabric::ProcessId process) {
-  os::Fd listener = open_socket();
-  const Address address{process};
-  os::check(bind(listener.get(), address.get(), address.size()), "bind a Unix socket");
+  os::Fd listener = os::unix_socket(SOCK_SEQPACKET);
+  const os::UnixAddress address = address_of(process);
+  os::check(bind(listener.get(), address.get(), address.size), "bind a Unix socket");
   os::check(listen(listener.get(), SOMAXCONN), "listen on a Unix socket");
   return listener;
 }
 
 os::Fd accept_peer(const os::Fd& listener) {
-  os::Fd peer{accept4(listener.get(), nullptr, nullptr, socket_flags)};
+  os::Fd peer{accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
   // accept4 allocates a descriptor before it checks the backlog, so it can fail for lack of
   // descriptors when no peer is waiting. That is not an error.
   if (!peer && errno != EAGAIN && has_pending_connection(listener))
@@ -78,11 +48,10 @@ os::Fd accept_peer(const os::Fd& listener) {
   return peer;
 }
 
-os::Fd connect_to(fabric::ProcessId process, uid_t user) {
-  os::Fd peer = open_socket();
-  const Address address{process};
-  if (connect(peer.get(), address.get(), address.size()) == 0)
-    return user_of(peer) == user ? std::move(peer) : os::Fd{};
+os::Fd connect_to(fabric::ProcessId process) {
+  os::Fd peer = os::unix_socket(SOCK_SEQPACKET);
+  const os::UnixAddress address = address_of(process);
+  if (connect(peer.get(), address.get(), address.size) == 0) return peer;
   if (errno != ECONNREFUSED) os::fail("connect to a peer on this host");
   return {};
 }
@@ -94,29 +63,26 @@ uid_t user_of(const os::Fd& peer) {
   return credentials.uid;
 }
 
-bool send_greeting(const os::Fd& socket, const fabric::FabricKey& key, fabric::ProcessId sender,
+bool send_greeting(const os::Fd& socket, const fabric::SocketKey& key, fabric::ProcessId sender,
                    unsigned lane, const os::Fd& ring_memory, const os::Fd& doorbell_memory) {
-  GreetingMessage message{{key, sender, lane}};
-  const GreetingMessage::Descriptors fds{ring_memory.get(), doorbell_memory.get()};
-  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-  *rights = {.cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(rights), fds.data(), sizeof fds);
-  if (sendmsg(socket.get(), &message.header, MSG_NOSIGNAL) >= 0) return true;
+  const GreetingMessage body{key, sender, lane};
+  if (os::send_message(socket, std::as_bytes(std::span{&body, 1}),
+                       std::array{ring_memory.get(), doorbell_memory.get()}))
+    return true;
   if (errno != EPIPE && errno != ECONNRESET) os::fail("pass a ring to a peer on this host");
   return false;
 }
 
-std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::FabricKey& key) {
-  GreetingMessage message;
-  if (recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0) return std::nullopt;
-  GreetingMessage::Descriptors fds{-1, -1};
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-      rights && rights->cmsg_type == SCM_RIGHTS)
-    std::memcpy(fds.data(), CMSG_DATA(rights),
-                std::min(rights->cmsg_len - CMSG_LEN(0), sizeof fds));
-  Greeting greeting{message.body.sender, static_cast<unsigned>(message.body.lane), os::Fd{fds[0]},
-                    os::Fd{fds[1]}};
-  require(message.body.key == key, "a process that is not in this fabric is turned away", EACCES);
+std::optional<Greeting> receive_greeting(const os::Fd& socket, const fabric::SocketKey& key) {
+  GreetingMessage body;
+  auto message = os::receive_message(socket, std::as_writable_bytes(std::span{&body, 1}));
+  if (message.size <= 0) return std::nullopt;
+  require(body.key == key,
+          "a process of another user or fabric is turned away; to let it in, give both the same "
+          "--fabric-dir FOLDER",
+          EACCES);
+  Greeting greeting{body.sender, static_cast<unsigned>(body.lane),
+                    std::move(message.descriptors[0]), std::move(message.descriptors[1])};
   // The kernel drops a passed descriptor that it has no room for, and sets no errno.
   errno = EMFILE;
   if (!greeting.ring_memory || !greeting.doorbell_memory) os::fail("receive a peer's ring");

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/tuning.hpp"
+#include "fabric/outsiders.hpp"
 #include "link/shm/sanitizer.hpp"
 #include "os/uncancellable.hpp"
 
@@ -111,7 +112,9 @@ void ShmLink::announce(const wire::PausedQps& qps) {
 }
 
 std::unique_ptr<LinkPath> ShmLink::open_path(const wire::Route& /*route*/, wire::Qpn peer) {
-  return std::make_unique<ShmPath>(*this, ring_to(registry_.find(peer)), peer);
+  const fabric::Endpoint owner = registry_.find(peer);
+  if (owner == fabric::Endpoint::none) explain_missing_qp(registry_, peer);
+  return std::make_unique<ShmPath>(*this, ring_to(owner), peer);
 }
 
 std::unique_ptr<LinkPath> ShmLink::open_datagram_path(const wire::Route& route,

@@ -75,10 +75,11 @@ os::Fd create_socket(const std::string& interface, bool ipv4, os::Fd fd = {}) {
 void bind_to(const os::Fd& socket, const std::string& interface, const wire::Gid& gid) {
   if (try_bind(socket, on_interface(interface, gid, wire::roce_port))) return;
   if (errno != EADDRINUSE) os::fail("bind UDP port 4791 of " + gid.to_string());
-  throw Error{EADDRINUSE,
-              "UDP port 4791 of {} is held by another program or by the kernel's rdma_rxe; stop "
-              "that, or use another address",
-              gid.to_string()};
+  throw Error{
+      EADDRINUSE,
+      "UDP port 4791 of {} is held by another program, another user or the kernel's rdma_rxe; stop "
+      "that, or use another address",
+      gid.to_string()};
 }
 
 }  // namespace

@@ -4,12 +4,21 @@
 #include <bit>
 
 namespace verbena {
+namespace {
+
+// Returns a GID that is the same for all QPs that lead to one host.
+wire::Gid host_of(const ibv_ah_attr& address, bool is_infiniband) {
+  if (!is_infiniband || address.dlid == 0) return std::bit_cast<wire::Gid>(address.grh.dgid);
+  return address_of(wire::Lid{address.dlid}, {});
+}
+
+}  // namespace
 
 RcTasks::RcTasks(Ref<Qp> reference, const ibv_qp_attr& attr, TaskContext& lane_context,
                  std::unique_ptr<wire::Path> first_path)
     : QpTasks{std::move(reference), lane_context, std::move(first_path)}, responder_{*this, attr} {
   if (path->traits().can_be_overrun)
-    shared_window_ = context.shared_windows.to(std::bit_cast<wire::Gid>(attr.ah_attr.grh.dgid));
+    shared_window_ = context.shared_windows.to(host_of(attr.ah_attr, context.is_infiniband));
 }
 
 void RcTasks::modify(const ibv_qp_attr& attr, std::unique_ptr<wire::Path> new_path) {

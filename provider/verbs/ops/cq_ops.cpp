@@ -35,6 +35,7 @@ ibv_cq_ex* create_cq_ex(ibv_context* ibv_context, ibv_cq_init_attr_ex* init) {
       wrapper->channel_events = Process::get().find<Channel>(init->channel->fd)->queue();
     attributes.channel = {wrapper->channel_events, wrapper->element()};
     attributes.async = context.listener(wrapper->element());
+    attributes.context = context.id();
     wrapper->object = context.engine().create_cq(std::move(attributes));
     wrapper->handle = wrapper->object.handle().index();
     wrapper->cqe = static_cast<int>(wrapper->object->capacity());

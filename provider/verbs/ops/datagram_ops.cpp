@@ -18,9 +18,11 @@ ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* address) {
   });
 }
 
-// RoCE has no LIDs.
-int attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
+// A group is known by its GID alone.
+int attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t lid) {
   return or_errno([&] {
+    require(!Process::get().config().is_infiniband || wire::Lid{lid} >= wire::Lid::first_multicast,
+            "the LID must be multicast, from 0xc000 up");
     engine_of(qp).multicast().attach(VerbsQp::of(qp).object, std::bit_cast<wire::Gid>(*group));
   });
 }

@@ -15,15 +15,8 @@ namespace {
 // adapter that it knows.
 constexpr std::uint32_t vendor_id = 0x027662;
 
-ibv_device_attr device_attributes(Device device, const Port& port, const Limits& limits) {
+ibv_device_attr device_attributes(sysfs::Device device, const Port& port, const Limits& limits) {
   const auto n = [](std::uint32_t limit) { return static_cast<int>(limit); };
-  constexpr unsigned for_windows =
-      IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
-  constexpr unsigned for_srqs = IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC;
-  constexpr unsigned always = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
-                              IBV_DEVICE_UD_AV_PORT_ENFORCE | IBV_DEVICE_CURR_QP_STATE_MOD |
-                              IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-                              IBV_DEVICE_RC_RNR_NAK_GEN;
   return {
       .fw_ver = VERBENA_VERSION,
       .node_guid = std::bit_cast<__be64>(device.guid(port)),
@@ -33,8 +26,7 @@ ibv_device_attr device_attributes(Device device, const Port& port, const Limits&
       .vendor_id = vendor_id,
       .max_qp = n(limits.max_qp),
       .max_qp_wr = n(limits.max_qp_wr),
-      .device_cap_flags =
-          always | (limits.max_mw != 0 ? for_windows : 0) | (limits.max_srq != 0 ? for_srqs : 0),
+      .device_cap_flags = sysfs::capabilities_of(limits),
       .max_sge = n(limits.max_sge),
       .max_sge_rd = n(limits.max_sge),
       .max_cq = n(limits.max_cq),
@@ -60,7 +52,8 @@ ibv_device_attr device_attributes(Device device, const Port& port, const Limits&
   };
 }
 
-ibv_device_attr_ex extended_attributes(Device device, const Port& port, const Limits& limits) {
+ibv_device_attr_ex extended_attributes(sysfs::Device device, const Port& port,
+                                       const Limits& limits) {
   constexpr unsigned for_ud =
       IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
   constexpr unsigned for_uc = for_ud | IBV_ODP_SUPPORT_WRITE;
@@ -91,33 +84,17 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
 }
 
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
-  constexpr std::uint8_t width_4x = 2;
-  constexpr std::uint8_t speed_25_gbps = 32;
-  constexpr std::uint8_t link_disabled = 3;
-  constexpr std::uint8_t link_up = 5;
   return or_errno([&] {
     require(port == only_port, "no such port");
     Engine& engine = Context::of(context).engine();
     const auto current = engine.port().current();
-    const bool is_active = current->is_active();
     const TransportCounters counters = engine.counters().transport;
-    const ibv_port_attr attributes{
-        .state = is_active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
-        .max_mtu = static_cast<ibv_mtu>(wire::mtu_code(wire::max_mtu)),
-        .active_mtu = static_cast<ibv_mtu>(wire::mtu_code(engine.active_mtu(*current))),
-        .gid_tbl_len = Port::gid_table_size,
-        .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
-        .max_msg_sz = engine.objects().limits.max_msg_sz,
-        .bad_pkey_cntr = static_cast<std::uint32_t>(counters.bad_pkey_pkts),
-        .qkey_viol_cntr = static_cast<std::uint32_t>(counters.bad_qkey_pkts),
-        .pkey_tbl_len = 1,
-        .max_vl_num = 1,
-        .active_width = width_4x,  // Nominal: there is no cable.
-        .active_speed = speed_25_gbps,
-        .phys_state = is_active ? link_up : link_disabled,
-        .link_layer = IBV_LINK_LAYER_ETHERNET,
-        .flags = IBV_QPF_GRH_REQUIRED,
-    };
+    ibv_port_attr attributes = sysfs::attributes_of(*current);
+    attributes.max_mtu = static_cast<ibv_mtu>(wire::mtu_code(wire::max_mtu));
+    attributes.active_mtu = static_cast<ibv_mtu>(wire::mtu_code(engine.active_mtu(*current)));
+    attributes.max_msg_sz = engine.objects().limits.max_msg_sz;
+    attributes.bad_pkey_cntr = static_cast<std::uint32_t>(counters.bad_pkey_pkts);
+    attributes.qkey_viol_cntr = static_cast<std::uint32_t>(counters.bad_qkey_pkts);
     // The library's struct may be shorter than that of our headers. It has zeroed the rest.
     std::memcpy(out, &attributes, offsetof(ibv_port_attr, port_cap_flags2));
   });

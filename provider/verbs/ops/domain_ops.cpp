@@ -11,7 +11,8 @@ namespace {
 ibv_pd* adopt_pd(ibv_context* ibv_context, std::unique_ptr<VerbsPd> wrapper, Pd::Parent parent) {
   Context& context = Context::of(ibv_context);
   wrapper->is_parent_domain = static_cast<bool>(parent.base);
-  wrapper->object = Pd::create(context.engine().objects().pds, std::move(parent)).handle();
+  wrapper->object =
+      Pd::create(context.engine().objects().pds, std::move(parent), context.id()).handle();
   wrapper->context = ibv_context;
   wrapper->handle = wrapper->object.index();
   return context.adopt(std::move(wrapper));
@@ -53,7 +54,7 @@ ibv_xrcd* open_xrcd(ibv_context* ibv_context, ibv_xrcd_init_attr* attr) {
             "an XRC domain takes a descriptor and flags");
     Context& context = Context::of(ibv_context);
     auto wrapper = std::make_unique<VerbsXrcd>();
-    wrapper->object = context.engine().xrc().open_xrcd(attr->fd, attr->oflags);
+    wrapper->object = context.engine().xrc().open_xrcd(attr->fd, attr->oflags, context.id());
     wrapper->context = ibv_context;
     return context.adopt(std::move(wrapper));
   });

@@ -219,7 +219,7 @@ void converse(Chance& chance, Tally& tally, bool is_traced) {
     for (auto& end : cable) end = std::make_unique<CableEnd>(setting.cable, chance);
     CableEnd::join(*cable[0], *cable[1]);
   }
-  fabric::Registry registry{""};
+  fabric::Registry registry{fabric::Home{}};
   const unsigned first = chance.below(2);
   Process one{process_id(first), registry, std::move(cable[0]), setting.is_contended};
   Process other{process_id(1 - first), registry, std::move(cable[1]), setting.is_contended};

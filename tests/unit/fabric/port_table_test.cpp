@@ -29,9 +29,9 @@ struct Ports : testing::TestWithParam<bool> {
     }
   }
 
-  const std::string name = fmt::format("/verbena-test-{}", getpid());
-  Registry first{name};
-  Registry second{name};
+  const Home home{fmt::format("/verbena-test-{}", getpid())};
+  Registry first{home};
+  Registry second{home};
 };
 
 TEST_P(Ports, AnAddressConflictsWithItselfAndItsWildcards) {
@@ -84,7 +84,7 @@ TEST_P(Ports, PortsOfItsOwnChoiceTakeFewLocks) {
   while (taken.size() < 2000) taken.emplace_back(other(), any);
   taken.remove_if([](const Binding& one) { return one.port() % 2 == 0; });
   struct stat file {};
-  ASSERT_EQ(stat(("/dev/shm" + name).c_str(), &file), 0);
+  ASSERT_EQ(stat(("/dev/shm" + home.name).c_str(), &file), 0);
   std::ifstream locks{"/proc/locks"};
   int count = 0;
   for (std::string line; std::getline(locks, line);)

@@ -52,7 +52,7 @@ struct Member {
 // Each pair of bits in `order` says which process acts next, and whether it sends a ring or
 // accepts.
 void expect_one_connection(unsigned order) {
-  fabric::Registry registry{""};
+  fabric::Registry registry{fabric::Home{}};
   Member lower{registry, 1};
   Member higher{registry, 2};
   const std::ptrdiff_t before = open_descriptors();
@@ -84,7 +84,7 @@ TEST(PeerTable, TwoProcessesKeepOneConnectionHoweverTheirRingsCross) {
 
 TEST(PeerTable, IdleRingsAreNotPolledUntilTheirWriterRingsOrLeaves) {
   constexpr unsigned many = 3 * tuning::always_polled_rings;
-  fabric::Registry registry{""};
+  fabric::Registry registry{fabric::Home{}};
   Member server{registry, 1};
   std::list<Member> clients;
   std::vector<std::unique_ptr<LinkPath>> paths;

@@ -34,6 +34,29 @@ TEST(Port, HasAnIpv4GidEvenOnAHostWithNoAddress) {
   EXPECT_EQ(table_of({{}, {{.name = "lo", .is_loopback = true}}}).at(1), "127.0.0.1");
 }
 
+TEST(Port, ALidAndItsAddressFollowFromEachOther) {
+  for (const auto& [address, lid] : {std::pair{"198.18.0.2", 2},
+                                     {"198.18.127.255", 0x7fff},
+                                     {"198.18.200.5", 0x4805},
+                                     {"198.18.128.0", 0x8000}}) {
+    EXPECT_EQ(lid_of(ip(address)), static_cast<wire::Lid>(lid));
+    EXPECT_EQ(lid_of(port_gid_of(ip(address))), static_cast<wire::Lid>(lid));
+    wire::Gid neighbour = ip(address);
+    neighbour.bytes.back() ^= std::byte{9};
+    EXPECT_EQ(address_of(static_cast<wire::Lid>(lid), neighbour), ip(address));
+  }
+}
+
+TEST(Port, OnlyAHostOfTheSameSubnetIsAddressedByLid) {
+  const Port port{{.netdev = "eth0", .is_infiniband = true}, example_host()};
+  EXPECT_EQ(port.lid_for({ip("198.18.0.1"), ip("198.18.0.7")}), wire::Lid{7});
+  EXPECT_EQ(port.lid_for({ip("198.18.0.1"), ip("198.19.0.7")}), wire::Lid::none);
+  EXPECT_EQ(port.lid_for({ip("2001:db8::1"), ip("2001:db8::7")}), wire::Lid::none);
+  const Destination far = port.resolve({.dlid = 7, .port_num = 1}, wire::Service::rc);
+  EXPECT_EQ(far.route.destination, ip("198.18.0.7"));
+  EXPECT_FALSE(far.is_local);
+}
+
 TEST(Port, KeepsTheLastSlotEmpty) {
   Interface crowded{"eth0", {}, 1500, true};
   for (int i = 1; i < 100; ++i)
