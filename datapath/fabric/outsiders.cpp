@@ -27,6 +27,7 @@ std::set<std::string> labels_of_outsiders(const Registry& registry) {
   std::set<std::string> labels;
   for (const std::string& name : names)
     labels.insert(name.substr(name.find('/', name.find('/') + 1) + 1));
+  labels.erase("");  // A DPDK port is a host of its own.
   return labels;
 }
 

@@ -114,7 +114,7 @@ bool RegistryFile::try_open_private() {
 bool RegistryFile::try_open_shared() {
   path_ = home_.folder() + home_.name;
   file_ = home_.open_shared_file();
-  if (file_ && read<std::uint32_t>(version_at) != 0) remove_if_unused(file_, path_);
+  if (file_ && lseek(file_.get(), 0, SEEK_END) != 0) remove_if_unused(file_, path_);
   return file_ && !is_unlinked(file_);
 }
 

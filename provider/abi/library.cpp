@@ -12,6 +12,8 @@
 namespace verbena::abi {
 namespace {
 
+constexpr const char* soname = "libibverbs.so.1";
+
 // A Python wheel brings its own copy, with a hash in its soname.
 const char* find_renamed_copy() {
   const char* found = nullptr;
@@ -26,7 +28,6 @@ const char* find_renamed_copy() {
 }
 
 void* open_library() {
-  constexpr const char* soname = "libibverbs.so.1";
   if (void* loaded = dlopen(soname, RTLD_NOW | RTLD_NOLOAD)) return loaded;
   const char* copy = find_renamed_copy();
   if (void* opened = dlopen(copy ? copy : soname, RTLD_NOW)) return opened;
@@ -47,6 +48,8 @@ const Library& Library::get() {
   static const Library& library = *new Library;  // Threads may outlive static destructors.
   return library;
 }
+
+bool Library::is_loaded() { return dlopen(soname, RTLD_LAZY | RTLD_NOLOAD) || find_renamed_copy(); }
 
 Library::Library() : handle_{open_library()}, file_{file_of(handle_)} {}
 

@@ -14,6 +14,7 @@ class Library {
   // If the program has loaded none, this loads the one that the dynamic loader finds. Throws an
   // Error that names the file if its layout is unknown.
   static const Library& get();
+  static bool is_loaded();
 
   const std::string& file() const { return file_; }
   const Layout& layout() const { return layout_; }

@@ -37,6 +37,7 @@ struct stat status_of(const sysfs::Resolved& found) {
   if (node.type == S_IFREG) {
     status.st_mode = S_IFREG | 0444;
     status.st_size = getpagesize();
+    status.st_blocks = status.st_size / S_BLKSIZE;  // Or `cp` would take the rest for a hole.
   } else if (node.type == S_IFCHR) {
     status.st_mode = S_IFCHR | DEFFILEMODE;
     status.st_rdev = shim::null_device;

@@ -56,7 +56,7 @@ void Process::on_fork() {
 // Process. It must not touch the engine, hence the PID check.
 void Process::with_final_engine(void (*use)(Engine& engine, bool is_in_handler)) {
   Process* process = the_process;
-  if (!process || process->pid_ != getpid()) return;
+  if (!process || process->engine_pid_ != getpid()) return;
   const bool is_in_handler = os::CallScope::is_open();
   const os::CallScope scope;
   const os::Uncancellable uncancellable;
@@ -93,6 +93,7 @@ std::shared_ptr<Engine> Process::engine() {
   std::scoped_lock lock{engine_mutex_};
   std::shared_ptr<Engine> engine = engine_.lock();
   if (engine) return engine;
+  engine_pid_ = getpid();
   if (!last_thread_) last_thread_.emplace();
   if (the_shim->has_main_exited()) last_thread_->start();
   engine_ = engine = std::make_shared<Engine>(

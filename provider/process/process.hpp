@@ -93,7 +93,7 @@ class Process {
 
   const Config config_;
   VerbFaults verb_faults_{config_.faults.verbs};
-  const pid_t pid_ = getpid();
+  std::atomic<pid_t> engine_pid_{0};  // The process that has started the engine.
   const sysfs::Source source_{config_, [this] { return port(); }, [this] { return counters(); }};
 
   MappingWatch mappings_;

@@ -37,12 +37,16 @@ constinit std::array<std::atomic<Role>, 1 << 20> roles{};
 // How often each descriptor has been closed. The counts may wrap around.
 constinit std::array<std::uint8_t, roles.size()> closings{};
 constinit std::atomic<int> highest_claimed{-1};
+// The process whose descriptors these are. It is not set when the provider is loaded, because a
+// vfork child may load that, by entering one of our folders.
 constinit std::atomic<pid_t> owner{0};
 
 // This makes the system call itself, as older releases of glibc have no such function.
 int real_close_range(unsigned first, unsigned last, int flags) {
   return static_cast<int>(next_syscall(SYS_close_range, first, last, flags));
 }
+
+bool is_owner() { return owner == 0 || getpid() == owner; }
 
 std::atomic_ref<std::uint8_t> closings_of(int fd) { return std::atomic_ref{closings[fd]}; }
 
@@ -51,7 +55,7 @@ std::atomic_ref<std::uint8_t> closings_of(int fd) { return std::atomic_ref{closi
 int first_private(unsigned first, unsigned last) {
   const Hooks* provider = hooks;
   const int fd = provider ? provider->first_private(first, last) : -1;
-  return fd >= 0 && getpid() == owner ? fd : -1;
+  return fd >= 0 && is_owner() ? fd : -1;
 }
 
 bool is_private(int fd) { return fd >= 0 && first_private(fd, fd) == fd; }
@@ -98,7 +102,7 @@ int on_duplicate(int original, int copy) {
   on_folder_duplicated(original, copy);
   const Role role = role_of(original);
   if (copy >= 0 && (has_events(role) || role == Role::epoll || role == Role::netlink) &&
-      getpid() == owner) {
+      is_owner()) {
     call(&Hooks::duplicate, original, copy);
     claim(copy, role);
   }
@@ -156,15 +160,14 @@ bool claim(int fd, Role role) {
   for (int seen = highest_claimed; seen < fd && !highest_claimed.compare_exchange_weak(seen, fd);) {
   }
   roles[fd] = role;
+  if (owner == 0 && role != Role::attribute) owner = getpid();
   return true;
 }
-
-void own_descriptors() { owner = getpid(); }
 
 // Runs in a forked child. Replaces the inherited event descriptors by ones that can only be closed,
 // so that the child cannot consume its parent's events.
 void drop_inherited_descriptors() {
-  own_descriptors();
+  owner = getpid();
   const int useless = open("/", O_PATH | O_CLOEXEC);
   for (int fd = 0; fd <= highest_claimed; ++fd) {
     if (roles[fd] == Role::none || roles[fd] == Role::device || roles[fd] == Role::attribute)
@@ -181,7 +184,7 @@ Role role_of(int fd) {
 
 void disown(int fd) {
   on_folder_closed(fd);
-  if (role_of(fd) == Role::none || getpid() != owner) return;
+  if (role_of(fd) == Role::none || !is_owner()) return;
   roles[fd] = Role::none;
   ++closings_of(fd);
   call(&Hooks::close, fd);

@@ -1,5 +1,5 @@
 // Interposes the calls that list and enter folders. A DIR is always glibc's own, but the entries of
-// a folder that is near ours come from the provider.
+// our folders come from the provider, and a folder above them gets ours after the kernel's.
 
 #include <dirent.h>
 #include <sys/syscall.h>
@@ -27,10 +27,35 @@ constinit Next<int(int, const char*, dirent***, Filter, Order)> next_scandirat{"
 constinit Next<char*(char*, size_t)> next_getcwd{"getcwd"};
 constinit Next<char*()> next_get_current_dir_name{"get_current_dir_name"};
 
-bool is_listed_by_us(int fd) { return is_near(fd) && has_provider(); }
+// The rewind drops whatever the provider still has for an earlier descriptor with this number.
+bool is_listed_by_us(int fd) {
+  if (!is_among_ours(fd) || !has_provider()) return false;
+  if (role_of(fd) != Role::folder) call(&Hooks::seek_folder, fd, 0);
+  return true;
+}
 
-DIR* open_stream(const char* path) {
-  const int fd = open(path, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
+dirent* next_entry(DIR* stream) {
+  const int fd = dirfd(stream);
+  if (is_listed_by_us(fd)) return call(&Hooks::next_entry, fd);
+  dirent* real = next_readdir(stream);
+  return real ? real : next_added_entry(fd);
+}
+
+void seek_to(DIR* stream, long position) {
+  const int fd = dirfd(stream);
+  if (is_listed_by_us(fd)) return call(&Hooks::seek_folder, fd, position);
+  if (is_near(fd)) examine_again(fd);
+  position == 0 ? next_rewinddir(stream) : next_seekdir(stream, position);
+}
+
+// An entry of glibc's is only as long as its name.
+dirent* copy_entry(const dirent& entry, void* to) {
+  const size_t size = offsetof(dirent, d_name) + std::strlen(entry.d_name) + 1;
+  return static_cast<dirent*>(std::memcpy(to, &entry, size));
+}
+
+DIR* open_stream(int folder, const char* path) {
+  const int fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_NONBLOCK | O_CLOEXEC);
   DIR* stream = fd >= 0 ? fdopendir(fd) : nullptr;
   if (fd >= 0 && !stream) close(fd);
   return stream;
@@ -44,19 +69,19 @@ int abandon(dirent** entries, int count) {
   return refuse(ENOMEM);
 }
 
-int scan(int fd, dirent*** result, Filter filter, Order order) {
+int scan(DIR* stream, dirent*** result, Filter filter, Order order) {
   size_t room = 0;
-  while (call(&Hooks::next_entry, fd)) ++room;
+  while (next_entry(stream)) ++room;
   auto** entries = static_cast<dirent**>(std::calloc(room + 1, sizeof(dirent*)));
   if (!entries) return -1;
   int count = 0;
-  call(&Hooks::seek_folder, fd, 0);
+  seek_to(stream, 0);
   for (size_t index = 0; index < room; ++index) {
-    const dirent* entry = call(&Hooks::next_entry, fd);
+    const dirent* entry = next_entry(stream);
     if (!entry || (filter && filter(entry) == 0)) continue;
-    entries[count] = static_cast<dirent*>(std::malloc(sizeof *entry));
-    if (!entries[count]) return abandon(entries, count);
-    *entries[count++] = *entry;
+    void* memory = std::malloc(sizeof *entry);
+    if (!memory) return abandon(entries, count);
+    entries[count++] = copy_entry(*entry, memory);
   }
   if (order) std::qsort(entries, count, sizeof(dirent*), reinterpret_cast<comparison_fn_t>(order));
   *result = entries;
@@ -76,49 +101,36 @@ int scan(int fd, dirent*** result, Filter filter, Order order) {
 }  // namespace
 
 VERBENA_INTERPOSE DIR* opendir(const char* path) {
-  return may_be_ours(AT_FDCWD, path) ? open_stream(path) : next_opendir(path);
+  return may_be_ours(AT_FDCWD, path) ? open_stream(AT_FDCWD, path) : next_opendir(path);
 }
 
-VERBENA_INTERPOSE dirent* readdir(DIR* stream) {
-  const int fd = dirfd(stream);
-  return is_listed_by_us(fd) ? call(&Hooks::next_entry, fd) : next_readdir(stream);
-}
+VERBENA_INTERPOSE dirent* readdir(DIR* stream) { return next_entry(stream); }
 VERBENA_ALIAS_64(readdir);
 
 VERBENA_INTERPOSE int readdir_r(DIR* stream, dirent* entry, dirent** result) {
-  const int fd = dirfd(stream);
-  if (!is_listed_by_us(fd)) return next_readdir_r(stream, entry, result);
-  const dirent* next = call(&Hooks::next_entry, fd);
-  if (next) *entry = *next;
-  *result = next ? entry : nullptr;
+  if (!is_near(dirfd(stream))) return next_readdir_r(stream, entry, result);
+  const dirent* next = next_entry(stream);
+  *result = next ? copy_entry(*next, entry) : nullptr;
   return 0;
 }
 VERBENA_ALIAS(readdir64_r, readdir_r);
 
+// Ours come one at a time.
 VERBENA_INTERPOSE ssize_t getdents64(int fd, void* buffer, size_t room) noexcept {
-  if (!is_listed_by_us(fd)) return next_syscall(SYS_getdents64, fd, buffer, room);
+  const bool is_ours = is_listed_by_us(fd);
+  const ssize_t size = is_ours ? 0 : next_syscall(SYS_getdents64, fd, buffer, room);
+  if (size != 0 || !is_near(fd)) return size;
   if (room < sizeof(dirent)) return refuse(EINVAL);
-  auto* entries = static_cast<dirent*>(buffer);
-  size_t count = 0;
-  for (const dirent* next = nullptr;
-       count < room / sizeof(dirent) && (next = call(&Hooks::next_entry, fd));)
-    std::memcpy(&entries[count++], next, sizeof *next);
-  return static_cast<ssize_t>(count * sizeof(dirent));
+  const dirent* next = is_ours ? call(&Hooks::next_entry, fd) : next_added_entry(fd);
+  return next ? copy_entry(*next, buffer)->d_reclen : 0;
 }
 
-VERBENA_INTERPOSE void rewinddir(DIR* stream) noexcept {
-  if (const int fd = dirfd(stream); is_listed_by_us(fd)) call(&Hooks::seek_folder, fd, 0);
-  next_rewinddir(stream);
-}
+VERBENA_INTERPOSE void rewinddir(DIR* stream) noexcept { seek_to(stream, 0); }
+VERBENA_INTERPOSE void seekdir(DIR* stream, long position) noexcept { seek_to(stream, position); }
 
 VERBENA_INTERPOSE long telldir(DIR* stream) noexcept {
   const int fd = dirfd(stream);
   return is_listed_by_us(fd) ? call(&Hooks::tell_folder, fd) : next_telldir(stream);
-}
-
-VERBENA_INTERPOSE void seekdir(DIR* stream, long position) noexcept {
-  const int fd = dirfd(stream);
-  is_listed_by_us(fd) ? call(&Hooks::seek_folder, fd, position) : next_seekdir(stream, position);
 }
 
 VERBENA_INTERPOSE int closedir(DIR* stream) {
@@ -129,11 +141,11 @@ VERBENA_INTERPOSE int closedir(DIR* stream) {
 VERBENA_INTERPOSE int scandirat(int folder, const char* path, dirent*** result, Filter filter,
                                 Order order) {
   if (!may_be_ours(folder, path)) return next_scandirat(folder, path, result, filter, order);
-  const int fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return -1;
-  const int count = is_listed_by_us(fd) ? scan(fd, result, filter, order)
-                                        : next_scandirat(fd, ".", result, filter, order);
-  close(fd);
+  DIR* stream = open_stream(folder, path);
+  if (!stream) return -1;
+  const int count = is_near(dirfd(stream)) ? scan(stream, result, filter, order)
+                                           : next_scandirat(folder, path, result, filter, order);
+  closedir(stream);
   return count;
 }
 VERBENA_ALIAS_64(scandirat);

@@ -30,7 +30,6 @@ auto call(Hook Hooks::*hook, Args&&... args) {
 
 // descriptors.cpp
 bool claim(int fd, Role role);
-void own_descriptors();
 void drop_inherited_descriptors();
 Role role_of(int fd);
 // Clears the role of a descriptor that is about to be closed, and tells the provider.

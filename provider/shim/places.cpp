@@ -58,11 +58,13 @@ Reach reach_of(std::string_view path) {
   return astray == 0 && !known.empty() ? Reach::above : Reach::none;
 }
 
-enum class Distance : std::uint8_t { unknown, far, near };
+enum class Distance : std::uint8_t { unknown, far, above, among };
 
 // Only the pages of the array that are touched take up memory. A descriptor that exec has kept is
 // examined when it is first used, like any other.
 constinit std::array<std::atomic<Distance>, 1 << 20> distances{};
+// How many of `addable` have been considered for each folder that is being listed.
+constinit std::array<std::uint8_t, distances.size()> considered{};
 constinit std::atomic<Distance> working_distance{};
 
 std::atomic<Distance>* distance_of(int folder) {
@@ -73,10 +75,44 @@ std::atomic<Distance>* distance_of(int folder) {
 [[gnu::noinline]] Distance examine(int folder) {
   const int error = errno;
   PathBuffer path;  // NOLINT(*-member-init): `path_of` fills it.
-  const bool is_close =
-      path_of(folder, path) != Named::unknown && reach_of(path.data()) != Reach::none;
+  const Named named = path_of(folder, path);
   errno = error;
-  return is_close ? Distance::near : Distance::far;
+  const Reach reach = named == Named::unknown ? Reach::none : reach_of(path.data());
+  if (named == Named::stand_in || reach == Reach::inside) return Distance::among;
+  return reach == Reach::above ? Distance::above : Distance::far;
+}
+
+Distance known_distance(int folder) {
+  std::atomic<Distance>* distance = distance_of(folder);
+  if (!distance) return Distance::far;
+  if (*distance == Distance::unknown) *distance = examine(folder);
+  return *distance;
+}
+
+constexpr dirent entry_named(std::string_view name, unsigned char type = DT_DIR) {
+  dirent entry{.d_ino = 1, .d_reclen = sizeof(dirent), .d_type = type};
+  std::ranges::copy(name, entry.d_name);
+  return entry;
+}
+
+// Each name in `roots` below the top. The last is a link in one place, and a folder in the other.
+constinit std::array addable{entry_named("class"),
+                             entry_named("devices"),
+                             entry_named("virtual"),
+                             entry_named("infiniband"),
+                             entry_named("infiniband_verbs"),
+                             entry_named("misc"),
+                             entry_named("rdma_cm", DT_UNKNOWN)};
+
+[[gnu::noinline]] dirent* find_added_entry(int folder) {
+  PathBuffer path;  // NOLINT(*-member-init): `path_of` fills it.
+  if (path_of(folder, path) == Named::unknown) return nullptr;
+  while (considered[folder] < addable.size())
+    if (dirent& entry = addable[considered[folder]++];
+        !towards_a_root(path.data(), entry.d_name).empty() &&
+        next_syscall(SYS_faccessat, folder, entry.d_name, F_OK) != 0)
+      return &entry;
+  return nullptr;
 }
 
 // A path such as /proc/self/fd/3/ports is relative to a descriptor. If that is near, this changes
@@ -133,25 +169,30 @@ bool has_provider() {
   return hooks != nullptr;
 }
 
-bool is_near(int folder) {
-  std::atomic<Distance>* distance = distance_of(folder);
-  if (!distance) return false;
-  if (*distance == Distance::unknown) *distance = examine(folder);
-  return *distance == Distance::near;
+bool is_near(int folder) { return known_distance(folder) != Distance::far; }
+bool is_among_ours(int folder) { return known_distance(folder) == Distance::among; }
+
+dirent* next_added_entry(int folder) {
+  if (folder < 0 || known_distance(folder) != Distance::above) return nullptr;
+  const int error = errno;
+  dirent* entry = find_added_entry(folder);
+  errno = error;
+  return entry;
 }
 
 // The working directory stays near once it has been, because a vfork child shares this memory, and
 // may change its own.
 void examine_again(int folder) {
   if (folder == AT_FDCWD) {
-    if (examine(folder) == Distance::near) working_distance = Distance::near;
+    if (const Distance found = examine(folder); found != Distance::far) working_distance = found;
   } else if (std::atomic<Distance>* distance = distance_of(folder)) {
     *distance = Distance::unknown;
+    considered[folder] = 0;
   }
 }
 
 void on_folder_closed(int folder) {
-  if (folder >= 0 && distance_of(folder) && *distance_of(folder) == Distance::near)
+  if (folder >= 0 && distance_of(folder) && *distance_of(folder) > Distance::far)
     examine_again(folder);
 }
 

@@ -17,6 +17,11 @@ namespace verbena::shim {
 // Whether an open folder, or the working directory for AT_FDCWD, is one of ours or lies above one.
 // The answer is kept for each descriptor number, until `examine_again` is called.
 bool is_near(int folder);
+// Whether it is a stand-in or lies among our folders, so that the provider must list it.
+bool is_among_ours(int folder);
+// For any other folder, returns one by one the entries that we add to the kernel's, and then null.
+// This needs no provider, whose libraries could displace those that a program loads later.
+dirent* next_added_entry(int folder);
 void examine_again(int folder);
 void on_folder_closed(int folder);
 void on_folder_duplicated(int original, int copy);

@@ -72,7 +72,6 @@ const Services* verbena_shim_attach(const Hooks* provider) {
   static constexpr Services services{
       claim,      on_fork,     [] { are_mappings_watched = true; },   watch_heap,
       registered, first_cores, [] { return main_has_exited.load(); }, setting};
-  own_descriptors();
   hook_sanitizer();
   hooks = provider;
   return &services;

@@ -84,6 +84,7 @@ int extend(const struct stat& status, struct statx& extended) {
   extended.stx_mode = static_cast<std::uint16_t>(status.st_mode);
   extended.stx_ino = status.st_ino;
   extended.stx_size = status.st_size;
+  extended.stx_blocks = status.st_blocks;
   extended.stx_rdev_major = major(status.st_rdev);
   extended.stx_rdev_minor = minor(status.st_rdev);
   extended.stx_dev_major = major(status.st_dev);

@@ -1,11 +1,11 @@
-// The provider's entry point. The shim loads this library, and its constructor registers the driver
-// with libibverbs.
+// The provider's entry point. The shim loads this library when a program first looks for a device.
 
-#include "abi/driver.hpp"
+#include "verbs/driver.hpp"
 
 #include <array>
 #include <new>
 
+#include "abi/driver.hpp"
 #include "abi/library.hpp"
 #include "os/call_scope.hpp"
 #include "os/uncancellable.hpp"
@@ -39,12 +39,7 @@ constexpr abi::Driver driver{
 };
 
 [[gnu::constructor]] void on_load() {
-  or_errno([] {
-    // If the layout is unknown this throws, and the program sees no verbena device.
-    abi::Library::get();
-    Process::attach(shim_hooks);
-    abi::register_driver(driver);
-  });
+  or_errno([] { Process::attach(shim_hooks); });
 }
 
 [[gnu::destructor]] void on_exit() {
@@ -53,4 +48,11 @@ constexpr abi::Driver driver{
 }
 
 }  // namespace
+
+// If the layout is unknown this logs why, and libibverbs lists no verbena device.
+void register_with_libibverbs() {
+  if (!abi::Library::is_loaded()) return;
+  [[maybe_unused]] static const int once = or_errno([] { abi::register_driver(driver); });
+}
+
 }  // namespace verbena::provider

@@ -9,6 +9,7 @@
 #include "process/boundary.hpp"
 #include "process/process.hpp"
 #include "verbs/channel.hpp"
+#include "verbs/driver.hpp"
 
 namespace verbena::provider {
 namespace {
@@ -79,7 +80,10 @@ FTSENT* step_walk(FTS* walk, bool lists_children) {
 void close_walk(FTS* walk) { delete static_cast<files::Walk*>(walk); }
 
 int open_netlink(int type) {
-  return as_system_call([&] { return netlink::Socket::open(type).release(); });
+  return as_system_call([&] {
+    register_with_libibverbs();
+    return netlink::Socket::open(type).release();
+  });
 }
 
 void serve_netlink(int fd) {

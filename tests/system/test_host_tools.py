@@ -56,22 +56,39 @@ def test_a_shell_and_its_children_can_enter_and_walk_the_tree(sandbox, side):
         ls -lR /sys/class/infiniband/ {DEVICE}/ /dev/infiniband >/dev/null
         cd /sys/class; readlink -e infiniband/*
         cd {DEVICE}/ports; /bin/pwd; grep -r ACTIVE .; cat ../../*/parent 1/counters/symbol_error
+        cp 1/lid /tmp/lid.$$; wc -c </tmp/lid.$$; rm -f /tmp/lid.$$
         exec 7<.; cd /; ls /proc/self/fd/7/
         find /sys/devices/virtual /dev -name 'verbena0' -o -name 'uverbs0' -type c
         ls -A /dev/shm""").split() == [
             "/sys/devices/virtual/infiniband/verbena0",
             "/sys/devices/virtual/infiniband/verbena0/ports", "./1/state:4:", "ACTIVE", VETH, "0",
-            "1", "/sys/devices/virtual/infiniband/verbena0", "/dev/infiniband/uverbs0"]
+            "4", "1", "/sys/devices/virtual/infiniband/verbena0", "/dev/infiniband/uverbs0"]
 
 
 @pytest.mark.uninstrumented
-def test_a_program_that_does_not_look_for_the_device_does_not_load_the_provider(sandbox):
+def test_a_program_loads_no_more_than_it_needs(sandbox):
     script = """
 import os
 os.makedirs("infiniband/dev"); os.listdir("infiniband"); os.stat("/dev"); open("/dev/null")
-print("rdmav34" in open("/proc/self/maps").read())
+assert os.listdir("/dev").count("infiniband") == os.listdir("/sys/class").count("infiniband") == 1
+assert "rdmav34" not in open("/proc/self/maps").read()
+os.listdir("/dev/infiniband")
+assert "libibverbs" not in open("/proc/self/maps").read()
 """
-    assert sandbox.run_verbena("run", "python3", "-c", script).finish().stdout == "False\n"
+    sandbox.run_verbena("run", "python3", "-c", script).finish()
+
+
+@pytest.mark.uninstrumented
+def test_a_child_that_starts_in_the_tree_leaves_its_parent_whole(sandbox):
+    """Python starts it with vfork, so the child loads the provider into its parent's memory."""
+    script = f"""
+import os, subprocess
+subprocess.run(["cat", "node_type"], cwd="{DEVICE}")
+os.close(fd := os.open("/dev/infiniband/rdma_cm", os.O_RDWR))
+assert os.dup(1) == fd
+os.write(fd, b"text")
+"""
+    assert sandbox.run_verbena("run", "python3", "-c", script).finish().stdout == "1: CA\ntext"
 
 
 @pytest.mark.threaded
