@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,34 @@ def test_a_full_transmit_ring_loses_nothing(sandbox, service):
     pair = dpdk_pair(sandbox, ",bsize=4352,rsize=3")
     assert "up to MTU 4096" in bytecheck(pair, 256 << 10, service=service)
     assert pair.server.counters()["transport"]["out_of_seq_request"] == 0
+
+
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_a_memif_client_finds_a_restarted_server(sandbox, is_killed):
+    pair = dpdk_pair(sandbox)
+    server, client = Puppet(pair.server), Puppet(pair.client)
+    for _ in range(3):
+        assert client.write(client.connect(server)[0], count=20) == 0
+        if is_killed:
+            server.job.process.kill()
+            server.job.wait()
+        else:
+            server.finish()
+        assert (sandbox.folder / "memif.sock").exists() == is_killed
+        server = Puppet(pair.server)
+
+
+def test_a_memif_server_leaves_a_path_that_is_in_use(sandbox):
+    path, side = sandbox.folder / "memif.sock", dpdk_pair(sandbox).server
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(path))
+        listener.listen()
+        assert side.start("true").wait() == 125
+        assert path.is_socket()
+    path.unlink()
+    path.write_text("no socket")
+    assert side.start("true").wait() == 125
+    assert path.read_text() == "no socket"
 
 
 def test_a_polling_thread_has_its_core_and_the_program_keeps_its_own(sandbox):

@@ -1,3 +1,4 @@
+#include <boost/algorithm/string/split.hpp>
 #include <boost/container_hash/hash.hpp>
 
 #include <string_view>
@@ -5,6 +6,7 @@
 #include "base/error.hpp"
 #include "link/dpdk/module.hpp"
 #include "link/shm/rendezvous.hpp"
+#include "os/unix_socket.hpp"
 
 namespace verbena::dpdk {
 namespace {
@@ -21,6 +23,35 @@ std::vector<std::string> devices_in(const std::vector<std::string>& arguments) {
     }
   }
   return devices;
+}
+
+// Returns the path at which this device listens, if it is a memif server whose socket is a file.
+std::optional<std::string> memif_socket_file(const std::string& device) {
+  std::vector<std::string> options;
+  boost::split(options, device, [](char letter) { return letter == ','; });
+  const auto value_of = [&](std::string_view key, const char* otherwise) -> std::string {
+    for (const std::string& option : options)
+      if (option.starts_with(key)) return option.substr(key.size());
+    return otherwise;
+  };
+  const std::string role = value_of("role=", "client");
+  const bool is_server = device.starts_with("net_memif") && (role == "server" || role == "master");
+  if (!is_server || value_of("socket-abstract=", "yes") != "no") return std::nullopt;
+  return value_of("socket=", "/run/memif.sock");
+}
+
+// A killed server leaves its socket file, and the driver cannot bind while that exists. The probe
+// is a datagram socket, so that a live server sees no connection: the kernel answers EPROTOTYPE for
+// a live socket, and ECONNREFUSED for a dead one.
+void remove_if_dead(const std::string& path) {
+  os::UnixAddress address{.size = sizeof(sockaddr_un)};
+  std::error_code ignored;
+  if (path.size() >= sizeof address.name.sun_path || !std::filesystem::is_socket(path, ignored))
+    return;
+  path.copy(address.name.sun_path, path.size());
+  const os::Fd probe = os::unix_socket(SOCK_DGRAM);
+  if (connect(probe.get(), address.get(), address.size) != 0 && errno == ECONNREFUSED)
+    std::filesystem::remove(path, ignored);
 }
 
 }  // namespace
@@ -42,6 +73,7 @@ std::vector<os::Fd> claim_port(const Settings& settings) {
                   "own, or share an interface with --netdev",
                   device};
     }
+    if (const auto file = memif_socket_file(device)) remove_if_dead(*file);
   }
   return claims;
 }

@@ -8,9 +8,9 @@
 #include <cstring>
 
 #include "link/dpdk/eal.hpp"
-#include "link/dpdk/interrupt_gate.hpp"
 #include "os/clock.hpp"
 #include "os/fd.hpp"
+#include "os/log.hpp"
 
 namespace verbena::dpdk {
 namespace {
@@ -19,7 +19,6 @@ using ether::Frame, wire::Checksum;
 using Burst = std::array<rte_mbuf*, ether::Nic::max_burst>;
 
 constexpr std::uint16_t ring_size = 1024;
-constexpr Duration wait_for_memif_server = 5s;
 
 // Asks the kernel for an interface's state, because the drivers that run on top of a kernel
 // interface do not report it.
@@ -108,14 +107,19 @@ void Ethdev::configure() {
 }
 
 void Ethdev::start() {
-  if (driver_.is_memif()) InterruptGate::install(gate_, port_);
-  if (driver_.is_memif_client()) return connect_to_memif_server();
+  if (driver_.is_memif()) interrupt_gate_ = &InterruptGate::install(gate_, port_);
+  if (driver_.is_memif_client()) return wait_for_memif_server();
   std::scoped_lock lock{gate_};
   check(rte_eth_dev_start(port_), "start the port");
-  // IPv6 neighbour discovery needs multicast. A port without a multicast filter returns ENOTSUP,
-  // and receives all groups anyway.
-  if (const int result = rte_eth_allmulticast_enable(port_); result != -ENOTSUP)
-    check(result, "receive multicast");
+  is_started_ = true;
+  // A port without a multicast filter returns ENOTSUP, and receives all groups anyway. An untrusted
+  // virtual function may refuse, and still serves IPv4, since ARP uses broadcasts.
+  if (const int result = rte_eth_allmulticast_enable(port_); result < 0 && result != -ENOTSUP)
+    os::log(
+        fmt::format("--dpdk: the port refuses to receive all multicast ({}), so IPv6 peers "
+                    "may not find it, and groups may get no packets. On a virtual function, "
+                    "run `ip link set PF vf N trust on`",
+                    take_error_message(rte_strerror(-result))));
   // Wait for the link to come up. A NIC takes seconds to negotiate, and programs give up at once on
   // a port that is down.
   rte_eth_link link{};
@@ -124,21 +128,26 @@ void Ethdev::start() {
     check(result, "wait for the port's link");
 }
 
-// The client and the server are often launched together. Until the server has started its port, its
-// socket is either missing or drops the connection, and the driver never retries. So this restarts
-// the port until it connects.
-void Ethdev::connect_to_memif_server() {
-  constexpr Duration handshake = 500ms;
-  const Time limit = os::now() + wait_for_memif_server;
-  for (Time connect_at{};; std::this_thread::sleep_for(2ms)) {
-    std::scoped_lock lock{gate_};
-    if (is_link_up(port_)) return;
-    if (os::now() < connect_at) continue;
-    if (connect_at > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
-    rte_eth_dev_stop(port_);
-    const bool has_started = rte_eth_dev_start(port_) == 0;
-    connect_at = os::now() + (has_started ? handshake : 10ms);
+// The client and the server are often launched together, so the server gets a few seconds.
+void Ethdev::wait_for_memif_server() {
+  std::unique_lock lock{gate_};
+  interrupt_gate_->while_link_is_down([this] { reconnect_to_memif_server(); });
+  for (const Time limit = os::now() + 5s; !is_link_up(port_);) {
+    if (os::now() > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
+    lock.unlock();
+    std::this_thread::sleep_for(2ms);
+    lock.lock();
   }
+}
+
+// The driver tries to connect only once, when the port starts. That fails while the server's socket
+// is missing, and a server that has not started its own port yet drops the connection.
+void Ethdev::reconnect_to_memif_server() {
+  constexpr Duration handshake = 500ms;
+  if (os::now() < reconnect_at_) return;
+  rte_eth_dev_stop(port_);
+  is_started_ = rte_eth_dev_start(port_) == 0;
+  reconnect_at_ = os::now() + (is_started_ ? handshake : 10ms);
 }
 
 // memif reports no carrier state, because a server's link is down until its client connects, and
@@ -160,7 +169,7 @@ bool Ethdev::allocate(std::span<Frame> frames) {
 
 std::size_t Ethdev::receive(std::span<Frame> frames) {
   const std::unique_lock lock{gate_, std::try_to_lock};
-  if (!lock || !is_open_) return 0;
+  if (!lock || !is_started_) return 0;
   Burst mbufs;  // NOLINT(*-member-init)
   const std::size_t count =
       rte_eth_rx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(frames.size()));
@@ -172,7 +181,7 @@ std::size_t Ethdev::transmit(std::span<const Frame> frames) {
   Burst mbufs;  // NOLINT(*-member-init)
   std::ranges::transform(frames, mbufs.begin(), ready_to_send);
   std::scoped_lock lock{gate_};
-  if (!is_open_) return 0;
+  if (!is_started_) return 0;
   return rte_eth_tx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(frames.size()));
 }
 
@@ -182,10 +191,12 @@ void Ethdev::release(std::span<const Frame> frames) {
   rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(frames.size()));
 }
 
-// This also removes memif's socket file, which would keep the next server from starting.
+// This also removes a memif server's socket file.
 void Ethdev::close() {
   std::scoped_lock lock{gate_};
   if (!std::exchange(is_open_, false)) return;
+  if (interrupt_gate_) interrupt_gate_->while_link_is_down({});
+  is_started_ = false;
   rte_eth_dev_stop(port_);
   rte_eth_dev_close(port_);
 }

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <span>
 
+#include "base/time.hpp"
 #include "link/dpdk/driver.hpp"
+#include "link/dpdk/interrupt_gate.hpp"
 #include "link/ether/nic.hpp"
 #include "os/thread.hpp"
 
@@ -29,13 +31,17 @@ class Ethdev final : public ether::Nic {
   void make_mempool();
   void configure();
   void start();
-  void connect_to_memif_server();
+  void wait_for_memif_server();
+  void reconnect_to_memif_server();
 
   const std::uint16_t port_;
   const Driver driver_;
   Traits traits_{.link_name = "dpdk"};
   rte_mempool* mempool_ = nullptr;
   os::FairTryMutex& gate_;  // Held around every use of the started port. See InterruptGate.
+  InterruptGate* interrupt_gate_ = nullptr;  // Only memif has one.
+  Time reconnect_at_{};
+  bool is_started_ = false;
   bool is_open_ = true;
 };
 

@@ -14,7 +14,7 @@ bool is_link_up(std::uint16_t port) {
          link.link_status;
 }
 
-void InterruptGate::install(os::FairTryMutex& mutex, std::uint16_t port) {
+InterruptGate& InterruptGate::install(os::FairTryMutex& mutex, std::uint16_t port) {
   auto* gate = new InterruptGate{mutex, port};
   gate->always_due_.set();
   rte_intr_handle* handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
@@ -28,6 +28,7 @@ void InterruptGate::install(os::FairTryMutex& mutex, std::uint16_t port) {
     throw Error{ENOMEM, "--dpdk: cannot register with DPDK's interrupt thread"};
   }
   gate->in_force_.wait(false);
+  return *gate;
 }
 
 void InterruptGate::sleep_unlocked() {
@@ -39,6 +40,7 @@ void InterruptGate::sleep_unlocked() {
   // memif's handshake takes a dozen messages, and each waits for this sleep to end. So the sleep is
   // short while the link is down.
   const bool is_up = is_link_up(port_);
+  if (!is_up && while_down_) while_down_();
   mutex_.unlock();
   std::this_thread::sleep_for(is_up ? 100ms : 1ms);
   mutex_.lock();

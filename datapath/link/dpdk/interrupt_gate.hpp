@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "os/fd.hpp"
 #include "os/thread.hpp"
@@ -19,7 +20,11 @@ class InterruptGate {
  public:
   // Returns once the interrupt thread has taken `mutex`. The gate then stays installed for the life
   // of the process.
-  static void install(os::FairTryMutex& mutex, std::uint16_t port);
+  static InterruptGate& install(os::FairTryMutex& mutex, std::uint16_t port);
+
+  // Has the interrupt thread call `action` about every millisecond while the link is down. Both the
+  // caller and the action hold the mutex.
+  void while_link_is_down(std::function<void()> action) { while_down_ = std::move(action); }
 
  private:
   InterruptGate(os::FairTryMutex& mutex, std::uint16_t port) : mutex_{mutex}, port_{port} {}
@@ -29,6 +34,7 @@ class InterruptGate {
   os::FairTryMutex& mutex_;
   const std::uint16_t port_;
   os::EventFd always_due_;
+  std::function<void()> while_down_;
   std::atomic<bool> in_force_{false};
 };
 

@@ -34,7 +34,7 @@ std::unique_ptr<ether::Nic> open_as_guest(const std::filesystem::path& directory
                                           const Settings& settings);
 
 // Claims the port for this process, for as long as the returned descriptors stay open. Throws an
-// Error if another process has claimed it.
+// Error if another process has claimed it. It removes the socket file of a memif server that died.
 std::vector<os::Fd> claim_port(const Settings& settings);
 
 }  // namespace verbena::dpdk
