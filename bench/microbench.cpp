@@ -2,6 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -54,6 +55,24 @@ void icrc(State& state) {
   state.SetBytesProcessed(state.iterations() * state.range());
 }
 BENCHMARK(icrc)->Arg(64)->Arg(4096);
+
+// What a sender on a network link does with each byte. The other way copies first.
+template <bool is_one_pass>
+void copy_and_icrc(State& state) {
+  const std::vector<std::byte> data(state.range());
+  std::vector<std::byte> payload(wire::bth_size + data.size() + wire::icrc_size);
+  const MutableBytes place = MutableBytes{payload}.subspan(wire::bth_size, data.size());
+  for ([[maybe_unused]] auto step : state) {
+    wire::PendingIcrc pending{{}, payload};
+    if (is_one_pass)
+      pending.copy_data(place, data.data());
+    else
+      std::ranges::copy(data, place.begin());
+    pending.write();
+  }
+}
+BENCHMARK(copy_and_icrc<false>)->Arg(1024)->Arg(4096);
+BENCHMARK(copy_and_icrc<true>)->Arg(1024)->Arg(4096);
 
 constexpr wire::Headers small_write{.bth = {.opcode = wire::Opcode::rc_write_only},
                                     .reth = {.length = 64}};

@@ -1,1 +1,1 @@
-verbena_module(base SOURCES futex.cpp USES verbena::pool fmt::fmt)
+verbena_module(base SOURCES crc32.cpp futex.cpp USES verbena::pool fmt::fmt PkgConfig::isal)

@@ -49,6 +49,8 @@ class ScatterList {
   std::uint64_t size() const { return size_; }
   bool may_be_unmapped() const { return may_be_unmapped_; }
   bool is_aligned_word() const;
+  // The start of the data, or null unless it can be read directly, in one piece.
+  const std::byte* contiguous() const { return is_plain() ? parts_.front().data() : nullptr; }
 
   // `gather` copies out of the buffers, and `scatter` copies into them. The range must lie within
   // `size()`. Both fail only if they meet an unmapped page.

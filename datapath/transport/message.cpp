@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "wire/icrc.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena {
@@ -55,6 +56,8 @@ SendResult build_packets(QpTasks& tasks, wire::Path& path, Message& message,
       staged.gather(i * mtu, payload);
     else if (streams)
       data.stream(n * mtu, payload);
+    else if (buffers[i].icrc && data.contiguous())
+      buffers[i].icrc->copy_data(payload, data.contiguous() + std::size_t{n} * mtu);
     else
       data.gather(n * mtu, payload);
     tasks.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());

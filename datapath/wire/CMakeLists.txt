@@ -1,3 +1,3 @@
 verbena_module(wire
   SOURCES address.cpp arp.cpp ethernet.cpp frame.cpp icmp.cpp icrc.cpp ip.cpp mad.cpp packet.cpp
-  USES verbena::base Boost::headers PkgConfig::isal)
+  USES verbena::base Boost::headers)

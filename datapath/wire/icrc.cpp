@@ -1,40 +1,18 @@
 #include "wire/icrc.hpp"
 
 #include <boost/endian/conversion.hpp>
-#include <isa-l/crc.h>
 
 #include <array>
+#include <cstring>
 #include <utility>
 
+#include "base/crc32.hpp"
 #include "wire/packet.hpp"
 
 namespace verbena::wire {
 namespace {
 
-using std::uint32_t;
-
-// Polynomial arithmetic modulo the CRC-32 polynomial. As in the CRC register, bit 31 holds the
-// constant term.
-constexpr uint32_t polynomial = 0xedb88320;
-constexpr uint32_t one = 1U << 31;
-
-constexpr uint32_t times_x(uint32_t value) { return value >> 1 ^ (value & 1 ? polynomial : 0); }
-constexpr uint32_t over_x(uint32_t value) {
-  return value & one ? (value ^ polynomial) << 1 | 1 : value << 1;
-}
-
-constexpr uint32_t multiply(uint32_t left, uint32_t right) {
-  uint32_t product = 0;
-  for (; left != 0; left <<= 1, right = times_x(right)) product ^= left & one ? right : 0;
-  return product;
-}
-
-// Advances the CRC register over `bytes` zero bytes. A negative count runs the register backwards.
-constexpr uint32_t wind(uint32_t value, int bytes) {
-  for (int bit = 0; bit < 8 * bytes; ++bit) value = times_x(value);
-  for (int bit = 0; bit > 8 * bytes; --bit) value = over_x(value);
-  return value;
-}
+using crc32::multiply, crc32::one, crc32::wind, std::uint32_t;
 
 // A CRC is linear: each input byte XORs a term into the register, and that term depends only on the
 // byte's value and position. This table holds the term for each value at one position.
@@ -74,13 +52,20 @@ template <std::size_t size>
   return sum;
 }
 
-// Computes the ICRC. The seed and the masking term make it possible to call ISA-L only once, on the
-// unmodified packet. A second call would double the cost for a small packet.
+// Returns the CRC register after `start`, which begins with the BTH. The seed and the masking term
+// let one call cover the unmodified packet. A second call would double the cost for a small packet.
+uint32_t register_after(IcrcSeed seed, Bytes start) {
+  const uint32_t masking = masking_terms[std::to_integer<std::size_t>(start[bth_variant_byte])];
+  return crc32::update(static_cast<uint32_t>(seed) ^ masking, start);
+}
+
 uint32_t compute(IcrcSeed seed, Bytes payload) {
-  const uint32_t start = static_cast<uint32_t>(seed) ^
-                         masking_terms[std::to_integer<std::size_t>(payload[bth_variant_byte])];
-  return crc32_gzip_refl(~start, reinterpret_cast<const unsigned char*>(payload.data()),
-                         payload.size() - icrc_size);
+  return ~register_after(seed, payload.first(payload.size() - icrc_size));
+}
+
+void store(uint32_t icrc, MutableBytes payload) {
+  auto* stored = reinterpret_cast<unsigned char*>(payload.last(icrc_size).data());
+  boost::endian::store_little_u32(stored, icrc);
 }
 
 uint32_t difference(IcrcSeed seed, Bytes payload) {
@@ -112,13 +97,26 @@ IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size) {
                       : register_after<ipv6_size + udp_size>(envelope, payload_size)};
 }
 
-void write_icrc(IcrcSeed seed, MutableBytes payload) {
-  auto* stored = reinterpret_cast<unsigned char*>(payload.last(icrc_size).data());
-  boost::endian::store_little_u32(stored, compute(seed, payload));
+void write_icrc(const Envelope& envelope, MutableBytes payload) {
+  store(compute(icrc_seed(envelope, payload.size()), payload), payload);
 }
 
-void write_icrc(const Envelope& envelope, MutableBytes payload) {
-  write_icrc(icrc_seed(envelope, payload.size()), payload);
+void PendingIcrc::copy_data(MutableBytes to, const std::byte* from) {
+  if (!crc32::copies_in_one_pass(to.size())) {
+    std::memcpy(to.data(), from, to.size());
+    return;
+  }
+  const Bytes headers{payload_.data(), to.data()};
+  const Bytes padding =
+      payload_.subspan(headers.size() + to.size(), pad_count(static_cast<uint32_t>(to.size())));
+  uint32_t value = crc32::copy(register_after(seed_, headers), to, from);
+  if (!padding.empty()) value = crc32::update(value, padding);
+  store(~value, payload_);
+  is_written_ = true;
+}
+
+void PendingIcrc::write() {
+  if (!std::exchange(is_written_, true)) store(compute(seed_, payload_), payload_);
 }
 
 bool icrc_matches(IcrcSeed seed, Bytes payload) {

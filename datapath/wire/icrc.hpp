@@ -21,8 +21,26 @@ bool icrc_matches(const Envelope& envelope, Bytes payload);
 // all packets that have the same envelope and the same size.
 enum class IcrcSeed : std::uint32_t {};
 IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size);
-void write_icrc(IcrcSeed seed, MutableBytes payload);
 bool icrc_matches(IcrcSeed seed, Bytes payload);
+
+// The ICRC of an outgoing packet that is still being built. The link calls `write` before it sends
+// the packet. That is free if the transport has used `copy_data`, and the processor could compute
+// the ICRC during the copy.
+class PendingIcrc {
+ public:
+  PendingIcrc(IcrcSeed seed, MutableBytes payload) : payload_{payload}, seed_{seed} {}
+
+  // Copies all of the packet's data to its place, `to`. The headers and the padding must be final.
+  void copy_data(MutableBytes to, const std::byte* from);
+  void write();
+
+  MutableBytes payload() const { return payload_; }
+
+ private:
+  MutableBytes payload_;
+  IcrcSeed seed_;
+  bool is_written_ = false;
+};
 
 // Checks the ICRC of a packet from a UDP socket, which does not reveal the IPv4 ID that the ICRC
 // covers. Returns the ID that makes the ICRC correct, or nothing if no ID does. This is fastest if

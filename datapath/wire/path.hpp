@@ -12,10 +12,13 @@
 
 namespace verbena::wire {
 
+class PendingIcrc;
+
 // A link's buffer for one outgoing packet.
 struct Buffer {
   std::byte* data;
   std::uint32_t size;
+  PendingIcrc* icrc;  // The borrower clears it, and a link whose packets carry an ICRC sets it.
 };
 
 // The most packets that a task builds in one go.

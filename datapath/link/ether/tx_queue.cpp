@@ -15,7 +15,7 @@ constexpr std::size_t flush_at = 16;
 
 TxQueue::TxQueue(Nic& nic) : nic_{nic}, traits_{nic.traits()} {
   queue_.reserve(max_queued);
-  unsealed_.reserve(max_queued);
+  unsealed_.reserve(max_queued);  // Lent buffers point into it, so it must not move.
 }
 
 std::span<Frame> TxQueue::append(std::size_t count) {
@@ -53,7 +53,8 @@ std::size_t TxQueue::lend(const wire::Ethernet& ethernet, const wire::Envelope& 
       model = &frame;
     }
     buffers[i].data = payload.data();
-    unsealed_.push_back({seed, payload});
+    unsealed_.push_back({{seed, payload}});
+    buffers[i].icrc = &unsealed_.back().icrc;
   }
   return frames.size();
 }
@@ -68,9 +69,9 @@ void TxQueue::send(const wire::Ethernet& ethernet, Bytes payload) {
 }
 
 std::size_t TxQueue::flush() {
-  for (const auto& [seed, payload, corruption] : unsealed_) {
-    write_icrc(seed, payload);
-    if (corruption) wire::corrupt(payload, *corruption);
+  for (auto& [icrc, corruption] : unsealed_) {
+    icrc.write();
+    if (corruption) wire::corrupt(icrc.payload(), *corruption);
   }
   unsealed_.clear();
 

@@ -29,10 +29,9 @@ class TxQueue {
   std::size_t flush();
 
  private:
-  // A queued frame whose packet is being filled, and so has no ICRC yet.
+  // A queued frame whose packet is being filled, and may have no ICRC yet.
   struct Unsealed {
-    wire::IcrcSeed seed;
-    MutableBytes payload;
+    wire::PendingIcrc icrc;
     std::optional<std::uint32_t> corruption;
   };
 

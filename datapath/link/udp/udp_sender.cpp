@@ -3,11 +3,11 @@
 #include <netinet/udp.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
 #include "link/udp/sockets.hpp"
-#include "wire/icrc.hpp"
 
 namespace verbena::udp {
 namespace {
@@ -78,6 +78,9 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
       staged_ + wanted <= staging_.size() && batches_.size() + buffers.size() <= max_batches;
   if (!messages_.empty() || (!fits && !flush())) return 0;
 
+  // Lent buffers point into `icrcs_`, so it must not move in the loop.
+  icrcs_.reserve(std::bit_ceil(icrcs_.size() + buffers.size()));
+  wire::Envelope envelope{.route = target.route, .source_port = source_port_};
   for (wire::Buffer& buffer : buffers) {
     const std::size_t size = buffer.size + wire::icrc_size;
     buffer.data = &staging_[staged_];
@@ -86,14 +89,17 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
       batches_.push_back({.target = target, .bytes = {buffer.data, 0UL}, .segment_size = size});
     Batch& batch = batches_.back();
     batch.bytes = {batch.bytes.data(), batch.bytes.size() + size};
-    ++batch.segments;
+    // The ICRC covers the IPv4 ID. On an unconnected socket that never fragments, the kernel gives
+    // the segments of a batch the IDs 0, 1, 2 and so on.
+    envelope.ipv4_id = static_cast<std::uint16_t>(batch.segments++);
+    buffer.icrc = &icrcs_.emplace_back(icrc_seed(envelope, size), batch.bytes.last(size));
   }
   return buffers.size();
 }
 
 bool UdpSender::flush() {
   if (batches_.empty()) return true;
-  while (messages_.size() < batches_.size()) messages_.push_back(seal(batches_[messages_.size()]));
+  if (messages_.empty()) seal();
 
   while (sent_ < messages_.size()) {
     const int count = send_some(socket_, std::span{messages_}.subspan(sent_));
@@ -120,17 +126,15 @@ bool UdpSender::flush() {
   return true;
 }
 
-mmsghdr UdpSender::seal(Batch& batch) const {
-  // The ICRC covers the IPv4 ID. On an unconnected socket that never fragments, the kernel gives
-  // the segments of a batch the IDs 0, 1, 2 and so on.
-  wire::Envelope envelope{.route = batch.target.route, .source_port = source_port_};
-  for (MutableBytes rest = batch.bytes; !rest.empty(); ++envelope.ipv4_id) {
-    const MutableBytes datagram = rest.first(std::min(rest.size(), batch.segment_size));
-    write_icrc(envelope, datagram);
-    rest = rest.subspan(datagram.size());
-    if (batch.corruption && rest.empty()) wire::corrupt(datagram, *batch.corruption);
+void UdpSender::seal() {
+  for (wire::PendingIcrc& icrc : icrcs_) icrc.write();
+  icrcs_.clear();
+  for (Batch& batch : batches_) {
+    if (batch.corruption)
+      wire::corrupt(batch.bytes.subspan((batch.segments - 1) * batch.segment_size),
+                    *batch.corruption);
+    messages_.push_back(message_for(batch));
   }
-  return message_for(batch);
 }
 
 mmsghdr UdpSender::message_for(Batch& batch) const {

@@ -10,6 +10,7 @@
 #include "base/counters.hpp"
 #include "link/udp/socket_address.hpp"
 #include "wire/address.hpp"
+#include "wire/icrc.hpp"
 #include "wire/path.hpp"
 
 namespace verbena::udp {
@@ -58,8 +59,8 @@ class UdpSender {
     alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(int))> control{};
   };
 
-  // Writes the batch's ICRCs and builds its message header. No packet can be added after that.
-  mmsghdr seal(Batch& batch) const;
+  // Writes the ICRCs and builds the message headers. No packet can be added after that.
+  void seal();
   mmsghdr message_for(Batch& batch) const;
   void on_error(const Batch& batch);
 
@@ -69,6 +70,7 @@ class UdpSender {
   std::vector<std::byte> staging_;
   std::size_t staged_ = 0;
   std::vector<Batch> batches_;
+  std::vector<wire::PendingIcrc> icrcs_;
   std::vector<mmsghdr> messages_;  // One for each sealed batch.
   std::size_t sent_ = 0;
   int usual_tos_ = unset;

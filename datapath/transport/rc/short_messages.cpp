@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "transport/work_request.hpp"
+#include "wire/icrc.hpp"
 
 namespace verbena {
 namespace {
@@ -49,7 +50,7 @@ const std::byte* data_if_short(QpTasks& tasks, SendQueue::Index index) {
     const wire::Opcode opcode =
         opcode_for(tasks.qp.service(), wqe.operation, wire::Position::only, wqe.extra);
     messages[count] = {&wqe, data, opcode};
-    buffers[count].size = packet_size(opcode, wqe.length);
+    buffers[count] = {nullptr, packet_size(opcode, wqe.length)};
   }
   if (count == 0) return 0;
 
@@ -64,6 +65,8 @@ const std::byte* data_if_short(QpTasks& tasks, SendQueue::Index index) {
     const MutableBytes payload = build(headers, wqe->length, buffers[i].data);
     if (wants_streaming(path, payload.size())) [[unlikely]]
       streaming::copy(payload, data);
+    else if (buffers[i].icrc)
+      buffers[i].icrc->copy_data(payload, data);
     else
       std::memcpy(payload.data(), data, payload.size());
     tasks.on_built(path, {buffers[i].data, buffers[i].size}, payload.size());
