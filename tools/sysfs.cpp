@@ -38,7 +38,7 @@ int sysfs(Arguments arguments) {
   if (request->command.size() != 1 || request->command.front().empty())
     throw Error{EINVAL, "give one folder after the flags, as in `verbena sysfs /tmp/sys`"};
   const Config config = Config::parse(request->options);
-  const Port port{config, host_interfaces()};
+  Port port{config, host_interfaces()};
   const DeviceCounters counters = fabric_counters(fabric::Registry{config.home()});
   const provider::sysfs::Source source{config, [&] { return port; }, [&] { return counters; }};
   const fs::path folder = request->command.front();

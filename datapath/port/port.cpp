@@ -132,7 +132,12 @@ void Port::fill_table(const std::vector<Interface>& interfaces) {
       for (const Gid& gid : interface.addresses)
         if (gid.is_ipv4() == ipv4 && gid != wanted.front().gid)
           wanted.push_back({gid, interface.name});
+  update_table(wanted);
+}
 
+// An entry that stays keeps its index, since programs hold on to those. The first of `wanted` is
+// the only one that may have index 0.
+void Port::update_table(const std::vector<GidEntry>& wanted) {
   for (GidEntry& entry : gids_)
     if (std::ranges::find(wanted, entry) == wanted.end()) entry = {};
   for (const GidEntry& entry : wanted) {

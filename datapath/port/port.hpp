@@ -66,6 +66,7 @@ class Port {
 
  private:
   void fill_table(const std::vector<Interface>& interfaces);
+  void update_table(const std::vector<GidEntry>& wanted);
   wire::Gid source_for(const wire::Gid& destination, std::size_t index) const;
   Destination resolve_gid(const ibv_ah_attr& address, bool is_datagram) const;
   Destination resolve_lid(const ibv_ah_attr& address) const;

@@ -13,7 +13,7 @@ namespace verbena::abi {
 struct SysfsDevice;  // libibverbs' record of a device that it found in sysfs.
 
 // A row of the table by which libibverbs matches devices to a provider.
-struct MatchEntry {
+struct MatchEntry {  // NOLINT(*-member-init): a union has only one initialiser.
   static constexpr std::uint8_t by_modalias = 2;
   static constexpr std::uint8_t by_driver_id = 3;
 

@@ -2,6 +2,9 @@
 
 #include <net/if.h>
 
+#include <algorithm>
+#include <array>
+
 #include "netlink/resources.hpp"
 #include "process/process.hpp"
 #include "shim/stand_in.hpp"

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
+
 #include "netlink/nldev.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"

@@ -72,7 +72,7 @@ int abandon(dirent** entries, int count) {
 int scan(DIR* stream, dirent*** result, Filter filter, Order order) {
   size_t room = 0;
   while (next_entry(stream)) ++room;
-  auto** entries = static_cast<dirent**>(std::calloc(room + 1, sizeof(dirent*)));
+  auto** entries = static_cast<dirent**>(std::calloc(room + 1, sizeof(void*)));
   if (!entries) return -1;
   int count = 0;
   seek_to(stream, 0);
@@ -83,7 +83,7 @@ int scan(DIR* stream, dirent*** result, Filter filter, Order order) {
     if (!memory) return abandon(entries, count);
     entries[count++] = copy_entry(*entry, memory);
   }
-  if (order) std::qsort(entries, count, sizeof(dirent*), reinterpret_cast<comparison_fn_t>(order));
+  if (order) std::qsort(entries, count, sizeof(void*), reinterpret_cast<comparison_fn_t>(order));
   *result = entries;
   return count;
 }

@@ -3,6 +3,8 @@
 #include <alloca.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstring>
 

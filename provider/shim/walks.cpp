@@ -7,6 +7,7 @@
 #include <glob.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 #include <utility>
 

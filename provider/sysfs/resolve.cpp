@@ -38,9 +38,7 @@ class Resolver {
       steps_.resize(target.front() == '/' ? 1 : steps_.size() - 1);
       rest_ = target + rest_;
     }
-    const auto& [path, node] = steps_.back();
-    const std::string whole = path.empty() ? "/" : path;
-    return {whole, node, node.type == 0 || (node.is_shared && kernel_has(whole))};
+    return result();
   }
 
  private:
@@ -48,6 +46,12 @@ class Resolver {
     std::string path;
     Node node;  // It has no type in a folder of the kernel's own.
   };
+
+  Resolved result() const {
+    const auto& [path, node] = steps_.back();
+    const std::string whole = path.empty() ? "/" : path;
+    return {whole, node, node.type == 0 || (node.is_shared && kernel_has(whole))};
+  }
 
   // A slash at the end leaves one more name, which is empty. That requires a folder before it.
   std::string take_name() {

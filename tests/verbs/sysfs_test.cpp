@@ -4,9 +4,11 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <set>
+#include <utility>
 
 #include "verbs/fixtures.hpp"
 
