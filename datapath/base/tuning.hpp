@@ -59,8 +59,8 @@ inline constexpr int yield_penalty = 20;
 // more time than revoking the bias will cost.
 inline constexpr std::uint32_t locks_for_bias = 4096;
 
-// The longest sleep between two polls of an idle DPDK port, which has no descriptor to wait on. It
-// trades the delay of a first packet against the idle cost.
+// The longest sleep between two polls of an idle DPDK port that has no receive interrupt. It trades
+// the delay of a first packet against the idle cost.
 inline constexpr Duration longest_nic_sleep = 30ms;
 
 // A lane with no more than this many rings polls them all, since polling one takes a few

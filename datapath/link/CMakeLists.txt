@@ -15,7 +15,7 @@ if(VERBENA_DPDK)
   pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET libdpdk)
   verbena_plugin(verbena-dpdk EXPORTS dpdk/exports.map COMPONENT dpdk
     SOURCES dpdk/driver.cpp dpdk/eal.cpp dpdk/ethdev.cpp dpdk/hugepages.cpp dpdk/interrupt_gate.cpp
-            dpdk/module.cpp
+            dpdk/module.cpp dpdk/rx_interrupt.cpp
     USES verbena::link PkgConfig::dpdk)
   target_compile_definitions(verbena-dpdk PRIVATE ALLOW_EXPERIMENTAL_API)
 endif()

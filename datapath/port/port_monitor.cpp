@@ -35,7 +35,7 @@ Time PortMonitor::follow(const Link* network, Time now) {
     next->set_carrier(*carrier);
     change_to(next);
   }
-  // DPDK ports are polled on a timer, so an idle port wakes up for this check anyway.
+  // Not every DPDK driver reports a change of its link, so it is asked on a timer.
   return now + 4 * tuning::longest_nic_sleep;
 }
 

@@ -65,3 +65,24 @@ def test_it_takes_hugepages_answers_ping_and_follows_its_cable(guest, host, nic)
         guest.start("sh", "-c", f"kill {watcher.stdout.split()[0]}").finish()
         watcher.wait()
     assert free_hugepages(guest) == before
+
+
+def test_an_idle_port_waits_for_its_interrupt(guest, host):
+    """Without it, the progress thread would wake up 33 times a second, and not only the 8 times
+    that it checks the link. The emulated e1000 delivers no interrupt, so the tests above cover a
+    port that goes on being polled."""
+    number = NICS["virtio"]
+    watcher = on_nic(guest, number, "--", "sh", "-c", "echo $$; exec ibv_asyncwatch -d verbena0")
+    watcher.wait_for_output("async event FD")
+    pid = watcher.stdout.split()[0]
+    try:
+        host.configure("ping", "-c", 3, "-i", 0.2, "-w", 60, f"198.18.{number}.2")
+        counts = guest.start("sh", "-ec", f"""
+            status=$(grep -l '^Name:.verbena$' /proc/{pid}/task/*/status)
+            look() {{ cat /proc/uptime; grep ^voluntary $status; }}
+            look; sleep 3; look""").finish().stdout
+        (start, before), (end, after) = re.findall(r"([\d.]+) \S+\s+voluntary\S+\s+(\d+)", counts)
+        assert (int(after) - int(before)) / (float(end) - float(start)) < 20
+    finally:
+        guest.start("sh", "-c", f"kill {pid}").finish()
+        watcher.wait()

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
 #include <memory>
 
 #include "base/error.hpp"
@@ -32,6 +33,15 @@ std::string Driver::option(const char* key, const char* otherwise) const {
 bool Driver::is_memif_client() const {
   const std::string role = is_memif() ? option("role", "client") : "";
   return role == "client" || role == "slave";
+}
+
+// Only a PCI device is asked, and not one on UIO, where virtio is left unusable by a request that
+// it refuses. Of the software drivers, net_tap would raise the interrupt before its frame can be
+// received.
+bool Driver::may_have_interrupts() const {
+  const auto device = std::filesystem::path{"/sys/bus/pci/devices"} / rte_dev_name(info_.device);
+  std::error_code ignored;
+  return exists(device, ignored) && !exists(device / "uio", ignored);
 }
 
 std::optional<Driver::Buffers> Driver::own_buffers() const {

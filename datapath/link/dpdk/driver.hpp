@@ -19,6 +19,8 @@ class Driver {
   bool is_memif() const { return name() == "net_memif"; }
   bool is_memif_client() const;
   bool is_af_xdp() const { return name() == "net_af_xdp"; }
+  // Whether it is safe to ask the driver for receive interrupts.
+  bool may_have_interrupts() const;
 
   // Returns the largest IP packet that the port will carry. Throws an Error if `wanted` is too
   // large.

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/error.hpp"
 #include "link/dpdk/eal.hpp"
 #include "os/clock.hpp"
 #include "os/fd.hpp"
@@ -57,7 +58,8 @@ Ethdev::Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu)
   try {
     traits_.mtu = driver_.choose_mtu(wanted_mtu);
     make_mempool();
-    configure();
+    if (driver_.may_have_interrupts() && start_with_interrupt()) return;
+    configure(false);
     start();
   } catch (...) {
     close();
@@ -82,10 +84,22 @@ void Ethdev::make_mempool() {
   rte_mempool_obj_iter(mempool_, rte_pktmbuf_init, nullptr);
 }
 
+// DPDK cannot be asked whether a driver has receive interrupts. One that lacks them either refuses
+// to start, or starts without.
+bool Ethdev::start_with_interrupt() try {
+  configure(true);
+  start();
+  interrupt_.emplace(port_);
+  return true;
+} catch (const Error&) {
+  return is_started_;
+}
+
 // Only the IPv4 header checksum is offloaded. RoCEv2 does not use the UDP checksum, and ordinary
 // NICs cannot compute the ICRC.
-void Ethdev::configure() {
+void Ethdev::configure(bool with_interrupt) {
   rte_eth_conf config{};
+  config.intr_conf.rxq = with_interrupt;
   config.rxmode.mtu = driver_.mtu_to_configure(traits_.mtu);
   config.rxmode.offloads = driver_.info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
   config.txmode.offloads = driver_.info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
@@ -189,6 +203,18 @@ void Ethdev::release(std::span<const Frame> frames) {
   Burst mbufs;  // NOLINT(*-member-init)
   std::ranges::transform(frames, mbufs.begin(), mbuf_of);
   rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(frames.size()));
+}
+
+bool Ethdev::request_interrupt() {
+  if (!interrupt_) return false;
+  std::scoped_lock lock{gate_};
+  return is_started_ && interrupt_->request();
+}
+
+void Ethdev::cancel_interrupt() {
+  if (!interrupt_) return;
+  std::scoped_lock lock{gate_};
+  if (is_started_) interrupt_->cancel();
 }
 
 // This also removes a memif server's socket file.

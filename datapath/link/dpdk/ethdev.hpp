@@ -3,11 +3,13 @@
 #include <rte_mbuf.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "base/time.hpp"
 #include "link/dpdk/driver.hpp"
 #include "link/dpdk/interrupt_gate.hpp"
+#include "link/dpdk/rx_interrupt.hpp"
 #include "link/ether/nic.hpp"
 #include "os/thread.hpp"
 
@@ -25,11 +27,15 @@ class Ethdev final : public ether::Nic {
   std::size_t transmit(std::span<const ether::Frame> frames) override;
   std::size_t receive(std::span<ether::Frame> frames) override;
   void release(std::span<const ether::Frame> frames) override;
+  int interrupt_fd() const override { return interrupt_ ? interrupt_->fd() : -1; }
+  bool request_interrupt() override;
+  void cancel_interrupt() override;
   void close() override;
 
  private:
   void make_mempool();
-  void configure();
+  bool start_with_interrupt();
+  void configure(bool with_interrupt);
   void start();
   void wait_for_memif_server();
   void reconnect_to_memif_server();
@@ -40,6 +46,7 @@ class Ethdev final : public ether::Nic {
   rte_mempool* mempool_ = nullptr;
   os::FairTryMutex& gate_;  // Held around every use of the started port. See InterruptGate.
   InterruptGate* interrupt_gate_ = nullptr;  // Only memif has one.
+  std::optional<RxInterrupt> interrupt_;
   Time reconnect_at_{};
   bool is_started_ = false;
   bool is_open_ = true;

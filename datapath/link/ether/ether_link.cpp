@@ -89,12 +89,15 @@ bool EtherLink::flush(Time now) {
   return !is_backlogged_;
 }
 
+void EtherLink::fetch_frames() {
+  if (has_more()) return;
+  received_count_ = nic_->receive(received_);
+  checked_count_ = 0;
+}
+
 std::span<const Arrival> EtherLink::receive() {
   arrivals_.clear();
-  if (!has_more()) {
-    received_count_ = nic_->receive(received_);
-    checked_count_ = 0;
-  }
+  fetch_frames();
   for (std::size_t size = 0; has_more() && (size < part_size || arrivals_.empty());) {
     const Frame& frame = received_[checked_count_++];
     on_frame(frame);
@@ -152,9 +155,13 @@ bool EtherLink::read_headers(const Frame& frame, ParsedHeaders& headers) {
   return true;
 }
 
-// A NIC has no descriptor to sleep on, so it is polled on a timer. The interval is an eighth of the
-// time since the last packet, within fixed bounds.
+// A frame that came just before the request raises no interrupt, so the NIC is polled once more. A
+// NIC without interrupts is polled on a timer, at an eighth of the time since the last packet.
 Time EtherLink::before_sleep(Time now) {
+  if (nic_->request_interrupt()) {
+    fetch_frames();
+    return has_more() ? now : never;
+  }
   return now + std::clamp((now - last_traffic_) / 8, tuning::shortest_interval,
                           tuning::longest_nic_sleep);
 }

@@ -33,7 +33,9 @@ class EtherLink final : public Link {
   void release() override;
   bool has_more() const override { return checked_count_ != received_count_; }
   bool flush(Time now) override;
+  int fd() const override { return nic_->interrupt_fd(); }
   Time before_sleep(Time now) override;
+  void on_polled() override { nic_->cancel_interrupt(); }
   void on_exit() override { nic_->close(); }
 
  private:
@@ -54,6 +56,7 @@ class EtherLink final : public Link {
         bytes{};
   };
 
+  void fetch_frames();
   void on_frame(const Frame& frame);
   bool read_headers(const Frame& frame, ParsedHeaders& headers);
 

@@ -54,6 +54,14 @@ class Nic {
   virtual std::size_t receive(std::span<Frame> frames) = 0;
   virtual void release(std::span<const Frame> frames) = 0;
 
+  // A descriptor that a receive interrupt makes readable, or -1 if the NIC has none.
+  virtual int interrupt_fd() const { return -1; }
+  // Asks for an interrupt when the next frame arrives, and makes the descriptor unreadable until
+  // then. Frames that have already arrived raise none. Returns false if the caller must not rely on
+  // the interrupt.
+  virtual bool request_interrupt() { return false; }
+  virtual void cancel_interrupt() {}
+
   // Stops the port. It sends and receives nothing afterwards.
   virtual void close() = 0;
 };

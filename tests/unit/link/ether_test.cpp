@@ -19,6 +19,7 @@ struct FakeNic final : Nic {
 
   const Traits& traits() const override { return own; }
   std::optional<bool> carrier() override { return true; }
+  bool request_interrupt() override { return has_interrupt; }
   void close() override {}
 
   bool allocate(std::span<Frame> frames) override {
@@ -52,6 +53,7 @@ struct FakeNic final : Nic {
   }
 
   Traits own;
+  bool has_interrupt = false;
   std::size_t pool_size = 1000;
   std::size_t ring_size = 1000;
   std::list<RawFrame> buffers;
@@ -112,6 +114,33 @@ TEST(EtherLink, FindsItsNeighbourAndThenSendsInEitherIpVersion) {
     ASSERT_TRUE(send_marked(*path, 7)) << peer;
     EXPECT_THAT(other.hear(one), ElementsAre(7));
   }
+}
+
+TEST(EtherLink, SleepsWithoutATimerOnlyIfTheNicHasAnInterrupt) {
+  Station one{1, identity_of(1)};
+  const Time now{1h};
+  EXPECT_LT(one.link.before_sleep(now), now + 1s);
+  one.nic->has_interrupt = true;
+  EXPECT_EQ(one.link.before_sleep(now), never);
+}
+
+TEST(EtherLink, DoesNotSleepOverAFrameThatCameBeforeItAskedForAnInterrupt) {
+  Station one{1, identity_of(1)};
+  Station other{2, identity_of(2)};
+  other.nic->has_interrupt = true;
+  const auto path = one.path_to("198.18.0.2");
+  let_them_meet(one, *path, other);
+  ASSERT_TRUE(send_marked(*path, 7));
+  one.link.flush({});
+  other.nic->arrived = std::exchange(one.nic->sent, {});
+
+  const Time now{1h};
+  EXPECT_EQ(other.link.before_sleep(now), now);
+  EXPECT_EQ(other.link.before_sleep(now), now);
+  EXPECT_THAT(other.link.receive(), SizeIs(1));
+  other.link.release();
+  EXPECT_EQ(other.link.before_sleep(now), never);
+  EXPECT_THAT(other.nic->buffers, IsEmpty());
 }
 
 TEST(EtherLink, TagsItsFramesAndHearsOnlyItsOwnVlan) {
