@@ -27,8 +27,10 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   if (error != 0) [[unlikely]]
     explain(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
   if (has_deep_queue) {
-    posts_since_run_.store(posts_since_run_.load(std::memory_order_relaxed) + 1,
-                           std::memory_order_relaxed);
+    // By now their ACKs are piling up, and a short lease may be about to expire. On a network link,
+    // one batch takes that long.
+    if (++posts_since_run_ >= tuning::post_batch * (network() ? 1 : tuning::batching_depth))
+      needs_run_.store(true, std::memory_order_relaxed);
     if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
   }
   // Reading the clock is slow. Unless the lane has been left to the progress thread, its last run
@@ -39,6 +41,11 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   scheduler_.on_post_send(qp);
   send_deferred();
   finish(qp.sq().empty());  // A request may complete at once, as on a UD QP or in ERR.
+  // No window holds back a UC or UD peer on a network. If it sends as fast as we do, our receive
+  // buffer overflows unless we receive as often as we send.
+  if (network() && !is_reliable(qp.service()) &&
+      scheduler_.context().packets_sent - sent_at_last_run_ >= tuning::post_batch)
+    needs_run_.store(true, std::memory_order_relaxed);
   return error;
 }
 
@@ -96,8 +103,9 @@ bool Lane::run(Time now) {
   const bool has_received = dispatcher_.receive();
   const bool has_timer_due = scheduler_.next_deadline() <= context.now;
   scheduler_.run();
-  deferred_posts_ = 0;
-  posts_since_run_.store(0, std::memory_order_relaxed);
+  deferred_posts_ = posts_since_run_ = 0;
+  sent_at_last_run_ = context.packets_sent;
+  needs_run_.store(false, std::memory_order_relaxed);
 
   const std::uint64_t sent = context.packets_sent - sent_before;
   // If only ACKs were built and the lane will run again soon, their doorbell can wait.

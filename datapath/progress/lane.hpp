@@ -43,12 +43,8 @@ class Lane {
   const Link* network() const { return links_.network(); }
 
   int post_send(Qp& qp, ibv_send_wr* list, ibv_send_wr*& refused, Posting posting);
-  // True if the program has posted so many requests without polling that their ACKs are piling up,
-  // and a short lease may be about to expire. On a network link, one batch takes that long.
-  bool needs_run() const {
-    return posts_since_run_.load(std::memory_order_relaxed) >=
-           tuning::post_batch * (network() ? 1 : tuning::batching_depth);
-  }
+  // True if the program has posted so much without polling that packets may be piling up.
+  bool needs_run() const { return needs_run_.load(std::memory_order_relaxed); }
   int post_recv(Qp& qp, ibv_recv_wr* list, ibv_recv_wr*& refused);
 
   // Calls `look(scheduler)` under the lock. It may change state, but must not give any task new
@@ -119,7 +115,7 @@ class Lane {
   Wakeups& wakeups_;
   std::atomic<Time> last_poll_{};
   std::atomic<const ThreadState*> last_poller_{nullptr};
-  std::atomic<std::uint32_t> posts_since_run_{0};
+  std::atomic<bool> needs_run_{false};
   std::atomic<std::uint64_t> activity_{0};
   std::atomic<bool> is_halted_{false};
 
@@ -133,6 +129,8 @@ class Lane {
 
   unsigned backlogged_links_ = 0;  // A bit for each link that has unsent packets.
   std::uint32_t deferred_posts_ = 0;
+  std::uint32_t posts_since_run_ = 0;  // Only those to a deep queue.
+  std::uint64_t sent_at_last_run_ = 0;
   Time last_progress_{};
   // Set from `leave_to_progress_thread` until we wake that thread or the program takes the lease. A
   // doorbell does not clear it.

@@ -1,5 +1,6 @@
 """What the UDP link puts on the wire, and what it does with what it finds there."""
 
+import re
 import struct
 import zlib
 from collections import Counter
@@ -105,3 +106,13 @@ def test_bad_packets_are_counted_and_the_connection_lives_on(sandbox):
     assert counters["links"]["udp"]["malformed_pkts"] == 4
     assert counters["links"]["udp"]["icrc_err"] == 1
     assert counters["transport"]["stray_pkts"] == 1
+
+
+@pytest.mark.uninstrumented
+def test_a_uc_sender_receives_between_its_posts(sandbox):
+    """perftest posts all 128 messages before its first poll. Meanwhile, a peer that sent as much
+    would overflow the socket's buffer."""
+    _, client = udp_pair(sandbox).start("strace", "-e", "trace=sendmmsg,recvmmsg,recvmsg",
+                                        "ib_write_bw", "-F", "-p", "{port}", "-c", "UC", "-n", 128)
+    calls = " ".join(re.findall(r"^(send|recv)", client.finish().stderr, re.M))
+    assert calls.count("send recv") >= 32
