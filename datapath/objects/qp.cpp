@@ -87,6 +87,7 @@ int Qp::post(ibv_recv_wr* list, ibv_recv_wr*& refused) {
 void Qp::select_xrc_srq(Ref<Srq> srq) {
   rq_.clear();
   xrc_srq_ = std::move(srq);
+  accessor_ = make_accessor();
 }
 
 void Qp::evict(const Srq& srq) {

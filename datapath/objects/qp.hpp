@@ -99,10 +99,7 @@ class Qp {
 
   // `accessor` gives the PD and QP against which the keys of local and remote requests are checked.
   // `receive_protection` gives the PD against which the L_Keys of receives are checked.
-  Accessor accessor() const {
-    if (service_ == wire::Service::xrc) return {receive_protection()};
-    return {protection_, number()};
-  }
+  const Accessor& accessor() const { return accessor_; }
   Protection receive_protection() const { return srq() ? srq()->protection() : protection_; }
 
   // Both complete the oldest request of their queue, and remove it.
@@ -184,6 +181,10 @@ class Qp {
   }
   [[gnu::noinline]] bool grow_held();
   Cq* receive_cq(const Srq* xrc_srq) const { return xrc_srq ? xrc_srq->cq() : recv_cq_.get(); }
+  Accessor make_accessor() const {
+    if (service_ == wire::Service::xrc) return {receive_protection()};
+    return {protection_, number()};
+  }
   void enter(const Reaction& reaction);
   [[gnu::noinline]] void on_cq_overrun();
   [[gnu::noinline]] void on_receive_cq_overrun(Srq* xrc_srq);
@@ -201,6 +202,8 @@ class Qp {
   const bool signal_all_;
   boost::container::small_vector<Opener, 1> openers_;
   Ref<Srq> xrc_srq_;  // A cached reference, which destroying the SRQ evicts.
+  // It is kept, since building it for each packet stalls on the stores to its fields.
+  Accessor accessor_ = make_accessor();
   ibv_qp_attr attr_{};
   bool last_wqe_reached_ = false;
   SendQueue sq_;

@@ -140,7 +140,7 @@ ResponderState Responder::copy_payload(Request& request) {
   }
 
   if (request.route) {
-    if (!copy_grh(request)) return request.fail(unmapped);
+    if (!copy_grh(packet, *request.route, request.memory)) return request.fail(unmapped);
     message_.received = sizeof(wire::Grh);
   }
   const bool ends_a_write = info.operation == Operation::write && info.is_last();
@@ -164,15 +164,15 @@ bool Responder::has_grh(const wire::Packet& datagram) const {
 }
 
 // The first 40 bytes of the receive are used up even if the datagram has no GRH.
-bool Responder::copy_grh(const Request& request) const {
-  const wire::Packet& packet = request.packet;
+bool Responder::copy_grh(const wire::Packet& packet, const wire::Route& route,
+                         const ScatterList& memory) const {
   if (!has_grh(packet)) return true;
   const auto size =
       packet_size(packet.bth.opcode, static_cast<std::uint32_t>(packet.payload.size()));
   const wire::Grh grh = tasks_.context.is_infiniband
-                            ? infiniband_grh_of(*request.route, packet.deth.addressing, size)
-                            : grh_of(*request.route, size);
-  return request.memory.scatter(0, grh, false);
+                            ? infiniband_grh_of(route, packet.deth.addressing, size)
+                            : grh_of(route, size);
+  return memory.scatter(0, grh, false);
 }
 
 // On a reliable QP the program sees the completion only once the link has sent the ACK.
@@ -214,16 +214,17 @@ void Responder::fill_completion(const Request& request, ibv_wc& completion) cons
     completion.sl = packet_type(*request.route);
   }
   if (tasks_.context.is_infiniband) [[unlikely]]
-    fill_local_route(request, completion);
+    fill_local_route(packet, request.route, completion);
 }
 
-void Responder::fill_local_route(const Request& request, ibv_wc& completion) const {
+void Responder::fill_local_route(const wire::Packet& packet, const wire::Route* route,
+                                 ibv_wc& completion) const {
   completion.slid = qp_.attr().ah_attr.dlid;
   completion.sl = qp_.attr().ah_attr.sl;
-  if (!request.route) return;
-  const wire::IbAddressing addressing = request.packet.deth.addressing;
+  if (!route) return;
+  const wire::IbAddressing addressing = packet.deth.addressing;
   completion.slid = static_cast<std::uint16_t>(
-      addressing.has(wire::IbAddressing::by_lid) ? lid_of(request.route->source) : wire::Lid::none);
+      addressing.has(wire::IbAddressing::by_lid) ? lid_of(route->source) : wire::Lid::none);
   completion.sl = addressing.bits & wire::IbAddressing::service_level;
 }
 

@@ -24,7 +24,8 @@ class Responder {
  protected:
   using State = ResponderState;
 
-  // One request packet on its way through the states.
+  // One request packet on its way through the states. Pass it only to functions that can be
+  // inlined: once its address escapes, the compiler no longer treats `info` as a constant.
   struct Request {
     // Records the error, and returns the state that handles its class.
     State fail(TransportError found);
@@ -79,8 +80,10 @@ class Responder {
   bool select_xrc_srq(wire::Srqn number);
   bool copy_end_of_write(const Request& request) const;
   bool has_grh(const wire::Packet& datagram) const;
-  [[gnu::noinline]] bool copy_grh(const Request& request) const;
-  [[gnu::noinline]] void fill_local_route(const Request& request, ibv_wc& completion) const;
+  [[gnu::noinline]] bool copy_grh(const wire::Packet& packet, const wire::Route& route,
+                                  const ScatterList& memory) const;
+  [[gnu::noinline]] void fill_local_route(const wire::Packet& packet, const wire::Route* route,
+                                          ibv_wc& completion) const;
   void fill_completion(const Request& request, ibv_wc& completion) const;
 
   PartialMessage message_;

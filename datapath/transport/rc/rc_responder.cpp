@@ -34,9 +34,11 @@ void RcResponder::handle_early_requests() {
 }
 
 // Every packet passes the same states. For the commonest opcodes the compiler makes copies of them,
-// without the branches that the opcode rules out.
+// without the trace and the branches that the opcode rules out.
 void RcResponder::handle(const wire::Packet& packet) {
   using enum wire::Opcode;
+  if (tasks_.trace) [[unlikely]]
+    return handle_any(packet);
   switch (packet.bth.opcode) {
     case rc_send_only: return handle_known<rc_send_only>(packet);
     case rc_write_only: return handle_known<rc_write_only>(packet);
@@ -49,18 +51,18 @@ void RcResponder::handle(const wire::Packet& packet) {
 template <wire::Opcode opcode>
 void RcResponder::handle_known(const wire::Packet& packet) {
   constexpr wire::OpcodeInfo known = info(opcode);
-  run_states(packet, known);
+  run_states(packet, known, nullptr);
 }
 
 [[gnu::flatten]] void RcResponder::handle_any(const wire::Packet& packet) {
-  run_states(packet, packet.info);
+  begin_trace(packet);
+  run_states(packet, packet.info, tasks_.trace);
 }
 
-void RcResponder::run_states(const wire::Packet& packet, wire::OpcodeInfo info) {
+void RcResponder::run_states(const wire::Packet& packet, wire::OpcodeInfo info, Trace* trace) {
   ScatterList memory{tasks_.context};
   Request request{packet, info, memory};
-  begin_trace(packet);
-  StateMachine pass{State::check_psn, tasks_.trace};
+  StateMachine pass{State::check_psn, trace};
   if (pass.enters(State::check_psn)) pass.go(check_psn(request));
   if (pass.enters(State::send_owed_replies)) pass.go(send_owed_replies());
   if (pass.enters(State::check_op_seq)) pass.go(check_op_seq(request));

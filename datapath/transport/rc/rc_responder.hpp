@@ -50,7 +50,7 @@ class RcResponder : public Responder {
   [[gnu::flatten, gnu::noinline]] void handle_known(const wire::Packet& packet);
   [[gnu::noinline]] void handle_any(const wire::Packet& packet);
   [[gnu::noinline]] void handle_early_requests();
-  void run_states(const wire::Packet& packet, wire::OpcodeInfo info);
+  void run_states(const wire::Packet& packet, wire::OpcodeInfo info, Trace* trace);
 
   // The states that differ between services. The base class has the others.
   State check_psn(const Request& request) const;
