@@ -28,8 +28,8 @@ const bool has_256_bit_multiply_at_most = [] {
 }();
 
 constexpr std::size_t block = sizeof(__m256i);
-constexpr std::size_t stride =
-    4 * block;  // Four blocks at once hide the latency of a multiplication.
+// Folding four blocks at once hides the latency of a multiplication.
+constexpr std::size_t stride = 4 * block;
 
 // Folding multiplies a block by a power of x and adds it to the block `distance` bytes later. That
 // leaves the CRC as it was, with the first block gone. Each 64-bit word has its own factor.

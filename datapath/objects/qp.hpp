@@ -202,7 +202,7 @@ class Qp {
   const bool signal_all_;
   boost::container::small_vector<Opener, 1> openers_;
   Ref<Srq> xrc_srq_;  // A cached reference, which destroying the SRQ evicts.
-  // It is kept, since building it for each packet stalls on the stores to its fields.
+  // Stored, since building an Accessor for each packet is slow. `select_xrc_srq` updates it.
   Accessor accessor_ = make_accessor();
   ibv_qp_attr attr_{};
   bool last_wqe_reached_ = false;

@@ -35,7 +35,7 @@ Time PortMonitor::follow(const Link* network, Time now) {
     next->set_carrier(*carrier);
     change_to(next);
   }
-  // Not every DPDK driver reports a change of its link, so it is asked on a timer.
+  // Not every DPDK driver reports a change of its link, so we poll for one.
   return now + 4 * tuning::longest_nic_sleep;
 }
 

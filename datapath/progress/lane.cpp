@@ -27,8 +27,8 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   if (error != 0) [[unlikely]]
     explain(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
   if (has_deep_queue) {
-    // By now their ACKs are piling up, and a short lease may be about to expire. On a network link,
-    // one batch takes that long.
+    // After this many posts without a poll, ACKs are piling up, and a short lease may be about to
+    // expire. On a network link, one batch takes that long.
     if (++posts_since_run_ >= tuning::post_batch * (network() ? 1 : tuning::batching_depth))
       needs_run_.store(true, std::memory_order_relaxed);
     if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
