@@ -7,8 +7,13 @@ foreach(program line_trip request_response scale threads udp_floor)
   add_executable(${program} EXCLUDE_FROM_ALL ${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
 endforeach()
-add_custom_target(benchmarks DEPENDS product line_trip microbench puppet request_response scale
-                                     threads udp_floor)
+foreach(program packet_cost port_floor)
+  add_executable(${program} EXCLUDE_FROM_ALL ${program}.cpp)
+  target_link_libraries(${program} PRIVATE test_support verbena::device)
+  target_link_options(${program} PRIVATE ${lto_options})
+endforeach()
+add_custom_target(benchmarks DEPENDS product line_trip microbench packet_cost port_floor puppet
+                                     request_response scale small_buffers threads udp_floor)
 
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
 if(mpi_FOUND)

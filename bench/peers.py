@@ -56,6 +56,10 @@ def udp_floor(make_pair: MakePair) -> Measure:
     return lambda sandbox: Figure(float(make_pair(sandbox).run("bin/udp_floor", "{port}")))
 
 
+def port_floor(make_pair: MakePair) -> Measure:
+    return lambda sandbox: Figure(float(make_pair(sandbox).run("bin/port_floor", "{port}")))
+
+
 def blocking_tcp_latency(make_pair: MakePair, size: int) -> Measure:
     return sockperf(make_pair, size, "tcp", "--tcp")
 

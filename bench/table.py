@@ -13,7 +13,7 @@ import peers
 import placement
 import programs
 from figure import Figure, Measure, take
-from testbed.links import MakePair, dpdk_pair, shm_pair, udp_pair
+from testbed.links import MakePair, dpdk_pair, shm_pair, udp_pair, with_default_buffers
 
 LARGE = 64 << 10
 udp_1500 = functools.partial(udp_pair, mtu=1500)
@@ -34,7 +34,7 @@ class Row:
         if self.must is None or self.goal is None:
             return ""
         return next((name for name, target in [("goal", self.goal), ("must", self.must)]
-                     if (ratio <= target if self.unit == "us" else ratio >= target)), "neither")
+                     if (ratio <= target if self.unit in ("us", "ns") else ratio >= target)), "neither")
 
     def on_one_core(self, must: float, goal: float) -> "Row":
         return replace(self, name=f"{self.name}-one-core", must=must, goal=goal,
@@ -44,6 +44,10 @@ class Row:
 
 def many_qps(count: int) -> Measure:
     return ours.message_rate(shm_pair, "write", "-s", 64, "-q", count, "-D", 3)
+
+
+def send_rate(make_pair: MakePair) -> Measure:
+    return ours.message_rate(make_pair, "send", "-s", 8, "-n", 5_000_000, "-N")
 
 
 def requests(link: str, make_pair: MakePair, connections: int, must: float, goal: float) -> Row:
@@ -59,6 +63,7 @@ def beside_blocking_tcp(name: str, must: float, goal: float, *arguments: str) ->
 
 EVENTS = beside_blocking_tcp("shm-event-lat", 1.5, 0.3, "-e")
 POLLED = beside_blocking_tcp("shm-polled-lat", 1, 0.5)
+DPDK_LATENCY = ours.latency(dpdk_pair, "send", 8, 300_000)
 
 ROWS = [
     requests("shm", shm_pair, 32, 1.2, 3),
@@ -80,24 +85,39 @@ ROWS = [
       for operation in ("write", "read", "send")),
     Row("shm-write-bw-put", "Gbit/s", ours.bandwidth(shm_pair, "write", LARGE, 200_000),
         "UCX put_bw", peers.ucx_bandwidth(LARGE, 100_000, "ucp_put_bw")),
-    Row("shm-send-rate", "M/s", ours.message_rate(shm_pair, "send", "-s", 8, "-n", 5_000_000, "-N"),
+    Row("shm-send-rate", "M/s", send_rate(shm_pair),
         "UCX tag_bw", peers.ucx_message_rate(8, 10_000_000), 0.6, 1.2),
     Row("shm-write-lat", "us", ours.latency(shm_pair, "write", 8, 200_000),
         "sockperf UDP", peers.udp_latency(shm_pair, 8), 1, 0.25),
     Row("udp-write-bw", "Gbit/s", ours.bandwidth(udp_pair, "write", LARGE, 60_000),
         "iperf3 TCP", peers.tcp_bandwidth(udp_pair), 1, 2),
     Row("udp-write-bw-1500", "Gbit/s", ours.bandwidth(udp_1500, "write", LARGE, 50_000),
-        "iperf3 TCP", peers.tcp_bandwidth(udp_1500), 0.7, 1.2),
+        "iperf3 TCP", peers.tcp_bandwidth(udp_1500), 0.8, 1.2),
+    Row("udp-write-bw-208k", "Gbit/s",
+        ours.bandwidth(lambda box: with_default_buffers(udp_1500(box)), "write", LARGE, 50_000),
+        "iperf3 TCP", peers.tcp_bandwidth(udp_1500), 0.4, 1),
     Row("udp-send-lat", "us", ours.latency(udp_pair, "send", 8, 100_000),
         "sockperf UDP", peers.udp_latency(udp_pair, 8), 2.2, 1.3),
     Row("udp-send-lat-floor", "us", ours.latency(udp_pair, "send", 8, 100_000),
         "bare ACKs", peers.udp_floor(udp_pair)),
     Row("dpdk-write-bw", "Gbit/s", ours.bandwidth(dpdk_pair, "write", LARGE, 100_000),
-        "testpmd", peers.testpmd_bandwidth(4096), 0.5, 0.8),
-    Row("dpdk-send-lat", "us", ours.latency(dpdk_pair, "send", 8, 300_000),
+        "testpmd", peers.testpmd_bandwidth(4096)),
+    *(Row(f"dpdk-{operation}-bw-floor", "Gbit/s",
+          ours.bandwidth(dpdk_pair, operation, LARGE, 100_000),
+          "floor", peers.port_floor(dpdk_pair), 0.7, 0.9) for operation in ("write", "read")),
+    *(Row(f"dpdk-{direction}-packet", "ns", ours.packet_cost(direction, "verbena"),
+          "floor", ours.packet_cost(direction, "floor"), 1.7, 1.2, is_on_one_core=True)
+      for direction in ("send", "receive")),
+    Row("dpdk-send-rate", "M/s", send_rate(dpdk_pair), "our shm link", send_rate(shm_pair), 0.7, 1),
+    Row("dpdk-send-lat-p99", "us", ours.tail_latency(DPDK_LATENCY),
+        "its median", DPDK_LATENCY, 3, 1.5),
+    Row("dpdk-send-lat", "us", DPDK_LATENCY,
         "our UDP link", ours.latency(udp_pair, "send", 8, 100_000), 0.3, 0.1),
     Row("shm-1024-qps", "M/s", many_qps(1024), "one QP", many_qps(1), 0.6, 0.9),
     Row("shm-two-threads", "M/s", ours.threads(2), "one thread", ours.threads(1), 1.6, 1.9),
+    *(Row(f"{link}-two-threads", "Gbit/s", ours.senders(sink, 2),
+          "one thread", ours.senders(sink, 1), 1.6, 1.9)
+      for link, sink in [("udp", ours.dropping_veth), ("dpdk", ours.null_port)]),
 ]
 
 

@@ -40,6 +40,9 @@ foreach(program bytecheck cm_peer datagram_echo habits mistakes port_report pupp
   target_compile_options(${program} PRIVATE -O1)
 endforeach()
 
+add_library(small_buffers MODULE programs/small_buffers.cpp)
+set_target_properties(small_buffers PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
 # The checker shows lines, so this has full debug information.
 add_executable(misuse programs/misuse.cpp)
 target_link_libraries(misuse PRIVATE test_support)

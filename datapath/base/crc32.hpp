@@ -8,14 +8,20 @@
 // caller inverts at the start and at the end.
 namespace verbena::crc32 {
 
-[[nodiscard]] std::uint32_t update(std::uint32_t value, Bytes data);
+// The carry-less multiplication to use. A processor that has one of these has the narrower ones
+// too.
+enum class Width : std::uint8_t { isal_only, bits_256, bits_512 };
+extern const Width widest;
+
+[[nodiscard]] std::uint32_t update(std::uint32_t value, Bytes data, Width width = widest);
 
 // Copies `to.size()` bytes, and updates the register with them. The result is that of the bytes
 // that were stored, even if another thread changes the source meanwhile.
-[[nodiscard]] std::uint32_t copy(std::uint32_t value, MutableBytes to, const std::byte* from);
+[[nodiscard]] std::uint32_t copy(std::uint32_t value, MutableBytes to, const std::byte* from,
+                                 Width width = widest);
 
-// Whether `copy` passes over so many bytes only once, on this processor.
-bool copies_in_one_pass(std::size_t size);
+// Whether `copy` passes over so many bytes only once.
+bool copies_in_one_pass(std::size_t size, Width width = widest);
 
 // Polynomial arithmetic modulo the CRC's polynomial. As in the register, bit 31 holds the constant
 // term.

@@ -37,6 +37,9 @@ inline constexpr std::uint8_t local_ca_ack_delay = 15;
 // Atomics and atomic writes act on one word of this size.
 inline constexpr std::uint32_t atomic_size = 8;
 
+// The number of lanes in each process.
+inline constexpr unsigned lane_count = 4;
+
 // The device has one port, and ports count from 1.
 inline constexpr std::uint8_t only_port = 1;
 

@@ -24,9 +24,11 @@ struct Options {
   std::string dpdk;
   std::string addr;
   std::string gateway;
+  std::string peer_mac;
   std::string vlan;
   std::string mtu;
   std::string dpdk_poll;
+  std::string dpdk_queues;
   std::string counters;
   std::string limits;
   std::string fabric;
@@ -66,6 +68,9 @@ inline constexpr std::array option_table{
     OptionInfo{&Options::gateway, "--gateway", "VERBENA_GATEWAY", "ADDRESS,...",
                "The DPDK port's router, one for each IP version", nullptr, true,
                OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::peer_mac, "--peer-mac", "VERBENA_PEER_MAC", "MAC",
+               "The DPDK port's next hop, if that does not answer ARP", nullptr, false,
+               OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::vlan, "--vlan", "VERBENA_VLAN", "ID", "Put the DPDK port in this VLAN",
                nullptr, false, OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::mtu, "--mtu", "VERBENA_MTU", "BYTES",
@@ -73,6 +78,9 @@ inline constexpr std::array option_table{
                OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::dpdk_poll, "--dpdk-poll", "VERBENA_DPDK_POLL", "CORE",
                "Busy-poll the DPDK port, in a thread on this core", nullptr, false,
+               OptionInfo::Use::with_dpdk},
+    OptionInfo{&Options::dpdk_queues, "--dpdk-queues", "VERBENA_DPDK_QUEUES", "N",
+               "Use this many of the DPDK port's queues, from 1 to 4", nullptr, false,
                OptionInfo::Use::with_dpdk},
     OptionInfo{&Options::counters, "--counters", "VERBENA_COUNTERS", "FILE",
                "Append each process's packet counters to this file, as a line of JSON"},

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "config/option_text.hpp"
 #include "wire/frame.hpp"
 #include "wire/packet.hpp"
@@ -98,6 +99,21 @@ void parse_gateways(const std::string& text, ether::Identity& identity) {
   }
 }
 
+// The bytes may be separated by colons, by dashes, or by a dot after every second, as switches
+// print them.
+std::optional<wire::Mac> parse_mac(const std::string& text) {
+  std::string digits = boost::trim_copy(text);
+  if (digits.empty()) return std::nullopt;
+  std::erase_if(digits, boost::is_any_of(":-."));
+  wire::Mac mac{};
+  if (digits.size() != 2 * mac.size() || !boost::all(digits, boost::is_xdigit()))
+    throw Error{EINVAL, "--peer-mac {:?} is not a MAC address; write it as in 02:00:00:00:00:01",
+                text};
+  for (std::size_t at = 0; at < mac.size(); ++at)
+    mac[at] = static_cast<std::byte>(std::stoi(digits.substr(2 * at, 2), nullptr, 16));
+  return mac;
+}
+
 std::optional<std::uint32_t> parse_number(std::string_view flag, const std::string& text,
                                           std::uint32_t least, std::uint32_t most) {
   if (boost::trim_copy(text).empty()) return std::nullopt;
@@ -127,10 +143,12 @@ std::optional<dpdk::Settings> parse_dpdk(const Options& options) {
   settings.eal_arguments = parse_eal_arguments(options);
   parse_addresses(options.addr, settings);
   parse_gateways(options.gateway, settings);
+  settings.peer_mac = parse_mac(options.peer_mac);
   settings.vlan = static_cast<std::uint16_t>(
       parse_number("--vlan", options.vlan, 1, wire::VlanTag::max_id).value_or(0));
   settings.mtu = parse_number("--mtu", options.mtu, wire::link_mtu_for(wire::min_mtu), 0xffff);
   settings.polling_core = parse_number("--dpdk-poll", options.dpdk_poll, 0, CPU_SETSIZE - 1);
+  settings.queues = parse_number("--dpdk-queues", options.dpdk_queues, 1, lane_count);
   return settings;
 }
 

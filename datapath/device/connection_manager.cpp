@@ -20,7 +20,7 @@ Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
                                        cm::Listener& listener) {
   const auto port = port_.current();
   Registration registration = agent_.listen(binding.service(), listener);
-  lane_.update([&](Scheduler&, Links& links) {
+  lanes_.front()->update([&](Scheduler&, Links& links) {
     Link* network = links.network();
     bool is_public = network && binding.is_wildcard();
     for (const Port::GidEntry& entry : port->gids()) {
@@ -29,7 +29,7 @@ Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
       is_public = true;
     }
     binding.listen(links.shm().endpoint(), is_public);
-    if (is_public) network->on_new_claim();
+    if (is_public) network->on_new_listener();
   });
   if (binding.is_wildcard()) connector_.listen_at_new_addresses();
   return registration;
@@ -38,7 +38,11 @@ Registration ConnectionManager::listen(fabric::PortTable::Binding& binding,
 Time ConnectionManager::run() {
   std::scoped_lock lock{mutex_};
   const Time now = os::now();
-  for (const GsiInbox::Mail& received : inbox_.take()) {
+  const std::vector<GsiInbox::Mail> mail = inbox_.take();
+  // A peer's last ACK and its DREQ may come to different lanes. The program must not see the
+  // disconnect first, or it would flush a request that has succeeded.
+  if (!mail.empty()) lanes_.run(now);
+  for (const GsiInbox::Mail& received : mail) {
     try {
       deliver(received, now);
     } catch (const std::exception& error) {

@@ -17,14 +17,14 @@ namespace verbena {
 // make progress whatever the program does.
 class ConnectionManager {
  public:
-  ConnectionManager(Lane& lane, Connector& connector, fabric::Registry& registry, PortMonitor& port,
-                    GsiInbox& inbox)
-      : lane_{lane},
+  ConnectionManager(Lanes& lanes, Connector& connector, fabric::Registry& registry,
+                    PortMonitor& port, GsiInbox& inbox)
+      : lanes_{lanes},
         connector_{connector},
         registry_{registry},
         port_{port},
         inbox_{inbox},
-        gsi_{lane, registry, port} {}
+        gsi_{*lanes.front(), registry, port} {}
 
   void lock() { mutex_.lock(); }
   void unlock();
@@ -53,7 +53,7 @@ class ConnectionManager {
   void deliver(const GsiInbox::Mail& received, Time now);
   Time deadline() const;
 
-  Lane& lane_;
+  Lanes& lanes_;
   Connector& connector_;
   fabric::Registry& registry_;
   PortMonitor& port_;

@@ -15,24 +15,23 @@ std::uint32_t Connector::mtu_of(const Port& port) const {
 }
 
 void Connector::follow(const Port& port) {
-  for (const auto& lane : lanes_) {
-    lane->update([&](Scheduler& scheduler, Links& links) {
+  for (unsigned lane = 0; lane < lanes_.size(); ++lane) {
+    lanes_[lane]->update([&](Scheduler& scheduler, Links& links) {
       TaskContext& context = scheduler.context();
       context.port_mtu = mtu_of(port);
       context.is_infiniband = port.is_infiniband();
-      if (lane.get() == lanes_.front() && std::exchange(was_active_, port.is_active()) &&
-          !was_active_)
+      if (lane == 0 && std::exchange(was_active_, port.is_active()) && !was_active_)
         ++context.counters.link_downed;
       for (const auto& link : links.all()) link->set_down(!port.is_enabled());
       if (!links.network()) return;
       links.network()->follow_interface(port.netdev().index, port.netdev().addresses);
-      if (follows_addresses_) listen(port, *links.network());
+      if (listening_[lane].follows_addresses) listen(port, *links.network());
     });
   }
 }
 
 void Connector::listen_at_new_addresses() {
-  lanes_.front()->inspect([&](Scheduler&) { follows_addresses_ = true; });
+  lanes_.front()->inspect([&](Scheduler&) { listening_.front().follows_addresses = true; });
 }
 
 void Connector::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned mask,
@@ -40,9 +39,12 @@ void Connector::modify(const Ref<Qp>& qp, const ibv_qp_attr& wanted, unsigned ma
   lanes_[qp->lane()]->update([&](Scheduler& scheduler, Links& links) {
     const ibv_qp_attr attr =
         modified(qp->type(), scheduler.context().objects.limits, qp->attr(), wanted, mask);
+    Listening& listening = listening_[qp->lane()];
     if (qp->type() == IBV_QPT_UD && attr.qp_state == IBV_QPS_RTR && links.network() &&
-        !std::exchange(has_datagram_qps_, true))
+        !std::exchange(listening.has_datagram_qps, true)) {
+      listening.follows_addresses = true;
       listen(port, *links.network());
+    }
     const ibv_qp_state before = qp->state();
     scheduler.modify(qp, attr,
                      mask & IBV_QP_AV ? connect(*qp, attr, port, links) : Scheduler::Peer{});
@@ -68,7 +70,6 @@ Scheduler::Peer Connector::connect(const Qp& qp, const ibv_qp_attr& attr, const 
 // A UD QP that the network cannot reach is still useful within this host. So a failure to listen is
 // logged, and does not fail the verb.
 void Connector::listen(const Port& port, Link& network) {
-  follows_addresses_ = true;
   try {
     for (const Port::GidEntry& entry : port.gids())
       if (entry.is_address()) network.listen(entry.gid);

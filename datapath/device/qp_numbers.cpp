@@ -7,7 +7,7 @@ namespace verbena {
 std::shared_ptr<const fabric::Registry::Block> claim_block(fabric::Registry& registry, Lane& lane) {
   return lane.update([&](Scheduler&, Links& links) {
     auto block = registry.claim(links.shm().endpoint());
-    if (links.network()) links.network()->on_new_claim();
+    if (links.network()) links.network()->on_new_block(block->index());
     return block;
   });
 }

@@ -10,8 +10,8 @@ namespace verbena {
 fabric::Endpoint addressee_of(const wire::Mad& mad, fabric::Registry& registry, bool from_network);
 
 // Delivers the packets that a lane's links have received to their QPs. Packets for QP 1 go to the
-// connection manager. Packets that the kernel has given to the wrong process are relayed to the
-// right one.
+// connection manager. Packets that the kernel has given to the wrong lane or process are relayed to
+// the right one.
 class RxDispatcher {
  public:
   // `inbox` is null if the connection manager uses another lane.

@@ -10,13 +10,6 @@
 namespace verbena {
 namespace {
 
-constexpr unsigned host_only_lanes = 4;
-
-// A network link has a single receive queue, so an engine that has one uses a single lane.
-unsigned count_lanes(const Config& config) {
-  return config.dpdk || !config.netdev.empty() ? 1 : host_only_lanes;
-}
-
 std::optional<unsigned> polling_core(const Config& config) {
   return config.dpdk ? config.dpdk->polling_core : std::nullopt;
 }
@@ -56,8 +49,7 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules,
       capture_{open_if_named(
           config.pcap,
           [](const auto& file) { return std::make_unique<capture::CaptureFile>(file); })},
-      peers_{fabric::random_process_id(), registry_, count_lanes(config),
-             !config.faults.packets.any()},
+      peers_{fabric::random_process_id(), registry_, lane_count, !config.faults.packets.any()},
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{{objects_, {registry_, peers_}, *platform_}, wire_lanes(config, modules)},
       lease_{lanes_, polling_core(config).has_value()},
@@ -70,17 +62,20 @@ Engine::~Engine() { on_exit(); }
 
 std::vector<Lane::Wiring> Engine::wire_lanes(const Config& config,
                                              const std::filesystem::path& modules) {
-  std::vector<Lane::Wiring> lanes(count_lanes(config));
-  Lane::Wiring& first = lanes.front();
-  first.inbox = &gsi_inbox_;
-  if (config.dpdk)
-    first.links.network = std::make_unique<ether::EtherLink>(
-        *config.dpdk, dpdk::open_as_guest(modules, *config.dpdk));
-  else if (!config.netdev.empty())
-    first.links.network =
-        std::make_unique<udp::UdpLink>(config.netdev, registry_, endpoint_of(peers_.id(), 0));
+  std::vector<Lane::Wiring> lanes(lane_count);
+  lanes.front().inbox = &gsi_inbox_;
+  if (config.dpdk) {
+    const auto nic = std::make_shared<ether::SharedNic>(dpdk::open_as_guest(modules, *config.dpdk));
+    for (unsigned lane = 0; lane < lane_count; ++lane)
+      lanes[lane].links.network = std::make_unique<ether::EtherLink>(*config.dpdk, nic, lane);
+  } else if (!config.netdev.empty()) {
+    const auto readable = std::make_shared<const os::Epoll>();
+    for (unsigned lane = 0; lane < lane_count; ++lane)
+      lanes[lane].links.network = std::make_unique<udp::UdpLink>(
+          config.netdev, registry_, endpoint_of(peers_.id(), lane), readable);
+  }
 
-  std::uint64_t seed = config.faults.seed.value_or(os::random<std::uint32_t>()) * host_only_lanes;
+  std::uint64_t seed = config.faults.seed.value_or(os::random<std::uint32_t>()) * lane_count;
   for (Lane::Wiring& lane : lanes) {
     lane.links.faults = config.faults.packets;
     lane.links.seed = seed++;

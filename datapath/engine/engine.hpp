@@ -47,7 +47,8 @@ class Engine {
   EventWaiter& event_waiter() { return event_waiter_; }
   ConnectionManager& cm() { return cm_; }
   const EventInjector& event_injector() const { return event_injector_; }
-  // Null if the device serves this host only.
+  // The first lane's network link, for the calls that need no lock. Null if the device serves this
+  // host only.
   const Link* network() const { return lanes_.front()->network(); }
 
   std::uint32_t active_mtu(const Port& port) const { return connector_.mtu_of(port); }
@@ -123,7 +124,7 @@ class Engine {
   MemoryVerbs memory_verbs_{objects_, lanes_};
   Multicast multicast_{objects_, lanes_};
   XrcNames xrc_{objects_, lanes_, registry_};
-  ConnectionManager cm_{*lanes_.front(), connector_, registry_, port_, gsi_inbox_};
+  ConnectionManager cm_{lanes_, connector_, registry_, port_, gsi_inbox_};
   EventInjector event_injector_{objects_, lanes_, port_, cm_};
   const Control control_{[this](const std::string& request) { return answer(request); }};
   Totals totals_{registry_, [this] { return device_counters(); }};

@@ -31,6 +31,7 @@ class Registry {
 
     static std::uint32_t index_of(wire::Qpn qpn) { return static_cast<std::uint32_t>(qpn) >> 8; }
     static std::uint32_t index_of(wire::CommId id) { return static_cast<std::uint32_t>(id) >> 16; }
+    std::uint32_t index() const { return index_; }
     wire::Qpn qpn(std::uint32_t nth) const {
       return wire::Qpn{index_ << 8 | static_cast<std::uint8_t>(first_qp_ + nth)};
     }

@@ -81,10 +81,11 @@ class Link {
   virtual void follow_interface(unsigned /*index*/, std::span<const wire::Gid> /*addresses*/) {}
   // Receives a multicast group's packets for as long as the returned Registration lives.
   virtual Registration join(const wire::Gid& group) = 0;
-  // These two are for a link whose addresses are shared between processes. The first says that this
-  // process has claimed a block of numbers or a CM port. The second says that it has received a
-  // packet that was meant for another process.
-  virtual void on_new_claim() {}
+  // These three let a link steer each packet to its lane. They say that this lane has claimed a
+  // block of the registry, that it has begun to listen on a CM port, and that it has received a
+  // packet that was meant for another lane or process.
+  virtual void on_new_block(std::uint32_t /*index*/) {}
+  virtual void on_new_listener() {}
   virtual void on_misdelivery() {}
 
   // Returns the packets that have arrived. Their memory stays valid until `release`.
@@ -99,9 +100,9 @@ class Link {
   // completions are held back until then.
   virtual bool flush(Time now) = 0;
 
-  // Returns a descriptor that is readable while packets are waiting, or -1. It needs no lock. The
-  // descriptor works only from `before_sleep` until `on_polled`, because keeping it up to date
-  // slows down every packet.
+  // Returns a descriptor that is readable while packets are waiting, or -1. It needs no lock, and
+  // is the same for the links of all lanes. The descriptor works only from `before_sleep` until
+  // `on_polled`, because keeping it up to date slows down every packet.
   virtual int fd() const { return -1; }
   // Called when the lane is about to sleep. Returns the time at which the link must be run even if
   // nothing arrives.

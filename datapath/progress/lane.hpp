@@ -29,7 +29,7 @@ class Lane {
     Links::Shared links;
     Platform& platform;
   };
-  // The parts that differ from lane to lane. Only the first has a network link and QP 1.
+  // The parts that differ from lane to lane. Only the first has QP 1.
   struct Wiring {
     Links::Wiring links;
     GsiInbox* inbox = nullptr;

@@ -21,7 +21,7 @@ class Lanes {
   Platform& platform() const { return platform_; }
   shm::PeerTable& peers() const { return peers_; }
   Wakeups& wakeups() { return wakeups_; }
-  // The network link's descriptor, or -1.
+  // The descriptor that the network links share, or -1.
   int network_fd() const { return front()->network() ? front()->network()->fd() : -1; }
 
   // Each of these calls the Lane function of the same name on every lane.

@@ -35,6 +35,21 @@ std::optional<Datagram> parse_datagram(Bytes bytes, Checksum checksum) {
   return Datagram{{ip->route, source_port, ip->ipv4_id, ip->ipv4_flags}, udp.subspan(udp_size)};
 }
 
+std::optional<Qpn> peek_destination(Bytes frame) {
+  if (frame.size() < ethernet_size + ipv4_size + udp_size + bth_size) return std::nullopt;
+  const auto word_at = [&](std::size_t offset) { return Reader{&frame[offset]}.get<uint16_t>(); };
+  const bool is_tagged = EtherType{word_at(ethernet_size - 2)} == EtherType::vlan;
+  const std::size_t ip = ethernet_size + (is_tagged ? vlan_tag_size : 0);
+  const EtherType type{word_at(ip - 2)};
+  const bool is_ipv4 = type == EtherType::ipv4;
+  const std::size_t protocol = ip + (is_ipv4 ? 9 : 6);
+  const std::size_t udp = ip + (is_ipv4 ? ipv4_size : ipv6_size);
+  if ((!is_ipv4 && type != EtherType::ipv6) || frame.size() < udp + udp_size + bth_size ||
+      static_cast<Protocol>(frame[protocol]) != Protocol::udp || word_at(udp + 2) != roce_port)
+    return std::nullopt;
+  return Qpn{Reader{&frame[udp + udp_size + 4]}.get<uint32_t>() & max_qpn};
+}
+
 void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out,
                     Checksum checksum) {
   const Ip ip = ip_header_of(envelope, payload_size);

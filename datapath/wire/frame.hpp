@@ -35,6 +35,11 @@ struct Datagram {
 // datagram to the RoCEv2 port.
 std::optional<Datagram> parse_datagram(Bytes bytes, Checksum checksum = Checksum::ours);
 
+// Returns the destination QP of an Ethernet frame that looks like RoCEv2. It reads only a few
+// fields, so the frame may still be invalid. It accepts every frame that `parse_datagram` would, if
+// that is long enough for a BTH.
+std::optional<Qpn> peek_destination(Bytes frame);
+
 // Writes the IP and UDP headers, which take `envelope.size()` bytes. `payload_size` includes the
 // ICRC. The UDP checksum is zero, because the ICRC already protects the packet.
 void build_envelope(const Envelope& envelope, std::size_t payload_size, std::byte* out,

@@ -1,17 +1,21 @@
 // Checks every byte of every operation between two processes, on any verbs device.
 //
-//   bytecheck PORT RC|UC|UD|XRC|READ GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
+//   bytecheck PORT RC|UC|UD|XRC|READ[,...] GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
 //
 // Both sides compute the same sequence of rounds. In each round, the client posts requests of many
 // sizes at once. Then each side compares its whole buffer, including the gaps between messages,
 // with the expected contents. UC and UD use one round for each size, so that the network has no
-// reason to drop a packet. The READ mode makes a single RC READ of the largest size.
+// reason to drop a packet. The READ mode makes a single RC READ of the largest size. With a list of
+// services, each runs in a thread of its own.
 
+#include <boost/algorithm/string/split.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <future>
+#include <list>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -94,7 +98,6 @@ struct Round {
 };
 
 struct Settings {
-  std::uint16_t port;
   std::string service;
   int gid_index;
   std::uint8_t timeout;
@@ -104,7 +107,8 @@ struct Settings {
 
 class Checker {
  public:
-  explicit Checker(Settings settings) : settings_{std::move(settings)} {}
+  Checker(Settings settings, SideChannel& channel)
+      : settings_{std::move(settings)}, channel_{channel} {}
 
   void run() {
     ibv_port_attr port{};
@@ -368,6 +372,7 @@ class Checker {
   }
 
   const Settings settings_;
+  SideChannel& channel_;
   Owned<ibv_context> context_ = open_device();
   Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), "ibv_alloc_pd");
   Owned<ibv_cq> cq_ = own(ibv_create_cq(context_.get(), 128, nullptr, nullptr, 0), "ibv_create_cq");
@@ -377,7 +382,6 @@ class Checker {
   Owned<ibv_srq> srq_;
   Owned<ibv_ah> ah_;
   Owned<ibv_qp> qp_;
-  SideChannel channel_{settings_.server, settings_.port};
   Remote remote_{};
   Image client_image_;
   Image server_image_;
@@ -385,6 +389,25 @@ class Checker {
   std::uint64_t requests_ = 0;
   std::uint64_t bytes_ = 0;
 };
+
+// CQs are dealt to verbena's lanes in turn. The client creates its later ones in reverse, so that
+// some connections join lanes of the same number, and some do not.
+void check_all(std::uint16_t port, Settings settings) {
+  std::vector<std::string> services;
+  boost::split(services, settings.service, [](char letter) { return letter == ','; });
+  auto channels = SideChannel::several(settings.server, port, services.size());
+  std::list<Checker> checkers;
+  for (std::size_t made = 0; made < services.size(); ++made) {
+    const std::size_t index =
+        settings.server.empty() ? made : (services.size() - made) % services.size();
+    settings.service = services[index];
+    checkers.emplace_back(settings, channels[index]);
+  }
+  std::vector<std::future<void>> threads;
+  for (Checker& checker : checkers)
+    threads.push_back(std::async(std::launch::async, &Checker::run, &checker));
+  for (auto& thread : threads) thread.get();
+}
 
 }  // namespace
 }  // namespace verbena::test
@@ -394,11 +417,11 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words{argv + 1, argv + argc};
     expect(words.size() == 5 || words.size() == 6,
-           "usage: bytecheck PORT RC|UC|UD|XRC|READ GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]");
-    Checker{{static_cast<std::uint16_t>(std::stoi(words[0])), words[1], std::stoi(words[2]),
-             static_cast<std::uint8_t>(std::stoi(words[3])), std::stoul(words[4]),
-             words.size() == 6 ? words[5] : ""}}
-        .run();
+           "usage: bytecheck PORT RC|UC|UD|XRC|READ[,...] GID_INDEX ACK_TIMEOUT LARGEST_SIZE "
+           "[SERVER]");
+    check_all(static_cast<std::uint16_t>(std::stoi(words[0])),
+              {words[1], std::stoi(words[2]), static_cast<std::uint8_t>(std::stoi(words[3])),
+               std::stoul(words[4]), words.size() == 6 ? words[5] : ""});
     return 0;
   } catch (const std::exception& error) {
     (void)std::fprintf(stderr, "bytecheck: %s\n", error.what());

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "os/fd.hpp"
 
@@ -16,19 +17,28 @@ class SideChannel {
  public:
   // Listens if `server` is empty.
   SideChannel(const std::string& server, std::uint16_t port)
-      : socket_{socket(AF_INET, SOCK_STREAM, 0), "create a socket"} {
+      : SideChannel{std::move(several(server, port, 1).front())} {}
+
+  // Makes `count` connections, in the same order on both sides.
+  static std::vector<SideChannel> several(const std::string& server, std::uint16_t port,
+                                          std::size_t count) {
     sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
     const auto* generic = reinterpret_cast<const sockaddr*>(&address);
-    const int on = 1;
-    setsockopt(socket_.get(), SOL_TCP, TCP_NODELAY, &on, sizeof on);
+    std::vector<SideChannel> channels;
     if (server.empty()) {
-      os::check(bind(socket_.get(), generic, sizeof address), "bind");
-      os::check(listen(socket_.get(), 1), "listen");
-      socket_ = {accept(socket_.get(), nullptr, nullptr), "accept"};
+      const os::Fd listener = new_socket();
+      os::check(bind(listener.get(), generic, sizeof address), "bind");
+      os::check(listen(listener.get(), static_cast<int>(count)), "listen");
+      while (channels.size() < count)
+        channels.push_back(SideChannel{os::Fd{accept(listener.get(), nullptr, nullptr), "accept"}});
     } else {
       if (inet_pton(AF_INET, server.c_str(), &address.sin_addr) != 1) os::fail("read the address");
-      os::check(::connect(socket_.get(), generic, sizeof address), "connect");
+      while (channels.size() < count) {
+        channels.push_back(SideChannel{new_socket()});
+        os::check(::connect(channels.back().socket_.get(), generic, sizeof address), "connect");
+      }
     }
+    return channels;
   }
 
   template <class T>
@@ -44,6 +54,15 @@ class SideChannel {
   void meet() { swap('.'); }
 
  private:
+  explicit SideChannel(os::Fd connected) : socket_{std::move(connected)} {}
+
+  static os::Fd new_socket() {
+    os::Fd fd{socket(AF_INET, SOCK_STREAM, 0), "create a socket"};
+    const int on = 1;
+    setsockopt(fd.get(), SOL_TCP, TCP_NODELAY, &on, sizeof on);
+    return fd;
+  }
+
   os::Fd socket_;
 };
 

@@ -42,7 +42,7 @@ def test_the_man_page_has_every_subcommand_and_flag(sandbox):
 
 @pytest.mark.parametrize("line, choices", [
     ("do", "doctor"),
-    ("run --dp", "--dpdk --dpdk-poll"),
+    ("run --dp", "--dpdk --dpdk-poll --dpdk-queues"),
     ("run --log w", "warn"),
     ("run --netdev lo ibv_rc_p", "ibv_rc_pingpong"),
     ("run --check ibv_rc_p", "ibv_rc_pingpong"),

@@ -54,12 +54,14 @@ def test_a_socket_that_has_moved_is_found_though_all_others_are_stopped(sandbox)
 def test_a_packet_that_reaches_the_wrong_process_is_relayed(sandbox):
     pair = udp_pair(sandbox)
     pair.server.host.configure("ip", "link", "set", "lo", "down")  # So no probe can arrive.
+    doomed = serve(pair.server, 9)
+    serve(pair.server, 1)
+    doomed.kill()  # The second socket moves into its index, and the next one gets the second's.
     first = pair.server.start("rping", "-s", "-a", SERVER_IP, "-C", 1)
     first.wait_for_cm_listener()
-    ports = list(serve_all(pair.server, range(1, 5)))
     client = call(pair.client)
-    expect_all(client, "connect", ports * 8, "ESTABLISHED")
-    expect_all(client, "check", ports, "same")
+    expect_all(client, "connect", [1] * 8, "ESTABLISHED")
+    expect_all(client, "check", [1], "same")
     pair.client.start("rping", "-c", "-a", SERVER_IP, "-C", 1).finish()
     first.finish()
     assert pair.server.counters()["transport"]["relayed_pkts"] > 0

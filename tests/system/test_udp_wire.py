@@ -86,7 +86,10 @@ def test_bad_packets_are_counted_and_the_connection_lives_on(sandbox):
     # The server has its socket once it is connected, and cannot finish while RoCEv2 is held up.
     pair.client.host.configure("nft", """
         table ip hold {
-            chain output { type filter hook output priority 0; udp sport 4791 drop; }
+            chain output {
+                type filter hook output priority 0;
+                udp sport != 50000 udp dport 4791 drop;
+            }
         }""")
     server, client = pair.start("ib_write_bw", "-F", "-p", "{port}", "-n", 5, "-s", 8, "-u", 18)
     server.wait_for(lambda: ":4791" in pair.server.host.configure("ss", "-Huan"), "port 4791 opens")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +73,10 @@ class Pair:
         server.wait_for_cm_listener()
         return finish_both(server, self.client.start(*client_command, env=self.env))
 
+    def with_flags(self, *flags: str) -> "Pair":
+        return replace(self, server=self.server.with_flags(*flags),
+                       client=self.client.with_flags(*flags))
+
     def links_used(self) -> set[str]:
         """Returns the links on which either side of the last run sent or received a packet."""
         return {name for side in (self.server, self.client)
@@ -107,6 +111,12 @@ def udp_pair(sandbox: Sandbox, mtu: int = 9000) -> Pair:
         host.configure("ip", "addr", "add", f"fe80::{number}/64", "dev", VETH, "nodad")
     flags = ["--netdev", VETH]
     return Pair("udp", Side(server, "server", flags), Side(client, "client", flags), SERVER_IP)
+
+
+def with_default_buffers(pair: Pair) -> Pair:
+    """Gives both sides the socket buffers of a host whose rmem_max has not been raised."""
+    library = pair.server.host.sandbox.folder / "bin/libsmall_buffers.so"
+    return replace(pair, env={**pair.env, "LD_PRELOAD": str(library)})
 
 
 def force_segmentation(pair: Pair) -> None:

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "link/dpdk/eal.hpp"
 #include "wire/frame.hpp"
 #include "wire/packet.hpp"
@@ -53,6 +54,17 @@ std::optional<Driver::Buffers> Driver::own_buffers() const {
   // The kernel's own header precedes the frame in each buffer.
   if (name() == "net_af_packet") return sized_by("framesz", 66 + framing);
   return std::nullopt;
+}
+
+// A memif server cannot ask how many queues its client has set up, and using any other would
+// corrupt the first. So memif has one, unless the user says that both ends have more.
+std::uint16_t Driver::choose_queues(std::optional<unsigned> wanted) const {
+  const auto most = std::min<unsigned>({lane_count, info_.max_rx_queues, info_.max_tx_queues});
+  const unsigned queues = wanted.value_or(is_memif() ? 1 : most);
+  if (queues > most)
+    throw Error{EINVAL, "--dpdk-queues {}: this {} port has only {}; ask for fewer", queues, name(),
+                most};
+  return static_cast<std::uint16_t>(queues);
 }
 
 std::uint32_t Driver::choose_mtu(std::optional<std::uint32_t> wanted) const {

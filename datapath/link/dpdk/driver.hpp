@@ -22,6 +22,9 @@ class Driver {
   // Whether it is safe to ask the driver for receive interrupts.
   bool may_have_interrupts() const;
 
+  // Returns the number of queues in each direction. Throws an Error if the port has fewer than
+  // `wanted`.
+  std::uint16_t choose_queues(std::optional<unsigned> wanted) const;
   // Returns the largest IP packet that the port will carry. Throws an Error if `wanted` is too
   // large.
   std::uint32_t choose_mtu(std::optional<std::uint32_t> wanted) const;

@@ -20,6 +20,20 @@ using ether::Frame, wire::Checksum;
 using Burst = std::array<rte_mbuf*, ether::Nic::max_burst>;
 
 constexpr std::uint16_t ring_size = 1024;
+constexpr unsigned cache_size = 2 * ether::Nic::max_burst;
+
+// A mempool has a cache for each of DPDK's logical cores, which drivers use too. Our threads belong
+// to the program and have no such core. So a thread takes its lane's number as one, for one call.
+class LaneAsCore {
+ public:
+  explicit LaneAsCore(unsigned lane) : before_{std::exchange(core_, lane)} {}
+  LaneAsCore(const LaneAsCore&) = delete;
+  ~LaneAsCore() { core_ = before_; }
+
+ private:
+  unsigned& core_ = RTE_PER_LCORE(_lcore_id);
+  const unsigned before_;
+};
 
 // Asks the kernel for an interface's state, because the drivers that run on top of a kernel
 // interface do not report it.
@@ -53,29 +67,32 @@ rte_mbuf* ready_to_send(const Frame& frame) {
 }  // namespace
 
 // DPDK's interrupt thread may use the `gate_` mutex until the process ends, so it is never freed.
-Ethdev::Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu)
-    : port_{port}, driver_{port}, gate_{*new os::FairTryMutex} {
+Ethdev::Ethdev(std::uint16_t port, const Settings& settings)
+    : port_{port}, driver_{port}, gate_{*new PortLock} {
   try {
-    traits_.mtu = driver_.choose_mtu(wanted_mtu);
+    traits_.mtu = driver_.choose_mtu(settings.mtu);
+    traits_.queues = driver_.choose_queues(settings.queues);
     make_mempool();
-    if (driver_.may_have_interrupts() && start_with_interrupt()) return;
-    configure(false);
-    start();
+    if (!driver_.may_have_interrupts() || !start_with_interrupt()) {
+      configure(false);
+      start();
+    }
+    wait_for_link();
   } catch (...) {
     close();
     throw;
   }
 }
 
-// Our threads are not EAL threads, so they have no mempool cache. The stack mempool driver reuses
-// cache-warm buffers even without one.
+// The stack driver hands out the buffers that were used last, which are still in the processor's
+// cache.
 void Ethdev::make_mempool() {
   // AF_XDP keeps more buffers in its rings than it is asked to, and needs them laid out without
   // gaps.
-  const unsigned count = (driver_.is_af_xdp() ? 8 : 4) * ring_size - 1;
+  const unsigned count = (driver_.is_af_xdp() ? 8 * traits_.queues : 4) * ring_size - 1;
   const unsigned flags = driver_.is_af_xdp() ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
   mempool_ = rte_mempool_create_empty(
-      "verbena", count, sizeof(rte_mbuf) + driver_.data_room(traits_.mtu), 0,
+      "verbena", count, sizeof(rte_mbuf) + driver_.data_room(traits_.mtu), cache_size,
       sizeof(rte_pktmbuf_pool_private), rte_eth_dev_socket_id(port_), flags);
   const auto step = "create a mempool (give the EAL more memory, as in -m 128)";
   check(mempool_ ? rte_mempool_set_ops_byname(mempool_, "stack", nullptr) : -rte_errno, step);
@@ -89,7 +106,7 @@ void Ethdev::make_mempool() {
 bool Ethdev::start_with_interrupt() try {
   configure(true);
   start();
-  interrupt_.emplace(port_);
+  interrupt_.emplace(port_, traits_.queues);
   return true;
 } catch (const Error&) {
   return is_started_;
@@ -104,14 +121,27 @@ void Ethdev::configure(bool with_interrupt) {
   config.rxmode.offloads = driver_.info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
   config.txmode.offloads = driver_.info().tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
   if (config.txmode.offloads != 0) traits_.checksum = Checksum::offloaded;
+  const auto queues = static_cast<std::uint16_t>(traits_.queues);
+  // Connections differ in their UDP source ports, so RSS spreads them over the queues.
+  const std::uint64_t hashed =
+      driver_.info().flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+  if (queues > 1 && hashed != 0) {
+    config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    config.rx_adv_conf.rss_conf.rss_hf = hashed;
+  }
 
+  // The rings of all queues together must leave the mempool some buffers. memif's rings hold none.
+  const bool is_divided = queues > 1 && !driver_.is_memif();
+  std::uint16_t rx_size = is_divided ? ring_size / 2 : ring_size;
+  std::uint16_t tx_size = is_divided ? ring_size / 4 : ring_size;
   const int socket = rte_eth_dev_socket_id(port_);
-  std::uint16_t rx_size = ring_size;
-  std::uint16_t tx_size = ring_size;
-  check(rte_eth_dev_configure(port_, 1, 1, &config), "configure the port");
+  check(rte_eth_dev_configure(port_, queues, queues, &config), "configure the port");
   check(rte_eth_dev_adjust_nb_rx_tx_desc(port_, &rx_size, &tx_size), "size the port's rings");
-  check(rte_eth_rx_queue_setup(port_, 0, rx_size, socket, nullptr, mempool_), "set up receiving");
-  check(rte_eth_tx_queue_setup(port_, 0, tx_size, socket, nullptr), "set up sending");
+  for (std::uint16_t queue = 0; queue < queues; ++queue) {
+    check(rte_eth_rx_queue_setup(port_, queue, rx_size, socket, nullptr, mempool_),
+          "set up receiving");
+    check(rte_eth_tx_queue_setup(port_, queue, tx_size, socket, nullptr), "set up sending");
+  }
   traits_.ring_size = rx_size;
   traits_.has_one_peer = driver_.is_memif();
 
@@ -134,11 +164,13 @@ void Ethdev::start() {
                     "may not find it, and groups may get no packets. On a virtual function, "
                     "run `ip link set PF vf N trust on`",
                     take_error_message(rte_strerror(-result))));
-  // Wait for the link to come up. A NIC takes seconds to negotiate, and programs give up at once on
-  // a port that is down.
+}
+
+// A NIC takes seconds to negotiate, and programs give up at once on a port that is down.
+void Ethdev::wait_for_link() {
+  if (driver_.is_memif()) return;
   rte_eth_link link{};
-  if (const int result = driver_.is_memif() ? 0 : rte_eth_link_get(port_, &link);
-      result != -ENOTSUP)
+  if (const int result = rte_eth_link_get(port_, &link); result != -ENOTSUP)
     check(result, "wait for the port's link");
 }
 
@@ -147,7 +179,11 @@ void Ethdev::wait_for_memif_server() {
   std::unique_lock lock{gate_};
   interrupt_gate_->while_link_is_down([this] { reconnect_to_memif_server(); });
   for (const Time limit = os::now() + 5s; !is_link_up(port_);) {
-    if (os::now() > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
+    if (os::now() > limit && traits_.queues > 1 && is_started_)
+      check(-ENOTCONN, "connect to the memif server (has it as many --dpdk-queues?)");
+    if (os::now() > limit)
+      check(-ENOTCONN,
+            "start memif (is its server, role=server, running?)");
     lock.unlock();
     std::this_thread::sleep_for(2ms);
     lock.lock();
@@ -169,11 +205,12 @@ void Ethdev::reconnect_to_memif_server() {
 std::optional<bool> Ethdev::carrier() {
   if (driver_.is_memif()) return std::nullopt;
   if (driver_.info().if_index != 0) return is_running(driver_.info().if_index);
-  std::scoped_lock lock{gate_};
+  std::scoped_lock lock{gate_.for_queries()};
   return is_open_ && is_link_up(port_);
 }
 
-bool Ethdev::allocate(std::span<Frame> frames) {
+bool Ethdev::allocate(unsigned lane, std::span<Frame> frames) {
+  const LaneAsCore as_core{lane};
   Burst mbufs;  // NOLINT(*-member-init): each that is read has been set.
   if (rte_pktmbuf_alloc_bulk(mempool_, mbufs.data(), static_cast<unsigned>(frames.size())) != 0)
     return false;
@@ -181,25 +218,29 @@ bool Ethdev::allocate(std::span<Frame> frames) {
   return true;
 }
 
-std::size_t Ethdev::receive(std::span<Frame> frames) {
-  const std::unique_lock lock{gate_, std::try_to_lock};
+std::size_t Ethdev::receive(unsigned lane, unsigned queue, std::span<Frame> frames) {
+  const std::unique_lock lock{gate_.for_lane(lane), std::try_to_lock};
   if (!lock || !is_started_) return 0;
+  const LaneAsCore as_core{lane};
   Burst mbufs;  // NOLINT(*-member-init)
-  const std::size_t count =
-      rte_eth_rx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(frames.size()));
+  const std::size_t count = rte_eth_rx_burst(port_, static_cast<std::uint16_t>(queue), mbufs.data(),
+                                             static_cast<std::uint16_t>(frames.size()));
   std::ranges::transform(std::span{mbufs}.first(count), frames.begin(), frame_of);
   return count;
 }
 
-std::size_t Ethdev::transmit(std::span<const Frame> frames) {
+std::size_t Ethdev::transmit(unsigned lane, unsigned queue, std::span<const Frame> frames) {
   Burst mbufs;  // NOLINT(*-member-init)
   std::ranges::transform(frames, mbufs.begin(), ready_to_send);
-  std::scoped_lock lock{gate_};
+  std::scoped_lock lock{gate_.for_lane(lane)};
   if (!is_started_) return 0;
-  return rte_eth_tx_burst(port_, 0, mbufs.data(), static_cast<std::uint16_t>(frames.size()));
+  const LaneAsCore as_core{lane};
+  return rte_eth_tx_burst(port_, static_cast<std::uint16_t>(queue), mbufs.data(),
+                          static_cast<std::uint16_t>(frames.size()));
 }
 
-void Ethdev::release(std::span<const Frame> frames) {
+void Ethdev::release(unsigned lane, std::span<const Frame> frames) {
+  const LaneAsCore as_core{lane};
   Burst mbufs;  // NOLINT(*-member-init)
   std::ranges::transform(frames, mbufs.begin(), mbuf_of);
   rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(frames.size()));

@@ -9,24 +9,25 @@
 #include "base/time.hpp"
 #include "link/dpdk/driver.hpp"
 #include "link/dpdk/interrupt_gate.hpp"
+#include "link/dpdk/module.hpp"
 #include "link/dpdk/rx_interrupt.hpp"
 #include "link/ether/nic.hpp"
-#include "os/thread.hpp"
 
 namespace verbena::dpdk {
 
-// A started DPDK port with one receive queue, one transmit queue, and a mempool that serves both.
+// A started DPDK port with its receive and transmit queues, and one mempool that serves them all.
 class Ethdev final : public ether::Nic {
  public:
-  Ethdev(std::uint16_t port, std::optional<std::uint32_t> wanted_mtu);
+  Ethdev(std::uint16_t port, const Settings& settings);
   ~Ethdev() override { close(); }
 
   const Traits& traits() const override { return traits_; }
   std::optional<bool> carrier() override;
-  bool allocate(std::span<ether::Frame> frames) override;
-  std::size_t transmit(std::span<const ether::Frame> frames) override;
-  std::size_t receive(std::span<ether::Frame> frames) override;
-  void release(std::span<const ether::Frame> frames) override;
+  bool allocate(unsigned lane, std::span<ether::Frame> frames) override;
+  std::size_t transmit(unsigned lane, unsigned queue,
+                       std::span<const ether::Frame> frames) override;
+  std::size_t receive(unsigned lane, unsigned queue, std::span<ether::Frame> frames) override;
+  void release(unsigned lane, std::span<const ether::Frame> frames) override;
   int interrupt_fd() const override { return interrupt_ ? interrupt_->fd() : -1; }
   bool request_interrupt() override;
   void cancel_interrupt() override;
@@ -37,6 +38,7 @@ class Ethdev final : public ether::Nic {
   bool start_with_interrupt();
   void configure(bool with_interrupt);
   void start();
+  void wait_for_link();
   void wait_for_memif_server();
   void reconnect_to_memif_server();
 
@@ -44,7 +46,7 @@ class Ethdev final : public ether::Nic {
   const Driver driver_;
   Traits traits_{.link_name = "dpdk"};
   rte_mempool* mempool_ = nullptr;
-  os::FairTryMutex& gate_;  // Held around every use of the started port. See InterruptGate.
+  PortLock& gate_;  // Held around every use of the started port. See InterruptGate.
   InterruptGate* interrupt_gate_ = nullptr;  // Only memif has one.
   std::optional<RxInterrupt> interrupt_;
   Time reconnect_at_{};

@@ -14,7 +14,7 @@ bool is_link_up(std::uint16_t port) {
          link.link_status;
 }
 
-InterruptGate& InterruptGate::install(os::FairTryMutex& mutex, std::uint16_t port) {
+InterruptGate& InterruptGate::install(PortLock& mutex, std::uint16_t port) {
   auto* gate = new InterruptGate{mutex, port};
   gate->always_due_.set();
   rte_intr_handle* handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "link/dpdk/port_lock.hpp"
 #include "os/fd.hpp"
-#include "os/thread.hpp"
 
 namespace verbena::dpdk {
 
@@ -20,18 +20,18 @@ class InterruptGate {
  public:
   // Returns once the interrupt thread has taken `mutex`. The gate then stays installed for the life
   // of the process.
-  static InterruptGate& install(os::FairTryMutex& mutex, std::uint16_t port);
+  static InterruptGate& install(PortLock& mutex, std::uint16_t port);
 
   // Has the interrupt thread call `action` about every millisecond while the link is down. Both the
   // caller and the action hold the mutex.
   void while_link_is_down(std::function<void()> action) { while_down_ = std::move(action); }
 
  private:
-  InterruptGate(os::FairTryMutex& mutex, std::uint16_t port) : mutex_{mutex}, port_{port} {}
+  InterruptGate(PortLock& mutex, std::uint16_t port) : mutex_{mutex}, port_{port} {}
 
   void sleep_unlocked();
 
-  os::FairTryMutex& mutex_;
+  PortLock& mutex_;
   const std::uint16_t port_;
   os::EventFd always_due_;
   std::function<void()> while_down_;

@@ -10,11 +10,13 @@ namespace {
 void probe_port(const Settings& settings) {
   const std::uint16_t port = start_eal(settings.eal_arguments);
   const Registration closing{close_ports};
-  Driver{port}.choose_mtu(settings.mtu);
+  const Driver driver{port};
+  driver.choose_mtu(settings.mtu);
+  driver.choose_queues(settings.queues);
 }
 
 std::unique_ptr<ether::Nic> open_port(const Settings& settings) {
-  return std::make_unique<Ethdev>(start_eal(settings.eal_arguments), settings.mtu);
+  return std::make_unique<Ethdev>(start_eal(settings.eal_arguments), settings);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace verbena::dpdk {
 struct Settings : ether::Identity {
   std::vector<std::string> eal_arguments;
   std::optional<std::uint32_t> mtu;
+  std::optional<unsigned> queues;
   std::optional<unsigned> polling_core;
 };
 

@@ -6,11 +6,11 @@
 
 namespace verbena::dpdk {
 
-// The interrupt of a started port's receive queue, as a descriptor to sleep on.
+// The interrupts of a started port's receive queues, as one descriptor to sleep on.
 class RxInterrupt {
  public:
-  // Throws an Error if the driver has set up no interrupt for the queue.
-  explicit RxInterrupt(std::uint16_t port);
+  // Throws an Error if the driver has set up no interrupt for some queue.
+  RxInterrupt(std::uint16_t port, std::uint16_t queues);
 
   int fd() const { return events_.fd(); }
   // As Nic::request_interrupt. A driver may accept the request and never deliver, so this returns
@@ -20,8 +20,9 @@ class RxInterrupt {
 
  private:
   const std::uint16_t port_;
+  const std::uint16_t queues_;
   const os::Epoll events_;
-  bool is_enabled_ = false;
+  std::uint16_t enabled_ = 0;  // The queues below this have their interrupt enabled.
   bool has_ever_come_ = false;
 };
 

@@ -55,8 +55,8 @@ class EtherLink::EtherPath final : public LinkPath {
   const wire::Envelope envelope_;
 };
 
-EtherLink::EtherLink(Identity identity, std::unique_ptr<Nic> nic)
-    : identity_{std::move(identity)}, nic_{std::move(nic)} {
+EtherLink::EtherLink(Identity identity, std::shared_ptr<SharedNic> nic, unsigned lane)
+    : identity_{std::move(identity)}, nic_{std::move(nic)}, lane_{lane} {
   arrivals_.reserve(Nic::max_burst);
 }
 
@@ -70,6 +70,7 @@ void EtherLink::check_route(const wire::Route& route) const {
 
 std::unique_ptr<LinkPath> EtherLink::open_path(const wire::Route& route, wire::Qpn peer) {
   check_route(route);
+  nic_->subscribe(lane_);
   // The UDP source port is fixed for the connection, so that switches keep its packets on one path,
   // and in order.
   const auto source_port = static_cast<std::uint16_t>(0xc000 | static_cast<std::uint32_t>(peer));
@@ -78,6 +79,7 @@ std::unique_ptr<LinkPath> EtherLink::open_path(const wire::Route& route, wire::Q
 }
 
 Registration EtherLink::join(const wire::Gid& group) {
+  nic_->subscribe(lane_);
   groups_.insert(group);
   return Registration{[this, group] { groups_.erase(group); }};
 }
@@ -89,15 +91,9 @@ bool EtherLink::flush(Time now) {
   return !is_backlogged_;
 }
 
-void EtherLink::fetch_frames() {
-  if (has_more()) return;
-  received_count_ = nic_->receive(received_);
-  checked_count_ = 0;
-}
-
 std::span<const Arrival> EtherLink::receive() {
   arrivals_.clear();
-  fetch_frames();
+  if (!has_more()) received_count_ = nic_->receive(lane_, received_);
   for (std::size_t size = 0; has_more() && (size < part_size || arrivals_.empty());) {
     const Frame& frame = received_[checked_count_++];
     on_frame(frame);
@@ -110,7 +106,7 @@ std::span<const Arrival> EtherLink::receive() {
 void EtherLink::release() {
   if (received_count_ == 0 || has_more()) return;
   last_traffic_ = now_;
-  nic_->release(std::span{received_}.first(received_count_));
+  nic_->release(lane_, std::span{received_}.first(received_count_));
   received_count_ = checked_count_ = 0;
 }
 
@@ -155,13 +151,11 @@ bool EtherLink::read_headers(const Frame& frame, ParsedHeaders& headers) {
   return true;
 }
 
-// A frame that came just before the request raises no interrupt, so the NIC is polled once more. A
-// NIC without interrupts is polled on a timer, at an eighth of the time since the last packet.
+// A NIC without interrupts is polled on a timer, at an eighth of the time since the last packet.
 Time EtherLink::before_sleep(Time now) {
-  if (nic_->request_interrupt()) {
-    fetch_frames();
-    return has_more() ? now : never;
-  }
+  const SharedNic::Wakeup wakeup = nic_->prepare_to_sleep(lane_);
+  if (wakeup == SharedNic::Wakeup::now) return now;
+  if (wakeup == SharedNic::Wakeup::by_interrupt) return never;
   return now + std::clamp((now - last_traffic_) / 8, tuning::shortest_interval,
                           tuning::longest_nic_sleep);
 }

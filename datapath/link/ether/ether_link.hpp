@@ -7,18 +7,18 @@
 
 #include "link/ether/identity.hpp"
 #include "link/ether/neighbour_cache.hpp"
-#include "link/ether/nic.hpp"
+#include "link/ether/shared_nic.hpp"
 #include "link/ether/tx_queue.hpp"
 #include "link/link.hpp"
 #include "wire/icrc.hpp"
 
 namespace verbena::ether {
 
-// Carries RoCEv2 through a NIC that this process owns exclusively. The kernel's network stack is
-// bypassed, so this link does the work of an IP host itself.
+// Carries one lane's RoCEv2 through a NIC that this process owns exclusively. The kernel's network
+// stack is bypassed, so this link does the work of an IP host itself.
 class EtherLink final : public Link {
  public:
-  EtherLink(Identity identity, std::unique_ptr<Nic> nic);
+  EtherLink(Identity identity, std::shared_ptr<SharedNic> nic, unsigned lane);
 
   std::string_view name() const override { return nic_->traits().link_name; }
   std::uint32_t mtu() const override { return wire::path_mtu_within(nic_->traits().mtu); }
@@ -29,14 +29,15 @@ class EtherLink final : public Link {
   }
   std::unique_ptr<LinkPath> open_path(const wire::Route& route, wire::Qpn peer) override;
   Registration join(const wire::Gid& group) override;
+  void on_new_block(std::uint32_t index) override { nic_->steer(index, lane_); }
   std::span<const Arrival> receive() override;
   void release() override;
   bool has_more() const override { return checked_count_ != received_count_; }
   bool flush(Time now) override;
   int fd() const override { return nic_->interrupt_fd(); }
   Time before_sleep(Time now) override;
-  void on_polled() override { nic_->cancel_interrupt(); }
-  void on_exit() override { nic_->close(); }
+  void on_polled() override { nic_->cancel_sleep(lane_); }
+  void on_exit() override { nic_->leave(); }
 
  private:
   class EtherPath;
@@ -56,14 +57,14 @@ class EtherLink final : public Link {
         bytes{};
   };
 
-  void fetch_frames();
   void on_frame(const Frame& frame);
   bool read_headers(const Frame& frame, ParsedHeaders& headers);
 
   const Identity identity_;
-  const std::unique_ptr<Nic> nic_;
-  TxQueue tx_queue_{*nic_};
-  NeighbourCache neighbours_{identity_, nic_->traits().mac, tx_queue_};
+  const std::shared_ptr<SharedNic> nic_;
+  const unsigned lane_;
+  TxQueue tx_queue_{*nic_, lane_};
+  NeighbourCache neighbours_{identity_, nic_->traits().mac, tx_queue_, lane_ == 0};
   std::set<wire::Gid> groups_;
   std::array<Frame, Nic::max_burst> received_{};
   std::size_t received_count_ = 0;

@@ -28,8 +28,9 @@ struct Identity {
 
   wire::Subnet address;
   std::vector<wire::Subnet> more_addresses;
-  std::vector<wire::Gid> gateways;  // At most one for each IP version.
-  std::uint16_t vlan = 0;           // 0 means no VLAN.
+  std::vector<wire::Gid> gateways;    // At most one for each IP version.
+  std::optional<wire::Mac> peer_mac;  // If set, every neighbour has this address.
+  std::uint16_t vlan = 0;             // 0 means no VLAN.
 };
 
 }  // namespace verbena::ether

@@ -7,8 +7,13 @@ namespace verbena::ether {
 
 using wire::Arp, wire::Gid, wire::Icmp, wire::Mac;
 
-NeighbourCache::NeighbourCache(const Identity& identity, const Mac& mac, TxQueue& tx_queue)
-    : identity_{identity}, subnets_{identity.subnets()}, mac_{mac}, tx_queue_{tx_queue} {}
+NeighbourCache::NeighbourCache(const Identity& identity, const Mac& mac, TxQueue& tx_queue,
+                               bool answers)
+    : identity_{identity},
+      subnets_{identity.subnets()},
+      mac_{mac},
+      tx_queue_{tx_queue},
+      answers_{answers} {}
 
 bool NeighbourCache::is_ours(const Gid& address) const {
   return std::ranges::find(subnets_, address, &wire::Subnet::address) != subnets_.end();
@@ -18,6 +23,8 @@ NeighbourCache::Neighbour& NeighbourCache::name(const Gid& address) {
   Neighbour& neighbour = neighbours_.try_emplace(address, Neighbour{address}).first->second;
   if (address.is_multicast()) {
     neighbour.mac = mac_of_group(address);
+  } else if (identity_.peer_mac) {
+    neighbour.mac = identity_.peer_mac;
   } else {
     neighbour.asker = identity_.source_for(address).value();
     // Resolve the address even if it is cached: the host may have restarted with another MAC
@@ -39,7 +46,7 @@ void NeighbourCache::ask(Neighbour& neighbour, Time now) {
 
 void NeighbourCache::learn(const Gid& address, const Mac& mac) {
   const auto known = neighbours_.find(address);
-  if (known == neighbours_.end() || address.is_multicast()) return;
+  if (known == neighbours_.end() || address.is_multicast() || identity_.peer_mac) return;
   known->second.mac = mac;
   known->second.ask_at = never;
 }
@@ -54,7 +61,7 @@ void NeighbourCache::on_frame(const wire::Ethernet& ethernet, Bytes payload) {
 
 void NeighbourCache::on_arp(const Arp& arp) {
   learn(arp.sender, arp.sender_mac);
-  if (arp.kind == Arp::Kind::request && is_ours(arp.target))
+  if (answers_ && arp.kind == Arp::Kind::request && is_ours(arp.target))
     send({Arp::Kind::reply, mac_, arp.target, arp.sender_mac, arp.sender});
 }
 
@@ -62,6 +69,7 @@ void NeighbourCache::on_icmp(const Icmp& message, const Mac& from) {
   using enum Icmp::Kind;
   if (message.mac)
     learn(message.kind == solicitation ? message.source : message.target, *message.mac);
+  if (!answers_) return;
 
   if (message.kind == echo_request && is_ours(message.destination) && message.source.is_unicast())
     return send({echo_reply, message.destination, message.source, message.echo}, from);

@@ -23,7 +23,8 @@ class NeighbourCache {
     Time ask_at = never;
   };
 
-  NeighbourCache(const Identity& identity, const wire::Mac& mac, TxQueue& tx_queue);
+  // Each lane has a cache, and all see every request. So only one of them `answers`.
+  NeighbourCache(const Identity& identity, const wire::Mac& mac, TxQueue& tx_queue, bool answers);
 
   bool is_ours(const wire::Gid& address) const;
   // Adds a neighbour to the cache, or returns its entry. Only neighbours added here are cached, so
@@ -50,6 +51,7 @@ class NeighbourCache {
   const std::vector<wire::Subnet> subnets_;
   const wire::Mac mac_;
   TxQueue& tx_queue_;
+  const bool answers_;
   std::map<wire::Gid, Neighbour> neighbours_;
 };
 

@@ -25,6 +25,9 @@ struct Frame {
 
 // A port that sends and receives raw Ethernet frames, up to `max_burst` in one call. It receives
 // every multicast group. Its buffers become invalid when it is destroyed.
+//
+// `lane` names the caller, so that each lane has its own cache of buffers. Lanes may call at the
+// same time, but only one may transmit on a queue at a time, and only one may receive from it.
 class Nic {
  public:
   static constexpr std::size_t max_burst = 32;
@@ -35,6 +38,7 @@ class Nic {
     std::uint32_t mtu = 0;  // The largest IP packet.
     wire::Checksum checksum = wire::Checksum::ours;
     std::uint32_t ring_size = 0;
+    unsigned queues = 1;  // In each direction. A flow always arrives on the same one.
     bool has_one_peer = false;
   };
 
@@ -47,18 +51,18 @@ class Nic {
   virtual std::optional<bool> carrier() = 0;
 
   // Allocates a buffer for every frame. If there are too few, it allocates none and returns false.
-  [[nodiscard]] virtual bool allocate(std::span<Frame> frames) = 0;
+  [[nodiscard]] virtual bool allocate(unsigned lane, std::span<Frame> frames) = 0;
   // `transmit` returns how many leading frames the NIC has taken, and `receive` how many it has
   // filled in.
-  virtual std::size_t transmit(std::span<const Frame> frames) = 0;
-  virtual std::size_t receive(std::span<Frame> frames) = 0;
-  virtual void release(std::span<const Frame> frames) = 0;
+  virtual std::size_t transmit(unsigned lane, unsigned queue, std::span<const Frame> frames) = 0;
+  virtual std::size_t receive(unsigned lane, unsigned queue, std::span<Frame> frames) = 0;
+  virtual void release(unsigned lane, std::span<const Frame> frames) = 0;
 
   // A descriptor that a receive interrupt makes readable, or -1 if the NIC has none.
   virtual int interrupt_fd() const { return -1; }
-  // Asks for an interrupt when the next frame arrives, and makes the descriptor unreadable until
-  // then. Frames that have already arrived raise none. Returns false if the caller must not rely on
-  // the interrupt.
+  // Asks for an interrupt when the next frame arrives on any queue, and makes the descriptor
+  // unreadable until then. Frames that have already arrived raise none. Returns false if the caller
+  // must not rely on the interrupt.
   virtual bool request_interrupt() { return false; }
   virtual void cancel_interrupt() {}
 

@@ -13,7 +13,7 @@ constexpr std::size_t flush_at = 16;
 
 }  // namespace
 
-TxQueue::TxQueue(Nic& nic) : nic_{nic}, traits_{nic.traits()} {
+TxQueue::TxQueue(SharedNic& nic, unsigned lane) : nic_{nic}, lane_{lane}, traits_{nic.traits()} {
   queue_.reserve(max_queued);
   unsealed_.reserve(max_queued);  // Lent buffers point into it, so it must not move.
 }
@@ -22,7 +22,7 @@ std::span<Frame> TxQueue::append(std::size_t count) {
   if (queue_.size() + count > max_queued) return {};
   queue_.resize(queue_.size() + count);
   const std::span frames = std::span{queue_}.last(count);
-  if (nic_.allocate(frames)) return frames;
+  if (nic_.allocate(lane_, frames)) return frames;
   queue_.resize(queue_.size() - count);
   return {};
 }
@@ -78,7 +78,7 @@ std::size_t TxQueue::flush() {
   std::size_t taken = 0;
   for (std::size_t last = Nic::max_burst; last == Nic::max_burst && taken != queue_.size();) {
     const std::span rest = std::span{queue_}.subspan(taken);
-    taken += last = nic_.transmit(rest.first(std::min(rest.size(), Nic::max_burst)));
+    taken += last = nic_.transmit(lane_, rest.first(std::min(rest.size(), Nic::max_burst)));
   }
   queue_.erase(queue_.begin(), queue_.begin() + static_cast<std::ptrdiff_t>(taken));
   return taken;

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "link/ether/nic.hpp"
+#include "link/ether/shared_nic.hpp"
 #include "wire/frame.hpp"
 #include "wire/icrc.hpp"
 #include "wire/path.hpp"
@@ -14,7 +14,7 @@ namespace verbena::ether {
 // sender, and neither drops a packet.
 class TxQueue {
  public:
-  explicit TxQueue(Nic& nic);
+  TxQueue(SharedNic& nic, unsigned lane);
 
   // Lends buffers as Path::lend does. Each packet gets these headers in front, and its ICRC behind.
   std::size_t lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
@@ -37,7 +37,8 @@ class TxQueue {
 
   std::span<Frame> append(std::size_t count);
 
-  Nic& nic_;
+  SharedNic& nic_;
+  const unsigned lane_;
   const Nic::Traits traits_;
   std::vector<Frame> queue_;
   std::vector<Unsealed> unsealed_;

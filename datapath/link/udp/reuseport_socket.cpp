@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <net/if.h>
 
+#include <set>
+
 #include "base/error.hpp"
 #include "link/udp/socket_address.hpp"
 #include "link/udp/sockets.hpp"
@@ -70,12 +72,13 @@ ReuseportSocket::ReuseportSocket(fabric::Registry& registry, fabric::Endpoint en
       name_{name_of(interface, address)},
       secret_{registry.secret()},
       fabric_lock_{keep_other_fabrics_out(netns, name_, address, secret_)},
-      record_{registry.record_table(), record()},
+      record_{registry.record_table(), record(unknown)},
       socket_{open_socket(interface, address, std::move(spare))} {
-  if (read_steering().sockets == 1) {
-    posted_index_ = index_ = 0;
-    record_.rewrite(record());
-  }
+  // Until a probe says otherwise, assume that this socket is the last. If the first packets were
+  // relayed, later ones could overtake them.
+  const std::uint32_t last = read_steering().sockets - 1;
+  if (last == 0) posted_index_ = index_ = 0;
+  record_.rewrite(record(last));
   steer();
   if (index_ == unknown) probe_indices(os::now());
 }
@@ -103,13 +106,15 @@ void ReuseportSocket::steer() const {
 
 void ReuseportSocket::run(Time now) {
   if (std::exchange(posted_index_, index_) != index_) {
-    record_.rewrite(record());
+    record_.rewrite(record(index_));
     steer();
   }
   if (now < deadline()) return;
   if (awaits_probe_ || needs_probe_) {
     probe_indices(now);
     steer();
+  } else if (follows_only_own_sockets()) {
+    is_index_final_ = true;
   } else {
     send_probes(index_, 1);
     awaits_probe_ = true;
@@ -120,8 +125,18 @@ void ReuseportSocket::run(Time now) {
 Time ReuseportSocket::deadline() const {
   if (index_ != posted_index_) return {};
   if (needs_probe_) return next_probe_of_all_;
-  if (index_ == 0) return never;
+  if (index_ == 0 || is_index_final_) return never;
   return awaits_probe_ ? std::max(next_check_, next_probe_of_all_) : next_check_;
+}
+
+// An index changes only when a socket with a lower one closes, and those of this process stay open.
+bool ReuseportSocket::follows_only_own_sockets() const {
+  std::set<std::uint32_t> lower;
+  for (const fabric::Record& one : registry_.record_table().read())
+    if (one.kind == fabric::Record::Kind::socket && one.address == name_ && one.number < index_ &&
+        process_of(one.endpoint) == process_of(endpoint_))
+      lower.insert(one.number);
+  return lower.size() == index_;
 }
 
 Steering ReuseportSocket::read_steering() const {

@@ -82,6 +82,13 @@ void bind_to(const os::Fd& socket, const std::string& interface, const wire::Gid
       gid.to_string()};
 }
 
+os::Fd open_on_any_port(const std::string& interface, const wire::Gid& address) {
+  os::Fd fd = create_socket(interface, address.is_ipv4());
+  if (!try_bind(fd, on_interface(interface, address, 0)))
+    os::fail("bind a UDP port of " + address.to_string());
+  return fd;
+}
+
 }  // namespace
 
 os::Fd plain_socket(bool ipv4) {
@@ -95,14 +102,19 @@ os::Fd open_socket(const std::string& interface, const wire::Gid& address, os::F
   return fd;
 }
 
+// Nobody reads this socket, so stray datagrams get the least room that the kernel allows.
+os::Fd open_send_socket(const std::string& interface, const wire::Gid& address) {
+  os::Fd fd = open_on_any_port(interface, address);
+  set_option(fd, SOL_SOCKET, SO_RCVBUF, 0);
+  return fd;
+}
+
 os::Fd open_gsi_socket(const std::string& interface, const wire::Gid& address) {
-  os::Fd fd = create_socket(interface, address.is_ipv4());
+  os::Fd fd = open_on_any_port(interface, address);
   if (address.is_ipv4())
     set_option(fd, SOL_IP, IP_RECVERR, 1);
   else
     set_option(fd, SOL_IPV6, IPV6_RECVERR, 1);
-  if (!try_bind(fd, on_interface(interface, address, 0)))
-    os::fail("bind a UDP port of " + address.to_string());
   return fd;
 }
 

@@ -23,8 +23,9 @@ os::Fd plain_socket(bool ipv4);
 // creates a socket.
 os::Fd open_socket(const std::string& interface, const wire::Gid& address, os::Fd spare);
 
-// Both open a socket that sends from its own ephemeral port. The GSI socket queues ICMP errors.
+// Each opens a socket that sends from its own ephemeral port. The GSI socket queues ICMP errors.
 // `open_prober` returns an empty Fd unless the host currently has the address.
+os::Fd open_send_socket(const std::string& interface, const wire::Gid& address);
 os::Fd open_gsi_socket(const std::string& interface, const wire::Gid& address);
 os::Fd open_prober(const std::string& interface, const wire::Gid& address);
 

@@ -39,7 +39,10 @@ class UdpLink::UdpPath final : public LinkPath {
   }
 
  private:
-  UdpSender& sender() const { return is_to_gsi_ ? socket_->gsi->sender() : socket_->sender; }
+  UdpSender& sender() const {
+    return is_to_gsi_ ? socket_->gsi->sender()
+                      : socket_->senders[target_.block % source_ports]->sender;
+  }
 
   const std::unique_ptr<Socket>& socket_;
   const bool is_to_gsi_;
@@ -47,17 +50,21 @@ class UdpLink::UdpPath final : public LinkPath {
   std::uint32_t receive_buffer_ = 0;
 };
 
-UdpLink::UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint)
+UdpLink::UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint,
+                 std::shared_ptr<const os::Epoll> readable)
     : interface_{std::move(interface)},
       registry_{registry},
       endpoint_{endpoint},
+      readable_{std::move(readable)},
       netns_{open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC), "open the network namespace"} {
 }
+
+UdpLink::SendSocket::SendSocket(UdpLink& link, const wire::Gid& address)
+    : fd{open_send_socket(link.interface_, address)}, sender{fd.get(), link.counters()} {}
 
 UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& address)
     : reuseport{link.registry_, link.endpoint_, link.interface_,
                 address,        link.netns_,    std::move(link.spare_sockets_[address])},
-      sender{reuseport.socket().get(), link.counters()},
       receiver{reuseport.socket().get(), address, link.counters(), &reuseport} {
   link.watch(reuseport.socket());
 }
@@ -97,6 +104,9 @@ void UdpLink::reopen_sockets() {
   for (auto& [address, socket] : sockets_) {
     auto fresh = std::make_unique<Socket>(*this, address);
     if (socket->gsi) fresh->open_gsi(*this, address);
+    for (std::size_t port = 0; port < source_ports; ++port)
+      if (socket->senders[port])
+        fresh->senders[port] = std::make_unique<SendSocket>(*this, address);
     socket = std::move(fresh);
   }
   for (auto& [group, socket] : groups_) socket = std::make_unique<GroupSocket>(*this, group);
@@ -108,7 +118,9 @@ std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const
 
 std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
   const auto& socket = socket_at(route.source);
+  auto& sender = socket->senders[fabric::Registry::Block::index_of(peer) % source_ports];
   if (peer == wire::gsi_qpn && !socket->gsi) socket->open_gsi(*this, route.source);
+  if (peer != wire::gsi_qpn && !sender) sender = std::make_unique<SendSocket>(*this, route.source);
   return std::make_unique<UdpPath>(socket, route, peer);
 }
 
@@ -117,7 +129,7 @@ Registration UdpLink::join(const wire::Gid& group) {
   return Registration{[this, group] { groups_.erase(group); }};
 }
 
-void UdpLink::on_new_claim() {
+void UdpLink::steer() const {
   for (const auto& [address, socket] : sockets_) socket->reuseport.steer();
 }
 
@@ -151,22 +163,22 @@ bool UdpLink::flush(Time now) {
   needs_housekeeping_ = needs_housekeeping_ || now >= next_housekeeping_;
   bool all_sent = true;
   for (const auto& [address, socket] : sockets_) {
-    all_sent = socket->sender.flush() && all_sent;
+    for (const auto& one : socket->senders) all_sent = (!one || one->sender.flush()) && all_sent;
     if (socket->gsi) all_sent = socket->gsi->sender().flush() && all_sent;
   }
   return all_sent;
 }
 
 void UdpLink::watch(const os::Fd& socket) const {
-  if (is_watched_) readable_.add(socket.get());
+  if (is_watched_) readable_->add(socket.get());
 }
 
 // Each socket is removed from the epoll set first, in case an earlier call failed halfway.
 void UdpLink::set_watched(bool is_watched) {
   if (is_watched == is_watched_) return;
   const auto change = [&](const os::Fd& socket) {
-    readable_.remove(socket.get());
-    if (is_watched) readable_.add(socket.get());
+    readable_->remove(socket.get());
+    if (is_watched) readable_->add(socket.get());
   };
   for (const auto& [address, socket] : sockets_) {
     change(socket->reuseport.socket());

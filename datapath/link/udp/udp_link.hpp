@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -15,13 +16,14 @@
 
 namespace verbena::udp {
 
-// Carries RoCEv2 through ordinary UDP sockets on one interface. Port 4791 of an address is bound
-// only when a path or a listener first needs it, so a process that connects only within this host
-// never binds it.
+// Carries one lane's RoCEv2 through ordinary UDP sockets on one interface. Port 4791 of an address
+// is bound only when a path or a listener first needs it, so a lane that connects only within this
+// host never binds it.
 class UdpLink final : public Link {
  public:
-  // `endpoint` identifies the lane that this link serves.
-  UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint);
+  // `endpoint` identifies the lane that this link serves. The links of all lanes share `readable`.
+  UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint,
+          std::shared_ptr<const os::Epoll> readable);
 
   std::string_view name() const override { return "udp"; }
   std::optional<wire::Gid> source_for(const wire::Gid& destination) const override;
@@ -29,12 +31,13 @@ class UdpLink final : public Link {
   void listen(const wire::Gid& address) override { socket_at(address); }
   void follow_interface(unsigned index, std::span<const wire::Gid> addresses) override;
   Registration join(const wire::Gid& group) override;
-  void on_new_claim() override;
+  void on_new_block(std::uint32_t /*index*/) override { steer(); }
+  void on_new_listener() override { steer(); }
   void on_misdelivery() override;
   std::span<const Arrival> receive() override;
   bool has_more() const override { return has_more_; }
   bool flush(Time now) override;
-  int fd() const override { return readable_.fd(); }
+  int fd() const override { return readable_->fd(); }
   Time before_sleep(Time now) override;
   void on_polled() override { set_watched(false); }
   void send_unlocked(const wire::Route& route, Bytes packet) const override;
@@ -42,14 +45,27 @@ class UdpLink final : public Link {
  private:
   class UdpPath;
 
+  // Sends from an ephemeral port of its own.
+  struct SendSocket {
+    SendSocket(UdpLink& link, const wire::Gid& address);
+
+    const os::Fd fd;
+    UdpSender sender;
+  };
+
+  // The peer's interface may merge the packets of one source port into a batch, and its kernel
+  // gives the whole batch to one lane. So neighbouring blocks of the peer's QP numbers get
+  // different source ports. That also spreads them over the interface's receive queues.
+  static constexpr std::size_t source_ports = 8;
+
   // Everything that sends and receives at one local address.
   struct Socket {
     Socket(UdpLink& link, const wire::Gid& address);
     void open_gsi(UdpLink& link, const wire::Gid& address);
 
     ReuseportSocket reuseport;
-    UdpSender sender;
     UdpReceiver receiver;
+    std::array<std::unique_ptr<SendSocket>, source_ports> senders;  // Each is opened on first use.
     std::optional<GsiSocket> gsi;
   };
 
@@ -65,6 +81,7 @@ class UdpLink final : public Link {
   // Socket that it points to.
   std::unique_ptr<Socket>& socket_at(const wire::Gid& address);
   void reopen_sockets();
+  void steer() const;
   void do_housekeeping();
   void set_watched(bool is_watched);
   void watch(const os::Fd& socket) const;
@@ -72,7 +89,7 @@ class UdpLink final : public Link {
   const std::string interface_;
   fabric::Registry& registry_;
   const fabric::Endpoint endpoint_;
-  const os::Epoll readable_;
+  const std::shared_ptr<const os::Epoll> readable_;
   bool is_watched_ = false;  // Whether the sockets are currently in `readable_`.
   unsigned interface_index_ = 0;
   // The namespace file and the spare sockets are opened at start-up. After chroot the file can no

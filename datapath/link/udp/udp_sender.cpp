@@ -53,7 +53,7 @@ UdpSender::UdpSender(int socket, LinkCounters& counters)
     : socket_{socket},
       source_port_{name_of_socket(socket).port()},
       counters_{counters},
-      staging_(staging_size) {
+      staging_{std::make_unique_for_overwrite<std::byte[]>(staging_size)} {
   batches_.reserve(max_batches);
   messages_.reserve(max_batches);
 }
@@ -75,7 +75,7 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
   std::size_t wanted = 0;
   for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
   const bool fits =
-      staged_ + wanted <= staging_.size() && batches_.size() + buffers.size() <= max_batches;
+      staged_ + wanted <= staging_size && batches_.size() + buffers.size() <= max_batches;
   if (!messages_.empty() || (!fits && !flush())) return 0;
 
   // Lent buffers point into `icrcs_`, so it must not move in the loop.

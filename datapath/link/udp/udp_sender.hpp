@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -20,7 +21,7 @@ namespace verbena::udp {
 // (UDP_SEGMENT).
 class UdpSender {
  public:
-  // The destination of a batch. The peer's kernel steers a whole batch to one process, so all of
+  // The destination of a batch. The peer's kernel steers a whole batch to one lane, so all of
   // its packets must be for the same block of QP numbers.
   struct Target {
     friend bool operator==(const Target&, const Target&) = default;
@@ -67,7 +68,7 @@ class UdpSender {
   const int socket_;
   const std::uint16_t source_port_;
   LinkCounters& counters_;
-  std::vector<std::byte> staging_;
+  const std::unique_ptr<std::byte[]> staging_;
   std::size_t staged_ = 0;
   std::vector<Batch> batches_;
   std::vector<wire::PendingIcrc> icrcs_;

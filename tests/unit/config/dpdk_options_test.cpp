@@ -31,6 +31,12 @@ TEST(DpdkOptions, TakesListsWithSpacesAndAnyLetterCase) {
   EXPECT_EQ(settings.vlan, 7);
 }
 
+TEST(DpdkOptions, TakesAMacAddressInEachUsualForm) {
+  const wire::Mac mac{std::byte{2}, {}, {}, {}, std::byte{0xab}, std::byte{0x1c}};
+  for (const char* typed : {"02:00:00:00:ab:1c", " 02-00-00-00-AB-1C ", "0200.0000.ab1c"})
+    EXPECT_EQ(dpdk_settings({.peer_mac = typed}).peer_mac, mac) << typed;
+}
+
 TEST(DpdkOptions, SaysWhatIsWrong) {
   const auto expect_refusal = [](const Options& options, const char* words) {
     EXPECT_THAT([&] { dpdk_settings(options); }, fails_with(EINVAL, words));
@@ -39,9 +45,12 @@ TEST(DpdkOptions, SaysWhatIsWrong) {
   expect_refusal({.gateway = "198.18.0.9/24"}, "is not a host's address");
   expect_refusal({.gateway = "198.19.0.9"}, "on none of the networks");
   expect_refusal({.gateway = "198.18.0.8,198.18.0.9"}, "only one for each");
+  expect_refusal({.peer_mac = "02:00:00:00:ab"}, "is not a MAC address");
+  expect_refusal({.peer_mac = "02:00:00:00:ab:1g"}, "is not a MAC address");
   expect_refusal({.vlan = "4095"}, "from 1 to 4094");
   expect_refusal({.mtu = "100"}, "--mtu");
   expect_refusal({.dpdk_poll = "yes"}, "--dpdk-poll");
+  expect_refusal({.dpdk_queues = "5"}, "from 1 to 4");
   EXPECT_THAT([] { parse_dpdk({.vlan = "5"}); }, fails_with(EINVAL, "--vlan is for --dpdk only"));
 }
 

@@ -1,109 +1,9 @@
-#include <deque>
-#include <list>
-
-#include "link/ether/ether_link.hpp"
-#include "support/matchers.hpp"
+#include "unit/link/station.hpp"
 
 namespace verbena::ether {
 namespace {
 
 using test::fails_with, testing::ElementsAre, testing::IsEmpty, testing::SizeIs;
-using wire::Gid;
-using RawFrame = std::vector<std::byte>;
-
-Gid address(const char* text) { return Gid::parse(text).value(); }
-
-// A NIC that keeps transmitted frames in `sent` until the test delivers them.
-struct FakeNic final : Nic {
-  explicit FakeNic(int number) : own{"fake", {std::byte{2}, std::byte(number)}, 1500} {}
-
-  const Traits& traits() const override { return own; }
-  std::optional<bool> carrier() override { return true; }
-  bool request_interrupt() override { return has_interrupt; }
-  void close() override {}
-
-  bool allocate(std::span<Frame> frames) override {
-    if (buffers.size() + frames.size() > pool_size) return false;
-    for (Frame& frame : frames) frame = hold(RawFrame(2048));
-    return true;
-  }
-
-  std::size_t transmit(std::span<const Frame> frames) override {
-    frames = frames.first(std::min(frames.size(), ring_size - sent.size()));
-    for (const Frame& frame : frames) sent.emplace_back(frame.data, frame.data + frame.size);
-    release(frames);
-    return frames.size();
-  }
-
-  std::size_t receive(std::span<Frame> frames) override {
-    std::size_t count = 0;
-    for (; count < frames.size() && !arrived.empty(); arrived.pop_front())
-      frames[count++] = hold(arrived.front());
-    return count;
-  }
-
-  void release(std::span<const Frame> frames) override {
-    for (const Frame& frame : frames)
-      buffers.remove_if([&](const RawFrame& one) { return &one == frame.buffer; });
-  }
-
-  Frame hold(RawFrame bytes) {
-    RawFrame& kept = buffers.emplace_back(std::move(bytes));
-    return {&kept, kept.data(), static_cast<std::uint16_t>(kept.size()), wire::Checksum::ours, 0};
-  }
-
-  Traits own;
-  bool has_interrupt = false;
-  std::size_t pool_size = 1000;
-  std::size_t ring_size = 1000;
-  std::list<RawFrame> buffers;
-  std::deque<RawFrame> sent;
-  std::deque<RawFrame> arrived;
-};
-
-struct Station {
-  Station(int number, const Identity& identity)
-      : nic{new FakeNic{number}}, link{identity, std::unique_ptr<Nic>{nic}} {}
-
-  std::unique_ptr<LinkPath> path_to(const char* peer, std::uint8_t traffic_class = 0) {
-    const Gid to = address(peer);
-    return link.open_path({link.source_for(to).value(), to, 0, traffic_class, 64}, {});
-  }
-
-  // Receives what `other` has sent since the last call, and returns the first byte of each packet.
-  std::vector<int> hear(Station& other) {
-    other.link.flush({});
-    nic->arrived = std::exchange(other.nic->sent, {});
-    std::vector<int> marks;
-    while (!nic->arrived.empty()) {
-      for (const Arrival& one : link.receive()) marks.push_back(static_cast<int>(one.packet[0]));
-      link.release();
-    }
-    return marks;
-  }
-
-  FakeNic* nic;
-  EtherLink link;
-};
-
-bool send_marked(LinkPath& path, int mark) {
-  wire::Buffer buffer{.size = 16};
-  if (path.lend({&buffer, 1}) == 0) return false;
-  std::fill_n(buffer.data, buffer.size, std::byte(mark));
-  return true;
-}
-
-Identity identity_of(int number, std::uint16_t vlan = 0) {
-  return {.address = {address(fmt::format("198.18.0.{}", number).c_str()), 24},
-          .more_addresses = {{address(fmt::format("2001:2::{}", number).c_str()), 64}},
-          .vlan = vlan};
-}
-
-void let_them_meet(Station& one, LinkPath& path, Station& other) {
-  EXPECT_FALSE(send_marked(path, 0));
-  other.hear(one);
-  one.hear(other);
-}
 
 TEST(EtherLink, FindsItsNeighbourAndThenSendsInEitherIpVersion) {
   for (const char* peer : {"198.18.0.2", "2001:2::2", "fe80::c6ff:fe12:2"}) {
@@ -114,6 +14,16 @@ TEST(EtherLink, FindsItsNeighbourAndThenSendsInEitherIpVersion) {
     ASSERT_TRUE(send_marked(*path, 7)) << peer;
     EXPECT_THAT(other.hear(one), ElementsAre(7));
   }
+}
+
+TEST(EtherLink, SendsToAGivenMacAddressWithoutAsking) {
+  Identity identity = identity_of(1);
+  identity.peer_mac = wire::Mac{std::byte{2}, std::byte{9}};
+  Station one{1, identity};
+  ASSERT_TRUE(send_marked(*one.path_to("198.18.0.2"), 7));
+  one.link.flush({});
+  ASSERT_THAT(one.nic->sent, SizeIs(1));
+  EXPECT_EQ(wire::parse_ethernet(one.nic->sent[0]).value().destination, identity.peer_mac);
 }
 
 TEST(EtherLink, SleepsWithoutATimerOnlyIfTheNicHasAnInterrupt) {
@@ -236,7 +146,7 @@ TEST(EtherLink, LeavesTheChecksumToANicThatOffersIt) {
   auto nic = std::make_unique<FakeNic>(1);
   nic->own.checksum = wire::Checksum::offloaded;
   const FakeNic& seen = *nic;
-  EtherLink link{identity_of(1), std::move(nic)};
+  EtherLink link{identity_of(1), std::make_shared<SharedNic>(std::move(nic)), 0};
   ASSERT_TRUE(send_marked(*link.open_path({address("198.18.0.1"), address("239.1.1.1")}, {}), 1));
   link.flush({});
   const Bytes packet = Bytes{seen.sent.at(0)}.subspan(wire::ethernet_size);
