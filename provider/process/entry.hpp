@@ -13,7 +13,7 @@
 namespace verbena::provider {
 
 // Whether posting and polling must disable thread cancellation. Disabling it costs as much as
-// posting a request, so it is skipped when only shared memory is used. There, the few system calls
+// posting a request, so only the checker needs it. Otherwise, the few system calls
 // that posting and polling can make disable cancellation themselves.
 inline constinit std::atomic<bool> data_path_has_cancellation_points{false};
 

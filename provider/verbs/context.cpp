@@ -63,7 +63,7 @@ verbs_context* Context::open(ibv_device* device, int command_fd) {
   fail_if_asked("open_device", ENOMEM);
   const Config& config = process.config();
   check::is_on = config.checking != Checking::off;
-  data_path_has_cancellation_points = check::is_on || config.dpdk || !config.netdev.empty();
+  data_path_has_cancellation_points = check::is_on.load();
 
   abi::OpsTable ops;
   ops.set("free_context", check::is_on ? checked_close : close);

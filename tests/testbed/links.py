@@ -78,10 +78,12 @@ class Pair:
                        client=self.client.with_flags(*flags))
 
     def links_used(self) -> set[str]:
-        """Returns the links on which either side of the last run sent or received a packet."""
-        return {name for side in (self.server, self.client)
-                for name, link in side.counters()["links"].items()
-                if link["sent_pkts"] or link["rcvd_pkts"]}
+        """Returns the links on which either side of the last run sent or received a packet. A
+        packet that comes before its lane has a socket is relayed, and that does not count."""
+        return {name for counters in (self.server.counters(), self.client.counters())
+                for name, link in counters["links"].items()
+                if max(link["sent_pkts"], link["rcvd_pkts"])
+                > (counters["transport"]["relayed_pkts"] if name == "shm" else 0)}
 
 
 def shm_pair(sandbox: Sandbox) -> Pair:

@@ -12,6 +12,7 @@
 #include "os/clock.hpp"
 #include "os/fd.hpp"
 #include "os/log.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::dpdk {
 namespace {
@@ -181,9 +182,7 @@ void Ethdev::wait_for_memif_server() {
   for (const Time limit = os::now() + 5s; !is_link_up(port_);) {
     if (os::now() > limit && traits_.queues > 1 && is_started_)
       check(-ENOTCONN, "connect to the memif server (has it as many --dpdk-queues?)");
-    if (os::now() > limit)
-      check(-ENOTCONN,
-            "start memif (is its server, role=server, running?)");
+    if (os::now() > limit) check(-ENOTCONN, "start memif (is its server, role=server, running?)");
     lock.unlock();
     std::this_thread::sleep_for(2ms);
     lock.lock();
@@ -222,7 +221,8 @@ std::size_t Ethdev::receive(unsigned lane, unsigned queue, std::span<Frame> fram
   const std::unique_lock lock{gate_.for_lane(lane), std::try_to_lock};
   if (!lock || !is_started_) return 0;
   const LaneAsCore as_core{lane};
-  Burst mbufs;  // NOLINT(*-member-init)
+  const os::Uncancellable uncancellable;  // Some drivers make system calls.
+  Burst mbufs;                            // NOLINT(*-member-init)
   const std::size_t count = rte_eth_rx_burst(port_, static_cast<std::uint16_t>(queue), mbufs.data(),
                                              static_cast<std::uint16_t>(frames.size()));
   std::ranges::transform(std::span{mbufs}.first(count), frames.begin(), frame_of);
@@ -235,6 +235,7 @@ std::size_t Ethdev::transmit(unsigned lane, unsigned queue, std::span<const Fram
   std::scoped_lock lock{gate_.for_lane(lane)};
   if (!is_started_) return 0;
   const LaneAsCore as_core{lane};
+  const os::Uncancellable uncancellable;
   return rte_eth_tx_burst(port_, static_cast<std::uint16_t>(queue), mbufs.data(),
                           static_cast<std::uint16_t>(frames.size()));
 }
@@ -249,12 +250,14 @@ void Ethdev::release(unsigned lane, std::span<const Frame> frames) {
 bool Ethdev::request_interrupt() {
   if (!interrupt_) return false;
   std::scoped_lock lock{gate_};
+  const os::Uncancellable uncancellable;
   return is_started_ && interrupt_->request();
 }
 
 void Ethdev::cancel_interrupt() {
   if (!interrupt_) return;
   std::scoped_lock lock{gate_};
+  const os::Uncancellable uncancellable;
   if (is_started_) interrupt_->cancel();
 }
 

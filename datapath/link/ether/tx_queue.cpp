@@ -53,8 +53,7 @@ std::size_t TxQueue::lend(const wire::Ethernet& ethernet, const wire::Envelope& 
       model = &frame;
     }
     buffers[i].data = payload.data();
-    unsealed_.push_back({{seed, payload}});
-    buffers[i].icrc = &unsealed_.back().icrc;
+    buffers[i].icrc = &unsealed_.emplace_back(seed, payload).icrc;
   }
   return frames.size();
 }

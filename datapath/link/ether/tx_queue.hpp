@@ -31,6 +31,8 @@ class TxQueue {
  private:
   // A queued frame whose packet is being filled, and may have no ICRC yet.
   struct Unsealed {
+    Unsealed(wire::IcrcSeed seed, MutableBytes payload) : icrc{seed, payload} {}
+
     wire::PendingIcrc icrc;
     std::optional<std::uint32_t> corruption;
   };

@@ -94,11 +94,12 @@ bool ReuseportSocket::take_probe(Bytes datagram) {
 
 // Another process may be attaching a program that it built from older records. So each process
 // reads the records again after attaching, and the last one to attach corrects any difference.
+// A lone socket has a program too, or a new one would get its packets until that had attached one.
 void ReuseportSocket::steer() const {
-  Steering attached{.sockets = 1};
+  Steering attached;
   for (int round = 0; round < 8; ++round) {
     Steering wanted = read_steering();
-    if (wanted.sockets == 1 || wanted == attached) return;
+    if (wanted == attached) return;
     attach(socket_, wanted);
     attached = std::move(wanted);
   }

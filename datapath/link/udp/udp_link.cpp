@@ -8,6 +8,7 @@
 #include "base/tuning.hpp"
 #include "link/udp/sockets.hpp"
 #include "os/log.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::udp {
 
@@ -117,6 +118,7 @@ std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const
 }
 
 std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
+  const os::Uncancellable uncancellable;  // Posting a datagram may lead here.
   const auto& socket = socket_at(route.source);
   auto& sender = socket->senders[fabric::Registry::Block::index_of(peer) % source_ports];
   if (peer == wire::gsi_qpn && !socket->gsi) socket->open_gsi(*this, route.source);
@@ -139,6 +141,8 @@ void UdpLink::on_misdelivery() {
 
 std::span<const Arrival> UdpLink::receive() {
   arrivals_.clear();
+  if (sockets_.empty() && groups_.empty()) return {};
+  const os::Uncancellable uncancellable;
   for (const auto& [address, socket] : sockets_) socket->receiver.receive(arrivals_);
   for (const auto& [group, socket] : groups_) socket->receiver.receive(arrivals_);
   // Packets that arrive unbatched can share one system call for their ACKs only if they are handled

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "link/udp/sockets.hpp"
+#include "os/uncancellable.hpp"
 
 namespace verbena::udp {
 namespace {
@@ -99,6 +100,7 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
 
 bool UdpSender::flush() {
   if (batches_.empty()) return true;
+  const os::Uncancellable uncancellable;
   if (messages_.empty()) seal();
 
   while (sent_ < messages_.size()) {
