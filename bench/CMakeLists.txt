@@ -10,6 +10,7 @@ endforeach()
 foreach(program packet_cost port_floor)
   add_executable(${program} EXCLUDE_FROM_ALL ${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::device)
+  target_compile_options(${program} PRIVATE ${lto_options})
   target_link_options(${program} PRIVATE ${lto_options})
 endforeach()
 add_custom_target(benchmarks DEPENDS product line_trip microbench packet_cost port_floor puppet

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from figure import Figure, Measure
-from testbed.links import SERVER_IP, MakePair
+from testbed.links import SERVER_IP, MakePair, dpdk_pair
 from testbed.sandbox import Sandbox, Word, free_port
 
 
@@ -56,8 +56,14 @@ def udp_floor(make_pair: MakePair) -> Measure:
     return lambda sandbox: Figure(float(make_pair(sandbox).run("bin/udp_floor", "{port}")))
 
 
-def port_floor(make_pair: MakePair) -> Measure:
-    return lambda sandbox: Figure(float(make_pair(sandbox).run("bin/port_floor", "{port}")))
+def port_floor_rate(size: int, count: int) -> Measure:
+    """Measures millions of frames a second on memif."""
+    return lambda sandbox: Figure(
+        float(dpdk_pair(sandbox).run("bin/port_floor", "{port}", size, count)))
+
+
+def port_floor_bandwidth(size: int, count: int) -> Measure:
+    return lambda sandbox: Figure(port_floor_rate(size, count)(sandbox).value * size * 8 / 1e3)
 
 
 def blocking_tcp_latency(make_pair: MakePair, size: int) -> Measure:

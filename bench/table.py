@@ -104,11 +104,14 @@ ROWS = [
         "testpmd", peers.testpmd_bandwidth(4096)),
     *(Row(f"dpdk-{operation}-bw-floor", "Gbit/s",
           ours.bandwidth(dpdk_pair, operation, LARGE, 100_000),
-          "floor", peers.port_floor(dpdk_pair), 0.7, 0.9) for operation in ("write", "read")),
+          "floor", peers.port_floor_bandwidth(4096, 1_600_000), 0.7, 0.9)
+      for operation in ("write", "read")),
     *(Row(f"dpdk-{direction}-packet", "ns", ours.packet_cost(direction, "verbena"),
           "floor", ours.packet_cost(direction, "floor"), 1.7, 1.2, is_on_one_core=True)
       for direction in ("send", "receive")),
     Row("dpdk-send-rate", "M/s", send_rate(dpdk_pair), "our shm link", send_rate(shm_pair), 0.7, 1),
+    Row("dpdk-send-rate-floor", "M/s", send_rate(dpdk_pair),
+        "floor", peers.port_floor_rate(8, 10_000_000)),
     Row("dpdk-send-lat-p99", "us", ours.tail_latency(DPDK_LATENCY),
         "its median", DPDK_LATENCY, 3, 1.5),
     Row("dpdk-send-lat", "us", DPDK_LATENCY,

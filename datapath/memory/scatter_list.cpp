@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "base/copy.hpp"
 #include "base/streaming.hpp"
 
 namespace verbena {
@@ -16,7 +17,7 @@ bool try_copy_ending_in(MutableBytes to, const std::byte* from) {
   if (reinterpret_cast<std::uintptr_t>(&to[body]) % sizeof(Word) != 0) return false;
   Word last = 0;
   std::memcpy(&last, from + body, sizeof last);
-  if (body != 0) std::memcpy(to.data(), from, body);
+  if (body != 0) copy_in_halves(to.data(), {from, body});
   std::atomic_ref{*reinterpret_cast<Word*>(&to[body])}.store(last, std::memory_order_release);
   return true;
 }
@@ -32,7 +33,7 @@ void copy_to_buffer(std::byte* to, Bytes from, bool is_end) {
   if (is_end)
     copy_in_order({to, from.size()}, from.data());
   else
-    std::memcpy(to, from.data(), from.size());
+    copy_in_halves(to, from);
 }
 
 bool guarded_copy_in_order(GuardedCopy copy, std::byte* to, Bytes from, bool is_end) {
