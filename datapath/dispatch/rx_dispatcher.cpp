@@ -1,6 +1,7 @@
 #include "dispatch/rx_dispatcher.hpp"
 
 #include "base/error.hpp"
+#include "base/tuning.hpp"
 
 namespace verbena {
 namespace {
@@ -55,11 +56,13 @@ bool RxDispatcher::receive_from(unsigned link_index) {
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
   }
+  if (link_index == Links::network_index && arrivals.size() >= tuning::batching_depth &&
+      !is_reliable(service_of(packet.bth.opcode)))
+    has_unreliable_stream_ = true;
   link.release();
   return true;
 }
 
-// Only on shared memory may a packet wait for a receive, since only there can its sender be paused.
 void RxDispatcher::deliver(const Arrival& arrival, const wire::Packet& packet,
                            unsigned link_index) {
   const unsigned origin = arrival.kind == Arrival::Kind::direct ? link_index : Links::network_index;
@@ -68,8 +71,7 @@ void RxDispatcher::deliver(const Arrival& arrival, const wire::Packet& packet,
     ++scheduler_.context().counters.stray_pkts;
     return;
   }
-  if (arrival.is_icmp_error() ||
-      !scheduler_.deliver(packet, {origin, arrival.route}, origin == Links::shm_index)) [[unlikely]]
+  if (arrival.is_icmp_error() || !scheduler_.deliver(packet, {origin, arrival.route})) [[unlikely]]
     deliver_elsewhere(arrival, packet, links_.all()[link_index]->link());
 }
 

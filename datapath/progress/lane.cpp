@@ -44,7 +44,7 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   // No window holds back a UC or UD peer on a network. If it sends as fast as we do, our receive
   // buffer overflows unless we receive as often as we send.
   if (network() && !is_reliable(qp.service()) &&
-      scheduler_.context().packets_sent - sent_at_last_run_ >= tuning::post_batch)
+      scheduler_.context().packets_sent - sent_at_last_run_ >= wire::max_send_burst)
     needs_run_.store(true, std::memory_order_relaxed);
   return error;
 }

@@ -13,10 +13,20 @@ void Poller::arm(Cq& cq, bool solicited_only) {
   lease_.on_cq_armed();
 }
 
-void Poller::run(Lane& lane) {
+// A UC or UD sender never waits for its peer. If the peer's process were waiting for this core, its
+// receive buffer would overflow within one time slice. So the sender yields now and then.
+void Poller::run_between_posts(Lane& lane, const Qp& qp) {
   const Time now = platform_.now();
-  lane.poll(now, platform_.this_thread());
+  ThreadState& thread = platform_.this_thread();
+  // Trying the lock would not do. That fails while another thread waits for it, and a loop of posts
+  // can keep that thread waiting.
+  if (!lane.poll(now, thread) && lane.needs_run()) lane.run(now);
   lease_.on_poll(now);
+  if (!lane.network() || is_reliable(qp.service()) ||
+      now < std::max(thread.sends_until, thread.no_yield_until))
+    return;
+  yield(thread, now);
+  thread.sends_until = platform_.now() + tuning::spin_length;
 }
 
 bool Poller::run_lanes_of(const Cq& cq, ThreadState& thread) {

@@ -36,13 +36,13 @@ class Poller {
     const int error = lane.post_send(qp, list, refused, posting);
     lease_.on_post();
     if (lane.needs_run()) [[unlikely]]
-      run(lane);
+      run_between_posts(lane, qp);
     return error;
   }
   void arm(Cq& cq, bool solicited_only);
 
  private:
-  [[gnu::noinline]] void run(Lane& lane);
+  [[gnu::noinline]] void run_between_posts(Lane& lane, const Qp& qp);
   // Returns false if the poll has found nothing new.
   bool run_lanes_of(const Cq& cq, ThreadState& thread);
   [[gnu::noinline]] bool yield_or_sleep(const Cq& cq, ThreadState& thread, Time now);

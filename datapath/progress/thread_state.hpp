@@ -32,6 +32,7 @@ struct ThreadState {
 
   bool has_just_completed = false;  // The thread's last poll has returned a completion.
   IdlePolls idle;
+  Time sends_until{};  // When a UC or UD sender next yields.
   Time no_yield_until{};
   // After a sleep that has brought nothing, a poller does not sleep again before this.
   Time awake_until{};

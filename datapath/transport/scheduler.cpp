@@ -84,7 +84,7 @@ bool Scheduler::Entry::accepts(const wire::Packet& packet, const Origin& from) c
   return tasks->accepts(packet) && (is_from_peer || tasks->qp.service() == wire::Service::ud);
 }
 
-bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool may_wait) {
+bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin) {
   // The top bit of a P_Key says full or limited membership. We are a full member, and so accept
   // both.
   const bool in_partition = (packet.bth.pkey | 0x8000) == wire::default_pkey;
@@ -101,8 +101,7 @@ bool Scheduler::deliver(const wire::Packet& packet, const Origin& origin, bool m
     if (!in_partition) ++context_.counters.bad_pkey_pkts;
     return true;
   }
-  with_known_type(*entry->tasks,
-                  [&](auto& tasks) { tasks.on_packet(packet, origin.route, may_wait); });
+  with_known_type(*entry->tasks, [&](auto& tasks) { tasks.on_packet(packet, origin.route, true); });
   schedule(*entry);
   return true;
 }

@@ -55,9 +55,9 @@ class Scheduler {
   // the run queue anyway, or the peer will ring us. The QP must be in RTS.
   bool allows_batching(const Qp& qp);
   // Hands a packet to its QP's responder or completer. The ACK is left to `run`, so that a whole
-  // burst shares one. With `may_wait`, a UC or UD packet may be queued until a receive is posted.
+  // burst shares one. A UC or UD packet may be queued until a receive is posted.
   // Returns false if the packet's QP is not in this lane, or is not yet in RTR.
-  bool deliver(const wire::Packet& packet, const Origin& origin, bool may_wait = false);
+  bool deliver(const wire::Packet& packet, const Origin& origin);
   void deliver(const wire::Receipt& receipt);
   // Moves a QP to ERR for an error that no packet has caused.
   void fail(Qp& qp, TransportError error);

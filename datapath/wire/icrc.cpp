@@ -97,6 +97,11 @@ IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size) {
                       : register_after<ipv6_size + udp_size>(envelope, payload_size)};
 }
 
+IcrcSeed with_ipv4_id(IcrcSeed seed, std::uint16_t id) {
+  return IcrcSeed{static_cast<uint32_t>(seed) ^ envelope_terms[id_to_payload - 1][id >> 8] ^
+                  envelope_terms[id_to_payload - 2][id & 0xff]};
+}
+
 void write_icrc(const Envelope& envelope, MutableBytes payload) {
   store(compute(icrc_seed(envelope, payload.size()), payload), payload);
 }

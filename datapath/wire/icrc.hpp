@@ -21,6 +21,9 @@ bool icrc_matches(const Envelope& envelope, Bytes payload);
 // all packets that have the same envelope and the same size.
 enum class IcrcSeed : std::uint32_t {};
 IcrcSeed icrc_seed(const Envelope& envelope, std::size_t payload_size);
+// Given the seed of an IPv4 envelope whose ID is 0, returns that for another ID. This is much
+// faster.
+IcrcSeed with_ipv4_id(IcrcSeed seed, std::uint16_t id);
 bool icrc_matches(IcrcSeed seed, Bytes payload);
 
 // The ICRC of an outgoing packet that is still being built. The link calls `write` before it sends

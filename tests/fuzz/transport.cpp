@@ -216,8 +216,7 @@ class Victim {
     build(headers, size, bytes.data());
     input_.garble(bytes);
     const wire::Route route{.traffic_class = input_.mostly<std::uint8_t>(0)};
-    if (wire::Packet packet; parse(bytes, packet))
-      scheduler_.deliver(packet, {0, route}, input_.flag());
+    if (wire::Packet packet; parse(bytes, packet)) scheduler_.deliver(packet, {0, route});
   }
 
   void judge() {

@@ -10,7 +10,8 @@ extern "C" [[gnu::visibility("default")]] int setsockopt(int socket, int level, 
                                                          const void* value,
                                                          socklen_t size) noexcept {
   static constexpr int most = 208 << 10;
-  const bool is_size = level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_SNDBUF);
+  const bool is_size =
+      level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_RCVBUFFORCE || name == SO_SNDBUF);
   if (is_size && *static_cast<const int*>(value) > most) value = &most;
   return static_cast<int>(syscall(SYS_setsockopt, socket, level, name, value, size));
 }

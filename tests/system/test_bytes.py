@@ -3,7 +3,7 @@
 import pytest
 
 from testbed.bytecheck import bytecheck
-from testbed.links import VETH, force_segmentation, udp_pair
+from testbed.links import VETH, force_segmentation, udp_pair, with_default_buffers
 
 
 @pytest.mark.threaded
@@ -26,6 +26,11 @@ def test_every_byte_arrives_over_ipv6(sandbox, service):
     assert "up to MTU 1024" in bytecheck(pair, gid_index=0, service=service,
                                          largest=32 << 10 if service == "UC" else 1 << 20)
     assert pair.links_used() == {"udp"}
+
+
+@pytest.mark.uninstrumented
+def test_every_byte_arrives_with_the_kernels_default_socket_buffers(sandbox):
+    assert "up to MTU 1024" in bytecheck(with_default_buffers(udp_pair(sandbox, 1500)), 8 << 20)
 
 
 @pytest.mark.parametrize("lost", ["packets", "batches"])

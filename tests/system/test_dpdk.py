@@ -58,6 +58,11 @@ def test_every_byte_arrives_from_the_kernels_stack(sandbox, driver, gid_index):
     assert pair.links_used() == {"dpdk", "udp"}
 
 
+def test_every_byte_arrives_on_four_queues_that_the_kernel_fills_by_a_hash(sandbox):
+    pair = beside_the_kernel(sandbox, "--dpdk-queues", "4", options=",qpairs=4")
+    assert bytecheck(pair, 10_000, service="RC,RC,RC,RC").count("up to MTU 1024") == 4
+
+
 def test_jumbo_frames(sandbox):
     pair = beside_the_kernel(sandbox, "--mtu", "9000", mtu=9000,
                              options=",framesz=8192,blocksz=8192")

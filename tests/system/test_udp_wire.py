@@ -1,5 +1,6 @@
 """What the UDP link puts on the wire, and what it does with what it finds there."""
 
+import os
 import re
 import struct
 import zlib
@@ -8,7 +9,9 @@ from collections import Counter
 import pytest
 
 from testbed.bytecheck import bytecheck
+from testbed.cm_peer import serve
 from testbed.links import CLIENT_IP, SERVER_IP, VETH, force_segmentation, udp_pair
+from testbed.sandbox import MissingPrivilege
 
 SEND = """
 import socket, sys
@@ -112,10 +115,21 @@ def test_bad_packets_are_counted_and_the_connection_lives_on(sandbox):
 
 
 @pytest.mark.uninstrumented
-def test_a_uc_sender_receives_between_its_posts(sandbox):
+def test_a_uc_sender_receives_and_yields_between_its_posts(sandbox):
     """perftest posts all 128 messages before its first poll. Meanwhile, a peer that sent as much
-    would overflow the socket's buffer."""
-    _, client = udp_pair(sandbox).start("strace", "-e", "trace=sendmmsg,recvmmsg,recvmsg",
+    would overflow the socket's buffer, and a peer on the same core could not empty its own."""
+    _, client = udp_pair(sandbox).start("strace", "-e", "sendmmsg,recvmmsg,recvmsg,sched_yield",
                                         "ib_write_bw", "-F", "-p", "{port}", "-c", "UC", "-n", 128)
     calls = " ".join(re.findall(r"^(send|recv)", client.finish().stderr, re.M))
     assert calls.count("send recv") >= 32
+    assert "sched_yield" in client.stderr[:client.stderr.rindex("sendmmsg")]
+
+
+@pytest.mark.uninstrumented
+def test_root_gets_a_receive_buffer_beyond_the_hosts_limit(sandbox):
+    if os.geteuid() != 0:
+        raise MissingPrivilege("only root may exceed rmem_max")
+    side = udp_pair(sandbox).server
+    side.is_admin = True
+    serve(side, 1)
+    assert f"rb{128 << 20}," in side.host.configure("ss", "-Huam", "sport = :4791")

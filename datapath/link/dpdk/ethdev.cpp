@@ -90,7 +90,7 @@ Ethdev::Ethdev(std::uint16_t port, const Settings& settings)
 void Ethdev::make_mempool() {
   // AF_XDP keeps more buffers in its rings than it is asked to, and needs them laid out without
   // gaps.
-  const unsigned count = (driver_.is_af_xdp() ? 8 * traits_.queues : 4) * ring_size - 1;
+  const unsigned count = (driver_.is_af_xdp() ? 4 + 4 * traits_.queues : 4) * ring_size - 1;
   const unsigned flags = driver_.is_af_xdp() ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
   mempool_ = rte_mempool_create_empty(
       "verbena", count, sizeof(rte_mbuf) + driver_.data_room(traits_.mtu), cache_size,

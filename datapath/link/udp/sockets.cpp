@@ -9,8 +9,11 @@
 namespace verbena::udp {
 namespace {
 
-// The kernel caps this at net.core.rmem_max and net.core.wmem_max.
-constexpr int wanted_buffer_size = 4 << 20;
+// The kernel caps these at net.core.rmem_max and net.core.wmem_max. Nothing stops a UC or UD
+// sender, so the receive buffer should last while the receiver is off its core for tens of
+// milliseconds. It takes memory only while packets wait in it.
+constexpr int receive_buffer_size = 64 << 20;
+constexpr int send_buffer_size = 4 << 20;
 
 void set_option(const os::Fd& socket, int level, int name, int value) {
   os::check(setsockopt(socket.get(), level, name, &value, sizeof value), "set up the UDP socket");
@@ -47,8 +50,8 @@ os::Fd create_socket(const std::string& interface, bool ipv4, os::Fd fd = {}) {
   if (!fd) os::fail("create a UDP socket");
   if (!bind_to_interface(fd, interface, ipv4))
     os::fail(fmt::format("bind a socket to interface {:?}", interface));
-  set_option(fd, SOL_SOCKET, SO_RCVBUF, wanted_buffer_size);
-  set_option(fd, SOL_SOCKET, SO_SNDBUF, wanted_buffer_size);
+  set_option(fd, SOL_SOCKET, SO_RCVBUF, receive_buffer_size);
+  set_option(fd, SOL_SOCKET, SO_SNDBUF, send_buffer_size);
   // Linux has this option from 5.0 on. Without it, each batch arrives as single packets.
   const int on = 1;
   setsockopt(fd.get(), SOL_UDP, udp_gro, &on, sizeof on);
@@ -136,6 +139,19 @@ os::Fd open_group_socket(const std::string& interface, const wire::Gid& group) {
                        sizeof request),
             "join the multicast group " + group.to_string());
   return fd;
+}
+
+std::uint32_t receive_buffer_of(const os::Fd& socket) {
+  std::uint32_t bytes = 0;
+  socklen_t size = sizeof bytes;
+  os::check(getsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &bytes, &size),
+            "read the UDP socket's buffer size");
+  return bytes;
+}
+
+void force_receive_buffer(const os::Fd& socket) {
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUFFORCE, &receive_buffer_size,
+             sizeof receive_buffer_size);
 }
 
 SocketAddress name_of_socket(int socket) {

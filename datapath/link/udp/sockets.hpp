@@ -33,6 +33,11 @@ os::Fd open_prober(const std::string& interface, const wire::Gid& address);
 // processes can have one.
 os::Fd open_group_socket(const std::string& interface, const wire::Gid& group);
 
+std::uint32_t receive_buffer_of(const os::Fd& socket);
+// Takes the whole receive buffer that we want, in spite of rmem_max. It does nothing unless the
+// process has CAP_NET_ADMIN.
+void force_receive_buffer(const os::Fd& socket);
+
 SocketAddress name_of_socket(int socket);
 
 // Returns the source address that the host's routing table chooses for `destination`, or nothing if

@@ -20,10 +20,11 @@ class UdpLink::UdpPath final : public LinkPath {
         is_to_gsi_{peer == wire::gsi_qpn},
         target_{route, fabric::Registry::Block::index_of(peer)} {
     sender().expect(route);
-    socklen_t size = sizeof receive_buffer_;
-    os::check(getsockopt(socket->reuseport.socket().get(), SOL_SOCKET, SO_RCVBUF, &receive_buffer_,
-                         &size),
-              "read the UDP socket's buffer size");
+    if (!is_to_gsi_) ++port().paths;
+  }
+  UdpPath(const UdpPath&) = delete;
+  ~UdpPath() override {
+    if (!is_to_gsi_) --port().paths;
   }
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
@@ -33,22 +34,19 @@ class UdpLink::UdpPath final : public LinkPath {
   bool can_corrupt() const override { return true; }
   void corrupt_last(std::uint32_t choice) override { sender().corrupt_last(choice); }
 
-  // Assumes that the peer's receive buffer is as large as ours. The kernel charges each datagram up
-  // to twice its size, plus a kilobyte of bookkeeping.
+  // Assumes that the peer's receive buffer is as large as ours is without a privilege. The kernel
+  // charges each datagram up to twice its size, plus a kilobyte of bookkeeping.
   std::uint32_t window(std::uint32_t mtu) const override {
-    return std::clamp(receive_buffer_ / (2 * mtu + 1024), 4U, (2U << 20) / mtu);
+    return std::clamp(socket_->unforced_buffer / (2 * mtu + 1024), 4U, (2U << 20) / mtu);
   }
 
  private:
-  UdpSender& sender() const {
-    return is_to_gsi_ ? socket_->gsi->sender()
-                      : socket_->senders[target_.block % source_ports]->sender;
-  }
+  SourcePort& port() const { return socket_->senders[target_.block % source_ports]; }
+  UdpSender& sender() const { return is_to_gsi_ ? socket_->gsi->sender() : port().socket->sender; }
 
   const std::unique_ptr<Socket>& socket_;
   const bool is_to_gsi_;
   const UdpSender::Target target_;
-  std::uint32_t receive_buffer_ = 0;
 };
 
 UdpLink::UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint,
@@ -67,6 +65,7 @@ UdpLink::Socket::Socket(UdpLink& link, const wire::Gid& address)
     : reuseport{link.registry_, link.endpoint_, link.interface_,
                 address,        link.netns_,    std::move(link.spare_sockets_[address])},
       receiver{reuseport.socket().get(), address, link.counters(), &reuseport} {
+  force_receive_buffer(reuseport.socket());
   link.watch(reuseport.socket());
 }
 
@@ -76,6 +75,7 @@ void UdpLink::Socket::open_gsi(UdpLink& link, const wire::Gid& address) {
 
 UdpLink::GroupSocket::GroupSocket(UdpLink& link, const wire::Gid& group)
     : fd{open_group_socket(link.interface_, group)}, receiver{fd.get(), group, link.counters()} {
+  force_receive_buffer(fd);
   link.watch(fd);
 }
 
@@ -106,8 +106,8 @@ void UdpLink::reopen_sockets() {
     auto fresh = std::make_unique<Socket>(*this, address);
     if (socket->gsi) fresh->open_gsi(*this, address);
     for (std::size_t port = 0; port < source_ports; ++port)
-      if (socket->senders[port])
-        fresh->senders[port] = std::make_unique<SendSocket>(*this, address);
+      if (const unsigned paths = socket->senders[port].paths)
+        fresh->senders[port] = {std::make_unique<SendSocket>(*this, address), paths};
     socket = std::move(fresh);
   }
   for (auto& [group, socket] : groups_) socket = std::make_unique<GroupSocket>(*this, group);
@@ -120,7 +120,7 @@ std::optional<wire::Gid> UdpLink::source_for(const wire::Gid& destination) const
 std::unique_ptr<LinkPath> UdpLink::open_path(const wire::Route& route, wire::Qpn peer) {
   const os::Uncancellable uncancellable;  // Posting a datagram may lead here.
   const auto& socket = socket_at(route.source);
-  auto& sender = socket->senders[fabric::Registry::Block::index_of(peer) % source_ports];
+  auto& sender = socket->senders[fabric::Registry::Block::index_of(peer) % source_ports].socket;
   if (peer == wire::gsi_qpn && !socket->gsi) socket->open_gsi(*this, route.source);
   if (peer != wire::gsi_qpn && !sender) sender = std::make_unique<SendSocket>(*this, route.source);
   return std::make_unique<UdpPath>(socket, route, peer);
@@ -167,7 +167,12 @@ bool UdpLink::flush(Time now) {
   needs_housekeeping_ = needs_housekeeping_ || now >= next_housekeeping_;
   bool all_sent = true;
   for (const auto& [address, socket] : sockets_) {
-    for (const auto& one : socket->senders) all_sent = (!one || one->sender.flush()) && all_sent;
+    for (auto& [open, paths] : socket->senders) {
+      if (open && !open->sender.flush())
+        all_sent = false;
+      else if (open && paths == 0)
+        open.reset();
+    }
     if (socket->gsi) all_sent = socket->gsi->sender().flush() && all_sent;
   }
   return all_sent;

@@ -10,6 +10,7 @@
 #include "link/link.hpp"
 #include "link/udp/gsi_socket.hpp"
 #include "link/udp/reuseport_socket.hpp"
+#include "link/udp/sockets.hpp"
 #include "link/udp/udp_receiver.hpp"
 #include "link/udp/udp_sender.hpp"
 #include "os/epoll.hpp"
@@ -58,14 +59,21 @@ class UdpLink final : public Link {
   // different source ports. That also spreads them over the interface's receive queues.
   static constexpr std::size_t source_ports = 8;
 
+  // The socket is open while it has a path or unsent packets.
+  struct SourcePort {
+    std::unique_ptr<SendSocket> socket;
+    unsigned paths = 0;
+  };
+
   // Everything that sends and receives at one local address.
   struct Socket {
     Socket(UdpLink& link, const wire::Gid& address);
     void open_gsi(UdpLink& link, const wire::Gid& address);
 
     ReuseportSocket reuseport;
+    const std::uint32_t unforced_buffer = receive_buffer_of(reuseport.socket());
     UdpReceiver receiver;
-    std::array<std::unique_ptr<SendSocket>, source_ports> senders;  // Each is opened on first use.
+    std::array<SourcePort, source_ports> senders;
     std::optional<GsiSocket> gsi;
   };
 

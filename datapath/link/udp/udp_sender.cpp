@@ -81,7 +81,8 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
 
   // Lent buffers point into `icrcs_`, so it must not move in the loop.
   icrcs_.reserve(std::bit_ceil(icrcs_.size() + buffers.size()));
-  wire::Envelope envelope{.route = target.route, .source_port = source_port_};
+  const wire::Envelope envelope{.route = target.route, .source_port = source_port_};
+  const bool is_ipv4 = target.route.source.is_ipv4();
   for (wire::Buffer& buffer : buffers) {
     const std::size_t size = buffer.size + wire::icrc_size;
     buffer.data = &staging_[staged_];
@@ -92,8 +93,10 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
     batch.bytes = {batch.bytes.data(), batch.bytes.size() + size};
     // The ICRC covers the IPv4 ID. On an unconnected socket that never fragments, the kernel gives
     // the segments of a batch the IDs 0, 1, 2 and so on.
-    envelope.ipv4_id = static_cast<std::uint16_t>(batch.segments++);
-    buffer.icrc = &icrcs_.emplace_back(icrc_seed(envelope, size), batch.bytes.last(size));
+    if (batch.segments == 0 || size != batch.segment_size) batch.seed = icrc_seed(envelope, size);
+    const auto id = static_cast<std::uint16_t>(batch.segments++);
+    buffer.icrc = &icrcs_.emplace_back(is_ipv4 ? with_ipv4_id(batch.seed, id) : batch.seed,
+                                       batch.bytes.last(size));
   }
   return buffers.size();
 }

@@ -53,6 +53,7 @@ class UdpSender {
     MutableBytes bytes;
     std::size_t segment_size = 0;
     std::size_t segments = 0;
+    wire::IcrcSeed seed{};  // For the size of the last segment, and an IPv4 ID of 0.
     std::optional<std::uint32_t> corruption;  // Applies to the last segment.
     // The batch's msghdr points at the fields below.
     SocketAddress address;

@@ -10,7 +10,7 @@
 namespace verbena {
 
 // Keeps copies of the UC or UD packets that wait for one QP's program to post receives. While there
-// are any, the QP is listed in `TaskContext::paused_qps`, which pauses its senders.
+// are any, the QP is listed in `TaskContext::paused_qps`, which pauses its senders on this host.
 class ReceiveBacklog {
  public:
   struct Entry {

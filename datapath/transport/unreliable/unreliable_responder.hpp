@@ -20,7 +20,7 @@ class UnreliableResponder : public Responder {
   UnreliableResponder(QpTasks& tasks, const ibv_qp_attr& attr)
       : Responder{tasks, attr}, waiting_{tasks.context, tasks.qp.number()} {}
 
-  // `may_wait` is true only if the packet's sender can be paused, which bounds the queue.
+  // `may_wait` is false for a multicast packet, whose sender never waits for one member.
   [[gnu::noinline]] void on_request(const wire::Packet& packet, const wire::Route& route,
                                     bool may_wait);
   // Executes the packets that have been waiting for receives. Returns `blocked` while any are left.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "link/link.hpp"
-#include "os/fd.hpp"
+#include "os/epoll.hpp"
 #include "simulation/chance.hpp"
 
 namespace verbena::simulation {
@@ -19,7 +19,11 @@ class CableEnd final : public Link {
   // How long a lane may sleep before it polls again, if the link has no descriptor to wait on.
   static constexpr Duration nap = 300us;
 
-  CableEnd(Traits traits, Chance& chance) : traits_{traits}, chance_{chance} {}
+  // The ends in one process share `watched`.
+  CableEnd(Traits traits, Chance& chance, std::shared_ptr<const os::Epoll> watched)
+      : traits_{traits}, chance_{chance}, watched_{std::move(watched)} {
+    watched_->add(readable_.fd());
+  }
   ~CableEnd() override;
   static void join(CableEnd& one, CableEnd& other);
 
@@ -29,7 +33,7 @@ class CableEnd final : public Link {
   std::span<const Arrival> receive() override;
   bool flush(Time now) override;
 
-  int fd() const override { return traits_.has_descriptor ? readable_.fd() : -1; }
+  int fd() const override { return traits_.has_descriptor ? watched_->fd() : -1; }
   Time before_sleep(Time now) override;
   void on_polled() override { set_readable(false); }
 
@@ -41,6 +45,7 @@ class CableEnd final : public Link {
 
   const Traits traits_;
   Chance& chance_;
+  const std::shared_ptr<const os::Epoll> watched_;
   CableEnd* far_end_ = nullptr;
   const os::EventFd readable_;
   bool is_watched_ = false;

@@ -5,15 +5,15 @@
 namespace verbena::simulation {
 namespace {
 
-std::vector<Lane::Wiring> wire_lanes(std::unique_ptr<Link> network) {
-  std::vector<Lane::Wiring> lanes(network ? 1 : 2);
-  lanes.front().links.network = std::move(network);
+std::vector<Lane::Wiring> wire_lanes(Process::Network network) {
+  std::vector<Lane::Wiring> lanes;
+  for (auto& link : network) lanes.emplace_back().links.network = std::move(link);
   return lanes;
 }
 
 }  // namespace
 
-Process::Process(fabric::ProcessId id, fabric::Registry& registry, std::unique_ptr<Link> network,
+Process::Process(fabric::ProcessId id, fabric::Registry& registry, Network network,
                  bool is_contended)
     : platform{is_contended},
       peers{id, registry, 2, true},

@@ -13,9 +13,10 @@ namespace verbena::simulation {
 
 // The production progress layer of one process, assembled as the engine assembles it.
 struct Process {
-  // With a `network` it has one lane, and otherwise two.
-  Process(fabric::ProcessId id, fabric::Registry& registry, std::unique_ptr<Link> network,
-          bool is_contended);
+  // One link for each of the two lanes, or none.
+  using Network = std::array<std::unique_ptr<Link>, 2>;
+
+  Process(fabric::ProcessId id, fabric::Registry& registry, Network network, bool is_contended);
 
   lab::ExploredPlatform platform;
   Objects objects{Limits{}, 1};

@@ -122,8 +122,9 @@ class Conversation {
 Conversation::Conversation(Chance& chance, const Setting& setting,
                            std::array<Process*, 2> processes)
     : setting_{setting} {
-  for (const unsigned end : {0U, 1U})
-    ends_.at(end).emplace(*processes.at(end), chance.below(processes.at(end)->lanes.size()));
+  const unsigned lane = chance.below(2);
+  ends_[0].emplace(*processes[0], lane);
+  ends_[1].emplace(*processes[1], setting.has_network ? lane : chance.below(2));
   const std::array habits{any_manner(chance), any_manner(chance)};
   for (unsigned left = 1 + chance.below(10); left > 0; --left)
     rounds_.emplace_back(chance, setting, habits);
@@ -212,13 +213,25 @@ fabric::ProcessId process_id(unsigned number) {
   return fabric::ProcessId{static_cast<std::uint64_t>(getpid()) << 16 | number << 8};
 }
 
+// A cable joins each lane of one process to the same lane of the other.
+std::array<Process::Network, 2> lay_cables(CableEnd::Traits traits, Chance& chance) {
+  const std::array watched{std::make_shared<const os::Epoll>(),
+                           std::make_shared<const os::Epoll>()};
+  std::array<Process::Network, 2> networks;
+  for (const unsigned lane : {0U, 1U}) {
+    auto one = std::make_unique<CableEnd>(traits, chance, watched[0]);
+    auto other = std::make_unique<CableEnd>(traits, chance, watched[1]);
+    CableEnd::join(*one, *other);
+    networks[0].at(lane) = std::move(one);
+    networks[1].at(lane) = std::move(other);
+  }
+  return networks;
+}
+
 void converse(Chance& chance, Tally& tally, bool is_traced) {
   const Setting setting{chance};
-  std::array<std::unique_ptr<CableEnd>, 2> cable;
-  if (setting.has_network) {
-    for (auto& end : cable) end = std::make_unique<CableEnd>(setting.cable, chance);
-    CableEnd::join(*cable[0], *cable[1]);
-  }
+  std::array<Process::Network, 2> cable;
+  if (setting.has_network) cable = lay_cables(setting.cable, chance);
   fabric::Registry registry{fabric::Home{}};
   const unsigned first = chance.below(2);
   Process one{process_id(first), registry, std::move(cable[0]), setting.is_contended};

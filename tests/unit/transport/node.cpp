@@ -179,12 +179,7 @@ Carried Node::take_packet() {
 }
 
 void Node::receive(const std::vector<Carried>& burst, const Origin& origin) {
-  for (const Carried& carried : burst) deliver(carried, origin, false);
-  run();
-}
-
-void Node::offer(const Carried& packet) {
-  deliver(packet, {}, true);
+  for (const Carried& carried : burst) deliver(carried, origin);
   run();
 }
 
@@ -193,14 +188,14 @@ void Node::receive(const wire::Receipt& receipt) {
   run();
 }
 
-void Node::deliver(const Carried& packet, const Origin& origin, bool may_wait) {
+void Node::deliver(const Carried& packet, const Origin& origin) {
   const auto size = static_cast<std::uint32_t>(packet.payload.size());
   std::vector<std::byte> bytes(packet_size(packet.bth.opcode, size));
   std::ranges::copy(std::as_bytes(std::span{packet.payload}),
                     build(packet, size, bytes.data()).begin());
   wire::Packet parsed;
   if (!parse(bytes, parsed)) throw std::logic_error{"the test made a malformed packet"};
-  if (!scheduler_.deliver(parsed, origin, may_wait))
+  if (!scheduler_.deliver(parsed, origin))
     ++scheduler_.context().counters.stray_pkts;  // A lane counts it in the same way.
 }
 

@@ -72,8 +72,6 @@ class Node {
   Carried take_packet();
   void receive(const std::vector<Carried>& burst, const Origin& origin = {});
   void receive(const Carried& packet) { receive(std::vector{packet}); }
-  // Delivers a packet as the shared-memory link does, where it may wait for a receive to be posted.
-  void offer(const Carried& packet);
   void receive(const wire::Receipt& receipt);
   void advance(Duration time);
   // Advances by a whole ACK timeout with no response, and drops the probe that is sent half-way.
@@ -95,7 +93,7 @@ class Node {
   class OneWay;
   struct Events;
 
-  void deliver(const Carried& packet, const Origin& origin, bool may_wait);
+  void deliver(const Carried& packet, const Origin& origin);
   void run();
 
   const Settings settings_;

@@ -91,8 +91,8 @@ struct UcBacklog : Uc {
 };
 
 TEST_F(UcBacklog, PacketsWaitInOrderForAProgramThatIsFarBehind) {
-  server.offer(after(UnreliableResponder::backlog));
-  server.offer(post(send(client.sge(0, 8))).at(0));
+  server.receive(after(UnreliableResponder::backlog));
+  server.receive(post(send(client.sge(0, 8))).at(0));
   EXPECT_TRUE(server.pauses_its_senders());
 
   server.take_completions();
@@ -106,23 +106,23 @@ TEST_F(UcBacklog, PacketsWaitInOrderForAProgramThatIsFarBehind) {
 
 TEST_F(UcBacklog, TheyWaitOnlyOnce) {
   const Carried next = after(UnreliableResponder::backlog);
-  server.offer(next);
+  server.receive(next);
   server.advance(UnreliableResponder::longest_wait - 1ns);
   EXPECT_EQ(server.counters().no_receive_pkts, 0);
   server.advance(1ns);
-  server.offer(next);
+  server.receive(next);
   EXPECT_EQ(server.counters().no_receive_pkts, 2);
   EXPECT_FALSE(server.pauses_its_senders());
 }
 
 TEST_F(UcBacklog, AQpInErrorPausesNobody) {
-  server.offer(after(UnreliableResponder::backlog));
+  server.receive(after(UnreliableResponder::backlog));
   server.move_to(IBV_QPS_ERR);
   EXPECT_FALSE(server.pauses_its_senders());
 }
 
 TEST_F(UcBacklog, OtherwiseAPacketIsDroppedAtOnce) {
-  server.offer(after(UnreliableResponder::backlog - 1));
+  server.receive(after(UnreliableResponder::backlog - 1));
   EXPECT_EQ(server.counters().no_receive_pkts, 1);
 }
 

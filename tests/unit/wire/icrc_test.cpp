@@ -11,6 +11,14 @@
 namespace verbena::wire {
 namespace {
 
+TEST(IcrcSeed, CanBeChangedToAnyIpv4Id) {
+  const Gid address = Gid::parse("198.18.0.1").value();
+  const IcrcSeed first = icrc_seed({{address, address}}, 1040);
+  for (const auto id : std::to_array<std::uint16_t>({0, 1, 63, 0x1234, 0xffff}))
+    EXPECT_EQ(with_ipv4_id(first, id),
+              icrc_seed({.route = {address, address}, .ipv4_id = id}, 1040));
+}
+
 TEST(PendingIcrc, IsTheSameWhetherOrNotItCopiesTheData) {
   const Gid address = Gid::parse("198.18.0.1").value();
   const Envelope envelope{{address, address}};
