@@ -32,7 +32,7 @@ def run(guest: Guest, device: str, tool: str, arguments: list[Word]) -> float:
 def report(build: Path, pairs: int) -> list[dict[str, Any]]:
     results = []
     with Sandbox(build) as sandbox:
-        guest = Guest(sandbox, build / "kernel")
+        guest = Guest(sandbox, build / "kernels/trixie")
         for tool, unit, arguments in CASES:
             samples = []
             for number in range(1, pairs + 1):

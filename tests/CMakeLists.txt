@@ -33,12 +33,14 @@ find_package(rapidcheck REQUIRED)
 # The system tests take a copy of this folder.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-foreach(program bytecheck cm_peer datagram_echo habits mistakes port_report puppet
-                trace_samples)
+foreach(program bounds bytecheck cm_peer datagram_echo flush_peer habits mistakes port_report
+                puppet trace_samples)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::os)
   target_compile_options(${program} PRIVATE -O1)
 endforeach()
+
+target_link_libraries(bounds PRIVATE verbena::config verbena::objects)
 
 add_library(small_buffers MODULE programs/small_buffers.cpp)
 set_target_properties(small_buffers PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
@@ -97,8 +99,8 @@ foreach(program ${programs})
   if(NOT program STREQUAL verbs_tests)
     set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
   endif()
-  # tests/system runs those that are left out.
+  # tests/system and tests/compat run those that are left out.
   gtest_discover_tests(${program} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       TEST_FILTER "-AtTheLimit.*:UnderFaults.*:InfiniBand.*"
+                       TEST_FILTER "-AtTheLimit.*:UnderFaults.*:InfiniBand.*:Since??.*"
                        PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
 endforeach()

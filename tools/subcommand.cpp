@@ -21,7 +21,12 @@ namespace {
 // A flag such as --check takes its value only after '='. After a space, the value would be run as
 // the command.
 void refuse_stray_value(Arguments arguments, const std::vector<std::string>& command) {
-  if (command.empty() || !(parse_qpn(command.front()) || command.front() == "fatal")) return;
+  if (command.empty()) return;
+  const auto is = [&](const char* word) { return boost::iequals(command.front(), word); };
+  const bool precedes_the_command = command.size() > 1 && command[1] == "--";
+  const bool is_switch =
+      is("on") || is("off") || (precedes_the_command && (is("yes") || is("true")));
+  if (!parse_qpn(command.front()) && !is("fatal") && !is_switch) return;
   const std::string_view before = arguments[arguments.size() - command.size() - 1];
   for (const OptionInfo& option : option_table)
     if (option.implied && boost::iequals(before, option.flag))

@@ -66,6 +66,12 @@ void ErrorLog::on_failed_send(Qp& qp, TransportError error) noexcept {
 }
 
 void ErrorLog::on_refusal(Qp& qp, const wire::Packet& request, TransportError error) noexcept {
+  if (error == TransportError::bad_srq && qp.domain()->is_open_elsewhere())
+    return say(LogLevel::error, qp, [&] {
+      return fmt::format("{} refused: this process has no SRQ {:#x}, and {}",
+                         name_of(request.info.operation), static_cast<std::uint32_t>(request.srq),
+                         XrcDomain::is_not_shared);
+    });
   const bool is_retried = error == TransportError::no_receive && is_reliable(qp.service());
   say(is_retried ? LogLevel::info : LogLevel::warn, qp, [&] {
     const std::string detail = detail_of(qp, request, error);
@@ -80,18 +86,21 @@ void ErrorLog::on_lost_cq(Qp& qp) noexcept {
 }
 
 std::string ErrorLog::detail_of(Qp& qp, const wire::Packet& request, TransportError error) const {
-  const unsigned right = Responder::remote_access(request.info.operation);
+  const unsigned right = Responder::remote_access(request.info.operation, request.feth);
   if (error == TransportError::operation_disabled)
     return fmt::format("qp_access_flags lacks {}; add it on the way to INIT",
                        name_of_rights(right));
   if (error == TransportError::bad_qkey)
     return fmt::format("its Q_Key is {:#x}, and the QP's is {:#x}",
                        static_cast<std::uint32_t>(request.deth.qkey), qp.attr().qkey);
+  if (error == TransportError::bad_rkey && request.info.has(wire::part::feth) &&
+      request.feth.level == wire::Feth::Level::region)
+    return why_refused(request.reth.rkey, std::nullopt, qp.accessor().protection, right);
   if (error == TransportError::bad_rkey && request.info.has(wire::part::reth))
-    return why_refused(request.reth.rkey, {request.reth.address, request.reth.length},
+    return why_refused(request.reth.rkey, Range{request.reth.address, request.reth.length},
                        qp.accessor().protection, right);
   if (error == TransportError::bad_rkey && request.info.has(wire::part::atomic_eth))
-    return why_refused(request.atomic.rkey, {request.atomic.address, atomic_size},
+    return why_refused(request.atomic.rkey, Range{request.atomic.address, atomic_size},
                        qp.accessor().protection, right);
   if (error == TransportError::bad_receive_buffer)
     return why_refused(qp.rq().sges(qp.rq().head()), qp.receive_protection(),
@@ -106,13 +115,14 @@ std::string ErrorLog::detail_of(Qp& qp, const wire::Packet& request, TransportEr
 std::string ErrorLog::why_refused(std::span<const ibv_sge> list, Protection protection,
                                   unsigned access) const {
   for (const auto& [address, length, lkey] : list)
-    if (std::string reason = why_refused(wire::Key{lkey}, {address, length}, protection, access);
+    if (std::string reason =
+            why_refused(wire::Key{lkey}, Range{address, length}, protection, access);
         length != 0 && !reason.empty())
       return reason;
   return {};
 }
 
-std::string ErrorLog::why_refused(wire::Key key, Range range, Protection protection,
+std::string ErrorLog::why_refused(wire::Key key, std::optional<Range> range, Protection protection,
                                   unsigned access) const {
   const auto number = static_cast<std::uint32_t>(key);
   const Ref<Mr> mr = objects_.mrs.find(handle_of<Mr>(objects_.keys, key));
@@ -122,12 +132,12 @@ std::string ErrorLog::why_refused(wire::Key key, Range range, Protection protect
   if (const unsigned lacking = access & ~mr->attributes().access)
     return fmt::format("MR {:#x} lacks {}; register it with that", number, name_of_rights(lacking));
   const Range whole = mr->attributes().range();
-  if (whole.contains(range)) return {};
-  if (range.start < whole.start)
-    return fmt::format("address {:#x} lies before MR {:#x}, which starts at {:#x}", range.start,
+  if (!range || whole.contains(*range)) return {};
+  if (range->start < whole.start)
+    return fmt::format("address {:#x} lies before MR {:#x}, which starts at {:#x}", range->start,
                        number, whole.start);
-  const std::uint64_t first = range.start - whole.start;
-  return fmt::format("bytes {}..{} run past MR {:#x} ({} bytes)", first, first + range.length - 1,
+  const std::uint64_t first = range->start - whole.start;
+  return fmt::format("bytes {}..{} run past MR {:#x} ({} bytes)", first, first + range->length - 1,
                      number, whole.length);
 }
 

@@ -20,7 +20,8 @@ class ErrorLog final : public ErrorObserver {
 
  private:
   // Both overloads explain why the memory access is refused, or return "" if it is allowed.
-  std::string why_refused(wire::Key key, Range range, Protection protection, unsigned access) const;
+  std::string why_refused(wire::Key key, std::optional<Range> range, Protection protection,
+                          unsigned access) const;
   std::string why_refused(std::span<const ibv_sge> list, Protection protection,
                           unsigned access) const;
   std::string detail_of(Qp& qp, const wire::Packet& request, TransportError error) const;

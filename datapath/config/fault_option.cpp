@@ -2,6 +2,8 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include <map>
+
 #include "base/error.hpp"
 #include "config/errno_names.hpp"
 #include "config/option_text.hpp"
@@ -50,6 +52,17 @@ std::string_view parse_verb(const Setting& setting) {
   return fallible_verbs.at(choose("--fault", "verb", name, fallible_verbs));
 }
 
+// Returns our name for a fault that was given by the name which netem, or plain English, has for
+// it.
+std::string usual_name(const std::string& typed) {
+  const std::map<std::string, std::string> synonyms{
+      {"drop", "loss"},     {"drops", "loss"},         {"lose", "loss"},
+      {"duplicate", "dup"}, {"duplication", "dup"},    {"reordering", "reorder"},
+      {"latency", "delay"}, {"corruption", "corrupt"}, {"error", "errno"}};
+  const auto found = synonyms.find(boost::to_lower_copy(typed));
+  return found != synonyms.end() ? found->second : typed;
+}
+
 VerbFault& last_verb(Faults& faults, const Setting& setting) {
   if (faults.verbs.empty())
     throw Error{EINVAL, "--fault: {} must follow a verb, as in verb=reg_mr:nth=3", setting.name};
@@ -65,7 +78,7 @@ Faults parse_faults(const std::string& text) {
 
   Faults faults;
   for (const Setting& one : parse_settings("--fault", text, ",;:\n", "loss=2%,verb=reg_mr:nth=3")) {
-    switch (static_cast<Key>(choose("--fault", "fault", one.name, keys))) {
+    switch (static_cast<Key>(choose("--fault", "fault", usual_name(one.name), keys))) {
       case loss: faults.packets.loss = parse_rate(one); break;
       case reorder: faults.packets.reorder = parse_rate(one); break;
       case dup: faults.packets.dup = parse_rate(one); break;

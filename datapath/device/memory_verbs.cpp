@@ -1,5 +1,9 @@
 #include "device/memory_verbs.hpp"
 
+#include <unistd.h>
+
+#include <limits>
+
 #include "os/mapping.hpp"
 
 namespace verbena {
@@ -9,11 +13,19 @@ namespace {
 // permissions that would make pinning fail.
 void check_registration(const Mr::Attributes& attributes) {
   attributes.check();
+  require(!attributes.is_persistent() || !attributes.is_on_demand(),
+          "on-demand memory cannot be persistent");
   if (attributes.is_on_demand()) return;
+  // Linux counts the pages that the range touches, and refuses only a range that touches none.
+  require(attributes.memory.length != 0 || attributes.memory.start % getpagesize() != 0,
+          "the MR has no length");
   const Bytes memory{reinterpret_cast<const std::byte*>(attributes.memory.start),
                      attributes.memory.length};
-  require(os::populate(memory, (attributes.access & IBV_ACCESS_LOCAL_WRITE) != 0),
+  require(os::populate(memory,
+                       (attributes.access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0),
           "the memory is not mapped with the rights asked for", EFAULT);
+  require(!attributes.is_persistent() || os::is_backed_by_files(memory),
+          "only a shared mapping of a file can be persistent");
 }
 
 }  // namespace
@@ -25,14 +37,22 @@ Ref<Mr> MemoryVerbs::reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes) {
 }
 
 Ref<Mr> MemoryVerbs::reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access) {
-  require((access & IBV_ACCESS_ZERO_BASED) && !(access & IBV_ACCESS_ON_DEMAND),
-          "an MR on device memory is zero-based, and not on demand");
+  require((access & IBV_ACCESS_ZERO_BASED) &&
+              !(access & (IBV_ACCESS_ON_DEMAND | newer::access_flush_persistent)),
+          "an MR on device memory is zero-based, and neither on demand nor persistent");
   Dependency<Dm> memory = depend_on(objects_.dms, dm);
   const auto address = reinterpret_cast<std::uintptr_t>(memory->bytes(range).data());
   const Mr::Attributes attributes{{address, range.length}, address, access};
   attributes.check();
   return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes,
                          nullptr, std::move(memory));
+}
+
+Ref<Mr> MemoryVerbs::alloc_null_mr(Handle<Pd> pd) {
+  const Mr::Attributes attributes{.memory = {0, std::numeric_limits<std::uint64_t>::max()},
+                                  .access = IBV_ACCESS_LOCAL_WRITE,
+                                  .is_null = true};
+  return create_with_key(objects_.mrs, objects_.keys, depend_on(objects_.pds, pd), attributes);
 }
 
 void MemoryVerbs::dereg_mr(Handle<Mr> mr) { require(objects_.mrs.destroy(mr, evictor())); }

@@ -18,6 +18,7 @@ class MemoryVerbs {
 
   Ref<Mr> reg_mr(Handle<Pd> pd, const Mr::Attributes& attributes);
   Ref<Mr> reg_dm_mr(Handle<Pd> pd, Handle<Dm> dm, Range range, unsigned access);
+  Ref<Mr> alloc_null_mr(Handle<Pd> pd);
   void dereg_mr(Handle<Mr> mr);
 
   // The changes that `rereg_mr` makes. An empty field keeps its old value. The key never changes.

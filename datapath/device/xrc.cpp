@@ -40,8 +40,9 @@ std::shared_ptr<const XrcDomain> XrcNames::domain_of(int fd, int flags) {
   os::Fd file{open(fmt::format("/proc/thread-self/fd/{}", fd).c_str(), O_PATH | O_CLOEXEC)};
   if (!file)  // After chroot there may be no /proc.
     file = {fcntl(fd, F_DUPFD_CLOEXEC, 0), "hold the XRC domain's file"};
+  const auto is_open_elsewhere = [this, name] { return registry_.is_marked_by_another(name); };
   known = domain = std::make_shared<NamedDomain>(
-      NamedDomain{{next_lane()}, std::move(file), registry_.mark(name)});
+      NamedDomain{{next_lane(), is_open_elsewhere}, std::move(file), registry_.mark(name)});
   return domain;
 }
 
@@ -55,6 +56,9 @@ Ref<Qp> XrcNames::open_qp(Handle<Xrcd> xrcd, wire::Qpn qpn, Listener async) {
   std::scoped_lock lock{mutex_};
   const auto found = receive_qps_.find(qpn);
   Ref<Qp> qp = found != receive_qps_.end() ? objects_.qps.find(found->second) : Ref<Qp>{};
+  if (!qp && opener.xrcd->domain->is_open_elsewhere())
+    throw Error{EOPNOTSUPP, "ibv_open_qp: this process has no receive QP {:#x}, and {}",
+                static_cast<std::uint32_t>(qpn), XrcDomain::is_not_shared};
   require(qp && qp->domain() == opener.xrcd->domain.get(), "the domain has no such receive QP");
   lanes_[qp->lane()]->inspect([&](Scheduler&) { qp->open(std::move(opener)); });
   return qp;

@@ -54,10 +54,10 @@ bool overlap(RegistryFile::Range one, RegistryFile::Range other) {
 
 PortTable::Binding::Binding(PortTable& table, Request request) : table_{table}, request_{request} {
   request_.is_dual = request.is_dual && request.address == wire::Gid{};
-  if (request.port != 0)
-    require(try_take(request.is_shared), "the port is taken", EADDRINUSE);
-  else
+  if (request.port == 0)
     take_any();
+  else if (!try_take(request.is_shared))
+    throw Refusal{errno_of_conflict(), "the port is taken"};
   try {
     if (request.port == 0 && !request.is_shared) {
       table_.set_bit(service(), range(), true);
@@ -98,7 +98,7 @@ PortTable::Binding::~Binding() {
 void PortTable::Binding::unlock() {
   if (!table_.ours_.contains(service()))
     table_.file_.unlock(range_of_port(service()));
-  else if (!overlaps_one_of_ours(false))
+  else if (!overlaps_one_of_ours(range(), false))
     table_.file_.unlock(range());
 }
 
@@ -117,7 +117,7 @@ void PortTable::Binding::keep_to_one_family() {
 }
 
 void PortTable::Binding::listen(Endpoint endpoint, bool is_public) {
-  require(in_bitmap_ || try_take(false), "others share the port", EADDRINUSE);
+  if (!in_bitmap_ && !try_take(false)) throw Refusal{errno_of_conflict(), "others share the port"};
   request_.is_shared = false;
   Record record{is_public ? Record::Kind::public_listener : Record::Kind::host_listener,
                 static_cast<std::uint32_t>(service()), endpoint, request_.address};
@@ -135,23 +135,34 @@ RegistryFile::Range PortTable::Binding::range() const {
   return {family + static_cast<off_t>(boost::hash_value(address.bytes) % family_size)};
 }
 
-bool PortTable::Binding::overlaps_one_of_ours(bool unless_shared) const {
+bool PortTable::Binding::overlaps_one_of_ours(RegistryFile::Range bytes, bool unless_shared) const {
   const auto [first, last] = table_.ours_.equal_range(service());
-  return std::any_of(first, last, [&, ours = range()](const auto& entry) {
+  return std::any_of(first, last, [&](const auto& entry) {
     const Binding& other = *entry.second;
     return &other != this && !(unless_shared && other.request_.is_shared) &&
-           overlap(ours, other.range());
+           overlap(bytes, other.range());
   });
 }
 
 bool PortTable::Binding::try_take(bool shared) {
   using Lock = RegistryFile::Lock;
-  if (overlaps_one_of_ours(shared) ||
+  if (overlaps_one_of_ours(range(), shared) ||
       !table_.file_.try_lock(range(), shared ? Lock::shared : Lock::exclusive))
     return false;
   if (!table_.is_in_a_bitmap(service(), range())) return true;
   unlock();
   return false;
+}
+
+// Linux gives EADDRINUSE only if neither address is the wildcard or loopback. The other binding is
+// to the wildcard if it also holds the byte next to that of our address.
+int PortTable::Binding::errno_of_conflict() const {
+  if (request_.address.is_wildcard() || request_.address.is_loopback()) return EADDRNOTAVAIL;
+  const RegistryFile::Range neighbour{range().start ^ 1};
+  const bool is_wildcards = overlaps_one_of_ours(neighbour, false) ||
+                            table_.file_.is_locked_by_another(neighbour) ||
+                            table_.is_in_a_bitmap(service(), neighbour);
+  return is_wildcards ? EADDRNOTAVAIL : EADDRINUSE;
 }
 
 // Clearing a bit never throws. If the record cannot be written, the port just stays taken for

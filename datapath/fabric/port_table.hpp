@@ -52,8 +52,9 @@ class PortTable {
 
    private:
     RegistryFile::Range range() const;
-    bool overlaps_one_of_ours(bool unless_shared) const;
+    bool overlaps_one_of_ours(RegistryFile::Range bytes, bool unless_shared) const;
     bool try_take(bool shared);
+    int errno_of_conflict() const;
     void take_any();
     void unlock();
 

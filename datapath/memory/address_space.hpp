@@ -48,6 +48,8 @@ class AddressSpace {
   virtual std::optional<std::uint64_t> apply_guarded_atomic(std::uint64_t& word,
                                                             wire::Operation operation,
                                                             const wire::AtomicEth& operands) = 0;
+  // Writes the mapped files that hold `memory` to their storage. Returns false if that fails.
+  virtual bool persist(Bytes memory) = 0;
 };
 
 }  // namespace verbena

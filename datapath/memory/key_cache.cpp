@@ -11,6 +11,12 @@ std::optional<Memory> KeyCache::translate_window(const Accessor& accessor, wire:
   return std::nullopt;
 }
 
+Range KeyCache::range_of(wire::Key rkey) {
+  if (const Mr* mr = find(mrs_, pools_.mrs, rkey)) return mr->attributes().range();
+  Mw* window = find(mws_, pools_.mws, rkey);
+  return window ? window->range() : Range{};
+}
+
 bool KeyCache::bind(const Accessor& accessor, const Mw::Bind& request) {
   Mw* window = find(mws_, pools_.mws, request.window);
   if (!window || !window->bind(accessor, request,

@@ -33,6 +33,9 @@ class KeyCache {
     return mr->memory_at(range, access);
   }
 
+  // The whole range of the MR or MW that an R_Key names. It checks no rights.
+  Range range_of(wire::Key rkey);
+
   [[nodiscard]] bool bind(const Accessor& accessor, const Mw::Bind& request);
   [[nodiscard]] bool invalidate(const Accessor& accessor, wire::Key key);
 

@@ -8,7 +8,7 @@ void Mr::Attributes::check() const {
   constexpr unsigned remote_change = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
   constexpr unsigned known = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | remote_change |
                              IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB | IBV_ACCESS_ZERO_BASED |
-                             IBV_ACCESS_ON_DEMAND;
+                             IBV_ACCESS_ON_DEMAND | newer::access_flush;
   constexpr std::uint64_t page_size = 4096;
 
   require((access & ~known) == 0, "unknown access flag");

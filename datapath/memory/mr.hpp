@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "base/bytes.hpp"
+#include "base/newer_verbs.hpp"
 #include "memory/address_space.hpp"
 #include "memory/dm.hpp"
 #include "memory/pd.hpp"
@@ -38,6 +39,7 @@ Handle<T> handle_of(MemoryKeys& keys, wire::Key key) {
 struct Memory {
   MutableBytes bytes;
   bool may_be_unmapped = false;  // If set, pages may be unmapped, so only a guarded copy is safe.
+  bool is_null = false;          // If set, no memory is there: it reads as zeros, and drops writes.
 };
 
 // A memory region. It is changed only inside Pool::modify, while no other thread has a reference to
@@ -48,7 +50,8 @@ class Mr {
     // Throws a Refusal unless these attributes are valid for an MR.
     void check() const;
     bool is_on_demand() const { return (access & IBV_ACCESS_ON_DEMAND) != 0; }
-    bool may_be_unmapped() const { return is_on_demand() || is_guarded; }
+    bool may_be_unmapped() const { return is_on_demand() || is_guarded || is_null; }
+    bool is_persistent() const { return (access & newer::access_flush_persistent) != 0; }
     // The MR's range in the addresses that work requests and packets use.
     Range range() const { return {access & IBV_ACCESS_ZERO_BASED ? 0 : iova, memory.length}; }
 
@@ -59,6 +62,7 @@ class Mr {
     unsigned access = 0;  // ibv_access_flags
     // If set, access to an unmapped page gives an error completion, as with an on-demand MR.
     bool is_guarded = false;
+    bool is_null = false;  // From ibv_alloc_null_mr.
   };
 
   // Without an `address_space`, the memory is assumed to stay mapped.
@@ -92,7 +96,9 @@ class Mr {
       if (verdict == Backing::Access::refused) return std::nullopt;
       may_be_unmapped = may_be_unmapped || verdict == Backing::Access::guarded;
     }
-    return Memory{{reinterpret_cast<std::byte*>(address), range.length}, may_be_unmapped};
+    return Memory{{reinterpret_cast<std::byte*>(address), range.length},
+                  may_be_unmapped,
+                  attributes_.is_null};
   }
 
   // Re-registers the MR. Call this only from Pool::modify. If `pd` is empty, the MR keeps its PD.

@@ -30,13 +30,17 @@ std::optional<Memory> Mw::translate(const Accessor& accessor, wire::Key key, Ran
                                     unsigned access, Lock& lock) {
   lock = Lock{mutex_};
   const Bind& bound = binding_.request;
-  const Range whole{bound.access & IBV_ACCESS_ZERO_BASED ? 0 : bound.range.start,
-                    bound.range.length};
+  const Range whole = bound.as_addressed();
   if (!is_open_to(accessor, key) || (bound.access & access) != access || !whole.contains(range))
     return std::nullopt;
   const Range in_mr{bound.range.start + (range.start - whole.start), range.length};
   if (!binding_.mr->grants(accessor.protection, in_mr, 0)) return std::nullopt;
   return binding_.mr->memory_at(in_mr, access);
+}
+
+Range Mw::range() {
+  std::scoped_lock lock{mutex_};
+  return binding_.request.as_addressed();
 }
 
 bool Mw::is_open_to(const Accessor& accessor, wire::Key key) const {
@@ -47,7 +51,8 @@ bool Mw::is_open_to(const Accessor& accessor, wire::Key key) const {
 
 bool Mw::may_cover(const Bind& request, const Mr* mr) const {
   const bool changes = (request.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
-  const unsigned needed = IBV_ACCESS_MW_BIND | (changes ? IBV_ACCESS_LOCAL_WRITE : 0);
+  const unsigned needed = IBV_ACCESS_MW_BIND | (changes ? IBV_ACCESS_LOCAL_WRITE : 0) |
+                          (request.access & newer::access_flush_persistent);
   return mr && mr->key() == request.mr && request.range.length != 0 &&
          mr->grants(pd_->protection(), request.range, needed) &&
          !(mr->attributes().access & IBV_ACCESS_ZERO_BASED) &&

@@ -31,6 +31,10 @@ class Mw {
     wire::Key mr{};
     Range range;
     unsigned access = 0;
+
+    Range as_addressed() const {
+      return {access & IBV_ACCESS_ZERO_BASED ? 0 : range.start, range.length};
+    }
   };
 
   Mw(MemoryKeys::Lease key, Dependency<Pd> pd, ibv_mw_type type);
@@ -53,6 +57,9 @@ class Mw {
   // invalidated while the caller holds `lock`, so no data is written after an invalidation.
   std::optional<Memory> translate(const Accessor& accessor, wire::Key key, Range range,
                                   unsigned access, Lock& lock);
+
+  // The addresses that requests use for the bound memory.
+  Range range();
 
  private:
   struct Binding {

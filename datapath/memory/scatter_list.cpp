@@ -82,14 +82,24 @@ bool ScatterList::add_remote(const Accessor& accessor, const wire::Reth& target,
   return memory.has_value();
 }
 
+bool ScatterList::add_flushed(const Accessor& accessor, const wire::Reth& target,
+                              wire::Feth::Level level, unsigned access) {
+  const Range range = level == wire::Feth::Level::region ? access_.keys.range_of(target.rkey)
+                                                         : Range{target.address, target.length};
+  const auto memory = access_.keys.translate(accessor, target.rkey, range, access, window_lock_);
+  if (memory) add(*memory);
+  return memory.has_value();
+}
+
 void ScatterList::add(const Memory& checked) {
-  parts_.emplace_back(checked.bytes.data(), checked.bytes.size());
+  parts_.push_back(
+      {{checked.bytes.data(), checked.bytes.size()}, checked.may_be_unmapped, checked.is_null});
   size_ += checked.bytes.size();
   may_be_unmapped_ = may_be_unmapped_ || checked.may_be_unmapped;
 }
 
 bool ScatterList::is_aligned_word() const {
-  return reinterpret_cast<std::uintptr_t>(parts_.front().data()) % atomic_size == 0;
+  return reinterpret_cast<std::uintptr_t>(parts_.front().bytes.data()) % atomic_size == 0;
 }
 
 // Calls `visit(piece, done)` for each contiguous piece of the range, and stops if it returns false.
@@ -98,14 +108,16 @@ template <class Visit>
 bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const {
   std::size_t done = 0;
   for (auto part = parts_.begin(); done < length; ++part) {
-    if (offset >= part->size()) {
-      offset -= part->size();
+    if (offset >= part->bytes.size()) {
+      offset -= part->bytes.size();
       continue;
     }
-    const MutableBytes piece =
-        part->subspan(offset, std::min(part->size() - offset, length - done));
+    Memory piece = *part;
+    const std::size_t size = std::min(part->bytes.size() - offset, length - done);
+    // A null MR's addresses may be anything, even 0, so nothing is added to them.
+    piece.bytes = {part->is_null ? nullptr : &part->bytes[offset], size};
     if (!visit(piece, done)) return false;
-    done += piece.size();
+    done += size;
     offset = 0;
   }
   return true;
@@ -114,21 +126,25 @@ bool ScatterList::for_each_piece(std::uint64_t offset, std::size_t length, Visit
 bool ScatterList::gather(std::uint64_t offset, MutableBytes out) const {
   if (!is_plain()) [[unlikely]]
     return gather_pieces(offset, out);
-  std::memcpy(out.data(), parts_.front().data() + offset, out.size());
+  std::memcpy(out.data(), parts_.front().bytes.data() + offset, out.size());
   return true;
 }
 
 bool ScatterList::gather_pieces(std::uint64_t offset, MutableBytes out) const {
-  return for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
-    if (may_be_unmapped_) return access_.guarded_copy(&out[done], piece);
-    std::memcpy(&out[done], piece.data(), piece.size());
+  return for_each_piece(offset, out.size(), [&](const Memory& piece, std::size_t done) {
+    if (piece.is_null)
+      std::memset(&out[done], 0, piece.bytes.size());
+    else if (piece.may_be_unmapped)
+      return access_.guarded_copy(&out[done], piece.bytes);
+    else
+      std::memcpy(&out[done], piece.bytes.data(), piece.bytes.size());
     return true;
   });
 }
 
 void ScatterList::stream(std::uint64_t offset, MutableBytes out) const {
-  for_each_piece(offset, out.size(), [&](MutableBytes piece, std::size_t done) {
-    streaming::copy(out.subspan(done, piece.size()), piece.data());
+  for_each_piece(offset, out.size(), [&](const Memory& piece, std::size_t done) {
+    streaming::copy(out.subspan(done, piece.bytes.size()), piece.bytes.data());
     return true;
   });
 }
@@ -136,28 +152,33 @@ void ScatterList::stream(std::uint64_t offset, MutableBytes out) const {
 bool ScatterList::scatter(std::uint64_t offset, Bytes in, bool ends_message) const {
   if (!is_plain()) [[unlikely]]
     return scatter_pieces(offset, in, ends_message);
-  copy_to_buffer(parts_.front().data() + offset, in, ends_message);
+  copy_to_buffer(parts_.front().bytes.data() + offset, in, ends_message);
   return true;
 }
 
 bool ScatterList::scatter_pieces(std::uint64_t offset, Bytes in, bool ends_message) const {
-  return for_each_piece(offset, in.size(), [&](MutableBytes piece, std::size_t done) {
-    const bool is_end = ends_message && done + piece.size() == in.size();
-    const Bytes from = in.subspan(done, piece.size());
-    if (may_be_unmapped_)
-      return guarded_copy_in_order(access_.guarded_copy, piece.data(), from, is_end);
-    copy_to_buffer(piece.data(), from, is_end);
+  return for_each_piece(offset, in.size(), [&](const Memory& piece, std::size_t done) {
+    if (piece.is_null) return true;
+    const bool is_end = ends_message && done + piece.bytes.size() == in.size();
+    const Bytes from = in.subspan(done, piece.bytes.size());
+    if (piece.may_be_unmapped)
+      return guarded_copy_in_order(access_.guarded_copy, piece.bytes.data(), from, is_end);
+    copy_to_buffer(piece.bytes.data(), from, is_end);
     return true;
   });
 }
 
 std::optional<std::uint64_t> ScatterList::apply_atomic(wire::Operation operation,
                                                        const wire::AtomicEth& operands) const {
-  auto& word = *reinterpret_cast<std::uint64_t*>(parts_.front().data());
+  auto& word = *reinterpret_cast<std::uint64_t*>(parts_.front().bytes.data());
   AddressSpace* address_space = access_.address_space;
   return may_be_unmapped_ && address_space
              ? address_space->apply_guarded_atomic(word, operation, operands)
              : verbena::apply_atomic(word, operation, operands);
+}
+
+bool ScatterList::persist() const {
+  return !access_.address_space || access_.address_space->persist(parts_.front().bytes);
 }
 
 }  // namespace verbena

@@ -40,6 +40,9 @@ class ScatterList {
                                unsigned access);
   [[nodiscard]] bool add_remote(const Accessor& accessor, const wire::Reth& target,
                                 unsigned access);
+  // Unlike other requests, a FLUSH needs a valid key even for an empty range.
+  [[nodiscard, gnu::noinline]] bool add_flushed(const Accessor& accessor, const wire::Reth& target,
+                                                wire::Feth::Level level, unsigned access);
   // Replaces the list by only the first `length` bytes of these buffers.
   [[nodiscard, gnu::noinline]] bool assign_prefix(Protection protection,
                                                   std::span<const ibv_sge> sges,
@@ -50,7 +53,7 @@ class ScatterList {
   bool may_be_unmapped() const { return may_be_unmapped_; }
   bool is_aligned_word() const;
   // The start of the data, or null unless it can be read directly, in one piece.
-  const std::byte* contiguous() const { return is_plain() ? parts_.front().data() : nullptr; }
+  const std::byte* contiguous() const { return is_plain() ? parts_.front().bytes.data() : nullptr; }
 
   // `gather` copies out of the buffers, and `scatter` copies into them. The range must lie within
   // `size()`. Both fail only if they meet an unmapped page.
@@ -64,6 +67,8 @@ class ScatterList {
   // value, or nothing if the word is unmapped.
   [[gnu::noinline]] std::optional<std::uint64_t> apply_atomic(
       wire::Operation operation, const wire::AtomicEth& operands) const;
+  // Writes the memory of a FLUSH to its storage. Returns false if that fails.
+  [[nodiscard, gnu::noinline]] bool persist() const;
 
  private:
   // The fast path, which nearly every list takes: one contiguous buffer with no unmapped pages.
@@ -78,7 +83,7 @@ class ScatterList {
   bool for_each_piece(std::uint64_t offset, std::size_t length, Visit visit) const;
 
   MemoryAccess& access_;
-  boost::container::static_vector<MutableBytes, highest_limits.max_sge> parts_;
+  boost::container::static_vector<Memory, highest_limits.max_sge> parts_;
   std::uint64_t size_ = 0;
   bool may_be_unmapped_ = false;
   Mw::Lock window_lock_;

@@ -70,9 +70,9 @@ std::string name_of_attributes(unsigned mask) {
 }
 
 std::string name_of_rights(unsigned access) {
-  constexpr auto names = std::to_array<std::string_view>({"LOCAL_WRITE", "REMOTE_WRITE",
-                                                          "REMOTE_READ", "REMOTE_ATOMIC", "MW_BIND",
-                                                          "ZERO_BASED", "ON_DEMAND", "HUGETLB"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC", "MW_BIND", "ZERO_BASED",
+       "ON_DEMAND", "HUGETLB", "FLUSH_GLOBAL", "FLUSH_PERSISTENT"});
   return name_of_bits(access, "IBV_ACCESS_", names);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "memory/memory_pools.hpp"
@@ -20,6 +21,8 @@ struct Objects : MemoryPools {
         srq_numbers{seed ? SrqNumbers{~*seed} : SrqNumbers{}} {}
 
   SrqNumbers srq_numbers;
+  // --check sets this to learn of changed send buffers. It is called under a lane's lock.
+  std::atomic<void (*)(wire::Qpn, std::uint64_t wr_id)> on_changed_buffer{nullptr};
 
   Pool<ContextId> contexts{highest_limits.max_pd};
   Pool<Xrcd> xrcds{highest_limits.max_pd};

@@ -23,12 +23,12 @@ constexpr unsigned for_path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IB
 constexpr unsigned for_responder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 constexpr unsigned for_requester =
     IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-constexpr unsigned while_sending =
-    IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY | IBV_QP_MIN_RNR_TIMER;
-constexpr unsigned path_migration = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
+constexpr unsigned while_sending = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY |
+                                   IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
 
 // One table serves all QP types: each type uses only the attributes that `attributes_of` gives it.
-// Besides these transitions, any state can go to RESET or to ERR, with no attributes.
+// Besides these transitions, any state can go to RESET, and any but RESET to ERR, with no
+// attributes.
 constexpr std::array transitions{
     Transition{IBV_QPS_RESET, IBV_QPS_INIT, for_init, 0},
     Transition{IBV_QPS_INIT, IBV_QPS_INIT, 0, for_init},
@@ -36,7 +36,8 @@ constexpr std::array transitions{
     Transition{IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | for_requester, while_sending},
     Transition{IBV_QPS_RTS, IBV_QPS_RTS, 0, while_sending},
     Transition{IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
-    Transition{IBV_QPS_SQD, IBV_QPS_SQD, 0, for_init | IBV_QP_AV | for_responder | for_requester},
+    Transition{IBV_QPS_SQD, IBV_QPS_SQD, 0,
+               for_init | IBV_QP_AV | for_responder | for_requester | IBV_QP_PATH_MIG_STATE},
     Transition{IBV_QPS_SQD, IBV_QPS_RTS, 0, while_sending},
     Transition{IBV_QPS_SQE, IBV_QPS_RTS, 0, while_sending},
 };
@@ -44,7 +45,7 @@ constexpr std::array transitions{
 unsigned attributes_of(ibv_qp_type type) {
   constexpr unsigned common = IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX |
                               IBV_QP_PORT | IBV_QP_SQ_PSN;
-  constexpr unsigned connected = common | IBV_QP_ACCESS_FLAGS | for_path;
+  constexpr unsigned connected = common | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE | for_path;
   switch (type) {
     case IBV_QPT_UD: return common | IBV_QP_QKEY;
     case IBV_QPT_UC: return connected;
@@ -55,7 +56,7 @@ unsigned attributes_of(ibv_qp_type type) {
 }
 
 Transition find_transition(ibv_qp_state from, ibv_qp_state to) {
-  if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) return {from, to, 0, 0};
+  if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return {from, to, 0, 0};
   const auto* found = std::ranges::find_if(
       transitions, [&](const Transition& row) { return row.from == from && row.to == to; });
   if (found == transitions.end())
@@ -67,9 +68,10 @@ Transition find_transition(ibv_qp_state from, ibv_qp_state to) {
 void check_mask(ibv_qp_type type, const Transition& transition, unsigned mask) {
   // Programs pass XRC send and receive QPs all the attributes of an RC QP, so those are accepted.
   const bool is_xrc = service_of(type) == wire::Service::xrc;
-  const unsigned tolerated = attributes_of(is_xrc ? IBV_QPT_RC : type);
+  unsigned tolerated = attributes_of(is_xrc ? IBV_QPT_RC : type);
+  if (transition.from == IBV_QPS_SQD && !is_reliable(service_of(type))) tolerated &= ~IBV_QP_PORT;
   const unsigned required = transition.required & attributes_of(type);
-  require(!(mask & path_migration), "path migration is not supported", EOPNOTSUPP);
+  require(!(mask & IBV_QP_ALT_PATH), "RoCE has no alternate paths");
   const auto refuse_any = [&](unsigned attributes, const char* verdict, const char* advice) {
     if (attributes == 0) return;
     throw Refusal{EINVAL,
@@ -108,16 +110,17 @@ ibv_qp_attr modified(ibv_qp_type type, const Limits& limits, const ibv_qp_attr& 
   take(IBV_QP_PKEY_INDEX, &Attr::pkey_index, 0, 0);
   take(IBV_QP_PORT, &Attr::port_num, only_port, only_port);
   take(IBV_QP_PATH_MTU, &Attr::path_mtu, IBV_MTU_256, IBV_MTU_4096);
-  take(IBV_QP_DEST_QPN, &Attr::dest_qp_num, 0, wire::max_qpn);
   take(IBV_QP_MAX_DEST_RD_ATOMIC, &Attr::max_dest_rd_atomic, 0, limits.max_qp_rd_atom);
   take(IBV_QP_MAX_QP_RD_ATOMIC, &Attr::max_rd_atomic, 0, limits.max_qp_rd_atom);
-  take(IBV_QP_MIN_RNR_TIMER, &Attr::min_rnr_timer, 0, 31);
   take(IBV_QP_TIMEOUT, &Attr::timeout, 0, 31);
-  take(IBV_QP_RETRY_CNT, &Attr::retry_cnt, 0, 7);
-  take(IBV_QP_RNR_RETRY, &Attr::rnr_retry, 0, 7);
-  // Programs pass their MR's access flags as the QP's, and pass random 32-bit values as PSNs. The
-  // kernel accepts both, so these fields are not range-checked.
+  // Programs pass their MR's access flags as the QP's, random 32-bit values as PSNs, and retry
+  // counts over 7. The kernel accepts all that, so these fields are not range-checked. Without an
+  // alternate path, path_mig_state has no effect.
+  if (mask & IBV_QP_MIN_RNR_TIMER) next.min_rnr_timer = wanted.min_rnr_timer;
+  if (mask & IBV_QP_RETRY_CNT) next.retry_cnt = wanted.retry_cnt;
+  if (mask & IBV_QP_RNR_RETRY) next.rnr_retry = wanted.rnr_retry;
   if (mask & IBV_QP_ACCESS_FLAGS) next.qp_access_flags = wanted.qp_access_flags;
+  if (mask & IBV_QP_DEST_QPN) next.dest_qp_num = wanted.dest_qp_num & wire::max_qpn;
   if (mask & IBV_QP_RQ_PSN) next.rq_psn = wire::Psn{wanted.rq_psn}.value();
   if (mask & IBV_QP_SQ_PSN) next.sq_psn = wire::Psn{wanted.sq_psn}.value();
   if (mask & IBV_QP_AV) next.ah_attr = wanted.ah_attr;

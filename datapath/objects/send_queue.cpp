@@ -1,6 +1,7 @@
 #include "objects/send_queue.hpp"
 
 #include <array>
+#include <utility>
 
 namespace verbena {
 namespace {
@@ -34,6 +35,7 @@ constexpr auto request_kinds = [] {
   kinds[IBV_WR_ATOMIC_CMP_AND_SWP]   = {reliable,  compare_swap, plain,    IBV_WC_COMP_SWAP,    IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP};
   kinds[IBV_WR_ATOMIC_FETCH_AND_ADD] = {reliable,  fetch_add,    plain,    IBV_WC_FETCH_ADD,    IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD};
   kinds[IBV_WR_ATOMIC_WRITE]         = {reliable,  atomic_write, plain,    IBV_WC_ATOMIC_WRITE, IBV_QP_EX_WITH_ATOMIC_WRITE};
+  kinds[newer::wr_flush]             = {reliable,  flush,        plain,    newer::wc_flush,     newer::qp_ex_with_flush};
   kinds[IBV_WR_BIND_MW]              = {connected, none,         plain,    IBV_WC_BIND_MW,      IBV_QP_EX_WITH_BIND_MW};
   kinds[IBV_WR_LOCAL_INV]            = {connected, none,         with_inv, IBV_WC_LOCAL_INV,    IBV_QP_EX_WITH_LOCAL_INV};
   // clang-format on
@@ -47,6 +49,14 @@ void set_remote(wire::AtomicEth& remote, Operation operation, const ibv_send_wr&
   remote.rkey = wire::Key{is_atomic(operation) ? rkey : request.wr.rdma.rkey};
   remote.swap_or_add = swaps ? swap : compare_add;
   remote.compare = swaps ? compare_add : 0;
+}
+
+// The reverse of `flush_request`. Returns false if the range is too long for a RETH.
+bool set_flush_target(SendWqe& wqe, const ibv_send_wr& request) {
+  const auto& [address, length, kind, rkey] = request.wr.atomic;
+  const wire::Feth feth{static_cast<std::uint8_t>(kind), static_cast<wire::Feth::Level>(kind >> 8)};
+  wqe.target = FlushTarget{feth, {address, wire::Key{rkey}, static_cast<std::uint32_t>(length)}};
+  return feth.level == wire::Feth::Level::region || std::in_range<std::uint32_t>(length);
 }
 
 // A bind stores keys and not pointers, because the MW and the MR may both be destroyed before the
@@ -96,9 +106,12 @@ int SendQueue::post(const ibv_send_wr& request, Posting posting) {
   wqe.extra_value = request.imm_data;
   wqe.srq = wire::Srqn{request.qp_type.xrc.remote_srqn & wire::max_qpn};
   if (!includes(kind.services, service_)) return refuse("this type of QP has no such opcode");
-  if (!set_target(wqe, request, posting))
+  if (wqe.operation == Operation::flush) [[unlikely]] {
+    if (posting != Posting::batch || !set_flush_target(wqe, request))
+      return refuse("a FLUSH is posted with ibv_wr_flush, and its range must be under 4 GiB");
+  } else if (!set_target(wqe, request, posting)) {
     return refuse("its address handle or window is missing, or is of another PD or type");
-  if (!wqe.is_local()) {
+  } else if (!wqe.is_local()) {
     if (!has_valid_list(request)) return refuse_list();
     wqe.num_sge = static_cast<std::uint8_t>(request.num_sge);
   }

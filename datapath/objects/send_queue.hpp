@@ -3,10 +3,12 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "base/bytes.hpp"
 #include "base/limits.hpp"
+#include "base/newer_verbs.hpp"
 #include "memory/mw.hpp"
 #include "objects/ah.hpp"
 #include "objects/transport_error.hpp"
@@ -22,12 +24,25 @@ struct DatagramTarget {
   wire::Qkey qkey{};
 };
 
+// What a FLUSH applies to.
+struct FlushTarget {
+  wire::Feth feth;
+  wire::Reth reth;
+};
+
+// ibv_send_wr has no fields for a FLUSH, which only ibv_wr_flush can post. So its arguments reach
+// the send queue in the fields of an atomic.
+inline ibv_send_wr flush_request(std::uint32_t rkey, Range range, wire::Feth feth) {
+  const std::uint64_t kind = static_cast<unsigned>(feth.level) << 8 | feth.placement;
+  return {.opcode = newer::wr_flush, .wr = {.atomic = {range.start, range.length, kind, rkey}}};
+}
+
 // A posted send request, with the state that the requester keeps for it.
 struct SendWqe {
   // MW binds and local invalidations are local operations, which send no packet.
   bool is_local() const { return operation == wire::Operation::none; }
-  // The remote target of any request but a datagram or a bind. A READ or WRITE uses only the
-  // address and the R_Key.
+  // The remote target of any request but a datagram, a FLUSH or a bind. A READ or WRITE uses only
+  // the address and the R_Key.
   const wire::AtomicEth& remote() const { return *std::get_if<wire::AtomicEth>(&target); }
   wire::Psn end_psn() const { return first_psn + packets; }
 
@@ -45,7 +60,8 @@ struct SendWqe {
   TransportError error = TransportError::none;
   std::uint32_t extra_value = 0;  // The immediate data, or the key to invalidate.
   wire::Srqn srq{};
-  std::variant<wire::AtomicEth, DatagramTarget, Mw::Bind> target;
+  std::variant<wire::AtomicEth, DatagramTarget, FlushTarget, Mw::Bind> target;
+  std::optional<std::uint32_t> checksum;  // See changed_buffers.hpp.
 
   // The requester fills these in when it starts the request.
   wire::Psn first_psn;

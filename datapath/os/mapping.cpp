@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <fstream>
 
 #include "base/error.hpp"
 #include "os/output.hpp"
@@ -82,6 +83,31 @@ bool populate(Bytes range, bool writable) {
   while (page < start + range.size() && touch(page, writable)) page += page_size;
   VALGRIND_ENABLE_ERROR_REPORTING;
   return page >= start + range.size();
+}
+
+// Linux lists shared memory that has no file, such as a memfd's, as a deleted file.
+bool is_backed_by_files(Bytes range) {
+  auto next = reinterpret_cast<std::uintptr_t>(range.data());
+  const std::uintptr_t end = next + range.size();
+  std::ifstream mappings{"/proc/thread-self/maps"};
+  std::uintptr_t from = 0;
+  std::uintptr_t to = 0;
+  char dash = 0;
+  for (std::string rights, rest; next < end &&
+                                 mappings >> std::hex >> from >> dash >> to >> rights &&
+                                 std::getline(mappings, rest);) {
+    if (to <= next) continue;
+    if (from > next || !rights.ends_with('s') || rest.ends_with(" (deleted)")) return false;
+    next = to;
+  }
+  return next >= end;
+}
+
+// libc's msync is a cancellation point, which a poll must not be.
+bool write_back(Bytes range) {
+  const auto start = reinterpret_cast<std::uintptr_t>(range.data());
+  const std::uintptr_t page = start & -getpagesize();
+  return syscall(SYS_msync, page, start - page + range.size(), long{MS_SYNC}) == 0;
 }
 
 bool guarded_copy(std::byte* to, Bytes from) {

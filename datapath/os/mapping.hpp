@@ -33,6 +33,12 @@ class Mapping {
 // access.
 bool populate(Bytes range, bool writable);
 
+// Whether every page of `range` belongs to a shared mapping of a file that has not been deleted.
+bool is_backed_by_files(Bytes range);
+
+// Writes the changed pages of `range` to their files, and waits for that. Returns false on failure.
+bool write_back(Bytes range);
+
 // Copies like memcpy, but through the kernel. An unmapped page in the source or the destination
 // therefore makes it return false instead of raising a signal.
 bool guarded_copy(std::byte* to, Bytes from);

@@ -1,5 +1,6 @@
 #include "port/host.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <netlink/netlink.h>
@@ -9,8 +10,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "base/error.hpp"
 
@@ -53,6 +56,44 @@ Interface describe(rtnl_link* link) {
   return result;
 }
 
+// The next two make the system calls themselves, because the shim would show our own devices too.
+os::Fd open_in_kernel(const std::string& path) {
+  return os::Fd{
+      static_cast<int>(syscall(SYS_openat, AT_FDCWD, path.c_str(), O_RDONLY | O_CLOEXEC))};
+}
+
+std::vector<std::string> kernel_entries(const std::string& path) {
+  const os::Fd folder = open_in_kernel(path);
+  std::vector<std::string> names;
+  std::vector<dirent64> buffer(16);
+  const auto* start = reinterpret_cast<const char*>(buffer.data());
+  for (long size = 0; (size = syscall(SYS_getdents64, folder.get(), start,
+                                      buffer.size() * sizeof(dirent64))) > 0;) {
+    for (const char* next = start; next < start + size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(next);
+      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+      next += entry->d_reclen;
+    }
+  }
+  return names;
+}
+
+// The interfaces that a RoCE device's GIDs come from. Reading an unused slot fails.
+std::set<std::string> interfaces_of_gids(const std::string& device) {
+  std::set<std::string> names;
+  const std::string ports = fmt::format("/sys/class/infiniband/{}/ports", device);
+  for (const std::string& port : kernel_entries(ports)) {
+    const std::string slots = fmt::format("{}/{}/gid_attrs/ndevs", ports, port);
+    for (const std::string& slot : kernel_entries(slots)) {
+      std::array<char, IF_NAMESIZE> line{};
+      const os::Fd file = open_in_kernel(fmt::format("{}/{}", slots, slot));
+      if (const long size = syscall(SYS_read, file.get(), line.data(), line.size()); size > 1)
+        names.emplace(line.data(), size - 1);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<Interface> host_interfaces() {
@@ -82,6 +123,20 @@ std::vector<Interface> host_interfaces() {
 
 bool kernel_has(const std::string& path) {
   return syscall(SYS_faccessat, AT_FDCWD, path.c_str(), F_OK) == 0;
+}
+
+// An IPoIB or iWARP interface has no GIDs of its own, but is on the same PCI function as its
+// device.
+std::map<wire::Gid, std::string> addresses_of_real_devices() {
+  std::map<wire::Gid, std::string> addresses;
+  for (const std::string& device : kernel_entries("/sys/class/infiniband")) {
+    const std::set<std::string> with_gids = interfaces_of_gids(device);
+    for (const Interface& one : host_interfaces())
+      if (with_gids.contains(one.name) ||
+          kernel_has(fmt::format("/sys/class/net/{}/device/infiniband/{}", one.name, device)))
+        for (const wire::Gid& address : one.addresses) addresses.emplace(address, device);
+  }
+  return addresses;
 }
 
 HostWatch::HostWatch()

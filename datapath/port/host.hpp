@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ bool kernel_has(const std::string& path);
 inline bool has_real_device(const std::string& name) {
   return kernel_has("/sys/class/infiniband/" + name);
 }
+
+// Maps each IP address that a real RDMA device serves to the name of that device.
+std::map<wire::Gid, std::string> addresses_of_real_devices();
 
 // Watches the host's interfaces and their addresses for changes, through netlink.
 class HostWatch {

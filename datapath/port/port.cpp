@@ -230,7 +230,8 @@ Destination Port::resolve_gid(const ibv_ah_attr& address, bool is_datagram) cons
 // not the group's, the first GID of the group's version is used instead.
 Gid Port::source_for(const Gid& destination, std::size_t index) const {
   require(index < gids_.size() && !gids_[index].is_empty(),
-          "no GID at sgid_index; `ibv_devinfo -v` lists them");
+          "no GID at sgid_index; `ibv_devinfo -v` lists them",
+          index < gid_table_size ? ENODATA : EINVAL);
   const Gid& chosen = gids_[index].gid;
   const bool needs_other = destination.is_multicast() && chosen.is_ipv4() != destination.is_ipv4();
   return needs_other ? first_gid(destination.is_ipv4()).value_or(chosen) : chosen;

@@ -4,6 +4,7 @@
 
 #include "base/tuning.hpp"
 #include "os/mapping.hpp"
+#include "transport/changed_buffers.hpp"
 
 namespace verbena {
 
@@ -23,9 +24,14 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
                                      Posting posting) {
   std::scoped_lock lock{mutex_};
   const bool has_deep_queue = qp.sq().size() >= tuning::batching_depth;
+  const SendQueue::Index first = qp.sq().tail();
   const int error = qp.post(list, refused, posting);
   if (error != 0) [[unlikely]]
     explain(qp, "post_send", refused->wr_id, qp.sq().last_refusal());
+  const bool is_checked =
+      scheduler_.context().objects.on_changed_buffer.load(std::memory_order_relaxed) != nullptr;
+  if (is_checked && defer_for_checker(qp, first)) [[unlikely]]
+    return error;
   if (has_deep_queue) {
     // After this many posts without a poll, ACKs are piling up, and a short lease may be about to
     // expire. On a network link, one batch takes that long.
@@ -62,6 +68,18 @@ bool Lane::defer_post(Qp& qp) {
       peer_will_wake_us || (is_one_packet && wakeups_.ask_for_short_lease() && is_awake);
   if (may_wait) scheduler_.defer_post_send(qp);
   return may_wait;
+}
+
+// An adapter reads a buffer some time after the post has returned. Under --check the lane does so
+// too, so that a program which reuses the buffer at once is caught.
+bool Lane::defer_for_checker(Qp& qp, SendQueue::Index first) {
+  if (!take_checksums(scheduler_.context(), qp, first) || qp.state() != IBV_QPS_RTS ||
+      qp.sq().size() >= tuning::batching_depth)
+    return false;
+  scheduler_.defer_post_send(qp);
+  ++deferred_posts_;
+  finish(true);
+  return true;
 }
 
 void Lane::send_deferred() {

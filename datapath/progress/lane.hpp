@@ -106,6 +106,7 @@ class Lane {
   void finish_update();
   Time links_due(Doorbell doorbell, Time now);
   bool defer_post(Qp& qp);
+  [[gnu::noinline]] bool defer_for_checker(Qp& qp, SendQueue::Index first);
   void send_deferred();
   bool has_work() const { return scheduler_.has_runnable() || backlogged_links_ != 0; }
   [[gnu::cold, gnu::noinline]] void explain(const Qp& qp, const char* verb, std::uint64_t wr_id,

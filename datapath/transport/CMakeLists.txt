@@ -1,6 +1,7 @@
 # It does not use verbena::os: the transport makes no system call and reads no clock.
 verbena_module(transport
-  SOURCES message.cpp qp_tasks.cpp rc/completer.cpp rc/rc_responder.cpp rc/rc_tasks.cpp
+  SOURCES changed_buffers.cpp message.cpp qp_tasks.cpp
+          rc/completer.cpp rc/rc_responder.cpp rc/rc_tasks.cpp
           rc/reorder_buffer.cpp rc/requester.cpp rc/responder_resources.cpp rc/short_messages.cpp
           responder.cpp scheduler.cpp unreliable/lossy_path.cpp unreliable/receive_backlog.cpp
           unreliable/unreliable_requester.cpp unreliable/unreliable_responder.cpp

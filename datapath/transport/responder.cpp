@@ -14,8 +14,11 @@ std::uint8_t packet_type(const wire::Route& route) { return route.source.is_ipv4
 
 }  // namespace
 
-unsigned Responder::remote_access(Operation operation) {
+unsigned Responder::remote_access(Operation operation, wire::Feth feth) {
   if (operation == Operation::send) return 0;
+  if (operation == Operation::flush)
+    return (feth.placement & wire::Feth::global ? newer::access_flush_global : 0) |
+           (feth.placement & wire::Feth::persistent ? newer::access_flush_persistent : 0);
   if (operation == Operation::read) return IBV_ACCESS_REMOTE_READ;
   return is_atomic(operation) ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_WRITE;
 }
@@ -43,7 +46,7 @@ ResponderState Responder::check_op_valid(Request& request) {
     return request.fail(TransportError::bad_qkey);
   if (request.info.has(wire::part::xrceth) && !select_xrc_srq(packet.srq))
     return request.fail(TransportError::bad_srq);
-  const unsigned needed = remote_access(request.info.operation);
+  const unsigned needed = remote_access(request.info.operation, packet.feth);
   if ((qp_.attr().qp_access_flags & needed) != needed) [[unlikely]]
     return request.fail(TransportError::operation_disabled);
   return State::check_resource;
@@ -66,7 +69,8 @@ ResponderState Responder::check_length(Request& request) const {
 
   bool is_valid = info.is_last() ? size <= mtu && (size > 0 || info.is_first()) : size == mtu;
   is_valid = is_valid && so_far <= most;
-  if (info.has(wire::part::reth)) is_valid = is_valid && packet.reth.length <= most;
+  if (info.has(wire::part::reth) && info.operation != Operation::flush)
+    is_valid = is_valid && packet.reth.length <= most;
   if (info.operation == Operation::write) {
     const std::uint32_t whole = info.is_first() ? packet.reth.length : message_.reth.length;
     is_valid = is_valid && (info.is_last() ? so_far == whole : so_far < whole);
@@ -83,6 +87,11 @@ ResponderState Responder::check_rkey(Request& request) {
   const wire::Packet& packet = request.packet;
   const Operation operation = request.info.operation;
   if (operation == Operation::send) return check_receive_buffer(request);
+  const unsigned needed = remote_access(operation, packet.feth);
+  if (operation == Operation::flush)
+    return request.memory.add_flushed(qp_.accessor(), packet.reth, packet.feth.level, needed)
+               ? State::execute
+               : request.fail(TransportError::bad_rkey);
 
   const wire::Reth word{packet.atomic.address, packet.atomic.rkey, atomic_size};
   const wire::Reth& range = request.info.is_first() ? packet.reth : message_.reth;
@@ -90,7 +99,7 @@ ResponderState Responder::check_rkey(Request& request) {
   const bool needs_word = is_atomic(operation) || operation == Operation::atomic_write;
   if (needs_word && target.address % atomic_size != 0)
     return request.fail(TransportError::misaligned_atomic);
-  if (!request.memory.add_remote(qp_.accessor(), target, remote_access(operation))) [[unlikely]]
+  if (!request.memory.add_remote(qp_.accessor(), target, needed)) [[unlikely]]
     return request.fail(TransportError::bad_rkey);
   // A zero-based key can start anywhere, so an aligned address need not be an aligned word.
   if (needs_word && !request.memory.is_aligned_word())

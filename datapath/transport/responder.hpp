@@ -13,8 +13,8 @@ namespace verbena {
 // each add their own handling of PSNs and errors, and a driver.
 class Responder {
  public:
-  // The access right that an operation needs, both of the QP and of the memory.
-  static unsigned remote_access(wire::Operation operation);
+  // The access rights that an operation needs, both of the QP and of the memory.
+  static unsigned remote_access(wire::Operation operation, wire::Feth feth);
   static bool uses_a_receive(wire::OpcodeInfo info) {
     return info.operation == wire::Operation::send || info.has(wire::part::immdt);
   }

@@ -60,6 +60,18 @@ struct Deth {
   IbAddressing addressing;
 };
 
+// FLUSH extended transport header. The verbs API has the same values.
+struct Feth {
+  // The placement types, which say how far earlier writes must have got. They can be combined.
+  static constexpr std::uint8_t global = 1;
+  static constexpr std::uint8_t persistent = 2;
+  // The selectivity levels: the RETH's range, or all the memory of its R_Key.
+  enum class Level : std::uint8_t { range = 0, region = 1 };
+
+  std::uint8_t placement = 0;
+  Level level = Level::range;
+};
+
 // RDMA extended transport header.
 struct Reth {
   std::uint64_t address = 0;
@@ -86,7 +98,9 @@ enum class NakCode : std::uint8_t {
 struct Syndrome {
   // The credit count 31 says that the responder does not count credits.
   static constexpr Syndrome ack() { return {AckKind::ack, 31}; }
-  static constexpr Syndrome rnr_nak(std::uint8_t timer) { return {AckKind::rnr_nak, timer}; }
+  static constexpr Syndrome rnr_nak(std::uint8_t timer) {
+    return {AckKind::rnr_nak, static_cast<std::uint8_t>(timer % 32)};
+  }
   static constexpr Syndrome nak(NakCode code) {
     return {AckKind::nak, static_cast<std::uint8_t>(code)};
   }
@@ -107,6 +121,7 @@ struct Headers {
   Bth bth;
   Srqn srq{};  // The XRCETH.
   Deth deth;
+  Feth feth;
   Reth reth;
   AtomicEth atomic;
   Aeth aeth;

@@ -184,10 +184,14 @@ void layout(Codec& io, Mad& mad, Rej& rej) {
 }
 
 void layout(Codec& io, Mad& mad, Rep& rep) {
+  Qpn local_qpn = rep.is_xrc ? Qpn{} : rep.qp.qpn;
+  Qpn local_eecn = rep.is_xrc ? rep.qp.qpn : Qpn{};
   ids(io, mad);
   io.skip(32);
-  io.field(rep.qp.qpn, 24);
-  io.skip(40);
+  io.field(local_qpn, 24);
+  io.skip(8);
+  io.field(local_eecn, 24);
+  io.skip(8);
   io.field(rep.qp.starting_psn);
   io.skip(8);
   io.field(rep.qp.responder_resources);
@@ -200,6 +204,9 @@ void layout(Codec& io, Mad& mad, Rep& rep) {
   io.skip(4);
   io.field(rep.qp.ca_guid);
   io.field(rep.private_data);
+
+  rep.is_xrc = local_qpn == Qpn{} && local_eecn != Qpn{};
+  rep.qp.qpn = rep.is_xrc ? local_eecn : local_qpn;
 }
 
 void layout(Codec& io, Mad& mad, Rtu& /*rtu*/) { ids(io, mad); }

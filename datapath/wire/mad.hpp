@@ -104,6 +104,7 @@ struct Rep {
   QpOffer qp;
   TimeCode target_ack_delay{};
   PrivateData<196> private_data{};
+  bool is_xrc = false;  // The QP number is then in the field Local EECN, and not in Local QPN.
 };
 
 struct Rtu {};

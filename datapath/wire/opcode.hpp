@@ -37,6 +37,7 @@ enum class Opcode : std::uint8_t {
   rc_fetch_add = 0x14,
   rc_send_last_with_invalidate = 0x16,
   rc_send_only_with_invalidate = 0x17,
+  rc_flush = 0x1c,
   rc_atomic_write = 0x1d,
   cnp = 0x81,  // Congestion notification. It belongs to no service.
 };
@@ -57,6 +58,7 @@ enum class Operation : std::uint8_t {
   read,
   compare_swap,
   fetch_add,
+  flush,
   atomic_write,
   read_response,
   acknowledge,
@@ -87,14 +89,15 @@ constexpr Position position_of(bool first, bool last) {
 namespace part {
 inline constexpr unsigned xrceth = 1U << 0;
 inline constexpr unsigned deth = 1U << 1;
-inline constexpr unsigned reth = 1U << 2;
-inline constexpr unsigned atomic_eth = 1U << 3;
-inline constexpr unsigned aeth = 1U << 4;
-inline constexpr unsigned atomic_ack_eth = 1U << 5;
-inline constexpr unsigned immdt = 1U << 6;
-inline constexpr unsigned ieth = 1U << 7;
-inline constexpr unsigned payload = 1U << 8;
-inline constexpr unsigned cnp_reserved = 1U << 9;
+inline constexpr unsigned feth = 1U << 2;
+inline constexpr unsigned reth = 1U << 3;
+inline constexpr unsigned atomic_eth = 1U << 4;
+inline constexpr unsigned aeth = 1U << 5;
+inline constexpr unsigned atomic_ack_eth = 1U << 6;
+inline constexpr unsigned immdt = 1U << 7;
+inline constexpr unsigned ieth = 1U << 8;
+inline constexpr unsigned payload = 1U << 9;
+inline constexpr unsigned cnp_reserved = 1U << 10;
 }  // namespace part
 
 inline constexpr std::uint32_t bth_size = 12;
@@ -107,8 +110,8 @@ struct OpcodeInfo {
         position{where},
         parts{static_cast<std::uint16_t>(with)},
         header_size{static_cast<std::uint16_t>(
-            bth_size + size_of(part::xrceth, 4) + size_of(part::deth, 8) + size_of(part::reth, 16) +
-            size_of(part::atomic_eth, 28) + size_of(part::aeth, 4) +
+            bth_size + size_of(part::xrceth, 4) + size_of(part::deth, 8) + size_of(part::feth, 4) +
+            size_of(part::reth, 16) + size_of(part::atomic_eth, 28) + size_of(part::aeth, 4) +
             size_of(part::atomic_ack_eth, 8) + size_of(part::immdt, 4) + size_of(part::ieth, 4) +
             size_of(part::cnp_reserved, 16))} {}
 
@@ -172,6 +175,7 @@ inline constexpr auto opcode_table = [] {
   row(rc_fetch_add,                 fetch_add,          only,   atomic_eth);
   row(rc_send_last_with_invalidate, send,               last,   ieth | payload);
   row(rc_send_only_with_invalidate, send,               only,   ieth | payload);
+  row(rc_flush,                     flush,              only,   feth | reth);
   row(rc_atomic_write,              atomic_write,       only,   reth | payload);
   // clang-format on
   table[static_cast<std::uint8_t>(cnp)] = {congestion_notification, only, cnp_reserved};

@@ -21,6 +21,9 @@ constexpr unsigned version_mask = 0x0f;
 constexpr uint32_t becn_bit = 1U << 30;
 // In the BTH word that holds the PSN.
 constexpr uint32_t ack_request_bit = 1U << 31;
+// In the FETH.
+constexpr unsigned placement_mask = 0x0f;
+constexpr unsigned level_shift = 4;
 // In the AETH, which holds the syndrome and the MSN.
 constexpr unsigned kind_shift = 29;
 constexpr unsigned value_shift = 24;
@@ -36,6 +39,11 @@ void read_extensions(Reader& in, OpcodeInfo layout, Packet& packet) {
     const Qkey qkey{in.get<uint32_t>()};
     const auto word = in.get<uint32_t>();
     packet.deth = {qkey, Qpn{word & max_qpn}, {static_cast<std::uint8_t>(word >> 24)}};
+  }
+  if (layout.has(part::feth)) {
+    const auto word = in.get<uint32_t>();
+    packet.feth = {static_cast<uint8_t>(word & placement_mask),
+                   static_cast<Feth::Level>(word >> level_shift & 3)};
   }
   if (layout.has(part::reth))
     packet.reth = {in.get<uint64_t>(), Key{in.get<uint32_t>()}, in.get<uint32_t>()};
@@ -60,6 +68,9 @@ void write_extensions(Writer& out, OpcodeInfo layout, const Headers& headers) {
     out.put(uint32_t{headers.deth.addressing.bits} << 24 |
             static_cast<uint32_t>(headers.deth.source));
   }
+  if (layout.has(part::feth))
+    out.put((static_cast<uint32_t>(headers.feth.level) & 3) << level_shift |
+            (headers.feth.placement & placement_mask));
   if (layout.has(part::reth)) {
     out.put(headers.reth.address);
     out.put(static_cast<uint32_t>(headers.reth.rkey));
@@ -161,6 +172,7 @@ std::string_view name_of(Operation operation) {
     case read: return "RDMA READ";
     case compare_swap: return "compare and swap";
     case fetch_add: return "fetch and add";
+    case flush: return "FLUSH";
     case atomic_write: return "atomic write";
     case read_response: return "READ response";
     case atomic_acknowledge: return "atomic ACK";

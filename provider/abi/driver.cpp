@@ -10,6 +10,8 @@
 namespace verbena::abi {
 namespace {
 
+constexpr std::size_t flush_offset = offsetof(ibv_qp_ex, wr_atomic_write) + sizeof(void*);
+
 // It is looked up in advance, because closing a context must not fail.
 void (*uninit_context)(verbs_context*) = nullptr;
 
@@ -19,10 +21,13 @@ bool Qp::has_atomic_write() {
   return Library::get().size_of_qp_ex() > offsetof(ibv_qp_ex, wr_atomic_write);
 }
 
-void Qp::make_extended(void (*refuse)(ibv_qp_ex*)) {
+bool Qp::has_flush() { return Library::get().size_of_qp_ex() > flush_offset; }
+
+void Qp::make_extended(Flush flush, void (*refuse)(ibv_qp_ex*)) {
   auto* start = reinterpret_cast<std::byte*>(this);
   const std::size_t public_size = Library::get().size_of_qp_ex();
-  for (auto at = offsetof(ibv_qp_ex, wr_atomic_write); (at += sizeof(void*)) < public_size;)
+  if (has_flush()) std::memcpy(start + flush_offset, &flush, sizeof flush);
+  for (auto at = flush_offset; (at += sizeof(void*)) < public_size;)
     std::memcpy(start + at, &refuse, sizeof refuse);
   std::memset(start + public_size, 0, private_size);
   std::memcpy(start + public_size, &is_extended, sizeof is_extended);

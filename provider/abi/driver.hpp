@@ -56,7 +56,9 @@ struct Driver {
 // fields.
 
 struct Mr : ibv_mr {
-  int type;  // Zero for an ordinary MR.
+  enum class Type : int { ordinary = 0, null = 1 };
+
+  Type type;
   int access;
 };
 static_assert(sizeof(Mr) == sizeof(ibv_mr) + 8);
@@ -83,11 +85,16 @@ struct Qp : ibv_qp_ex {
   static constexpr std::size_t private_size = 2 * sizeof(void*);
   static constexpr std::uint32_t is_extended = 1U << 1;  // A flag in the first private field.
 
+  // The type of wr_flush, which the headers of release 44 lack.
+  using Flush = void (*)(ibv_qp_ex*, std::uint32_t rkey, std::uint64_t address, std::size_t length,
+                         std::uint8_t placement, std::uint8_t level);
+
   // False before release 44, whose private fields lie where wr_atomic_write is now.
   static bool has_atomic_write();
-  // Marks the QP as extended, so that ibv_qp_to_qp_ex accepts it. Any wr_* function that the loaded
-  // release has after wr_atomic_write is set to `refuse`.
-  void make_extended(void (*refuse)(ibv_qp_ex*));
+  static bool has_flush();
+  // Marks the QP as extended, so that ibv_qp_to_qp_ex accepts it. If the loaded release has
+  // wr_flush, that is set to `flush`, and any wr_* function after it is set to `refuse`.
+  void make_extended(Flush flush, void (*refuse)(ibv_qp_ex*));
 
   std::array<void*, 6> room;
 };

@@ -14,8 +14,10 @@ void OpsTable::install(ibv_context* context) const {
   std::vector<void*> table(slots.size());
   for (const auto& [name, function] : entries_) {
     const auto position = std::ranges::find(slots, name);
-    if (position == slots.end()) throw Error{ENOSYS, "libibverbs has no verb named {}", name};
-    table[position - slots.begin()] = function;
+    if (position != slots.end())
+      table[position - slots.begin()] = function;
+    else if (std::ranges::count(known_layouts.back().slots(), name) == 0)
+      throw Error{ENOSYS, "no release of libibverbs has a verb named {}", name};
   }
   library.function<void(verbs_context*, const void*)>("verbs_set_ops")(start_of(context),
                                                                        table.data());

@@ -9,7 +9,8 @@ namespace verbena::abi {
 
 // Builds the provider's ops table for the loaded release of libibverbs. Verbs are set by
 // libibverbs' names for them, and only `install` knows their positions, because releases insert
-// entries in the middle of the table. libibverbs fails any verb that is not set with EOPNOTSUPP.
+// entries in the middle of the table. A verb that is newer than the loaded release is left out.
+// libibverbs fails any verb that is not set with EOPNOTSUPP.
 class OpsTable {
  public:
   template <class Function>

@@ -1,5 +1,6 @@
-verbena_module(check SOURCES checker.cpp object_table.cpp requests.cpp stack_trace.cpp
-               USES verbena::process)
+verbena_module(check
+  SOURCES checker.cpp object_table.cpp request_rules.cpp requests.cpp stack_trace.cpp
+  USES verbena::process)
 # libbacktrace ships with GCC. Its header is in GCC's own include directory, which other compilers
 # do not search.
 if(VERBENA_PORTABLE)

@@ -80,17 +80,18 @@ void collect(Objects& objects, T argument) {
 template <class Post>
 int checked_post(ibv_qp* qp, ibv_send_wr* list, Post post) {
   Checker& checker = Checker::get();
-  for (const ibv_send_wr* wr = list; wr; wr = wr->next) {
+  const List<ibv_send_wr> listed{list};
+  for (const ibv_send_wr* wr : listed.requests) {
     const bool is_bind = wr->opcode == IBV_WR_BIND_MW;
     for (const void* named :
          Objects{qp, qp->qp_type == IBV_QPT_UD ? wr->wr.ud.ah : nullptr,
                  is_bind ? wr->bind_mw.mw : nullptr, is_bind ? wr->bind_mw.bind_info.mr : nullptr})
       if (!checker.is_usable(named, "post_send")) return EINVAL;
   }
-  checker.before_post(*qp, list);
+  checker.before_post(*qp, listed);
   ibv_send_wr* refused = list;
   const int error = post(refused);
-  if (error != 0) checker.after_refusal(qp, refused);
+  if (list) checker.after_post(*qp, listed, error != 0 ? refused : nullptr);
   return error;
 }
 
@@ -120,14 +121,16 @@ struct Checked<verb> {
   }
 
  private:
-  static constexpr bool destroys = Object<First> && sizeof...(Rest) == 0;
+  static constexpr bool destroys = Object<First> && Shape::destroys;
   static constexpr bool binds = is_like<ibv_qp*, ibv_mw*, ibv_mw_bind*>;
 
   static Result run(const Objects& objects, First first, Rest... rest) {
-    Checker& checker = Checker::get();
-    const std::tuple arguments{rest...};
+    [[maybe_unused]] Checker& checker = Checker::get();
+    [[maybe_unused]] const std::tuple arguments{rest...};
     if constexpr (Shape::posts) {
       return post(first, rest...);
+    } else if constexpr (binds) {
+      return bind(first, rest...);
     } else {
       if constexpr (destroys && std::is_same_v<First, ibv_mr*>)
         checker.before_deregistration(*first, name.load());
@@ -137,9 +140,9 @@ struct Checked<verb> {
         if (result) on_create(result, objects, first, rest...);
       } else if constexpr (destroys) {
         checker.after_destroy(first, name.load(), result);
-      } else if constexpr (binds) {
-        const auto [window, bind] = arguments;
-        if (result == 0) checker.on_bind(window, bind->bind_info.mr);
+      } else if constexpr (is_like<ibv_qp*, const ibv_gid*, std::uint16_t>) {
+        const bool attaches = name.load() == std::string_view{"attach_mcast"};
+        if (result == 0) checker.on_membership(*first, *std::get<0>(arguments), attaches);
       } else if constexpr (Shape::polls) {
         for (int i = 0; i < result; ++i) checker.on_completion(std::get<1>(arguments)[i]);
       } else if constexpr (is_like<ibv_qp*, ibv_qp_attr*, int>) {
@@ -149,6 +152,15 @@ struct Checked<verb> {
       errno = error;
       return result;
     }
+  }
+
+  // The bind of a type 1 window takes a slot of the send queue, as any other request does.
+  static int bind(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* wanted) {
+    ibv_send_wr request{.wr_id = wanted->wr_id,
+                        .opcode = IBV_WR_BIND_MW,
+                        .send_flags = wanted->send_flags,
+                        .bind_mw = {window, 0, wanted->bind_info}};
+    return checked_post(qp, &request, [&](auto& /*refused*/) { return verb(qp, window, wanted); });
   }
 
   template <class WorkRequest>
@@ -162,7 +174,7 @@ struct Checked<verb> {
         return result;
       });
     } else {
-      Checker::get().before_post(queue, list);
+      Checker::get().before_post(queue, List<WorkRequest>{list});
       if ((error = verb(queue, list, &bad)) != 0) Checker::get().after_refusal(queue, bad);
     }
     if (error != 0 && bad_wr) *bad_wr = bad;
@@ -184,10 +196,11 @@ struct Checked<verb> {
     }
     Checker::get().on_create(std::move(record));
     if constexpr (std::is_same_v<Result, ibv_qp*>) {
-      bool signals_all = false;
-      if constexpr (requires { std::get<0>(arguments)->sq_sig_all; })
-        signals_all = std::get<0>(arguments)->sq_sig_all != 0;
-      Checker::get().on_create_qp(*made, signals_all);
+      const auto* init = std::get<0>(arguments);
+      if constexpr (requires { init->sq_sig_all; })
+        Checker::get().on_create_qp(*made, init->sq_sig_all != 0, init->cap.max_send_wr);
+      else
+        Checker::get().on_create_qp(*made, false, 0);
     }
   }
 };

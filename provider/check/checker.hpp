@@ -28,9 +28,10 @@ class Checker {
   static Checker& get();
 
   void on_create(Record record);
-  void on_create_qp(const ibv_qp& qp, bool signals_all);
+  void on_create_qp(const ibv_qp& qp, bool signals_all, std::uint32_t send_depth);
   void on_modify_qp(const ibv_qp& qp, ibv_qp_state state);
   void on_bind(const ibv_mw* window, const ibv_mr* mr);
+  void on_membership(const ibv_qp& qp, const ibv_gid& group, bool is_attached);
   // Reports an error and returns false if the object has already been destroyed.
   bool is_usable(const void* object, std::string_view verb, bool destroys = false);
   void before_deregistration(const ibv_mr& mr, std::string_view verb);
@@ -41,12 +42,16 @@ class Checker {
 
   // Requests are recorded before they are posted, because another thread may poll the completion
   // before the post returns. `after_refusal` removes the records of those that were not posted.
-  void before_post(const ibv_qp& qp, const ibv_send_wr* list);
-  void before_post(const void* queue, const ibv_recv_wr* list);
+  void before_post(const ibv_qp& qp, const List<ibv_send_wr>& list);
+  void before_post(const void* queue, const List<ibv_recv_wr>& list);
+  // `refused` is null if the whole list was posted.
+  void after_post(const ibv_qp& qp, const List<ibv_send_wr>& list, const ibv_send_wr* refused);
   void after_refusal(const void* queue, const void* first_refused);
   void on_completion(const ibv_wc& completion);
 
-  void on_unmap(Range range);
+  void on_changed_buffer(std::uint32_t qpn, std::uint64_t wr_id);
+  // `call` is the function that is about to unmap or free the range.
+  void on_release(std::string_view call, Range range);
   void on_refused_rkey(std::uint32_t rkey);
   void on_unacknowledged(const void* object, std::uint32_t events);
   void on_exit();
@@ -62,6 +67,9 @@ class Checker {
                        const std::function<bool(const Request&)>& is_meant);
   std::string name_of(const void* object) const;
   std::string history_of(const void* queue, const Request& request) const;
+  std::string history_of(const void* object) const;
+  static std::string found_here();
+  static void warn(std::string_view rule, std::string_view what, std::string_view traces);
   // Logs an error with the current call stack and `traces`. With --check=fatal it then exits.
   void report(std::string_view rule, std::string_view what, std::string_view traces) const;
 

@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -26,6 +27,7 @@ struct Record {
   std::uint32_t key = 0;  // The key of an MR or a memory window; otherwise 0.
   // True for an MR whose requests use this process's virtual addresses, which must stay mapped.
   bool has_plain_memory = false;
+  std::map<std::string, StackTrace> groups;  // Where a QP was attached to each multicast group.
   StackTrace created;
   StackTrace destroyed;
   std::uint64_t serial = 0;

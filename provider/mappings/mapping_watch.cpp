@@ -205,6 +205,12 @@ std::optional<std::uint64_t> MappingWatch::apply_guarded_atomic(std::uint64_t& w
   return apply_atomic(word, operation, operands);
 }
 
+bool MappingWatch::persist(Bytes memory) {
+  if (os::write_back(memory)) return true;
+  os::log("a FLUSH fails, because its memory cannot be written to its file");
+  return false;
+}
+
 // Visits each region that overlaps `span`. Returns true if there was at least one.
 template <class Visit>
 bool MappingWatch::for_each_region(Span span, Visit visit) {

@@ -26,6 +26,7 @@ class MappingWatch final : public AddressSpace {
   std::unique_ptr<Backing> make_backing(wire::Key key, std::atomic<bool>& has_changed) override;
   std::optional<std::uint64_t> apply_guarded_atomic(std::uint64_t& word, wire::Operation operation,
                                                     const wire::AtomicEth& operands) override;
+  bool persist(Bytes memory) override;
 
   // These implement the shim::Hooks of the same names. A result of true means that an MR is
   // affected. The caller must then wait until the packets being processed are finished before it

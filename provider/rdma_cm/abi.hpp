@@ -27,6 +27,25 @@ enum class EventType : std::uint32_t {
   device_removal = 11,
   multicast_join = 12,
   timewait_exit = 15,
+  user = 18,
+  internal = 19,  // librdmacm sends this to itself, as when rdma_resolve_addrinfo has finished.
+};
+
+// Commands that are newer than the oldest kernel headers with which verbena builds.
+inline constexpr std::uint32_t resolve_ib_service_command = 23;
+inline constexpr std::uint32_t write_cm_event_command = 24;
+
+// The start of the request of `resolve_ib_service_command`.
+struct ResolveIbService {
+  std::uint32_t id = 0;
+};
+
+struct WriteCmEvent {
+  std::uint32_t id = 0;
+  std::uint32_t reserved = 0;
+  EventType event{};
+  std::int32_t status = 0;
+  std::uint64_t argument = 0;
 };
 
 // The Q_Key of every UD QP that the CM sets up.

@@ -82,8 +82,6 @@ std::size_t EventChannel::write(Bytes bytes) {
   return bytes.size();
 }
 
-// The commands for AF_IB addresses are not implemented. librdmacm probes with one of them, and does
-// without them when it fails.
 void EventChannel::run(const Command& command) {
   switch (command.code()) {
     case RDMA_USER_CM_CMD_CREATE_ID: return create_id(command);
@@ -104,8 +102,12 @@ void EventChannel::run(const Command& command) {
       if (request.src_addr.sin6_family != AF_UNSPEC) source = Name::from(request.src_addr);
       return find(request.id).resolve_address(source, Name::from(request.dst_addr));
     }
-    case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
-      return find(command.as<rdma_ucm_resolve_route>().id).resolve_route();
+    case RDMA_USER_CM_CMD_RESOLVE_ROUTE: {
+      const auto request = command.as<rdma_ucm_resolve_route>();
+      Id& id = find(request.id);
+      require(request.timeout_ms != 0, "the timeout is 0");
+      return id.resolve_route();
+    }
     case RDMA_USER_CM_CMD_QUERY_ROUTE: {
       const auto request = command.as<rdma_ucm_query>();
       return command.respond(request.response, [&] { return find(request.id).query_route(); });
@@ -141,7 +143,20 @@ void EventChannel::run(const Command& command) {
         return find(request.id).join(Name::from(request.addr).address, request.uid);
       });
     }
-    default: throw Refusal{ENOSYS, "no such command"};
+    case write_cm_event_command: {
+      const auto request = command.as<WriteCmEvent>();
+      return find(request.id).write_event(request);
+    }
+    case resolve_ib_service_command:
+      return find(command.as<ResolveIbService>().id).resolve_ib_service();
+    // librdmacm uses these for AF_IB addresses. It probes with one, and does without if that fails.
+    case RDMA_USER_CM_CMD_QUERY:
+    case RDMA_USER_CM_CMD_BIND:
+    case RDMA_USER_CM_CMD_RESOLVE_ADDR:
+    case RDMA_USER_CM_CMD_JOIN_MCAST:
+    // Linux has never implemented this one.
+    case RDMA_USER_CM_CMD_GET_OPTION: throw Refusal{ENOSYS, "the command is not supported"};
+    default: throw Refusal{EINVAL, "no such command"};
   }
 }
 

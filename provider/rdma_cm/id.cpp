@@ -8,6 +8,7 @@
 #include "os/random.hpp"
 #include "port/addressing.hpp"
 #include "process/boundary.hpp"
+#include "rdma_cm/real_devices.hpp"
 #include "sysfs/device.hpp"
 
 namespace verbena::provider::rdma_cm {
@@ -93,7 +94,7 @@ void Id::set_option(int name, Bytes value) {
   if (name == RDMA_OPTION_ID_TOS) {
     traffic_class_ = option_value<std::uint8_t>(value);
   } else if (name == RDMA_OPTION_ID_ACK_TIMEOUT) {
-    require(is_reliable(transport_) && option_value<std::uint8_t>(value) < 32, "no such timeout");
+    require(is_reliable(transport_), "only a reliable QP has an ACK timeout");
     ack_timeout_ = option_value<wire::TimeCode>(value);
   } else if (name == RDMA_OPTION_ID_REUSEADDR) {
     const bool wanted = option_value<int>(value) != 0;
@@ -108,11 +109,12 @@ void Id::set_option(int name, Bytes value) {
 
 void Id::bind(Name name) {
   require(state_ == State::idle, "it is bound already");
+  explain_if_real_device_has(name.address);
   check_bindable(*port(), name.address);
   binding_.emplace(engine_.cm().ports(),
                    fabric::PortTable::Request{space_, name.address, name.port_number,
                                               !is_one_family_, reuses_address_});
-  local_ = {name.address, binding_->port()};
+  local_ = {name.address, binding_->port(), name.flow_label};
   route_.source = name.address.is_wildcard() ? wire::Gid{} : gid_for(*port(), name.address);
   state_ = State::bound;
 }
@@ -121,6 +123,7 @@ void Id::listen(std::uint32_t backlog) {
   if (state_ == State::idle) bind({wire::Gid::wildcard(true)});
   require(state_ == State::bound, "it is in use already");
   if (is_one_family_) binding_->keep_to_one_family();
+  if (local_.address.is_wildcard()) explain_if_real_device_is_unheard();
   listening_ = engine_.cm().listen(*binding_, *this);
   backlog_ = backlog == 0 ? max_backlog : std::min(backlog, max_backlog);
   state_ = State::listening;
@@ -132,6 +135,7 @@ void Id::resolve_address(const std::optional<Name>& source, Name destination) {
   if (state_ == State::idle) bind(source.value_or(Name{wire::Gid::wildcard(ipv4)}));
   require(state_ == State::bound, "it is in use already");
   require(local_.address.is_ipv4() == ipv4, "the addresses are of two families");
+  if (local_.address.is_wildcard()) explain_if_real_device_reaches(destination.address);
   const int error = or_errno([&] {
     const ResolvedAddress resolved =
         verbena::resolve_address(*port(), engine_.network(), local_.address, destination.address);
@@ -146,8 +150,14 @@ void Id::resolve_address(const std::optional<Name>& source, Name destination) {
 void Id::resolve_route() {
   require(state_ == State::has_address, "the address is not resolved");
   route_.traffic_class = traffic_class_.value_or(0);
+  if (!port()->is_infiniband()) route_.flow_label = flow_label_of(local_, *remote_);
   state_ = State::has_route;
   events_->push({*this, EventType::route_resolved});
+}
+
+void Id::resolve_ib_service() const {
+  require(state_ == State::bound && has_device(), "the ID is not bound to a device");
+  throw Refusal{EOPNOTSUPP, "there is no subnet administrator to ask for a service"};
 }
 
 rdma_ucm_query_route_resp Id::query_route() const {
@@ -216,6 +226,8 @@ void Id::accept(const rdma_ucm_conn_param& parameters, std::uint64_t uid) {
     act<cm::Lookup>([&](auto& lookup, Time now) { lookup.reply(rep, now); });
   } else {
     wire::Rep rep{offer_of(parameters, starting_psn_, *port()), wire::TimeCode{local_ca_ack_delay}};
+    rep.is_xrc = transport_ == wire::Service::xrc;
+    rep.qp.has_srq = rep.qp.has_srq || rep.is_xrc;
     fill(rep.private_data, parameters.private_data, parameters.private_data_len);
     act<cm::Connection>([&](auto& connection, Time now) { connection.accept(rep, now); });
   }
@@ -247,6 +259,15 @@ void Id::disconnect() {
   require(exchange_ != nullptr, "the ID has no peer");
   if (!is_datagram())
     act<cm::Connection>([](auto& connection, Time now) { connection.disconnect(now); });
+}
+
+void Id::write_event(const WriteCmEvent& command) {
+  require(command.event == EventType::user || command.event == EventType::internal,
+          "a program cannot write that event");
+  require(uid_ != 0, "the ID has not been accepted");
+  Event event{*this, command.event, command.status};
+  std::memcpy(&event.response.param, &command.argument, sizeof command.argument);
+  events_->push(std::move(event));
 }
 
 // RoCE has no subnet manager to ask, so the join succeeds immediately. A QP becomes a member of the

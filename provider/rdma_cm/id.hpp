@@ -30,6 +30,7 @@ class Id final : CmId, cm::Client, cm::Listener {
   void listen(std::uint32_t backlog);
   void resolve_address(const std::optional<Name>& source, Name destination);
   void resolve_route();
+  void resolve_ib_service() const;
   rdma_ucm_query_route_resp query_route() const;
   ib_uverbs_qp_attr qp_attributes(ibv_qp_state state) const;
 
@@ -40,6 +41,8 @@ class Id final : CmId, cm::Client, cm::Listener {
   void reject(const rdma_ucm_reject& command);
   void notify(std::uint32_t event);
   void disconnect();
+  // Queues an event that the program or librdmacm has made itself.
+  void write_event(const WriteCmEvent& command);
 
   // Joins a multicast group, and returns a handle for the membership.
   std::uint32_t join(const wire::Gid& group, std::uint64_t uid);

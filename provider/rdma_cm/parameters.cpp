@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/newer_verbs.hpp"
 #include "link/udp/socket_address.hpp"
 #include "port/addressing.hpp"
 
@@ -16,7 +17,14 @@ Name Name::from(const sockaddr_in6& address) {
   require(address.sin6_family == AF_INET || address.sin6_family == AF_INET6,
           "the address is neither IPv4 nor IPv6", EAFNOSUPPORT);
   const auto any = std::bit_cast<udp::SocketAddress>(address);
-  return {any.gid(), any.port()};
+  const std::uint32_t flow_info =
+      address.sin6_family == AF_INET6 ? ntohl(address.sin6_flowinfo) : 0;
+  return {any.gid(), any.port(), flow_info & wire::Route::max_flow_label};
+}
+
+std::uint32_t flow_label_of(const Name& source, const Name& destination) {
+  if (source.flow_label != 0) return source.flow_label;
+  return (source.port_number * 31U + destination.port_number) & wire::Route::max_flow_label;
 }
 
 sockaddr_in6 Name::to_sockaddr(const Port& port) const {
@@ -104,7 +112,9 @@ ib_uverbs_qp_attr qp_attributes(const cm::Connection& connection, wire::Psn star
   if (state == IBV_QPS_INIT) {
     attr.qp_attr_mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-    if (reads_in != 0) attr.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+    if (reads_in != 0)
+      attr.qp_access_flags |=
+          IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | newer::access_flush;
   } else if (state == IBV_QPS_RTR) {
     attr.qp_attr_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
     if (responds) attr.qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;

@@ -25,7 +25,11 @@ struct Name {
 
   wire::Gid address;
   std::uint16_t port_number = 0;
+  std::uint32_t flow_label = 0;  // Only an IPv6 address can have one.
 };
+
+// A connection's flow label, as Linux chooses it: the source's own, or else a hash of the ports.
+std::uint32_t flow_label_of(const Name& source, const Name& destination);
 
 // Copies the program's private data into a CM message. Throws a Refusal if it does not fit.
 template <std::size_t room>

@@ -23,6 +23,11 @@ void on_refused_rkey(wire::Key rkey) {
   or_errno([&] { check::Checker::get().on_refused_rkey(static_cast<std::uint32_t>(rkey)); });
 }
 
+void on_changed_buffer(wire::Qpn qpn, std::uint64_t wr_id) {
+  or_errno(
+      [&] { check::Checker::get().on_changed_buffer(static_cast<std::uint32_t>(qpn), wr_id); });
+}
+
 // Closes a context under --check. The Frame is never freed, so that later calls on the context's
 // objects still reach the checker.
 void checked_close(ibv_context* context) {
@@ -43,7 +48,10 @@ void checked_close(ibv_context* context) {
 
 Context::Context(sysfs::Device device)
     : device_{device}, engine_{Process::get().engine()}, wrappers_{dispose} {
-  if (check::is_on) engine_->objects().on_refused_rkey = on_refused_rkey;
+  if (check::is_on) {
+    engine_->objects().on_refused_rkey = on_refused_rkey;
+    engine_->objects().on_changed_buffer = on_changed_buffer;
+  }
   Pool<ContextId>& contexts = engine_->objects().contexts;
   auto reservation = reserve(contexts);
   const Handle<ContextId> handle = reservation.handle();

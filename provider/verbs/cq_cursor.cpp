@@ -5,6 +5,22 @@
 #include "verbs/verbs_objects.hpp"
 
 namespace verbena::provider {
+namespace {
+
+// How far the wall clock is ahead of the monotonic one. That changes only when the time is set, but
+// each measurement differs a little, which would let later completions have earlier times. So the
+// last result is kept until it is clearly wrong. It errs low, so that a correction goes forwards.
+Duration wall_clock_offset() {
+  static std::atomic<Duration> known{};
+  const Duration before = os::now().time_since_epoch();
+  const Duration wall = std::chrono::system_clock::now().time_since_epoch();
+  const Duration least = wall - os::now().time_since_epoch();
+  Duration offset = known;
+  if (offset < least - 100us || offset > wall - before + 100us) known = offset = least;
+  return offset;
+}
+
+}  // namespace
 
 void CqCursor::install(ibv_cq_ex& cq) {
   using Self = ibv_cq_ex*;
@@ -26,8 +42,9 @@ void CqCursor::install(ibv_cq_ex& cq) {
   cq.read_dlid_path_bits = [](Self self) { return of(self).current_.wc.dlid_path_bits; };
   cq.read_completion_ts = [](Self self) { return device_ticks(of(self).current_.timestamp); };
   cq.read_completion_wallclock_ns = [](Self self) -> std::uint64_t {
-    const Duration age = os::now() - of(self).current_.timestamp;
-    return Duration{(std::chrono::system_clock::now() - age).time_since_epoch()}.count();
+    std::optional<Duration>& time = of(self).wall_clock_time_;
+    if (!time) time = of(self).current_.timestamp.time_since_epoch() + wall_clock_offset();
+    return time->count();
   };
 }
 
@@ -44,6 +61,7 @@ int CqCursor::start(ibv_cq_ex* cq, ibv_poll_cq_attr* attr) {
 
 int CqCursor::next(ibv_cq_ex* cq) {
   Completion& current = of(cq).current_;
+  of(cq).wall_clock_time_.reset();
   int count = 0;
   if (const int error = or_errno([&] {
         const bool is_checked = check::is_on;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
 #include "objects/cq.hpp"
 
@@ -27,6 +28,7 @@ class CqCursor {
 
   std::mutex mutex_;  // Held from a successful ibv_start_poll until ibv_end_poll.
   Completion current_;
+  std::optional<Duration> wall_clock_time_;  // That of `current_`, once it has been read.
 };
 
 // The device's clock counts nanoseconds.

@@ -6,6 +6,7 @@
 #include "files/walk.hpp"
 #include "netlink/socket.hpp"
 #include "os/call_scope.hpp"
+#include "os/uncancellable.hpp"
 #include "process/boundary.hpp"
 #include "process/process.hpp"
 #include "verbs/channel.hpp"
@@ -165,12 +166,15 @@ bool tell_watch(Record record) {
   return true;
 }
 
+void tell_checker(std::string_view call, Span span) {
+  if (!check::is_on || os::CallScope::is_open() || (call != "munmap" && call != "free")) return;
+  const os::CallScope scope;
+  const os::Uncancellable uncancellable;
+  or_errno([&] { check::Checker::get().on_release(call, {span.start, span.end - span.start}); });
+}
+
 bool before_change(shim::MappingChange& change) {
-  if (check::is_on && !os::CallScope::is_open() && change.cause == std::string_view{"munmap"}) {
-    const os::CallScope scope;
-    const auto [start, end] = change.pages;
-    or_errno([range = Range{start, end - start}] { check::Checker::get().on_unmap(range); });
-  }
+  tell_checker(change.cause, change.pages);
   return tell_watch([&](MappingWatch& watch) { return watch.before_change(change); });
 }
 
@@ -182,6 +186,7 @@ void after_change(shim::MappingChange& change, shim::MappingChange::Outcome outc
 }
 
 void before_free(Span block) {
+  tell_checker("free", block);
   tell_watch([&](MappingWatch& watch) { return watch.before_free(block); });
 }
 

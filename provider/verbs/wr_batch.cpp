@@ -42,6 +42,10 @@ void WrBatch::install(abi::Qp& qp) {
     add(self, {.opcode = IBV_WR_ATOMIC_WRITE, .wr = {.rdma = {address, rkey}}});
     set_inline(self, {{ibv_data_buf{const_cast<void*>(value), atomic_size}}});
   };
+  const auto flush = [](Self self, uint32_t rkey, uint64_t address, size_t length,
+                        std::uint8_t placement, std::uint8_t level) {
+    add(self, flush_request(rkey, {address, length}, {placement, wire::Feth::Level{level}}));
+  };
   qp.wr_send_inv = [](Self self, uint32_t rkey) {
     add(self, {.opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = rkey});
   };
@@ -75,7 +79,7 @@ void WrBatch::install(abi::Qp& qp) {
   // The program calls the wr_* pointers without a null check, so the unsupported ones must be set
   // too.
   qp.wr_send_tso = [](Self self, auto...) { refuse(self); };
-  qp.make_extended([](Self self) { refuse(self); });
+  qp.make_extended(flush, [](Self self) { refuse(self); });
 }
 
 WrBatch& WrBatch::of(ibv_qp_ex* qp) { return *VerbsQp::around(qp).batch; }

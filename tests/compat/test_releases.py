@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from testbed.links import SERVER_IP, SITES
+from testbed.links import PAIRS, SERVER_IP, SITES, finish_both
 from testbed.verbs_tests import run_verbs_tests
 
 TOOLS = "rdma-core/bin"
@@ -52,3 +52,25 @@ def test_its_tools(sandbox, site):
 def test_our_tests_of_every_verb(sandbox):
     """The verbs tests call every entry that verbena fills in libibverbs' ops table."""
     run_verbs_tests(sandbox, env=with_its_libraries(sandbox))
+
+
+def test_the_verbs_that_it_has_added(sandbox, release):
+    suites = [f"Since{first}.*" for first in (45, 62) if int(release.name) >= first]
+    run_verbs_tests(sandbox, only=":".join(suites), env=with_its_libraries(sandbox))
+
+
+def test_a_persistent_flush_writes_its_pages_to_the_file(sandbox):
+    run_verbs_tests(sandbox, ["strace", "-f", "-e", "trace=msync", "-o", "calls"],
+                    "Since45.OnlyAMappedFile*", with_its_libraries(sandbox))
+    calls = (sandbox.folder / "calls").read_text()
+    assert re.findall(r"(\d+), MS_SYNC", calls) == ["12", "8192"]  # From the start of the page.
+
+
+@pytest.mark.parametrize("link", PAIRS)
+def test_flush_and_atomic_write_on_each_link_and_in_the_trace(sandbox, link):
+    pair = PAIRS[link](sandbox).with_flags("--trace")
+    pair.env = with_its_libraries(sandbox)
+    server, client = pair.start("bin/flush_peer", "{port}")
+    assert finish_both(server, client) == "all is as it should be\n"
+    assert "requester FLUSH: next_wqe > start_wqe" in client.stderr
+    assert re.search(r"responder FLUSH: .* > execute > queue_reply", server.stderr)

@@ -24,6 +24,12 @@ USE_THE_TARBALL = """
     retry verbena run -- rping -c -a 127.0.0.1 -C 10 -V -v
 """
 
+RUN_THE_SUITE = """
+    apt-get install -qq --no-install-recommends python3-pytest python3-pyverbs iproute2 >/dev/null
+    cd /verbena; mkdir build; tar xf /verbena.tar.gz --strip-components=1 -C build
+    python3 -m pytest -s tests/system/test_rdma_core_suite.py
+"""
+
 
 @pytest.fixture
 def root(release):
@@ -41,6 +47,13 @@ def run_in(root, options, *command):
          "--bind", "/proc", "/proc", "--bind", "/sys", "/sys", "--clearenv",
          "--setenv", "PATH", "/usr/bin:/usr/sbin:/bin:/sbin", *options, *command],
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=7200)
+
+
+def copy_checkout(root):
+    files = subprocess.check_output(["git", "ls-files", "-z"], cwd=CHECKOUT, text=True)
+    for name in filter(None, files.split("\0")):
+        (root / "verbena" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(CHECKOUT / name, root / "verbena" / name)
 
 
 def use_the_tarball(root, *settings):
@@ -62,11 +75,17 @@ def test_the_tarball_as_a_plain_user(request, root, release):
 
 
 @pytest.mark.parametrize("release", [13])
+def test_the_suite_of_its_rdma_core_on_the_tarball(request, root):
+    copy_checkout(root)
+    shutil.copy(request.config.getoption("--tarball"), root / "verbena.tar.gz")
+    result = run_in(root, ["--setenv", "CI", "true"], "sh", "-ec", RUN_THE_SUITE)
+    print(result.stdout[-500:])
+    assert result.returncode == 0, result.stdout[-20_000:]
+
+
+@pytest.mark.parametrize("release", [13])
 def test_the_commands_of_the_readme_from_source(root):
-    files = subprocess.check_output(["git", "ls-files", "-z"], cwd=CHECKOUT, text=True)
-    for name in filter(None, files.split("\0")):
-        (root / "verbena" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / name, root / "verbena" / name)
+    copy_checkout(root)
     for command in ("demo", "test"):
         result = run_in(root, ["--setenv", "CI", "true"], "/verbena/dev", command)
         assert result.returncode == 0, result.stdout[-20_000:]

@@ -32,6 +32,7 @@ namespace verbena::fuzz {
 namespace {
 
 using provider::Process;
+using namespace provider::rdma_cm;
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet.
 bool start_process() {
@@ -53,7 +54,7 @@ class Caller {
   }
 
   void take_step() try {
-    switch (const std::uint32_t code = input_.up_to(RDMA_USER_CM_CMD_JOIN_MCAST + 2)) {
+    switch (const std::uint32_t code = input_.up_to(write_cm_event_command + 2)) {
       case RDMA_USER_CM_CMD_CREATE_ID: return send<rdma_ucm_create_id>(code);
       case RDMA_USER_CM_CMD_DESTROY_ID:
       case RDMA_USER_CM_CMD_LEAVE_MCAST: return send<rdma_ucm_destroy_id>(code);
@@ -73,7 +74,9 @@ class Caller {
       case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return send<rdma_ucm_join_ip_mcast>(code);
       case RDMA_USER_CM_CMD_MIGRATE_ID: return send<rdma_ucm_migrate_id>(code);
       case RDMA_USER_CM_CMD_GET_OPTION: return connect_two();
-      case RDMA_USER_CM_CMD_JOIN_MCAST + 1: return send_to_device();
+      case resolve_ib_service_command: return send<ResolveIbService>(code);
+      case write_cm_event_command: return send<WriteCmEvent>(code);
+      case write_cm_event_command + 1: return send_to_device();
       default: return send<rdma_ucm_disconnect>(code + input_.any<std::uint16_t>() * 32);
     }
   } catch (const Error&) {  // The program would get its errno.
@@ -106,6 +109,8 @@ class Caller {
     if constexpr (requires { request.conn_param; }) request.conn_param.valid = input_.flag();
     if constexpr (requires { request.addr; }) request.addr = some_address();
     if constexpr (requires { request.dst_addr; }) request.dst_addr = some_address();
+    if constexpr (requires { request.timeout_ms; }) request.timeout_ms = 1;
+    if constexpr (std::is_same_v<Request, WriteCmEvent>) request.event = EventType::user;
     if constexpr (requires { request.fd; }) request.fd = some_channel().get();
     input_.garble(std::as_writable_bytes(std::span{&request, 1}));
 
@@ -156,7 +161,7 @@ class Caller {
     write(RDMA_USER_CM_CMD_CREATE_ID, create);
     const std::uint32_t id = handles_.back();
     write(RDMA_USER_CM_CMD_RESOLVE_IP, rdma_ucm_resolve_ip{.dst_addr = address, .id = id});
-    write(RDMA_USER_CM_CMD_RESOLVE_ROUTE, rdma_ucm_resolve_route{id});
+    write(RDMA_USER_CM_CMD_RESOLVE_ROUTE, rdma_ucm_resolve_route{id, 1});
     write(RDMA_USER_CM_CMD_CONNECT, rdma_ucm_connect{.conn_param = {.valid = 1}, .id = id});
     std::this_thread::sleep_for(200us);
     for (int event = 0; event < 3; ++event) write(RDMA_USER_CM_CMD_GET_EVENT, rdma_ucm_get_event{});

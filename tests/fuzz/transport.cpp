@@ -14,7 +14,7 @@ constexpr std::uint32_t region_size = 4 * path_mtu;
 constexpr std::uint32_t own_qpn = 0x100;
 constexpr unsigned every_right = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                  IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
-                                 IBV_ACCESS_MW_BIND;
+                                 IBV_ACCESS_MW_BIND | newer::access_flush;
 
 struct Wire final : Router {
   struct Path final : wire::Path {
@@ -166,6 +166,10 @@ class Victim {
     return input_.mostly<std::uint64_t>(
         input_.one_of({0U, region_size - 8, input_.up_to(region_size + 1)}));
   }
+  wire::Feth some_feth() {
+    return {static_cast<std::uint8_t>(input_.up_to(15)),
+            static_cast<wire::Feth::Level>(input_.up_to(3))};
+  }
   ibv_sge some_sge() { return {some_address(), some_length(), some_key()}; }
 
   void post_send() {
@@ -180,8 +184,10 @@ class Victim {
     request.bind_mw = {
         &window_, window_.rkey, {&regions_[0].name, 8, region_size / 2, every_right}};
     if (qp_->type() == IBV_QPT_UD) request.wr.ud.ah = &ah_;
+    if (request.opcode == newer::wr_flush)
+      request.wr = flush_request(some_key(), {some_address(), some_length()}, some_feth()).wr;
     ibv_send_wr* refused = nullptr;
-    qp_->post(&request, refused);
+    qp_->post(&request, refused, Posting::batch);
     scheduler_.on_post_send(*qp_);
   }
 
@@ -204,6 +210,7 @@ class Victim {
                 .destination = wire::Qpn{own_qpn},
                 .psn = psn},
         .srq = srq_ ? srq_->number() : wire::Srqn{},
+        .feth = some_feth(),
         .reth = {some_address(), wire::Key{some_key()}, input_.mostly(some_length())},
         .atomic = {some_address(), wire::Key{some_key()}, 1},
         .aeth = {{input_.one_of({wire::AckKind::ack, wire::AckKind::nak, wire::AckKind::rnr_nak}),

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from testbed.guest import Guest
@@ -9,15 +7,10 @@ from testbed.sandbox import Host, Sandbox
 VIRTIO = "virtio-net-pci,host_mtu=9000,disable-legacy=on,iommu_platform=on"
 
 
-def pytest_addoption(parser):
-    parser.addoption("--kernel", type=Path, help="where Debian's kernel package is unpacked")
-
-
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", params=["bookworm", "trixie"])
 def guest(request):
     with Sandbox(request.config.getoption("--build").resolve()) as sandbox:
-        yield Guest(sandbox, request.config.getoption("--kernel").resolve(),
-                    more_nics=["e1000", VIRTIO])
+        yield Guest(sandbox, sandbox.build / "kernels" / request.param, more_nics=["e1000", VIRTIO])
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from pathlib import Path
 
 import pytest
 
@@ -98,6 +99,21 @@ def test_a_read_of_8_mib_under_loss_arrives_whole(roles):
     assert f"{8 << 20} bytes" in run(roles, "bin/bytecheck", "{port}", "READ", 1, 16, 8 << 20)
 
 
+def test_flush_and_atomic_write_in_both_directions(guest, roles):
+    if guest.suite == "bookworm":
+        pytest.skip("Linux 6.1 has neither")
+    libraries = guest.host.sandbox.build / "rdma-core/56/lib"  # As in Debian 13.
+    assert "all is as it should be" in run(roles, "env", f"LD_LIBRARY_PATH={libraries}",
+                                           "bin/flush_peer", "{port}")
+
+
+def test_the_recorded_answers_at_the_bounds_are_those_of_the_kernel(guest):
+    if guest.suite == "bookworm":
+        pytest.skip("they are those of Debian 13")
+    recorded = Path(__file__).parents[1] / "captures/bounds.txt"
+    assert guest.start("bin/bounds").finish().stdout == recorded.read_text()
+
+
 def test_rping(roles):
     common = ["rping", "-C", 5, "-V", "-v", "-S", 5000, "-p", next(PORTS)]
     output = run_cm(roles, [*common, "-s", "-a", "0.0.0.0"], [*common, "-c", "-a"])
@@ -127,6 +143,16 @@ def test_in_the_guest_both_devices_work_side_by_side(guest, device):
     command = [*run_it, "ibv_rc_pingpong", "-d", device, "-g", 1, "-n", 20, "-p", port]
     guest.wait_for_listener(server := guest.start(*command), port)
     assert "20 iters in" in finish_both(server, guest.start(*command, "127.0.0.1"))
+
+
+@pytest.mark.parametrize("arguments, line", [
+    (["-s", "-a", "198.18.0.2"], "198.18.0.2 belongs to the real RDMA device rxe0"),
+    (["-c", "-a", "198.18.0.1"], "198.18.0.2 belongs to the real RDMA device rxe0"),
+    (["-s", "-a", "0.0.0.0"], "gets no requests from the real RDMA device rxe0")])
+def test_in_the_guest_a_cm_id_says_that_it_misses_the_real_device(guest, arguments, line):
+    job = guest.start("sh", "-c", """mkfifo /dev/shm/$$; "$@" 2>/dev/shm/$$ &
+        head -1 /dev/shm/$$; kill $!; wait""", "-", "bin/verbena", "run", "rping", *arguments)
+    assert line in job.finish().stdout
 
 
 def test_in_the_guest_netdev_says_that_the_kernel_has_the_port(guest):

@@ -90,15 +90,57 @@ void unmapped_memory(Loopback& pair) {
 void freed_memory(Loopback& pair) {
   Region region{pair.pd.get(), 64 << 20};
   receive_into(pair.server, region.sge(1 << 20, 8));  // here
-  region.bytes = Image{};
+  region.bytes = Image{};                             // here
   pair.client.run(send(pair.client.memory.sge(0, 8)));
-  pair.server.completion();  // here
+  pair.server.completion();
+}
+
+void freed_small_block(Loopback& pair) {
+  Region region{pair.pd.get(), 64};
+  receive_into(pair.server, region.sge(0, 8));  // here
+  region.bytes = Image{};                       // here
 }
 
 void send_buffer_changed(Loopback& pair) {
   pair.client.post(write(pair.client.memory.sge(0, 8), pair.server.remote()));  // here
   ++pair.client.memory.bytes[3];
   pair.client.completion();  // here
+}
+
+// The SEND is refused until the receive is posted, so it cannot be acknowledged before the change.
+void unsignaled_buffer_changed(Loopback& pair) {
+  pair.client.post(send(pair.client.memory.sge(0, 8)).flags(0));  // here
+  ++pair.client.memory.bytes[3];
+  pair.server.post_receive();
+  pair.server.completion();
+  pair.client.run(write({}, {}));
+}
+
+// Each message is received, so its slot is free again on verbena. The queue has 64 slots.
+void send_and_receive(const Loopback& pair, int count, unsigned flags) {
+  for (int sent = 0; sent < count; ++sent) {
+    pair.server.post_receive();
+    while (pair.client.post(send({}).flags(flags)) == ENOMEM) continue;
+    pair.server.completion();
+  }
+}
+
+void never_signaled(Loopback& pair) {
+  send_and_receive(pair, 64, 0);
+  send_and_receive(pair, 200, 0);  // here
+}
+
+void never_polled(Loopback& pair) {
+  send_and_receive(pair, 64, IBV_SEND_SIGNALED);
+  send_and_receive(pair, 8, IBV_SEND_SIGNALED);  // here
+}
+
+void attached_qp(Loopback& pair) {
+  End end{pair.pd.get(), 4, IBV_QPT_UD};
+  const ibv_gid group{{0xff, 0x0e, 0, 1}};
+  ibv_attach_mcast(end.qp.get(), &group, 0);  // here
+  ibv_destroy_qp(end.qp.get());               // here
+  ibv_detach_mcast(end.qp.get(), &group, 0);
 }
 
 void unacknowledged_events(Loopback& pair) {
@@ -129,6 +171,26 @@ void alive_at_exit(Loopback& /*pair*/) {
 
 // Correct code that resembles some of the mistakes above. The checker must not report it.
 void none(Loopback& pair) {
+  for (int round = 0; round < 3; ++round) {
+    send_and_receive(pair, 63, 0);
+    pair.client.run(write({}, {}));
+  }
+
+  // The peer has the message, though the sender may not have seen the ACK yet.
+  pair.server.post_receive();
+  pair.client.post(send(pair.client.memory.sge(0, 8)).flags(0));
+  pair.server.completion();
+  ++pair.client.memory.bytes[3];
+  pair.client.post(read(pair.client.memory.sge(0, 8), pair.server.remote()).flags(0));
+  pair.client.run(write(pair.client.memory.sge(0, 8), pair.server.remote(8))
+                      .flags(IBV_SEND_SIGNALED | IBV_SEND_FENCE));
+
+  ibv_recv_wr circle{.next = &circle};
+  ibv_recv_wr* bad = nullptr;
+  if (ibv_post_recv(pair.client.qp.get(), &circle, &bad) != ENOMEM) fail(EINVAL, "a circle");
+  const Owned<ibv_mr> null{ibv_alloc_null_mr(pair.pd.get())};
+  pair.client.run(write({0, 8, null->lkey}, pair.server.remote()));
+
   const Owned<ibv_mr> mr{map_and_register(pair.pd.get())};
   pair.client.post(write(all_of(mr.get()), pair.server.remote()).flags(0));
   pair.client.post(write(pair.client.memory.sge(0, 8), pair.server.remote())
@@ -155,6 +217,11 @@ int main(int argc, char** argv) try {
       {"unmapped_memory", unmapped_memory},
       {"freed_memory", freed_memory},
       {"send_buffer_changed", send_buffer_changed},
+      {"freed_small_block", freed_small_block},
+      {"unsignaled_buffer_changed", unsignaled_buffer_changed},
+      {"never_signaled", never_signaled},
+      {"never_polled", never_polled},
+      {"attached_qp", attached_qp},
       {"unacknowledged_events", unacknowledged_events},
       {"has_dependents", has_dependents},
       {"bound_window", bound_window},

@@ -8,7 +8,8 @@ namespace verbena::simulation {
 namespace {
 
 constexpr unsigned all_rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-                                IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+                                IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
+                                newer::access_flush;
 constexpr std::uint32_t queue_size = 64;
 
 }  // namespace
@@ -239,9 +240,15 @@ void End::post(const Operation& operation) {
     request.wr.atomic = {operation.remote, operation.compare_or_add, operation.swap, rkey};
   else
     request.wr.rdma = {operation.remote, rkey};
+  if (operation.opcode == newer::wr_flush) {
+    using wire::Feth;
+    const Feth feth{chance_.one_of({Feth::global, Feth::persistent}),
+                    chance_.one_of({Feth::Level::range, Feth::Level::region})};
+    request.wr = flush_request(rkey, {operation.remote, operation.length}, feth).wr;
+  }
 
   ibv_send_wr* refused = nullptr;
-  expect(qp_->post(&request, refused) == 0, "request {} is refused", posted_);
+  expect(qp_->post(&request, refused, Posting::batch) == 0, "request {} is refused", posted_);
   ++posted_;
   host_.scheduler.on_post_send(*qp_);
 }

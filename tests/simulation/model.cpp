@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/newer_verbs.hpp"
+
 namespace verbena::simulation {
 namespace {
 
@@ -73,21 +75,26 @@ std::vector<Operation> plan(Chance& chance, const Image& ours, Image theirs, Dur
     Operation one{.at = at,
                   .opcode = chance.one_of({IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE,
                                            IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ,
-                                           IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP}),
+                                           IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP,
+                                           IBV_WR_ATOMIC_WRITE, newer::wr_flush}),
                   .length = choose_length(chance)};
 
-    if (one.is_atomic())
+    if (one.is_atomic()) {
       plan_atomic(chance, one, theirs);
-    else if (one.is_send())
+    } else if (one.opcode == IBV_WR_ATOMIC_WRITE) {
+      one.length = word;
+      one.remote = start_of(exposed) + word * chance.below(3);
+    } else if (one.is_send()) {
       one.remote = receive_slots.take(one.length);
-    else
+    } else {
       one.remote = start_of(exposed) + chance.one_of({0U, chance.below(area_size - one.length),
                                                       area_size - one.length});
+    }
 
     if (one.fetches()) {
       one.local = result_slots.take(one.length);
       one.fetched = part_of(theirs, one.remote, one.length);
-    } else {
+    } else if (one.opcode != newer::wr_flush) {
       one.local = start_of(source) + chance.below(area_size - one.length + 1);
       one.stored = part_of(ours, one.local, one.length);
       if (one.length <= 64 && chance.percent(50)) one.flags |= IBV_SEND_INLINE;

@@ -2,9 +2,12 @@
 
 #include <array>
 #include <chrono>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <system_error>
+
+#include "base/newer_verbs.hpp"
 
 namespace verbena::test {
 namespace {
@@ -210,6 +213,28 @@ int post_extended(ibv_qp* qp, const ibv_send_wr* list) {
     add_address(extended, *wr);
     add_data(extended, *wr);
   }
+  return ibv_wr_complete(extended);
+}
+
+Owned<ibv_qp> create_flushing_qp(ibv_pd* pd, ibv_cq* cq) {
+  ibv_qp_init_attr_ex request = qp_request(pd, cq);
+  request.send_ops_flags |= newer::qp_ex_with_flush;
+  return create_qp(request);
+}
+
+// The headers of release 44 lack wr_flush, which comes right after wr_atomic_write.
+int post_flush(ibv_qp* qp, const Flush& flush) {
+  ibv_qp_ex* extended = ibv_qp_to_qp_ex(qp);
+  void (*wr_flush)(ibv_qp_ex*, std::uint32_t, std::uint64_t, std::size_t, std::uint8_t,
+                   std::uint8_t) = nullptr;
+  std::memcpy(&wr_flush,
+              reinterpret_cast<std::byte*>(extended) + offsetof(ibv_qp_ex, wr_atomic_write) +
+                  sizeof wr_flush,
+              sizeof wr_flush);
+  ibv_wr_start(extended);
+  extended->wr_id = 0;
+  extended->wr_flags = IBV_SEND_SIGNALED;
+  wr_flush(extended, flush.rkey, flush.address, flush.length, flush.placement, flush.level);
   return ibv_wr_complete(extended);
 }
 

@@ -94,6 +94,23 @@ ibv_qp_attr query(ibv_qp* qp);
 // Posts a list through ibv_wr_*, and returns what ibv_wr_complete does.
 int post_extended(ibv_qp* qp, const ibv_send_wr* list);
 
+// Creates an RC QP that can post FLUSHes, which needs rdma-core 45.
+Owned<ibv_qp> create_flushing_qp(ibv_pd* pd, ibv_cq* cq);
+// The arguments of ibv_wr_flush, with the values of ibv_placement_type and ibv_selectivity_level.
+struct Flush {
+  static constexpr std::uint8_t global = 1;
+  static constexpr std::uint8_t persistent = 2;
+  static constexpr std::uint8_t whole_mr = 1;
+
+  std::uint32_t rkey = 0;
+  std::uint64_t address = 0;
+  std::size_t length = 0;
+  std::uint8_t placement = global;
+  std::uint8_t level = 0;
+};
+// Posts a signaled FLUSH, and returns what ibv_wr_complete does.
+int post_flush(ibv_qp* qp, const Flush& flush);
+
 // Polls for one completion. Throws if none arrives within a minute.
 ibv_wc next_completion(ibv_cq* cq);
 

@@ -32,7 +32,12 @@ def rules_in(output):
     ("refused_rkey", "error: refused-rkey", "rkey 0x1:"),
     ("mr_in_use", "error: mr-in-use", "request 7 was posted to QP 0x"),
     ("unmapped_memory", "error: unmapped-memory", "munmap is given"),
-    ("freed_memory", "error: unmapped-memory", "before its completion"),
+    ("freed_memory", "error: unmapped-memory", "free is given"),
+    ("freed_small_block", "error: unmapped-memory", "free is given"),
+    ("unsignaled_buffer_changed", "error: send-buffer-changed", "of an unsignaled request"),
+    ("never_signaled", "error: send-queue-full", "signal at least one request in 64"),
+    ("never_polled", "warning: send-queue-full", "more than 64 requests"),
+    ("attached_qp", "error: has-dependents", "is still used by multicast group ff0e:1::"),
     ("send_buffer_changed", "error: send-buffer-changed", "was posted to QP 0x"),
     ("unacknowledged_events", "error: unacknowledged-events", "destroying CQ 0x"),
     ("has_dependents", "error: has-dependents", "is still used by QP 0x"),
@@ -49,11 +54,13 @@ def test_a_report_names_the_rule_the_object_and_the_lines(sandbox, sample, rule,
 
 
 @pytest.mark.parametrize("sample, status", [("double_destroy", FATAL), ("stale_rkey", FATAL),
+                                            ("never_signaled", FATAL), ("never_polled", 0),
                                             ("alive_at_exit", 0), ("none", 0)])
 def test_fatal_stops_at_an_error_and_at_nothing_else(sandbox, sample, status):
     job = sandbox.run_verbena("run", "--check=FATAL", "--", "bin/misuse", sample)
     assert job.wait() == status
     assert ("goes on" in job.stdout) == (status == 0)
+    assert (job.stderr == "") == (sample == "none")
 
 
 def test_without_the_flag_nothing_is_checked(sandbox):

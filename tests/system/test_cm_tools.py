@@ -35,6 +35,7 @@ def test_rping_over_dpdk(sandbox):
     ("ucmatose -m", "ucmatose -m", "return status 0"),
     ("udaddy -c 4", "udaddy -c 4", "return status 0"),
     ("rdma_server", "rdma_client", "end 0"),
+    ("rdma_xserver -c x", "rdma_xclient -c x", "end 0"),
     ("rstream -T v -S 70000 -C 20", "rstream -T v -S 70000 -C 20", "custom"),
     ("rstream -T v -T b -S 100 -C 20", "rstream -T v -T b -S 100 -C 20", "custom"),
     ("riostream -T v -S 70000 -C 20", "riostream -T v -S 70000 -C 20", "custom"),

@@ -99,6 +99,8 @@ def eal(arguments):
     (["--fabric-dir", "/nosuch"], '"/nosuch": No such file'),
     (["--fabric-dir", "bin/verbena"], "Not a directory"),
     (["--check=loud"], "say on, off or fatal"),
+    (["--check", "fatal"], "as in --check=fatal"),
+    (["--check", "ON"], "as in --check=ON"),
     (["--fabric", "x" * 65], "shorten it to 64"),
     (["--counters", "/nosuch/file"], '"/nosuch/file": No such file'),
 ])

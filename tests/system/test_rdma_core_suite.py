@@ -33,6 +33,7 @@ def test_the_suite_passes_and_the_manual_explains_each_skip(sandbox):
     parts = re.split(r"^\w+ \(tests\.(\S+)\)", job.stderr, flags=re.M)
     names, outputs = parts[1::2], parts[2::2]
     skipped = [name for name, output in zip(names, outputs) if re.search("skipped ['\"]", output)]
+    print(f"{len(names) - len(skipped)} of {len(names)} tests pass")
     assert len(names) >= 170  # That of release 44.
     assert job.stderr.endswith(f"OK (skipped={len(skipped)})\n")
     assert len(names) - len(skipped) >= 135

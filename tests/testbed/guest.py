@@ -1,5 +1,6 @@
 """Boots a guest that has Linux's rdma_rxe, on a tap device in a network namespace of its own."""
 
+import lzma
 import shlex
 import shutil
 import subprocess
@@ -30,6 +31,7 @@ class Guest:
             nics += ["-netdev", f"tap,id={tap},ifname={tap},script=no,downscript=no",
                      "-device", f"{device},netdev={tap},id=nic{number},addr={10 + number},romfile="]
 
+        self.suite = kernel.name
         (image,) = kernel.glob("boot/vmlinuz-*")
         self.modprobe = ["/sbin/modprobe", "-C", "/dev/null", "-d", str(kernel),
                          "-S", image.name.removeprefix("vmlinuz-"), "-a"]
@@ -77,8 +79,10 @@ def make_initrd(folder: Path, modprobe: list[str], main: str) -> Path:
     (folder / "main").write_text(main)
     needed = subprocess.check_output(
         [*modprobe, "--show-depends", "virtio_pci", "9pnet_virtio", "9p"], text=True).split()
-    for order, module in enumerate(dict.fromkeys(word for word in needed if word.endswith(".ko"))):
-        shutil.copy(module, folder / "modules" / f"{order:02}.ko")
+    for order, module in enumerate(dict.fromkeys(word for word in needed if ".ko" in word)):
+        code = Path(module).read_bytes()
+        (folder / "modules" / f"{order:02}.ko").write_bytes(
+            lzma.decompress(code) if module.endswith(".xz") else code)
     subprocess.run("find . | busybox cpio -o -H newc >../initrd.cpio", shell=True, cwd=folder,
                    check=True, stderr=subprocess.DEVNULL)
     return folder.with_suffix(".cpio")

@@ -14,8 +14,8 @@ def run_verbs_tests(sandbox: Sandbox, wrapper: Sequence[Word] = (), only: str = 
                                   sandbox.folder.name, "bin/verbs_tests", *arguments,
                                   env=env).finish().stdout
 
-    listing = run("--gtest_list_tests",
-                  f"--gtest_filter={only}-AtTheLimit.*:UnderFaults.*:*Model*:InfiniBand.*")
+    left_out = "AtTheLimit.*:UnderFaults.*:*Model*:InfiniBand.*" + ":Since??.*" * (only == "*")
+    listing = run("--gtest_list_tests", f"--gtest_filter={only}-{left_out}")
     tests = [suite + name for suite, names in re.findall(r"^(\S+\.)\n((?:  .*\n)+)", listing, re.M)
              for name in re.findall(r"^  (\S+)", names, re.M)]
     assert len(tests) > (100 if only == "*" else 0)

@@ -100,6 +100,13 @@ TEST_F(RdmaCm, PrivateDataGoesBothWaysUpToItsLimits) {
   EXPECT_EQ(client_events.expect(RDMA_CM_EVENT_ESTABLISHED).private_data, pattern(196));
 }
 
+TEST_F(RdmaCm, BothQpsGetAFlowLabelFromThePorts) {
+  resolve();
+  connect();
+  for (ibv_qp* qp : {client->qp, server->get()->qp})
+    EXPECT_EQ(query(qp).ah_attr.grh.flow_label, (client.port() * 31U + listener.port()) & 0xfffff);
+}
+
 TEST_F(RdmaCm, ARejectionBringsItsPrivateData) {
   resolve();
   ASSERT_EQ(request(client), 0);
@@ -137,7 +144,7 @@ TEST_F(RdmaCm, StepsOutOfOrderAreRefused) {
   listener.listen({"127.0.0.1", 0});
   EXPECT_EQ(listener->verbs, nullptr);
   EXPECT_EQ(cm_errno(rdma_bind_addr(client.get(), IpAddress{"0.0.0.0", listener.port()}.get())),
-            EADDRINUSE);
+            EADDRNOTAVAIL);
   EXPECT_EQ(cm_errno(rdma_bind_addr(listener.get(), IpAddress{"0.0.0.0", 0}.get())), EINVAL);
   client.resolve(client_events, {"127.0.0.1", listener.port()});
   EXPECT_EQ(cm_errno(rdma_listen(client.get(), 0)), EINVAL);

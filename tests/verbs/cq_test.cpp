@@ -214,5 +214,27 @@ TEST_F(ExtendedCq, RefusesAFieldThatItCannotFill) {
   EXPECT_EQ(errno_of(ibv_create_cq_ex(context.get(), &request)), EOPNOTSUPP);
 }
 
+TEST_F(DeviceTest, ACompletionHasOneWallClockTimeAndALaterOneNoEarlierTime) {
+  const auto now = [] { return std::chrono::system_clock::now().time_since_epoch().count(); };
+  ibv_cq_init_attr_ex request{.cqe = 64, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK};
+  const auto cq = own(ibv_create_cq_ex(context.get(), &request), "ibv_create_cq_ex");
+  const auto qp = create_qp(qp_request(pd.get(), ibv_cq_ex_to_cq(cq.get())));
+  connect(qp.get(), connection_to(address_of(qp.get())));
+  std::uint64_t last = now() - 1'000'000'000;
+  for (int round = 0; round < 50; ++round) {
+    for (int i = 0; i < 64; ++i) ASSERT_EQ(post_extended(qp.get(), write({}, {}).get()), 0);
+    for (int left = 64; left > 0;) {
+      if (ibv_poll_cq_attr none{}; ibv_start_poll(cq.get(), &none) != 0) continue;
+      const std::uint64_t time = ibv_wc_read_completion_wallclock_ns(cq.get());
+      const std::uint64_t again = ibv_wc_read_completion_wallclock_ns(cq.get());
+      ibv_end_poll(cq.get());
+      ASSERT_EQ(again, time);
+      ASSERT_GE(time, std::exchange(last, time));
+      --left;
+    }
+  }
+  EXPECT_LE(last, now());
+}
+
 }  // namespace
 }  // namespace verbena::test

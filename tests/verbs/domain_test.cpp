@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "base/newer_verbs.hpp"
 #include "verbs/fixtures.hpp"
 
 namespace verbena::test {
@@ -32,6 +33,13 @@ struct ParentDomain : DeviceTest {
       this};
   Owned<ibv_pd> parent = own(ibv_alloc_parent_domain(context.get(), &request), "parent domain");
 };
+
+TEST_F(ParentDomain, TakesTheFlagThatOnlyGivesLeave) {
+  request.comp_mask = newer::parent_domain_init_attr_allow_cc_unprotected_alloc;
+  EXPECT_EQ(errno_of(ibv_alloc_parent_domain(context.get(), &request)), 0);
+  request.comp_mask <<= 1;
+  EXPECT_EQ(errno_of(ibv_alloc_parent_domain(context.get(), &request)), EINVAL);
+}
 
 TEST_F(ParentDomain, ProtectsAsItsPdDoesAndHoldsBothItsParts) {
   const End client{parent.get()};

@@ -142,7 +142,7 @@ TEST_F(Fork, AChildConnectsToItsParentWhichStillOwnsThePort) {
     const CmChannel own_channel;
     CmId id{own_channel};
     EXPECT_EQ(cm_errno(rdma_bind_addr(id.get(), IpAddress{"127.0.0.1", listener.port()}.get())),
-              EADDRINUSE);
+              EADDRNOTAVAIL);
     id.resolve(own_channel, {"127.0.0.1", listener.port()});
     ASSERT_EQ(rdma_connect(id.get(), nullptr), 0);
     own_channel.expect(RDMA_CM_EVENT_ESTABLISHED);

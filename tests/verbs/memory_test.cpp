@@ -100,6 +100,37 @@ TEST_F(Memory, AnAtomicWriteWorksThroughBothPostingApis) {
             EINVAL);
 }
 
+TEST_F(Memory, ANullMrReadsAsZerosDropsWritesAndIsOnlyLocal) {
+  const auto null = own(ibv_alloc_null_mr(pd.get()), "ibv_alloc_null_mr");
+  EXPECT_EQ(null->length, SIZE_MAX);
+  std::ranges::copy(pattern(8), client.memory.bytes.begin());
+  std::ranges::fill(server.memory.bytes, 0xff);
+  const std::vector<ibv_sge> list{
+      client.memory.sge(1, 2), {0, 3000, null->lkey}, client.memory.sge(3, 2)};
+  ASSERT_THAT(client.run({IBV_WR_RDMA_WRITE, list, server.remote()}), completed(0));
+  Image expected{1, 2};
+  expected.resize(3002);
+  expected.insert(expected.end(), {3, 4, 0xff});
+  EXPECT_TRUE(std::equal(expected.begin(), expected.end(), server.memory.bytes.begin()));
+
+  const std::vector<ibv_sge> into{{client.memory.address(), 3002, null->lkey},
+                                  client.memory.sge(0, 1)};
+  ASSERT_THAT(client.run({IBV_WR_RDMA_READ, into, server.remote()}), completed(0));
+  EXPECT_EQ(Image(&client.memory.bytes[0], &client.memory.bytes[3]), (Image{3, 1, 2}));
+
+  EXPECT_EQ(ibv_rereg_mr(null.get(), IBV_REREG_MR_CHANGE_PD, pd.get(), nullptr, 0, 0),
+            IBV_REREG_MR_ERR_INPUT);
+  EXPECT_THAT(client.run(read(client.memory.sge(0, 8), {0, null->rkey})),
+              completed(0, IBV_WC_REM_ACCESS_ERR));
+}
+
+TEST_F(Memory, FlushAndAtomicWriteAreAdvertisedAlsoForOnDemandMemory) {
+  ibv_device_attr_ex device{};
+  ASSERT_EQ(ibv_query_device_ex(context.get(), nullptr, &device), 0);
+  EXPECT_EQ(device.device_cap_flags_ex >> 38, 7);
+  EXPECT_EQ(device.odp_caps.per_transport_caps.rc_odp_caps, 0xff);
+}
+
 struct RemoteAccess : LoopbackTest {
   void expect_refused_write(Remote target, const Image& memory) {
     std::ranges::fill(client.memory.bytes, 0xff);

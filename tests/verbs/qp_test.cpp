@@ -64,9 +64,9 @@ TEST_F(NewQp, ARefusedModifyChangesNothing) {
     change(wrong);
     return move_to(qp, IBV_QPS_RTR, wrong, to_rtr);
   };
-  EXPECT_EQ(try_with([](auto& one) { one.min_rnr_timer = 32; }), EINVAL);
+  EXPECT_EQ(try_with([](auto& one) { one.max_dest_rd_atomic = 129; }), EINVAL);
   EXPECT_EQ(try_with([](auto& one) { one.ah_attr.is_global = 0; }), EINVAL);
-  EXPECT_EQ(try_with([](auto& one) { one.ah_attr.grh.sgid_index = 15; }), EINVAL);
+  EXPECT_EQ(try_with([](auto& one) { one.ah_attr.grh.sgid_index = 15; }), ENODATA);
   EXPECT_EQ(try_with([](auto& one) { one.ah_attr.grh.dgid = {}; }), EINVAL);
   EXPECT_EQ(end.attr().qp_state, IBV_QPS_INIT);
   EXPECT_EQ(end.attr().dest_qp_num, 0);

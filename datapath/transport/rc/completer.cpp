@@ -138,11 +138,10 @@ CompleterState Completer::check_ack(Event& event) {
   return event.fail(error_of(wire::NakCode{value}));
 }
 
-// An atomic write is answered by a READ response too, which has no data.
+// A FLUSH or an atomic write is answered by a READ response too, which has no data.
 [[gnu::flatten]] CompleterState Completer::read(Event& event) {
   const Operation request = tasks_.qp.sq().front().operation;
-  if (request != Operation::read && request != Operation::atomic_write)
-    return event.fail(TransportError::bad_response);
+  if (!needs_reply(request) || is_atomic(request)) return event.fail(TransportError::bad_response);
   return store_response(event, event.packet->payload);
 }
 

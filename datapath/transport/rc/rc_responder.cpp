@@ -114,6 +114,12 @@ ResponderState RcResponder::execute(Request& request) {
     request.original = original.value_or(0);
     return original ? State::queue_reply : request.fail(TransportError::bad_rkey);
   }
+  if (operation == Operation::flush) {
+    // Earlier WRITEs are plain stores, so they are visible to all before the response is.
+    const bool must_persist = (request.packet.feth.placement & wire::Feth::persistent) != 0;
+    if (must_persist && !request.memory.persist()) return request.fail(TransportError::bad_rkey);
+    return State::queue_reply;
+  }
   const State next = copy_payload(request);
   const bool is_atomic_write = operation == Operation::atomic_write;
   return is_atomic_write && next == State::acknowledge ? State::queue_reply : next;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "transport/changed_buffers.hpp"
 #include "transport/rc/reorder_buffer.hpp"
 #include "transport/rc/short_messages.hpp"
 #include "transport/state_machine.hpp"
@@ -106,6 +107,7 @@ RequesterState Requester::send_short(Turn& turn) {
 }
 
 RequesterState Requester::send_packets(SendWqe& wqe, Turn& turn) {
+  look_for_change(tasks_, cursor_, wqe.end_psn().since(next_psn_));
   const auto [psns, error] = send_next(wqe);
   wqe.error = error;
   if (psns == 0)
@@ -265,6 +267,13 @@ SendResult Requester::request_reply(SendQueue::Index index, wire::Psn from, std:
   Qp& qp = tasks_.qp;
   const SendWqe& wqe = qp.sq()[index];
   if (wqe.operation == Operation::atomic_write) return send_data(index, from, 1, 1);
+  wire::Headers headers{.bth = tasks_.bth(wqe.operation, from), .srq = wqe.srq};
+  headers.bth.ack_request = true;
+  if (const auto* flush = std::get_if<FlushTarget>(&wqe.target)) {
+    headers.feth = flush->feth;
+    headers.reth = flush->reth;
+    return {send_headers(tasks_, headers) ? 1U : 0U};
+  }
 
   // The L_Key is checked now as well as when the response arrives, so that an atomic is not
   // executed if its result has nowhere to go.
@@ -274,13 +283,8 @@ SendResult Requester::request_reply(SendQueue::Index index, wire::Psn from, std:
 
   const std::uint32_t offset = from.since(wqe.first_psn) * tasks_.mtu();
   const std::uint32_t length = std::min(packets * tasks_.mtu(), wqe.length - offset);
-  wire::Headers headers{
-      .bth = tasks_.bth(wqe.operation, from),
-      .srq = wqe.srq,
-      .reth = {wqe.remote().address + offset, wqe.remote().rkey, length},
-      .atomic = wqe.remote(),
-  };
-  headers.bth.ack_request = true;
+  headers.reth = {wqe.remote().address + offset, wqe.remote().rkey, length};
+  headers.atomic = wqe.remote();
   return {send_headers(tasks_, headers) ? packets : 0};
 }
 

@@ -87,7 +87,7 @@ ResponderResources::Outcome ResponderResources::send_all_of(QpTasks& tasks, Reso
 
 // Returns an error if the memory may no longer be read.
 SendResult ResponderResources::send_some(QpTasks& tasks, const Resource& resource) {
-  // An atomic write is answered by a READ response with no data.
+  // A FLUSH or an atomic write is answered by a READ response with no data.
   const Operation answer =
       is_atomic(resource.operation) ? Operation::atomic_acknowledge : Operation::read_response;
   const wire::Headers headers{.bth = tasks.bth(answer, resource.reply_psn),

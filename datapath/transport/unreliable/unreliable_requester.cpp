@@ -1,5 +1,6 @@
 #include "transport/unreliable/unreliable_requester.hpp"
 
+#include "transport/changed_buffers.hpp"
 #include "transport/state_machine.hpp"
 
 namespace verbena {
@@ -46,6 +47,7 @@ RequesterState UnreliableRequester::local_op(const SendWqe& wqe) {
 }
 
 RequesterState UnreliableRequester::send_packets(const SendWqe& wqe, Turn& turn) {
+  look_for_change(tasks_, tasks_.qp.sq().head(), wqe.packets - sent_);
   const auto* datagram = std::get_if<DatagramTarget>(&wqe.target);
   const auto [packets, error] =
       datagram ? send_datagram(wqe, *datagram) : send_to(*tasks_.path, wqe);

@@ -57,13 +57,15 @@ ibv_device_attr_ex extended_attributes(sysfs::Device device, const Port& port,
   constexpr unsigned for_ud =
       IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
   constexpr unsigned for_uc = for_ud | IBV_ODP_SUPPORT_WRITE;
-  constexpr unsigned for_rc = for_uc | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+  constexpr unsigned for_rc = for_uc | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
+                              newer::odp_support_flush | newer::odp_support_atomic_write;
   const ibv_device_attr basic = device_attributes(device, port, limits);
   return {.orig_attr = basic,
           .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {for_rc, for_uc, for_ud}},
           .completion_timestamp_mask = std::numeric_limits<std::uint64_t>::max(),
           .hca_core_clock = core_clock_khz,
-          .device_cap_flags_ex = basic.device_cap_flags,
+          .device_cap_flags_ex = basic.device_cap_flags | newer::device_flush_global |
+                                 newer::device_flush_persistent | newer::device_atomic_write,
           .max_dm_size = limits.max_dm_size,
           .xrc_odp_caps = for_rc,
           .phys_port_cnt_ex = basic.phys_port_cnt};
@@ -100,6 +102,15 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* out) {
   });
 }
 
+// The speed is in units of 100 Mbit/s. It is the nominal one that `query_port` gives too.
+int query_port_speed(ibv_context* context, std::uint32_t port, std::uint64_t* speed) {
+  constexpr std::uint64_t nominal = 1000;
+  return or_errno([&] {
+    require(port == only_port, "no such port");
+    *speed = Context::of(context).engine().port().current()->is_active() ? nominal : 0;
+  });
+}
+
 // Adapters return the entire tick count in tv_nsec, and programs expect it there.
 int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
   if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return errno = EINVAL;
@@ -112,6 +123,7 @@ int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
 void add_device_ops(abi::OpsTable& ops) {
   add_verb<query_device_ex>(ops, "query_device_ex");
   add_verb<query_port>(ops, "query_port");
+  add_verb<query_port_speed>(ops, "query_port_speed");
   add_verb<query_rt_values>(ops, "query_rt_values");
 }
 

@@ -23,8 +23,10 @@ ibv_pd* alloc_pd(ibv_context* context) {
 }
 
 ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) {
-  constexpr unsigned known =
-      IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+  // The last one only permits what we have no need of: buffers that a confidential VM shares.
+  constexpr unsigned known = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+                             IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT |
+                             newer::parent_domain_init_attr_allow_cc_unprotected_alloc;
   return or_null([&] {
     require(attr->pd && (attr->comp_mask & ~known) == 0, "no PD, or an unknown attribute");
     auto wrapper = std::make_unique<VerbsPd>();

@@ -46,6 +46,16 @@ ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t leng
   });
 }
 
+// libibverbs refuses to re-register an MR of this type.
+ibv_mr* alloc_null_mr(ibv_pd* pd) {
+  return or_null([&] {
+    auto wrapper = std::make_unique<VerbsMr>();
+    wrapper->type = abi::Mr::Type::null;
+    const Ref<Mr> mr = engine_of(pd).memory_verbs().alloc_null_mr(VerbsPd::of(pd).object);
+    return adopt_mr(std::move(wrapper), mr, pd);
+  });
+}
+
 // libibverbs itself updates the fields of the ibv_mr afterwards.
 int rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length, int access) {
   return or_errno([&] {
@@ -82,6 +92,7 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
 void add_mr_ops(abi::OpsTable& ops) {
   add_verb<reg_mr>(ops, "reg_mr");
   add_verb<reg_dm_mr>(ops, "reg_dm_mr");
+  add_verb<alloc_null_mr>(ops, "alloc_null_mr");
   add_verb<rereg_mr>(ops, "rereg_mr");
   add_verb<advise_mr>(ops, "advise_mr");
   add_verb<VerbsMr::destroy>(ops, "dereg_mr");

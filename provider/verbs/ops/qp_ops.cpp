@@ -12,7 +12,9 @@ void check_support(const ibv_qp_init_attr_ex& init) {
                              IBV_QPT_XRC_RECV};
   constexpr unsigned supported = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
                                  IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-  require(std::ranges::find(types, init.qp_type) != types.end(), "unsupported type", EOPNOTSUPP);
+  require(init.qp_type != IBV_QPT_RAW_PACKET && init.qp_type != IBV_QPT_DRIVER, "unsupported type",
+          EOPNOTSUPP);
+  require(std::ranges::find(types, init.qp_type) != types.end(), "no such type");
   require((init.comp_mask & ~supported) == 0, "unsupported attribute", EOPNOTSUPP);
   require(!(init.comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) || init.create_flags == 0,
           "unsupported flag", EOPNOTSUPP);
@@ -21,6 +23,8 @@ void check_support(const ibv_qp_init_attr_ex& init) {
           "unsupported send operation", EOPNOTSUPP);
   require(!(init.send_ops_flags & IBV_QP_EX_WITH_ATOMIC_WRITE) || abi::Qp::has_atomic_write(),
           "ibv_wr_atomic_write needs rdma-core 44 or later", EOPNOTSUPP);
+  require(!(init.send_ops_flags & newer::qp_ex_with_flush) || abi::Qp::has_flush(),
+          "ibv_wr_flush needs rdma-core 45 or later", EOPNOTSUPP);
 }
 
 // Builds the ibv_qp of a new QP. An XRC QP only sends or only receives. Programs often pass objects
@@ -73,6 +77,8 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* init) {
                                   .creator = {Context::of(context).listener(wrapper->element()),
                                               depend_on(context, qp.pd ? nullptr : init->xrcd)}});
     init->cap = wrapper->object->cap();
+    // An XRC receive QP does not use its PD, but librdmacm makes the QP's SRQ in the PD shown here.
+    if (init->comp_mask & IBV_QP_INIT_ATTR_PD) wrapper->qp_base.pd = init->pd;
     return adopt_qp(std::move(wrapper));
   });
 }

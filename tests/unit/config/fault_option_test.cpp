@@ -7,8 +7,9 @@ namespace {
 
 TEST(FaultOption, ReadsRatesAndTimesAsPeopleTypeThem) {
   for (const char* text :
-       {"loss=2%,delay=1500us,seed=16", " LOSS = 0.02 , Delay=1.5 ms; seed=0x10,",
-        "loss=2 %\ndelay=1500µs\nseed=16", "loss=50%,loss=2e-2,delay=.0015s,seed=16"}) {
+       {"loss=2%,delay=1500us,seed=16", "Drop=2%,latency=1.5ms,seed=16",
+        " LOSS = 0.02 , Delay=1.5 ms; seed=0x10,", "loss=2 %\ndelay=1500µs\nseed=16",
+        "loss=50%,loss=2e-2,delay=.0015s,seed=16"}) {
     const Faults faults = parse_faults(text);
     EXPECT_DOUBLE_EQ(faults.packets.loss, 0.02) << text;
     EXPECT_EQ(faults.packets.delay, 1500us) << text;

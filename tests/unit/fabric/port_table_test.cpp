@@ -24,9 +24,14 @@ struct Ports : testing::TestWithParam<bool> {
     try {
       return Binding{other(), request}.port() == request.port;
     } catch (const Refusal& refusal) {
-      EXPECT_EQ(refusal.code(), EADDRINUSE);
+      EXPECT_THAT(refusal.code(), testing::AnyOf(EADDRINUSE, EADDRNOTAVAIL));
       return false;
     }
+  }
+
+  void expect_conflict(const char* held, const char* wanted, int error) {
+    const Binding holder{first.ports(), at(held)};
+    EXPECT_THAT([&] { Binding(other(), at(wanted)); }, test::fails_with(error));
   }
 
   const Home home{fmt::format("/verbena-test-{}", getpid())};
@@ -42,6 +47,13 @@ TEST_P(Ports, AnAddressConflictsWithItselfAndItsWildcards) {
   EXPECT_FALSE(is_free(at("0.0.0.0")));
   EXPECT_FALSE(is_free(at("::", true)));
   EXPECT_TRUE(is_free({wire::PortSpace::udp, wire::Gid::wildcard(true), 7}));
+}
+
+TEST_P(Ports, AConflictHasTheErrnoThatLinuxGives) {
+  expect_conflict("198.18.0.1", "198.18.0.1", EADDRINUSE);
+  expect_conflict("0.0.0.0", "198.18.0.1", EADDRNOTAVAIL);
+  expect_conflict("198.18.0.1", "0.0.0.0", EADDRNOTAVAIL);
+  expect_conflict("127.0.0.1", "127.0.0.1", EADDRNOTAVAIL);
 }
 
 TEST_P(Ports, APortIsFreeOnceItsBindingHasGone) {

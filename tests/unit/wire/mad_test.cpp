@@ -46,6 +46,13 @@ TEST(MadParser, LeavesOutAnIpHeaderOfAnUnknownVersion) {
   EXPECT_FALSE(parse_changed(req, mad_offset::body + 16, 0x10)->ip());
 }
 
+TEST(MadParser, FindsTheQpOfAnXrcReplyInLocalEecn) {
+  const MadPacket packet = build_mad({.body = Rep{.qp = {Qpn{0xabcdef}}, .is_xrc = true}}, {});
+  EXPECT_EQ(packet.at(mad_offset::body + 12), std::byte{0}) << "Local QPN";
+  EXPECT_EQ(packet.at(mad_offset::body + 16), std::byte{0xab}) << "Local EECN";
+  EXPECT_EQ(std::get<Rep>(parse_whole(packet).value().body).qp.qpn, Qpn{0xabcdef});
+}
+
 TEST(MadParser, KeepsTheTransportAndIpv6Addresses) {
   const IpHeader ip{7, Gid::parse("2001:db8::1").value(), Gid::parse("2001:db8::2").value()};
   for (const Service transport : {Service::rc, Service::uc, Service::xrc}) {
