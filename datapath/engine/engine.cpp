@@ -80,7 +80,7 @@ std::vector<Lane::Wiring> Engine::wire_lanes(const Config& config,
     lane.links.faults = config.faults.packets;
     lane.links.seed = seed++;
     lane.links.capture = capture_.get();
-    if (os::is_logged(os::LogLevel::warn)) lane.observer = &error_log_;
+    lane.observer = &error_log_;
     if (config.trace) lane.trace = {os::log_trace, config.trace->only};
   }
   return lanes;

@@ -59,8 +59,21 @@ uint32_t register_after(IcrcSeed seed, Bytes start) {
   return crc32::update(static_cast<uint32_t>(seed) ^ masking, start);
 }
 
-uint32_t compute(IcrcSeed seed, Bytes payload) {
-  return ~register_after(seed, payload.first(payload.size() - icrc_size));
+// How often the ICRC covers the packet. The specification says once, but Linux's rxe takes the
+// headers of a FLUSH for its payload too, and drops a FLUSH whose ICRC does not. We know of no
+// other device with that operation, so we send an RC FLUSH as rxe does, and accept both kinds.
+enum class Coverage : std::uint8_t { once = 1, twice = 2 };
+
+Coverage usual_coverage(Bytes payload) {
+  const bool is_flush = static_cast<Opcode>(payload[0]) == Opcode::rc_flush &&
+                        payload.size() == packet_size(Opcode::rc_flush, 0) + icrc_size;
+  return is_flush ? Coverage::twice : Coverage::once;
+}
+
+uint32_t compute(IcrcSeed seed, Bytes payload, Coverage coverage) {
+  const Bytes packet = payload.first(payload.size() - icrc_size);
+  const uint32_t value = register_after(seed, packet);
+  return ~(coverage == Coverage::once ? value : crc32::update(value, packet));
 }
 
 void store(uint32_t icrc, MutableBytes payload) {
@@ -68,9 +81,9 @@ void store(uint32_t icrc, MutableBytes payload) {
   boost::endian::store_little_u32(stored, icrc);
 }
 
-uint32_t difference(IcrcSeed seed, Bytes payload) {
+uint32_t difference(IcrcSeed seed, Bytes payload, Coverage coverage) {
   const auto* stored = reinterpret_cast<const unsigned char*>(payload.last(icrc_size).data());
-  return compute(seed, payload) ^ boost::endian::load_little_u32(stored);
+  return compute(seed, payload, coverage) ^ boost::endian::load_little_u32(stored);
 }
 
 // The number of bytes from the start of the IPv4 ID field to the end of the UDP header.
@@ -83,6 +96,22 @@ constexpr auto rewind_words = [] {
     entry = std::exchange(factor, wind(factor, -4));
   return table;
 }();
+
+std::optional<std::uint16_t> implied_id(const Envelope& envelope, Bytes payload,
+                                        Coverage coverage) {
+  const uint32_t error = difference(icrc_seed(envelope, payload.size()), payload, coverage);
+  if (error == 0) return envelope.ipv4_id;
+  if (!envelope.route.source.is_ipv4()) return std::nullopt;
+
+  // `error` is the XOR of the computed and the received ICRC. Running it backwards to the header
+  // word that holds the ID gives the change to that word that would explain the mismatch. The
+  // packet is valid only if that change lies entirely within the ID's 16 bits.
+  const std::size_t covered = static_cast<std::size_t>(coverage) * (payload.size() - icrc_size);
+  const std::size_t words = (id_to_payload + covered) / 4;
+  const uint32_t change = multiply(error, rewind_words[words]);
+  if (change >> 16 != 0) return std::nullopt;
+  return envelope.ipv4_id ^ boost::endian::endian_reverse(static_cast<std::uint16_t>(change));
+}
 
 }  // namespace
 
@@ -103,7 +132,7 @@ IcrcSeed with_ipv4_id(IcrcSeed seed, std::uint16_t id) {
 }
 
 void write_icrc(const Envelope& envelope, MutableBytes payload) {
-  store(compute(icrc_seed(envelope, payload.size()), payload), payload);
+  store(compute(icrc_seed(envelope, payload.size()), payload, usual_coverage(payload)), payload);
 }
 
 void PendingIcrc::copy_data(MutableBytes to, const std::byte* from) {
@@ -121,11 +150,15 @@ void PendingIcrc::copy_data(MutableBytes to, const std::byte* from) {
 }
 
 void PendingIcrc::write() {
-  if (!std::exchange(is_written_, true)) store(compute(seed_, payload_), payload_);
+  if (!std::exchange(is_written_, true))
+    store(compute(seed_, payload_, usual_coverage(payload_)), payload_);
 }
 
 bool icrc_matches(IcrcSeed seed, Bytes payload) {
-  return can_hold_packet(payload) && difference(seed, payload) == 0;
+  if (!can_hold_packet(payload)) return false;
+  const Coverage usual = usual_coverage(payload);
+  return difference(seed, payload, usual) == 0 ||
+         (usual != Coverage::once && difference(seed, payload, Coverage::once) == 0);
 }
 
 bool icrc_matches(const Envelope& envelope, Bytes payload) {
@@ -134,17 +167,9 @@ bool icrc_matches(const Envelope& envelope, Bytes payload) {
 
 std::optional<std::uint16_t> implied_ipv4_id(const Envelope& envelope, Bytes payload) {
   if (!can_hold_packet(payload)) return std::nullopt;
-  const uint32_t error = difference(icrc_seed(envelope, payload.size()), payload);
-  if (error == 0) return envelope.ipv4_id;
-  if (!envelope.route.source.is_ipv4()) return std::nullopt;
-
-  // `error` is the XOR of the computed and the received ICRC. Running it backwards to the header
-  // word that holds the ID gives the change to that word that would explain the mismatch. The
-  // packet is valid only if that change lies entirely within the ID's 16 bits.
-  const std::size_t words = (id_to_payload + payload.size() - icrc_size) / 4;
-  const uint32_t change = multiply(error, rewind_words[words]);
-  if (change >> 16 != 0) return std::nullopt;
-  return envelope.ipv4_id ^ boost::endian::endian_reverse(static_cast<std::uint16_t>(change));
+  const Coverage usual = usual_coverage(payload);
+  const auto id = implied_id(envelope, payload, usual);
+  return id || usual == Coverage::once ? id : implied_id(envelope, payload, Coverage::once);
 }
 
 void corrupt(MutableBytes payload, std::uint32_t choice) {

@@ -150,9 +150,14 @@ TEST_F(Cq, AnOverrunRaisesItsEventsAndThenFailsThePoll) {
   EXPECT_LT(ibv_poll_cq(small.cq.get(), 8, completions.data()), 0);
 }
 
+void make_receives_complete_at_once(ibv_qp* qp) {
+  check(move_to(qp, IBV_QPS_INIT, {.port_num = 1}, to_init), "ibv_modify_qp");
+  check(move_to(qp, IBV_QPS_ERR), "ibv_modify_qp");
+}
+
 TEST_F(Cq, ResizeKeepsTheCompletionsOfAWrappedRingInOrder) {
   const End end{pd.get(), 4};
-  ASSERT_EQ(move_to(end.qp.get(), IBV_QPS_ERR), 0);  // So each receive completes at once.
+  make_receives_complete_at_once(end.qp.get());
   for (int id = 0; id < 4; ++id) ASSERT_EQ(end.post_receive(8, id), 0);
   for (int id = 0; id < 2; ++id) ASSERT_EQ(end.completion().wr_id, id);
   for (int id = 4; id < 6; ++id) ASSERT_EQ(end.post_receive(8, id), 0);
@@ -171,7 +176,7 @@ struct ExtendedCq : DeviceTest {
         .cqe = size, .wc_flags = fields, .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS, .flags = flags};
     cq = own(ibv_create_cq_ex(context.get(), &request), "ibv_create_cq_ex");
     qp = create_qp(qp_request(pd.get(), ibv_cq_ex_to_cq(cq.get())));
-    check(move_to(qp.get(), IBV_QPS_ERR), "ibv_modify_qp");
+    make_receives_complete_at_once(qp.get());
   }
   void complete(std::uint64_t id) const {
     ASSERT_EQ(post_extended(qp.get(), Request{IBV_WR_SEND, {}}.id(id).get()), 0);

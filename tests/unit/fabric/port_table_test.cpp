@@ -109,7 +109,7 @@ TEST_P(Ports, SharingLastsUntilOneListens) {
   EXPECT_FALSE(is_free(at("0.0.0.0")));
   {
     const Binding too{other(), at("0.0.0.0", false, true)};
-    EXPECT_THAT([&] { taken.listen(Endpoint{1}, false); }, test::fails_with(EADDRINUSE));
+    EXPECT_THAT([&] { taken.listen(Endpoint{1}, false); }, test::fails_with(EADDRNOTAVAIL));
   }
   taken.listen(Endpoint{1}, false);
   EXPECT_FALSE(is_free(at("0.0.0.0", false, true)));

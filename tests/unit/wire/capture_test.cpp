@@ -4,11 +4,13 @@
 #include <pcap/pcap.h>
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "base/crc32.hpp"
 #include "wire/icrc.hpp"
 #include "wire/mad.hpp"
 #include "wire/packet.hpp"
@@ -85,6 +87,7 @@ TEST_P(Capture, ASocketCanCheckTheIcrcWithoutSeeingTheIpv4Id) {
 INSTANTIATE_TEST_SUITE_P(KernelRxe, Capture,
                          testing::ValuesIn<std::vector<CaptureFile>>({{"rc-access-nak", 2},
                                                                       {"rc-atomic", 6},
+                                                                      {"rc-flush", 8},
                                                                       {"rc-ipv6", 10},
                                                                       {"rc-psn-wrap", 5},
                                                                       {"rc-read", 8},
@@ -122,6 +125,35 @@ TEST(CaptureFields, AreWhatTheProgramPosted) {
   EXPECT_EQ(packet_of(read_capture("rc-rnr-nak")[1]).aeth.syndrome, Syndrome::rnr_nak(26));
   EXPECT_EQ(packet_of(read_capture("rc-access-nak")[1]).aeth.syndrome,
             Syndrome::nak(NakCode::remote_access_error));
+}
+
+Frame first_with(const std::vector<Frame>& frames, Opcode opcode, Feth::Level level = {}) {
+  for (const Frame& frame : frames)
+    if (packet_of(frame).bth.opcode == opcode && packet_of(frame).feth.level == level) return frame;
+  throw std::runtime_error{"no such packet"};
+}
+
+TEST(CaptureFields, OfFlushAndAtomicWriteAreWhatTheProgramPosted) {
+  const auto frames = read_capture("rc-flush");
+  EXPECT_EQ(packet_of(first_with(frames, Opcode::rc_atomic_write)).reth.length, 8);
+  EXPECT_EQ(packet_of(first_with(frames, Opcode::rc_flush)).reth.length, 8);
+  const Packet whole = packet_of(first_with(frames, Opcode::rc_flush, Feth::Level::region));
+  EXPECT_EQ(whole.feth.placement, Feth::global);
+  EXPECT_EQ(whole.reth.length, 12345);
+}
+
+TEST(CaptureIcrc, OfAFlushMayAlsoBeThatOfTheSpecification) {
+  const Frame frame = first_with(read_capture("rc-flush"), Opcode::rc_flush);
+  const auto [envelope, payload] = datagram_of(frame);
+  Frame masked{payload.begin(), payload.end() - icrc_size};
+  masked[4] = std::byte{0xff};
+  const auto seed = static_cast<std::uint32_t>(icrc_seed(envelope, payload.size()));
+  const std::uint32_t icrc = ~crc32::update(seed, masked);
+  Frame changed{payload.begin(), payload.end()};
+  std::memcpy(&changed[masked.size()], &icrc, sizeof icrc);
+  ASSERT_FALSE(std::ranges::equal(changed, payload));
+  EXPECT_TRUE(icrc_matches(envelope, changed));
+  EXPECT_EQ(implied_ipv4_id({envelope.route, envelope.source_port}, changed), envelope.ipv4_id);
 }
 
 TEST(CaptureFields, OfUcAndUdAreWhatTheProgramPosted) {
