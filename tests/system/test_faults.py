@@ -81,6 +81,7 @@ def test_each_verb_can_be_made_to_fail(sandbox, flags):
     refusal = sandbox.run_verbena("run", "--fault", "verb=?", "true")
     assert refusal.wait() == 125
     verbs = refusal.stderr.split("choose from ")[1].strip().split(", ")
+    verbs.remove("query_port_speed")  # Debian's rdma-core does not have it yet.
     failures, counters, said = failures_in(
         sandbox, "EachVerb*", [f"verb={verb}:nth=1:errno=EXDEV" for verb in verbs], *flags)
     assert failures == dict.fromkeys(verbs, errno.EXDEV)

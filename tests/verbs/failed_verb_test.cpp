@@ -66,6 +66,7 @@ void use_memory_twice(ibv_pd* pd, ibv_mr* mr, ibv_qp* qp) {
   twice("advise_mr",
         [&] { return ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &range, 1); });
 
+  made_twice("alloc_null_mr", [&] { return ibv_alloc_null_mr(pd); });
   auto window = made_twice("alloc_mw", [&] { return ibv_alloc_mw(pd, IBV_MW_TYPE_1); });
   ibv_mw_bind bind{.bind_info = {mr, range.addr, 8, IBV_ACCESS_REMOTE_READ}};
   twice("bind_mw", [&] { return ibv_bind_mw(qp, window.get(), &bind); });

@@ -152,6 +152,7 @@ TEST_F(AtTheLimit, TheLargestQueuesTakeLittleMemoryUnderALightLoad) {
   const auto sge = static_cast<std::uint32_t>(device.max_sge);
   request.cap = {wr, wr, sge, sge};
   const auto qp = create_qp(request);
+  ASSERT_EQ(move_to(qp.get(), IBV_QPS_INIT, {.port_num = 1}, to_init), 0);
   ASSERT_EQ(move_to(qp.get(), IBV_QPS_ERR), 0);
   Request flushed{IBV_WR_SEND, {ibv_sge{}}};
   for (int i = 0; i < 500'000; ++i) {
