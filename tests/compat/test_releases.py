@@ -72,5 +72,5 @@ def test_flush_and_atomic_write_on_each_link_and_in_the_trace(sandbox, link):
     pair.env = with_its_libraries(sandbox)
     server, client = pair.start("bin/flush_peer", "{port}")
     assert finish_both(server, client) == "all is as it should be\n"
-    assert "requester FLUSH: next_wqe > start_wqe" in client.stderr
+    assert "requester FLUSH [wr_id 0]: next_wqe > start_wqe" in client.stderr
     assert re.search(r"responder FLUSH: .* > execute > queue_reply", server.stderr)

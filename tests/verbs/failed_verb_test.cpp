@@ -66,7 +66,6 @@ void use_memory_twice(ibv_pd* pd, ibv_mr* mr, ibv_qp* qp) {
   twice("advise_mr",
         [&] { return ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &range, 1); });
 
-  made_twice("alloc_null_mr", [&] { return ibv_alloc_null_mr(pd); });
   auto window = made_twice("alloc_mw", [&] { return ibv_alloc_mw(pd, IBV_MW_TYPE_1); });
   ibv_mw_bind bind{.bind_info = {mr, range.addr, 8, IBV_ACCESS_REMOTE_READ}};
   twice("bind_mw", [&] { return ibv_bind_mw(qp, window.get(), &bind); });
@@ -78,6 +77,7 @@ void use_memory_twice(ibv_pd* pd, ibv_mr* mr, ibv_qp* qp) {
                   return ibv_reg_dm_mr(pd, dm.get(), 0, 64, IBV_ACCESS_ZERO_BASED);
                 }));
   destroy_twice("free_dm", ibv_free_dm, std::move(dm));
+  made_twice("alloc_null_mr", [&] { return ibv_alloc_null_mr(pd); });
 }
 
 void use_srq_twice(ibv_pd* pd) {

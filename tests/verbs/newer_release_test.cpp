@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include <bit>
 #include <cstdlib>
 
 #include "base/newer_verbs.hpp"
@@ -19,9 +20,11 @@ struct Since45 : DeviceTest {
 
   void reconnect(unsigned qp_access) {
     end.qp = create_flushing_qp(pd.get(), end.cq.get());
+    peer = create_qp(qp_request(pd.get(), end.cq.get()));
     ibv_qp_attr attr = connection_to(address_of(end.qp.get()));
     attr.qp_access_flags = qp_access;
-    connect(end.qp.get(), attr);
+    connect(peer.get(), attr);
+    connect(end.qp.get(), connection_to(address_of(peer.get())));
   }
   ibv_wc_status status_of(const Flush& flush) {
     check(post_flush(end.qp.get(), flush), "ibv_wr_flush");
@@ -34,6 +37,7 @@ struct Since45 : DeviceTest {
   }
 
   End end{pd.get()};
+  Owned<ibv_qp> peer;
   Region target{pd.get(), 8192, flushable | IBV_ACCESS_MW_BIND};
   const std::uint32_t rkey = target.mr->rkey;
 };
@@ -109,7 +113,7 @@ TEST_F(Since62, AProgramCanWriteItselfACmEvent) {
   ASSERT_EQ(rdma_get_cm_event(channel.get(), &event), 0);
   std::uint64_t argument = 0;
   std::memcpy(&argument, &event->param, sizeof argument);
-  EXPECT_STREQ(rdma_event_str(event->event), "RDMA_CM_EVENT_USER");
+  EXPECT_EQ(std::bit_cast<int>(event->event), user);
   EXPECT_EQ(event->id, id.get());
   EXPECT_EQ(event->status, -7);
   EXPECT_EQ(argument, 0x1122334455667788);

@@ -19,6 +19,8 @@ class UdpLink::UdpPath final : public LinkPath {
       : socket_{socket},
         is_to_gsi_{peer == wire::gsi_qpn},
         target_{route, fabric::Registry::Block::index_of(peer)} {
+    // IPv4 has no flow label, so connections that differ only in theirs can share a batch.
+    if (route.source.is_ipv4()) target_.route.flow_label = 0;
     sender().expect(route);
     if (!is_to_gsi_) ++port().paths;
   }
@@ -46,7 +48,7 @@ class UdpLink::UdpPath final : public LinkPath {
 
   const std::unique_ptr<Socket>& socket_;
   const bool is_to_gsi_;
-  const UdpSender::Target target_;
+  UdpSender::Target target_;
 };
 
 UdpLink::UdpLink(std::string interface, fabric::Registry& registry, fabric::Endpoint endpoint,
