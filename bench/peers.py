@@ -56,6 +56,12 @@ def udp_floor(make_pair: MakePair) -> Measure:
     return lambda sandbox: Figure(float(make_pair(sandbox).run("bin/udp_floor", "{port}")))
 
 
+def udp_stream_floor(make_pair: MakePair, path_mtu: int) -> Measure:
+    """Measures Gbit/s."""
+    return lambda sandbox: Figure(
+        float(make_pair(sandbox).run("bin/udp_stream_floor", "{port}", path_mtu)))
+
+
 def port_floor_rate(size: int, count: int) -> Measure:
     """Measures millions of frames a second on memif."""
     return lambda sandbox: Figure(

@@ -88,7 +88,8 @@ Finding check_socket_buffers(const Setup& /*setup*/) {
   const auto least = std::min(read_setting("net/core/rmem_max"), read_setting("net/core/wmem_max"));
   if (!least) return {"their limits cannot be read in this network namespace"};
   if (*least >= wanted) return {"their limits allow 4 MiB"};
-  return {fmt::format("their limit is only {0} KiB, which slows --netdev down; raise that with "
+  return {fmt::format("their limit is only {0} KiB, which slows --netdev on long paths and makes "
+                      "UC and UD lose packets; raise that with "
                       "`sysctl net.core.rmem_max={1} net.core.wmem_max={1}`",
                       *least >> 10, wanted),
           false};
