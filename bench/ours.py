@@ -44,7 +44,7 @@ def tail_latency(latency: Measure) -> Measure:
 
 
 def packet_cost(direction: str, code: str) -> Measure:
-    """Measures the nanoseconds to "send" or "receive" a packet, for "verbena" or for the "floor"."""
+    """Measures the nanoseconds to "send" or "receive" a packet, for "verbena" or the "floor"."""
     return lambda sandbox: Figure(float(
         sandbox.here.start("bin/packet_cost", code).finish().stdout.split()[direction != "send"]))
 

@@ -33,8 +33,9 @@ class Row:
     def reaches(self, ratio: float) -> str:
         if self.must is None or self.goal is None:
             return ""
+        is_time = self.unit in ("us", "ns")
         return next((name for name, target in [("goal", self.goal), ("must", self.must)]
-                     if (ratio <= target if self.unit in ("us", "ns") else ratio >= target)), "neither")
+                     if (ratio <= target if is_time else ratio >= target)), "neither")
 
     def on_one_core(self, must: float, goal: float) -> "Row":
         return replace(self, name=f"{self.name}-one-core", must=must, goal=goal,

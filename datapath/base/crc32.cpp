@@ -122,7 +122,10 @@ std::uint32_t fold_all(std::uint32_t value, std::byte* to, Bytes from) {
     block.fold_into(next, factors);
   };
 
-  Block first{}, second{}, third{}, fourth{};
+  Block first{};
+  Block second{};
+  Block third{};
+  Block fourth{};
   take(first), take(second), take(third), take(fourth);
   first.bits ^= Bits{value};
   while (at + 4 * sizeof(Block) <= from.size()) {

@@ -156,10 +156,9 @@ struct Checked<verb> {
 
   // The bind of a type 1 window takes a slot of the send queue, as any other request does.
   static int bind(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* wanted) {
-    ibv_send_wr request{.wr_id = wanted->wr_id,
-                        .opcode = IBV_WR_BIND_MW,
-                        .send_flags = wanted->send_flags,
-                        .bind_mw = {window, 0, wanted->bind_info}};
+    ibv_send_wr request{
+        .wr_id = wanted->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = wanted->send_flags};
+    request.bind_mw = {window, 0, wanted->bind_info};
     return checked_post(qp, &request, [&](auto& /*refused*/) { return verb(qp, window, wanted); });
   }
 

@@ -138,34 +138,35 @@ class Bounds : OpenDevice {
              [&](auto& init) { init.qp_type = static_cast<ibv_qp_type>(type); });
   }
 
-  // For each transition, this also finds the attributes that it needs and those that it takes.
   void transitions(ibv_qp_type type) const {
     for (const ibv_qp_state from :
-         {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_SQD, IBV_QPS_ERR}) {
-      for (int state = IBV_QPS_RESET; state <= IBV_QPS_UNKNOWN; ++state) {
-        const auto to = static_cast<ibv_qp_state>(state);
-        const int usual = to == from + 1 ? mask_for(type, to) : IBV_QP_STATE;
-        const auto attempt = [&](int mask) {
-          ibv_qp_attr attr = usual_attributes();
-          attr.cur_qp_state = from;
-          return move_to(qp_in(from, type).get(), to, attr, mask);
-        };
-        const std::string what =
-            format("modify_qp {} {} to {}", name_of(type), name_of(from), name_of(to));
-        say(what, attempt(usual));
-        if (attempt(usual) != 0) continue;
-        unsigned needs = 0;
-        unsigned takes = 0;
-        for (int bit = IBV_QP_CUR_STATE; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
-          if (bit == IBV_QP_ALT_PATH) continue;
-          const bool works = attempt(usual ^ bit) == 0;
-          if ((usual & bit) && !works) needs |= bit;
-          if (!(usual & bit) && works) takes |= bit;
-        }
-        if (needs != 0) fmt::print("{} needs: {}\n", what, name_of_attributes(needs));
-        if (takes != 0) fmt::print("{} takes: {}\n", what, name_of_attributes(takes));
-      }
+         {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_SQD, IBV_QPS_ERR})
+      for (int to = IBV_QPS_RESET; to <= IBV_QPS_UNKNOWN; ++to)
+        transition(type, from, static_cast<ibv_qp_state>(to));
+  }
+
+  // This also finds the attributes that the transition needs, and those that it takes.
+  void transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to) const {
+    const int usual = to == from + 1 ? mask_for(type, to) : IBV_QP_STATE;
+    const auto attempt = [&](int mask) {
+      ibv_qp_attr attr = usual_attributes();
+      attr.cur_qp_state = from;
+      return move_to(qp_in(from, type).get(), to, attr, mask);
+    };
+    const std::string what =
+        format("modify_qp {} {} to {}", name_of(type), name_of(from), name_of(to));
+    const int error = attempt(usual);
+    say(what, error);
+    if (error != 0) return;
+    unsigned needs = 0;
+    unsigned takes = 0;
+    for (int bit = IBV_QP_CUR_STATE; bit <= IBV_QP_DEST_QPN; bit <<= 1) {
+      const bool works = attempt(usual ^ bit) == 0;
+      if ((usual & bit) && !works) needs |= bit;
+      if (!(usual & bit) && works) takes |= bit;
     }
+    if (needs != 0) fmt::print("{} needs: {}\n", what, name_of_attributes(needs));
+    if (takes != 0) fmt::print("{} takes: {}\n", what, name_of_attributes(takes));
   }
 
   void attributes() const {

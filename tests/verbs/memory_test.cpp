@@ -116,7 +116,7 @@ TEST_F(Memory, ANullMrReadsAsZerosDropsWritesAndIsOnlyLocal) {
   const std::vector<ibv_sge> into{{client.memory.address(), 3002, null->lkey},
                                   client.memory.sge(0, 1)};
   ASSERT_THAT(client.run({IBV_WR_RDMA_READ, into, server.remote()}), completed(0));
-  EXPECT_EQ(Image(&client.memory.bytes[0], &client.memory.bytes[3]), (Image{3, 1, 2}));
+  EXPECT_EQ(Image(client.memory.bytes.begin(), client.memory.bytes.begin() + 3), (Image{3, 1, 2}));
 
   EXPECT_EQ(ibv_rereg_mr(null.get(), IBV_REREG_MR_CHANGE_PD, pd.get(), nullptr, 0, 0),
             IBV_REREG_MR_ERR_INPUT);
