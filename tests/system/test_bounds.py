@@ -10,7 +10,7 @@ TESTS = Path(__file__).parents[1]
 
 
 def answers(text):
-    return dict(line.split(": ") for line in text.splitlines())
+    return dict(line.rsplit(": ", 1) for line in text.splitlines())
 
 
 def test_the_manual_explains_each_answer_that_is_not_that_of_the_kernel(sandbox):

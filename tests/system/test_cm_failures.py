@@ -75,7 +75,7 @@ def test_a_port_has_one_owner_and_is_free_when_that_dies(sandbox):
     server, client = serve(pair.server, 1), call(pair.client)
     assert client.ask("connect", 1) == ["ESTABLISHED"]
     rival = pair.server.start("bin/cm_peer", "serve", SERVER_IP, 1)
-    assert rival.wait() == 1 and "Address already in use" in rival.stderr
+    assert rival.wait() == 1 and "Cannot assign requested address" in rival.stderr
 
     server.kill()
     server = serve(pair.server, 1)

@@ -37,7 +37,9 @@ def files_of(host):
 def test_fifty_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair):
     pair = make_pair(sandbox)
     chance = random.Random(1)
-    survivor = Puppet(pair.server)
+    # glibc counts the freed blocks in a thread's cache as allocated.
+    uncached = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    survivor = Puppet(pair.server, lambda *words: pair.server.start(*words, env=uncached))
     timeout = 15  # Shorter timeouts are raised to this.
     retry_time = 4.096e-6 * 2**timeout
     outcomes = []
@@ -74,8 +76,9 @@ def test_fifty_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair):
     assert {outcome.status for outcome in outcomes} == {RETRY_EXCEEDED}
     # The specification lets a timeout run four times as long. A busy machine may delay a few more.
     assert statistics.median(outcome.silence for outcome in outcomes) < 4 * retry_time
-    # A buffer may grow now and then, but a leak would show after each peer.
-    assert statistics.median(after - before for before, after in zip(heaps, heaps[1:])) <= 0
+    # A buffer may grow now and then, but a leak would show after each peer. glibc's smallest block
+    # has 32 bytes.
+    assert statistics.median(after - before for before, after in zip(heaps, heaps[1:])) < 32
 
     survivor.finish()
     assert files_of(pair.server.host) == files_of(pair.client.host) == []
