@@ -28,6 +28,7 @@ def test_unreliable_services_lose_nothing_between_lanes(sandbox, link):
     assert pair.server.counters()["transport"]["relayed_pkts"] == 0
 
 
+@pytest.mark.uninstrumented
 def test_an_interface_that_merges_packets_mixes_no_lanes(sandbox):
     pair = udp_pair(sandbox)
     force_segmentation(pair)
