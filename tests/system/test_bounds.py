@@ -4,7 +4,11 @@ import re
 from fnmatch import fnmatch
 from pathlib import Path
 
+import pytest
+
 from testbed.links import udp_pair
+
+pytestmark = pytest.mark.uninstrumented
 
 TESTS = Path(__file__).parents[1]
 

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <filesystem>
@@ -78,6 +79,30 @@ TEST_F(Fork, AnInheritedContextAndPdMakeNewObjectsInEachGeneration) {
     EXPECT_EQ(status, 0);
     EXPECT_EQ(ibv_dealloc_pd(pd.get()), 0);
   });
+}
+
+TEST_F(Fork, AChildWithTheSameXrcFileIsToldThatItSharesNothing) {
+  const int file = memfd_create("xrc", 0);
+  const auto ours = own(open_xrcd(context.get(), file), "ibv_open_xrcd");
+  const auto our_srq = create_xrc_srq(pd.get(), ours.get(), client.cq.get());
+  const auto our_qp = create_xrc_receive_qp(ours.get());
+  in_child([&, srq_number = number_of(our_srq.get())] {
+    const OpenDevice device;
+    const auto same = own(open_xrcd(device.context.get(), file, 0), "ibv_open_xrcd");
+    const auto receiver = create_xrc_receive_qp(same.get());
+    const End sender{device.pd.get(), 16, IBV_QPT_XRC_SEND};
+    connect(sender.qp.get(), connection_to(address_of(receiver.get())));
+    connect(receiver.get(), connection_to(address_of(sender.qp.get())));
+    ibv_qp_open_attr request{IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+                             our_qp->qp_num, same.get(), nullptr, IBV_QPT_XRC_RECV};
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(errno_of(ibv_open_qp(device.context.get(), &request)), EOPNOTSUPP);
+    EXPECT_THAT(sender.run(send(sender.memory.sge(0, 8)).to_srq(srq_number)),
+                completed(0, IBV_WC_REM_INV_REQ_ERR));
+    EXPECT_THAT(testing::internal::GetCapturedStderr(),
+                testing::ContainsRegex("no receive QP 0x.*do not share.*no SRQ 0x.*do not share"));
+  });
+  close(file);
 }
 
 TEST_F(Fork, InheritedObjectsAnswerWithAnErrorAndKeepTheParentsEvents) {

@@ -102,24 +102,6 @@ TEST_F(Xrc, AReceiveQpShowsThePdThatItWasGiven) {
   EXPECT_EQ(create_qp(request)->pd, pd.get());
 }
 
-TEST_F(Xrc, AnotherProcessWithTheSameFileIsToldThatItSharesNothing) {
-  const auto child = [&] {
-    const OpenDevice device;
-    const auto same = own(open_xrcd(device.context.get(), file, 0), "ibv_open_xrcd");
-    const auto receiver = create_xrc_receive_qp(same.get());
-    const End sender{device.pd.get(), 16, IBV_QPT_XRC_SEND};
-    connect(sender.qp.get(), connection_to(address_of(receiver.get())));
-    connect(receiver.get(), connection_to(address_of(sender.qp.get())));
-    const bool are_refused =
-        errno_of(open_target(same.get())) == EOPNOTSUPP &&
-        sender.run(send(sender.memory.sge(0, 8)).to_srq(inbox.number)).status ==
-            IBV_WC_REM_INV_REQ_ERR;
-    _exit(are_refused ? 0 : 1);
-  };
-  EXPECT_EXIT(child(), testing::ExitedWithCode(0),
-              "no receive QP 0x.*do not share its domain.*no SRQ 0x.*do not share its domain");
-}
-
 TEST_F(Xrc, EachHalfRefusesTheOthersRequests) {
   EXPECT_EQ(client.post_receive(), EINVAL);
   ibv_send_wr* bad = nullptr;
