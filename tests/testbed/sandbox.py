@@ -84,6 +84,12 @@ class Sandbox(ExitStack):
             "XDG_RUNTIME_DIR": str(self.folder),  # For DPDK's runtime files.
             "RUNTIME_DIRECTORY": str(self.folder),  # DPDK uses this one when it runs as root.
         }
+        if sanitizer_prefix(build):
+            # ThreadSanitizer cannot see the spinlock of DPDK's heap. So it reports a race when a
+            # new port is given memory that DPDK's own thread has just freed.
+            (self.folder / "tsan.txt").write_text("race:verbena::dpdk::Ethdev::Ethdev\n")
+            (self.folder / "tsan.txt").chmod(0o644)
+            self._environment["TSAN_OPTIONS"] = f"suppressions={self.folder}/tsan.txt"
         self._enter_own_tmp: list[str] = []
         with suppress(MissingPrivilege):  # Most tests need no namespace, and can do without.
             self._make_own_tmp()
