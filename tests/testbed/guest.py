@@ -49,7 +49,7 @@ class Guest:
             "-accel", "tcg", "-cpu", "max", "-smp", 2, "-serial", "mon:stdio", "-kernel", image,
             "-initrd", make_initrd(sandbox.folder / "initrd", self.modprobe, main),
             "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
-                       "intel_iommu=on iommu=pt",
+                       "intel_iommu=on iommu=pt no_timer_check",
             "-virtfs",
             "local,mount_tag=root,path=/,security_model=none,multidevs=remap,readonly=on", *nics)
         self._qemu.wait_for_output("the agent is ready")
