@@ -1,7 +1,8 @@
 #include "dispatch/rx_dispatcher.hpp"
 
+#include <utility>
+
 #include "base/error.hpp"
-#include "base/tuning.hpp"
 
 namespace verbena {
 namespace {
@@ -56,9 +57,6 @@ bool RxDispatcher::receive_from(unsigned link_index) {
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
   }
-  if (link_index == Links::network_index && arrivals.size() >= tuning::batching_depth &&
-      !is_reliable(service_of(packet.bth.opcode)))
-    has_unreliable_stream_ = true;
   link.release();
   return true;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include "dispatch/gsi_inbox.hpp"
 #include "dispatch/links.hpp"
 #include "transport/scheduler.hpp"
@@ -22,8 +20,6 @@ class RxDispatcher {
 
   // Receives one burst from each link. Returns false if nothing has come.
   bool receive();
-  // Whether UC or UD packets have come from the network in bulk since the last call.
-  bool take_unreliable_stream() { return std::exchange(has_unreliable_stream_, false); }
 
  private:
   bool receive_from(unsigned link_index);
@@ -38,7 +34,6 @@ class RxDispatcher {
   Links& links_;
   Scheduler& scheduler_;
   GsiInbox* const inbox_;
-  bool has_unreliable_stream_ = false;
 };
 
 }  // namespace verbena
