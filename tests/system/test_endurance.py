@@ -76,9 +76,8 @@ def test_fifty_peers_are_killed_and_leave_nothing_behind(sandbox, make_pair):
     assert {outcome.status for outcome in outcomes} == {RETRY_EXCEEDED}
     # The specification lets a timeout run four times as long. A busy machine may delay a few more.
     assert statistics.median(outcome.silence for outcome in outcomes) < 4 * retry_time
-    # A buffer may grow now and then, but a leak would show after each peer. glibc's smallest block
-    # has 32 bytes.
-    assert statistics.median(after - before for before, after in zip(heaps, heaps[1:])) < 32
+    # A buffer may grow now and then, but a leak would show after each peer.
+    assert statistics.median(after - before for before, after in zip(heaps, heaps[1:])) <= 0
 
     survivor.finish()
     assert files_of(pair.server.host) == files_of(pair.client.host) == []
