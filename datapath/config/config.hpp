@@ -124,7 +124,9 @@ struct Config {
   // Throws an Error that names the flag and says what to do.
   static Config parse(const Options& options);
   // A DPDK port is a host of its own, which shares nothing.
-  fabric::Home home() const { return dpdk ? fabric::Home{} : fabric::Home::of(fabric, fabric_dir); }
+  fabric::Home home() const {
+    return dpdk || is_isolated ? fabric::Home{} : fabric::Home::of(fabric, fabric_dir);
+  }
 
   std::string netdev;
   std::optional<dpdk::Settings> dpdk;
@@ -141,6 +143,9 @@ struct Config {
   std::optional<Tracing> trace;
   // Seeds the generator of memory keys. The seed is random unless a test sets it.
   std::optional<std::uint32_t> seed;
+  // For the lab, whose runs must repeat exactly. The engine then joins no fabric, ignores changes
+  // of the host's interfaces, and cannot be reached by the `verbena` command.
+  bool is_isolated = false;
 };
 
 }  // namespace verbena

@@ -34,7 +34,7 @@ class Control {
   static std::string ask(pid_t pid, const std::string& request);
 
  private:
-  const Handler handler_;
+  Handler handler_;
   os::Fd doorbell_;
   os::Fd doorbell_writer_;  // Without a writer, the pipe would always be readable.
   os::Fd mailbox_;

@@ -53,6 +53,7 @@ Engine::Engine(const Config& config, const std::filesystem::path& modules,
       dpdk_claims_{config.dpdk ? dpdk::claim_port(*config.dpdk) : std::vector<os::Fd>{}},
       lanes_{{objects_, {registry_, peers_}, *platform_}, wire_lanes(config, modules)},
       lease_{lanes_, polling_core(config).has_value()},
+      control_{offer_control(config)},
       progress_thread_{lanes_, lease_, jobs(), polling_core(config)} {
   port_.follow(network(), os::now());
   port_.announce();
@@ -86,13 +87,18 @@ std::vector<Lane::Wiring> Engine::wire_lanes(const Config& config,
   return lanes;
 }
 
+std::optional<Control> Engine::offer_control(const Config& config) {
+  if (config.is_isolated) return std::nullopt;
+  return Control{[this](const std::string& request) { return answer(request); }};
+}
+
 std::vector<ProgressThread::Job> Engine::jobs() {
   const auto follow_interfaces = [this](Time) {
     port_.current();
     return never;
   };
   const auto answer_command = [this](Time) {
-    control_.serve();
+    control_->serve();
     return never;
   };
   const auto answer_query = [this](Time) {
@@ -101,7 +107,7 @@ std::vector<ProgressThread::Job> Engine::jobs() {
   };
   return {{port_.fd(), follow_interfaces},
           {.run = [this](Time now) { return port_.follow(network(), now); }, .due = {}},
-          {control_.fd(), answer_command},
+          {control_ ? control_->fd() : -1, answer_command},
           {queries_.fd(), answer_query},
           {cm_.fd(), [this](Time) { return cm_.run(); }}};
 }

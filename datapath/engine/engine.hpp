@@ -97,6 +97,7 @@ class Engine {
  private:
   Lane& lane_of(const Qp& qp) { return *lanes_[qp.lane()]; }
   std::vector<Lane::Wiring> wire_lanes(const Config& config, const std::filesystem::path& modules);
+  std::optional<Control> offer_control(const Config& config);
   std::vector<ProgressThread::Job> jobs();
   // Answers a request from the `verbena` command.
   std::string answer(const std::string& request);
@@ -126,7 +127,7 @@ class Engine {
   XrcNames xrc_{objects_, lanes_, registry_};
   ConnectionManager cm_{lanes_, connector_, registry_, port_, gsi_inbox_};
   EventInjector event_injector_{objects_, lanes_, port_, cm_};
-  const Control control_{[this](const std::string& request) { return answer(request); }};
+  const std::optional<Control> control_;
   Totals totals_{registry_, [this] { return device_counters(); }};
   const QuerySocket queries_{registry_, [this](Query query) { return answer(query); }};
   std::atomic<std::uint64_t> failed_verbs_{0};

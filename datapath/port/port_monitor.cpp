@@ -7,11 +7,12 @@ namespace verbena {
 PortMonitor::PortMonitor(Config config, std::function<void(const Port&)> on_change)
     : config_{std::move(config)},
       on_change_{std::move(on_change)},
+      watch_{config_.is_isolated ? std::nullopt : std::make_optional<HostWatch>()},
       port_{std::make_shared<Port>(config_, host_interfaces())} {}
 
 std::shared_ptr<const Port> PortMonitor::current() {
   std::scoped_lock lock{mutex_};
-  if (!watch_.take_changes()) return port_;
+  if (!watch_ || !watch_->take_changes()) return port_;
 
   const auto next = std::make_shared<Port>(*port_);
   next->follow(config_, host_interfaces());

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "base/sync.hpp"
@@ -20,7 +21,7 @@ class PortMonitor {
   PortMonitor(Config config, std::function<void(const Port&)> on_change);
 
   // This descriptor is readable when there are changes that `current` has not applied yet.
-  int fd() const { return watch_.fd(); }
+  int fd() const { return watch_ ? watch_->fd() : -1; }
   // Applies pending changes and returns the port. This may call `on_change`, so the caller must not
   // hold a lane's lock.
   std::shared_ptr<const Port> current();
@@ -42,7 +43,8 @@ class PortMonitor {
 
   const Config config_;
   const std::function<void(const Port&)> on_change_;
-  const HostWatch watch_;  // Constructed before `port_`, so that no change is missed in between.
+  // It is constructed before `port_`, so that no change is missed in between.
+  const std::optional<HostWatch> watch_;
   Sync::Mutex mutex_;
   std::shared_ptr<const Port> port_;
   std::vector<std::weak_ptr<EventSink>> sinks_;

@@ -25,7 +25,7 @@ class Search {
   void visit(const Schedule& schedule, unsigned preemptions) {
     const Run::Outcome outcome = Run::perform(scenario_, schedule, false);
     ++result_.schedules;
-    if (outcome.failure) keep_if_shorter(schedule, preemptions);
+    if (outcome.failure) keep_if_shorter(*outcome.failure, preemptions);
     for (const auto& [departure, preempts] : outcome.alternatives) {
       if (preemptions + (preempts ? 1 : 0) > bound_) continue;
       Schedule next = schedule;
@@ -34,13 +34,18 @@ class Search {
     }
   }
 
-  void keep_if_shorter(const Schedule& schedule, unsigned preemptions) {
+  // The failure is replayed, as only a replay records its steps.
+  void keep_if_shorter(const Failure& found, unsigned preemptions) {
     const auto cost = [](const Failure& one) {
       return std::pair{one.preemptions, one.steps.size()};
     };
-    Failure failure = replay(scenario_, schedule)
-                          .value_or(Failure{.kind = Failure::Kind::wrong_result,
-                                            .detail = "the scenario is not deterministic"});
+    Failure failure =
+        replay(scenario_, found.schedule)
+            .value_or(
+                Failure{.kind = Failure::Kind::wrong_result,
+                        .detail = fmt::format(
+                            "the scenario is not deterministic. It failed only once, with {}: {}",
+                            name_of(found.kind), found.detail)});
     if (!result_.failure || cost(failure) < cost(*result_.failure))
       result_.failure = std::move(failure);
     bound_ = preemptions;

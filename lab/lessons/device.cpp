@@ -1,7 +1,5 @@
 #include "lessons/device.hpp"
 
-#include <unistd.h>
-
 #include <bit>
 
 #include "explorer/scenario.hpp"
@@ -21,7 +19,7 @@ class Destroyer final : public provider::VerbsObject {
 
 }  // namespace
 
-Config Device::config() { return {.fabric = fmt::format("lab-{}", getpid()), .seed = 1}; }
+Config Device::config() { return {.seed = 1, .is_isolated = true}; }
 
 Device::Device(const Config& settings) {
   explorer::unguarded([&] {

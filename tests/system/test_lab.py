@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from testbed.jobs import wait_until
+
 pytestmark = pytest.mark.uninstrumented
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +19,12 @@ def lab(sandbox, *words):
 
 @pytest.mark.slow
 def test_every_twin_fails_and_the_shipped_code_never_does(sandbox):
-    output = lab(sandbox, "--all").finish().stdout
+    job = lab(sandbox, "--all")
+    job.wait()
+    # The whole output is too long to find a failure in.
+    surprises = [lesson for lesson in job.stdout.split("\n== ") if "SURPRISE" in lesson]
+    assert not surprises, surprises[0]
+    output = job.finish().stdout
     lessons = len(lab(sandbox).finish().stdout.splitlines())
     assert output.endswith(f"{lessons} lessons, 0 surprises.\n") and lessons >= 13
 
@@ -32,6 +39,21 @@ def test_a_lesson_prints_what_the_manual_shows_and_its_schedule_replays(sandbox)
     assert output.strip() == shown.strip()
     again = re.search(r"Again: verbena lab (.*)", output)[1].split()
     assert lab(sandbox, *again).finish().stdout.strip() in output
+
+
+def test_nothing_on_the_host_disturbs_a_lesson(sandbox):
+    host = sandbox.new_host()
+    job = host.start(sandbox.verbena, "lab", "stale-cache")
+
+    def is_over_after_a_disturbance():
+        for change in ("add", "del"):
+            host.configure("ip", "addr", change, "198.18.0.1/32", "dev", "lo")
+        asked = sandbox.run_verbena("ls", job.process.pid)
+        assert asked.wait() != 0 and re.search("does not have|no process|cannot look", asked.stderr)
+        return job.process.poll() is not None
+
+    wait_until(is_over_after_a_disturbance, "the lesson is over")
+    assert job.finish().stdout == lab(sandbox, "stale-cache").finish().stdout
 
 
 @pytest.mark.parametrize("words, cause", [
