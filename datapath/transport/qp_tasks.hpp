@@ -57,6 +57,10 @@ class QpTasks {
 
   bool is_live() const { return qp.state() != IBV_QPS_ERR; }
   std::uint32_t mtu() const { return path ? bytes_of(qp.attr().path_mtu) : context.port_mtu; }
+  // The packets in a turn of an RC task. A long turn has as many bytes at any MTU.
+  std::uint32_t turn_length() const {
+    return packets_per_turn * (path->traits().wants_long_turns ? wire::max_mtu / mtu() : 1);
+  }
   // For a message of one packet.
   wire::Bth bth(wire::Operation operation, wire::Psn psn) const {
     return {.opcode = opcode_for(qp.service(), operation),

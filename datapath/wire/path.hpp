@@ -45,6 +45,8 @@ struct PathTraits {
   bool may_lose = true;
   // Whether long payloads should be copied with streaming stores. The link issues the fence.
   bool wants_streaming = false;
+  // Whether each run of the lane costs system calls. Small packets are then sent in longer turns.
+  bool wants_long_turns = false;
 };
 
 // Sends packets to one peer. This is the transport's only interface to a link. The link owns the

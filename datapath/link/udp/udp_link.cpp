@@ -33,6 +33,7 @@ class UdpLink::UdpPath final : public LinkPath {
     return sender().lend(target_, buffers);
   }
 
+  wire::PathTraits traits() const override { return {.wants_long_turns = true}; }
   bool can_corrupt() const override { return true; }
   void corrupt_last(std::uint32_t choice) override { sender().corrupt_last(choice); }
 

@@ -43,11 +43,9 @@ int send_some(int socket, std::span<mmsghdr> messages) {
 
 }  // namespace
 
-bool UdpSender::Batch::can_take(const Target& to, std::size_t size,
-                                std::size_t max_segments) const {
+bool UdpSender::Batch::can_take(std::size_t size, std::size_t max_segments) const {
   return size <= segment_size && bytes.size() == segments * segment_size &&
-         segments < max_segments && bytes.size() + size <= max_batch_size && target == to &&
-         !corruption;
+         segments < max_segments && bytes.size() + size <= max_batch_size && !corruption;
 }
 
 UdpSender::UdpSender(int socket, LinkCounters& counters)
@@ -70,14 +68,25 @@ void UdpSender::expect(const wire::Route& route) {
   if (usual_ttl_ == unset) usual_ttl_ = set(IP_TTL, route.hop_limit);
 }
 
+bool UdpSender::extends_last_batch(const Target& target, const wire::Buffer& buffer) const {
+  return !batches_.empty() && batches_.back().target == target &&
+         batches_.back().can_take(buffer.size + wire::icrc_size, max_segments_);
+}
+
+// A flush ends the last batch, and each batch costs a pass through the network stack. So a burst
+// that starts a new one asks for room for all of that batch, and for a packet before it.
+bool UdpSender::has_room_for(const Target& target, std::span<const wire::Buffer> buffers) const {
+  std::size_t wanted = 0;
+  for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
+  if (!extends_last_batch(target, buffers.front()))
+    wanted = std::max(wanted, max_batch_size + wire::max_packet_size);
+  return staged_ + wanted <= staging_size && batches_.size() + buffers.size() <= max_batches;
+}
+
 std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffers) {
   // Make room for the whole burst first. Flushing midway would send buffers that the caller has not
   // filled yet.
-  std::size_t wanted = 0;
-  for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
-  const bool fits =
-      staged_ + wanted <= staging_size && batches_.size() + buffers.size() <= max_batches;
-  if (!messages_.empty() || (!fits && !flush())) return 0;
+  if (!messages_.empty() || (!has_room_for(target, buffers) && !flush())) return 0;
 
   // Lent buffers point into `icrcs_`, so it must not move in the loop.
   icrcs_.reserve(std::bit_ceil(icrcs_.size() + buffers.size()));
@@ -87,7 +96,9 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
     const std::size_t size = buffer.size + wire::icrc_size;
     buffer.data = &staging_[staged_];
     staged_ += size;
-    if (batches_.empty() || !batches_.back().can_take(target, size, max_segments_))
+    const bool is_first = &buffer == buffers.data();
+    if (is_first ? !extends_last_batch(target, buffer)
+                 : !batches_.back().can_take(size, max_segments_))
       batches_.push_back({.target = target, .bytes = {buffer.data, 0UL}, .segment_size = size});
     Batch& batch = batches_.back();
     batch.bytes = {batch.bytes.data(), batch.bytes.size() + size};

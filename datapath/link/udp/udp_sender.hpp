@@ -47,7 +47,7 @@ class UdpSender {
 
   // Datagrams of equal size, stored back to back. Only the last may be shorter.
   struct Batch {
-    bool can_take(const Target& to, std::size_t size, std::size_t max_segments) const;
+    bool can_take(std::size_t size, std::size_t max_segments) const;
 
     Target target;
     MutableBytes bytes;
@@ -61,6 +61,8 @@ class UdpSender {
     alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(int))> control{};
   };
 
+  bool extends_last_batch(const Target& target, const wire::Buffer& buffer) const;
+  bool has_room_for(const Target& target, std::span<const wire::Buffer> buffers) const;
   // Writes the ICRCs and builds the message headers. No packet can be added after that.
   void seal();
   mmsghdr message_for(Batch& batch) const;

@@ -204,7 +204,7 @@ void RcResponder::queue_fatal_nak(wire::Psn psn, TransportError error, bool uses
 TaskResult RcResponder::run() {
   if (deadline() <= tasks_.context.now) early_.clear();
   if (resources_.are_owed())
-    if (const TaskResult result = send_replies(packets_per_turn); result != TaskResult::idle)
+    if (const TaskResult result = send_replies(tasks_.turn_length()); result != TaskResult::idle)
       return result;
 
   if (nak_) [[unlikely]] {

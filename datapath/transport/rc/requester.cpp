@@ -16,6 +16,7 @@ Requester::Requester(QpTasks& tasks, AwaitedReplies& awaited,
                      std::shared_ptr<SharedWindow> shared_window)
     : tasks_{tasks},
       awaited_{awaited},
+      turn_length_{tasks.turn_length()},
       window_{tasks.path->window(tasks.mtu())},
       share_{std::move(shared_window)},
       cursor_{tasks.qp.sq().head()},
@@ -83,7 +84,7 @@ RequesterState Requester::check_order(const SendWqe& wqe, Turn& turn) const {
 
 RequesterState Requester::check_window(const SendWqe& wqe, Turn& turn) {
   if (!has_window_for(wqe)) return turn.end(TaskResult::idle);
-  if (turn.packets >= packets_per_turn) return turn.end(TaskResult::yielded);
+  if (turn.packets >= turn_length_) return turn.end(TaskResult::yielded);
   if (turn.packets == 0 && must_let_others_send()) {
     awaits_shared_window_ = fresh_psn_ == oldest_psn_;
     return turn.end(TaskResult::blocked);
@@ -97,8 +98,8 @@ RequesterState Requester::check_window(const SendWqe& wqe, Turn& turn) {
 // has a fence or needs a reply, and the burst is cut to fit the window.
 RequesterState Requester::send_short(Turn& turn) {
   SendQueue& sq = tasks_.qp.sq();
-  const std::uint32_t most = std::min(
-      {packets_per_turn - turn.packets, sq.tail() - cursor_, window_.size() - in_flight()});
+  const std::uint32_t most =
+      std::min({turn_length_ - turn.packets, sq.tail() - cursor_, window_.size() - in_flight()});
   const std::uint32_t sent = send_short_messages(tasks_, cursor_, most, next_psn_);
   if (sent == 0) return State::send_packets;
   for (std::uint32_t i = 1; i < sent; ++i) assign_psns(sq[cursor_ + i], next_psn_ + i);

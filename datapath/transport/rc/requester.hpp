@@ -97,6 +97,7 @@ class Requester {
 
   QpTasks& tasks_;
   AwaitedReplies& awaited_;
+  const std::uint32_t turn_length_;
   CongestionWindow window_;
   SharedWindow::Share share_;
   bool awaits_shared_window_ = false;
