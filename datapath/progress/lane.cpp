@@ -189,4 +189,9 @@ void Lane::take_over(bool is_polling) {
   links_.cancel_sleep(is_polling);
 }
 
+void Lane::stop_watching_network() {
+  std::scoped_lock lock{mutex_};
+  if (links_.network()) links_.network()->on_polled();
+}
+
 }  // namespace verbena

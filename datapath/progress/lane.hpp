@@ -96,6 +96,8 @@ class Lane {
   Time leave_to_progress_thread(Time now);
   // The program runs the lane from now on, so doorbells and wake-ups are cancelled.
   void take_over(bool is_polling);
+  // The network link's descriptor need not work until the lane next prepares to sleep.
+  void stop_watching_network();
   // The lane handles no packets from its next run on. A signal handler may call this.
   void halt() { is_halted_ = true; }
   bool is_in_use() { return !std::unique_lock{mutex_, std::try_to_lock}; }

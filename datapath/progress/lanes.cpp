@@ -64,6 +64,10 @@ void Lanes::take_over(bool is_polling) const {
   for (const auto& lane : lanes_) lane->take_over(is_polling);
 }
 
+void Lanes::stop_watching_network() const {
+  for (const auto& lane : lanes_) lane->stop_watching_network();
+}
+
 bool Lanes::is_any_in_use() const { return std::ranges::any_of(lanes_, &Lane::is_in_use); }
 
 }  // namespace verbena

@@ -31,6 +31,7 @@ class Lanes {
   Time prepare_to_sleep(Doorbell doorbell, Time now) const;
   Time leave_to_progress_thread(Time now) const;
   void take_over(bool is_polling) const;
+  void stop_watching_network() const;
   bool is_any_in_use() const;
 
   // Runs the lanes that no thread has polled recently.

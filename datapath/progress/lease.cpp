@@ -202,6 +202,14 @@ bool Lease::prepare_to_sleep() {
   return is_held() || leave_to_progress_thread(now) > now;
 }
 
+// While the network link's descriptor works, the kernel has to signal it for every packet.
+bool Lease::prepare_to_stay_awake() {
+  std::scoped_lock lock{mutex_};
+  if (is_held()) return false;
+  if (lanes_.network_fd() >= 0) lanes_.stop_watching_network();
+  return true;
+}
+
 // An alarm that is too early is left alone: one needless wake-up is cheaper than moving it each
 // time.
 Time Lease::leave_to_progress_thread(Time now) {

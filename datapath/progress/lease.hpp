@@ -69,6 +69,8 @@ class Lease {
   void expire_if_due();
   // Returns false if the lanes have work now, so that the thread must not sleep.
   bool prepare_to_sleep();
+  // For when packets keep coming. Returns false if the program has taken over the lanes.
+  bool prepare_to_stay_awake();
 
  private:
   [[gnu::noinline]] void count_poll(Time now);

@@ -67,7 +67,7 @@ bool ProgressThread::run_lanes() {
       return false;
     }
   }
-  if (!lease_.is_held()) return true;
+  if (lease_.prepare_to_stay_awake()) return true;
   spin_.skip();
   return false;
 }
