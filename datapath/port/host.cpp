@@ -1,6 +1,5 @@
 #include "port/host.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <netlink/netlink.h>
@@ -16,6 +15,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "os/directory.hpp"
 
 namespace verbena {
 namespace {
@@ -65,16 +65,9 @@ os::Fd open_in_kernel(const std::string& path) {
 std::vector<std::string> kernel_entries(const std::string& path) {
   const os::Fd folder = open_in_kernel(path);
   std::vector<std::string> names;
-  std::vector<dirent64> buffer(16);
-  const auto* start = reinterpret_cast<const char*>(buffer.data());
-  for (long size = 0; (size = syscall(SYS_getdents64, folder.get(), start,
-                                      buffer.size() * sizeof(dirent64))) > 0;) {
-    for (const char* next = start; next < start + size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(next);
-      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-      next += entry->d_reclen;
-    }
-  }
+  os::for_each_entry(folder.get(), [&](const dirent64& entry) {
+    if (entry.d_name[0] != '.') names.emplace_back(entry.d_name);
+  });
   return names;
 }
 
@@ -128,10 +121,13 @@ bool kernel_has(const std::string& path) {
 // An IPoIB or iWARP interface has no GIDs of its own, but is on the same PCI function as its
 // device.
 std::map<wire::Gid, std::string> addresses_of_real_devices() {
+  const std::vector<std::string> devices = kernel_entries("/sys/class/infiniband");
+  if (devices.empty()) return {};
+  const std::vector<Interface> interfaces = host_interfaces();
   std::map<wire::Gid, std::string> addresses;
-  for (const std::string& device : kernel_entries("/sys/class/infiniband")) {
+  for (const std::string& device : devices) {
     const std::set<std::string> with_gids = interfaces_of_gids(device);
-    for (const Interface& one : host_interfaces())
+    for (const Interface& one : interfaces)
       if (with_gids.contains(one.name) ||
           kernel_has(fmt::format("/sys/class/net/{}/device/infiniband/{}", one.name, device)))
         for (const wire::Gid& address : one.addresses) addresses.emplace(address, device);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "files/files.hpp"
+#include "os/directory.hpp"
 #include "process/process.hpp"
 #include "shim/stand_in.hpp"
 
@@ -27,7 +28,7 @@ Listing::Listing(int fd) {
       {".", {inode_of(path), DT_DIR}}, {"..", {inode_of(path.substr(0, path.rfind('/'))), DT_DIR}}};
   if (named != shim::Named::stand_in) {
     lseek(fd, 0, SEEK_SET);
-    shim::for_each_entry(fd, [&](const dirent64& entry) {
+    os::for_each_entry(fd, [&](const dirent64& entry) {
       all[entry.d_name] = {entry.d_ino, entry.d_type};
     });
   }

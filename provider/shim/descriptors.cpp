@@ -16,6 +16,7 @@
 #include <cstdarg>
 #include <cstdlib>
 
+#include "os/directory.hpp"
 #include "shim/channel_wait.hpp"
 #include "shim/places.hpp"
 
@@ -83,7 +84,7 @@ void close_listed(unsigned first) {
     for (long fd = first, end = getdtablesize(); fd < end; ++fd) next_syscall(SYS_close, fd);
     return;
   }
-  for_each_entry(static_cast<int>(list), [&](const dirent64& entry) {
+  os::for_each_entry(static_cast<int>(list), [&](const dirent64& entry) {
     const long fd = entry.d_name[0] == '.' ? -1 : std::strtol(entry.d_name, nullptr, 10);
     if (fd >= first && fd != list) next_syscall(SYS_close, fd);
   });

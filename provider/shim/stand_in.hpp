@@ -1,6 +1,5 @@
 #pragma once
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -53,20 +52,6 @@ inline Named path_of(int fd, PathBuffer& path) {
   const std::size_t decoded = decode_stand_in(path.data(), length);
   path[decoded != 0 ? decoded : length] = '\0';
   return decoded != 0 ? Named::stand_in : Named::real;
-}
-
-// Calls `visit` for each entry that the kernel has in an open folder. It allocates nothing.
-template <class Visit>
-void for_each_entry(int folder, Visit visit) {
-  alignas(dirent64) std::array<char, 1024> entries{};
-  for (long size = 0;
-       (size = syscall(SYS_getdents64, folder, entries.data(), entries.size())) > 0;) {
-    for (long at = 0; at < size;) {
-      const auto& entry = *reinterpret_cast<const dirent64*>(&entries[at]);
-      visit(entry);
-      at += entry.d_reclen;
-    }
-  }
 }
 
 }  // namespace verbena::shim
