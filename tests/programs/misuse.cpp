@@ -1,6 +1,7 @@
 // A faulty program for each of the checker's reports:  misuse NAME
 // The comment "here" marks each line that a report must point at.
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <cstdio>
@@ -84,6 +85,16 @@ void unmapped_memory(Loopback& pair) {
   receive_into(pair.server, all_of(mr.get()));              // here
   munmap(mr->addr, mr->length);                             // here
   pair.client.run(send(pair.client.memory.sge(0, 8)));
+}
+
+// The C library's own munmap bypasses the shim, so the report comes only with the completion.
+void memory_unmapped_unseen(Loopback& pair) {
+  const Owned<ibv_mr> mr{map_and_register(pair.pd.get())};
+  receive_into(pair.server, all_of(mr.get()));  // here
+  pair.client.run(send(pair.client.memory.sge(0, 8)));
+  void* const own_munmap = dlsym(dlopen("libc.so.6", RTLD_NOW), "munmap");
+  reinterpret_cast<decltype(&munmap)>(own_munmap)(mr->addr, mr->length);
+  pair.server.completion();
 }
 
 // A block this large is unmapped by the C library when it is freed.
@@ -215,6 +226,7 @@ int main(int argc, char** argv) try {
       {"refused_rkey", refused_rkey},
       {"mr_in_use", mr_in_use},
       {"unmapped_memory", unmapped_memory},
+      {"memory_unmapped_unseen", memory_unmapped_unseen},
       {"freed_memory", freed_memory},
       {"send_buffer_changed", send_buffer_changed},
       {"freed_small_block", freed_small_block},

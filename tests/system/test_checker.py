@@ -32,6 +32,7 @@ def rules_in(output):
     ("refused_rkey", "error: refused-rkey", "rkey 0x1:"),
     ("mr_in_use", "error: mr-in-use", "request 7 was posted to QP 0x"),
     ("unmapped_memory", "error: unmapped-memory", "munmap is given"),
+    ("memory_unmapped_unseen", "error: unmapped-memory", "before its completion was polled"),
     ("freed_memory", "error: unmapped-memory", "free is given"),
     ("freed_small_block", "error: unmapped-memory", "free is given"),
     ("unsignaled_buffer_changed", "error: send-buffer-changed", "of an unsignaled request"),
