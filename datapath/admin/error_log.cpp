@@ -66,6 +66,7 @@ void ErrorLog::on_failed_send(Qp& qp, TransportError error) noexcept {
 }
 
 void ErrorLog::on_refusal(Qp& qp, const wire::Packet& request, TransportError error) noexcept {
+  // A program that is right on an adapter fails here, so this is logged without --log.
   if (error == TransportError::bad_srq && qp.domain()->is_open_elsewhere())
     return say(LogLevel::error, qp, [&] {
       return fmt::format("{} refused: this process has no SRQ {:#x}, and {}",

@@ -6,7 +6,8 @@
 
 namespace verbena {
 
-// Logs why work requests fail, for --log. Every method runs under the lock of the QP's lane.
+// Logs why work requests fail, mostly at the levels that need --log. Every method runs under the
+// lock of the QP's lane.
 class ErrorLog final : public ErrorObserver {
  public:
   explicit ErrorLog(Objects& objects) : objects_{objects} {}
