@@ -21,6 +21,10 @@ inline constexpr std::uint32_t polls_for_lease = 256;
 // time.
 inline constexpr Duration shortest_lease = 120us;
 inline constexpr Duration longest_lease = 2ms;
+// A lease is renewed half-way. But a thread that polls on a core of its own renews the longest
+// lease only this long before its end, since each renewal delays a message and so adds to the tail
+// latency.
+inline constexpr Duration poller_renewal_margin = 200us;
 // How often we look at lanes that no thread polls, at a link that is full, or at a DPDK port. A
 // wake-up takes about this long, so looking more often would gain nothing.
 inline constexpr Duration shortest_interval = 20us;

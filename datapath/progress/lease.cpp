@@ -66,6 +66,9 @@ void Lease::hold(Time now, bool is_polling) {
     lengthen();
   mute_doorbells(false);
   set_end(now);
+  if (is_polling && !is_holder_contended_ && length_ == tuning::longest_lease &&
+      length_ > shortest_)
+    renew_at_.store(alarm_ - tuning::poller_renewal_margin, memory_order_relaxed);
   holder_ = &platform_.this_thread();
   has_holder_slept_ = false;
   const bool was_polling = !is_for_waiting_.exchange(!is_polling, memory_order_relaxed);
