@@ -47,7 +47,8 @@ bool RxDispatcher::receive_from(unsigned link_index) {
   LinkCounters& counters = link.link().counters();
   wire::Packet packet;
   for (const Arrival& arrival : arrivals) {
-    prefetch_payload(arrival.packet);
+    // A network link has just read the payload, to check its ICRC.
+    if (link_index == Links::shm_index) prefetch_payload(arrival.packet);
     if (!parse(arrival.packet, packet)) [[unlikely]] {
       ++counters.malformed_pkts;
       continue;
