@@ -11,6 +11,9 @@ pytestmark = pytest.mark.uninstrumented
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "lifetimes.md").read_text()
+# The fourth column of the table of rules.
+LESSONS = sorted({lesson for row in re.findall(r"^\| \d+ \| \*\*.*", MANUAL, re.M)
+                  for lesson in re.findall(r"`([\w-]+)`", row.split("|")[4])})
 
 
 def lab(sandbox, *words):
@@ -18,15 +21,17 @@ def lab(sandbox, *words):
 
 
 @pytest.mark.slow
-def test_every_twin_fails_and_the_shipped_code_never_does(sandbox):
-    job = lab(sandbox, "--all")
-    job.wait()
-    # The whole output is too long to find a failure in.
-    surprises = [lesson for lesson in job.stdout.split("\n== ") if "SURPRISE" in lesson]
-    assert not surprises, surprises[0]
-    output = job.finish().stdout
-    lessons = len(lab(sandbox).finish().stdout.splitlines())
-    assert output.endswith(f"{lessons} lessons, 0 surprises.\n") and lessons >= 13
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_the_twin_fails_and_the_shipped_code_never_does(sandbox, lesson):
+    output = lab(sandbox, lesson).finish().stdout
+    assert "The broken twin fails" in output and "The shipped code passes" in output
+
+
+def test_all_lessons_run_and_are_in_the_manual(sandbox):
+    output = lab(sandbox, "--all", "--preemptions", 0).finish().stdout
+    listed = [line.split()[0] for line in lab(sandbox).finish().stdout.splitlines()]
+    assert sorted(listed) == LESSONS and len(listed) >= 13
+    assert output.endswith(f"{len(listed)} lessons, 0 surprises.\n")
 
     # The manual has each rule in the same words, with its lessons.
     for name, number, rule in re.findall(r"^== ([\w-]+):.*\n.*\nRule (\d+): (.*)\.", output, re.M):
