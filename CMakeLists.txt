@@ -45,14 +45,15 @@ if(VERBENA_SANITIZE)
 endif()
 
 # A packet passes through dozens of small functions in five modules, and link-time optimisation
-# inlines them. That is slow, so only the provider gets it. The provider's loops mostly run once, so
-# vectorising them would only add code.
+# inlines them. That is slow, so only targets with the property LINKS_WITH_LTO get it: the provider,
+# and the benchmarks that time its code. The provider's loops mostly run once, so vectorising them
+# would only add code.
 if(VERBENA_LTO AND NOT VERBENA_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(lto_options -flto=auto -ffat-lto-objects -fno-tree-vectorize -fno-plt)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)  # "rep stos" is slow to start on small structs.
     list(APPEND lto_options -mstringop-strategy=libcall)
   endif()
-  add_link_options($<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,verbena-rdmav34>,-flto=auto,-fno-lto>)
+  add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:LINKS_WITH_LTO>>,-flto=auto,-fno-lto>)
 endif()
 
 find_package(Boost 1.74 REQUIRED CONFIG)

@@ -14,7 +14,7 @@ foreach(program packet_cost port_floor udp_stream_floor)
   add_executable(${program} EXCLUDE_FROM_ALL ${program}.cpp)
   target_link_libraries(${program} PRIVATE test_support verbena::device)
   target_compile_options(${program} PRIVATE ${lto_options})
-  target_link_options(${program} PRIVATE ${lto_options})
+  set_target_properties(${program} PROPERTIES LINKS_WITH_LTO ON)
 endforeach()
 add_custom_target(benchmarks DEPENDS product line_trip microbench packet_cost port_floor puppet
                                      request_response scale small_buffers threads udp_floor

@@ -6,6 +6,7 @@ verbena_plugin(verbena-rdmav34 EXPORTS exports.map COMPONENT verbena
           ops/qp_ops.cpp ops/srq_ops.cpp shim_hooks.cpp verbs_objects.cpp wr_batch.cpp
   USES verbena::verbs verbena::abi verbena::check verbena::files verbena::netlink)
 target_compile_options(verbena-rdmav34 PRIVATE ${lto_options})
+set_target_properties(verbena-rdmav34 PROPERTIES LINKS_WITH_LTO ON)
 
 # libibverbs appends "-rdmav", its private ABI version and ".so" to each name in RDMAV_DRIVERS, so
 # each supported version needs a symbolic link to the library.
