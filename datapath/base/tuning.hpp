@@ -72,6 +72,8 @@ inline constexpr Duration longest_nic_sleep = 30ms;
 inline constexpr std::size_t always_polled_rings = 4;
 // The most packets that a lane takes from a link before it sends their ACKs.
 inline constexpr std::size_t receive_burst = 32;
+// On a DPDK port it takes several bursts, while its messages have at least so many packets each.
+inline constexpr std::size_t long_message_packets = 4;
 // Before it lends more buffers, a ring's writer publishes if this many bytes are waiting. The
 // reader can then start on a long message early.
 inline constexpr std::uint64_t publish_size = 16 << 10;

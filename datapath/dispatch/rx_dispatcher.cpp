@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/tuning.hpp"
 
 namespace verbena {
 namespace {
@@ -26,9 +27,9 @@ fabric::Endpoint addressee_of(const wire::Mad& mad, fabric::Registry& registry, 
 bool RxDispatcher::receive() {
   bool has_received = false;
   for (unsigned index = 0; index < links_.all().size(); ++index) {
-    while (receive_from(index)) {
+    for (Received received; receive_from(index, received);) {
       has_received = true;
-      if (!links_.all()[index]->link().has_more()) break;
+      if (!should_go_on(links_.all()[index]->link(), received)) break;
     }
   }
   if (links_.shm().closed_rings().empty()) [[likely]]
@@ -37,7 +38,14 @@ bool RxDispatcher::receive() {
   return true;
 }
 
-bool RxDispatcher::receive_from(unsigned link_index) {
+// Several bursts of long messages can share one ACK. Short messages cannot, since they would use up
+// the receives before the program could post them again.
+bool RxDispatcher::should_go_on(const Link& link, Received received) {
+  const bool are_long = received.packets >= received.messages * tuning::long_message_packets;
+  return link.has_more() || (are_long && received.packets < link.packets_per_ack());
+}
+
+bool RxDispatcher::receive_from(unsigned link_index, Received& received) {
   fault::FaultyLink& link = *links_.all()[link_index];
   const auto arrivals = link.receive(scheduler_.context().now);
   if (arrivals.empty()) return false;
@@ -54,10 +62,12 @@ bool RxDispatcher::receive_from(unsigned link_index) {
       continue;
     }
     deliver(arrival, packet, link_index);
+    received.messages += packet.info.is_last() ? 1 : 0;
     if (arrival.is_icmp_error()) continue;
     ++counters.rcvd_pkts;
     counters.rcvd_bytes += arrival.packet.size();
   }
+  received.packets += arrivals.size();
   link.release();
   return true;
 }

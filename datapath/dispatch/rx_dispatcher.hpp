@@ -18,11 +18,18 @@ class RxDispatcher {
   RxDispatcher(fabric::Registry& registry, Links& links, Scheduler& scheduler, GsiInbox* inbox)
       : registry_{registry}, links_{links}, scheduler_{scheduler}, inbox_{inbox} {}
 
-  // Receives one burst from each link. Returns false if nothing has come.
+  // Receives from each link, usually one burst. Returns false if nothing has come.
   bool receive();
 
  private:
-  bool receive_from(unsigned link_index);
+  // What one link has delivered in this call of `receive`.
+  struct Received {
+    std::size_t packets = 0;
+    std::size_t messages = 0;
+  };
+
+  static bool should_go_on(const Link& link, Received received);
+  bool receive_from(unsigned link_index, Received& received);
   void deliver(const Arrival& arrival, const wire::Packet& packet, unsigned link_index);
   [[gnu::noinline]] void deliver_elsewhere(const Arrival& arrival, const wire::Packet& packet,
                                            Link& link);

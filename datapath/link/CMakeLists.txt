@@ -1,7 +1,7 @@
 verbena_module(link
   SOURCES capture/capture_file.cpp capture/tap.cpp dpdk/claim.cpp dpdk/loader.cpp
-          ether/ether_link.cpp ether/identity.cpp ether/neighbour_cache.cpp ether/shared_nic.cpp
-          ether/tx_queue.cpp
+          ether/ether_link.cpp ether/header_builder.cpp ether/identity.cpp ether/neighbour_cache.cpp
+          ether/shared_nic.cpp ether/tx_queue.cpp
           fault/fault_queue.cpp fault/faulty_link.cpp shm/outbound.cpp shm/peer.cpp
           shm/peer_table.cpp shm/rendezvous.cpp shm/ring.cpp shm/shm_link.cpp shm/store_policy.cpp
           udp/gsi_socket.cpp udp/id_filter.cpp udp/reuseport_socket.cpp udp/sockets.cpp

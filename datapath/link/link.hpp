@@ -94,6 +94,9 @@ class Link {
   // Whether the last `receive` returned only part of a burst. The caller should receive the rest
   // before it responds.
   virtual bool has_more() const { return false; }
+  // How many packets may wait for one ACK without closing the peer's window. With 0, each burst is
+  // answered.
+  virtual std::size_t packets_per_ack() const { return 0; }
 
   // Sends the packets in the buffers that the link's paths have lent. Returns false if some must
   // wait for another flush. Until a flush succeeds the paths lend no more buffers, because receive

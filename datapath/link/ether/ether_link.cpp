@@ -12,7 +12,7 @@ namespace {
 // A burst is passed to the transport in parts of about this many bytes. The data that the ICRC
 // check has loaded into the L1 cache is then still there when the payload is copied to its
 // destination.
-constexpr std::size_t part_size = 8 << 10;
+constexpr std::size_t part_size = 16 << 10;
 
 }  // namespace
 
@@ -22,16 +22,17 @@ class EtherLink::EtherPath final : public LinkPath {
   EtherPath(EtherLink& link, const wire::Envelope& envelope, const wire::Gid& next_hop)
       : link_{link},
         neighbour_{link.neighbours_.name(next_hop)},
-        ethernet_{.source = link.nic_->traits().mac,
+        headers_{{.source = link.nic_->traits().mac,
                   .type = ether_type_of(next_hop),
                   .tag = link.identity_.tag(envelope.route.traffic_class)},
-        envelope_{envelope} {}
+                 envelope,
+                 link.nic_->traits().checksum} {}
 
   std::size_t lend(std::span<wire::Buffer> buffers) override {
     link_.neighbours_.look_for(neighbour_, link_.now_);
     if (!neighbour_.mac || link_.is_backlogged_) return 0;
-    ethernet_.destination = *neighbour_.mac;
-    const std::size_t lent = link_.tx_queue_.lend(ethernet_, envelope_, buffers);
+    headers_.set_destination(*neighbour_.mac);
+    const std::size_t lent = link_.tx_queue_.lend(headers_, buffers);
     for (const wire::Buffer& buffer : buffers.first(lent))
       link_.counters().sent_bytes += buffer.size;
     link_.counters().sent_pkts += lent;
@@ -51,8 +52,7 @@ class EtherLink::EtherPath final : public LinkPath {
  private:
   EtherLink& link_;
   NeighbourCache::Neighbour& neighbour_;
-  wire::Ethernet ethernet_;
-  const wire::Envelope envelope_;
+  HeaderBuilder headers_;
 };
 
 EtherLink::EtherLink(Identity identity, std::shared_ptr<SharedNic> nic, unsigned lane)
@@ -110,17 +110,12 @@ void EtherLink::release() {
   received_count_ = checked_count_ = 0;
 }
 
-bool EtherLink::ParsedHeaders::fits(const Frame& frame) const {
-  return frame.size == frame_size && size != 0 && std::memcmp(frame.data, bytes.data(), size) == 0;
-}
-
 // Frames that are addressed to other hosts, or that carry unknown protocols, are ignored.
 void EtherLink::on_frame(const Frame& frame) {
   ParsedHeaders& headers = header_cache_[frame.size / 4 % header_cache_.size()];
-  if (!headers.fits(frame) && !read_headers(frame, headers)) return;
+  if (!headers.fit(frame) && !read_headers(frame, headers)) return;
 
-  const wire::Gid& to = headers.route.destination;
-  if (!neighbours_.is_ours(to) && !groups_.contains(to)) return;
+  if (!headers.is_to_our_address && !groups_.contains(headers.route.destination)) return;
   const Bytes payload = frame.bytes().subspan(headers.size, headers.payload_size);
   if (!wire::can_hold_packet(payload))
     ++counters().malformed_pkts;
@@ -147,6 +142,7 @@ bool EtherLink::read_headers(const Frame& frame, ParsedHeaders& headers) {
   headers.payload_size = static_cast<std::uint16_t>(payload.size());
   headers.seed = icrc_seed(envelope, payload.size());
   headers.route = envelope.route;
+  headers.is_to_our_address = neighbours_.is_ours(envelope.route.destination);
   std::memcpy(headers.bytes.data(), frame.data, headers.size);
   return true;
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "link/ether/frame_headers.hpp"
 #include "link/ether/identity.hpp"
 #include "link/ether/neighbour_cache.hpp"
 #include "link/ether/shared_nic.hpp"
@@ -33,6 +34,8 @@ class EtherLink final : public Link {
   std::span<const Arrival> receive() override;
   void release() override;
   bool has_more() const override { return checked_count_ != received_count_; }
+  // Half of the window that a path has on a NIC with many peers.
+  std::size_t packets_per_ack() const override { return nic_->traits().ring_size / 8; }
   bool flush(Time now) override;
   int fd() const override { return nic_->interrupt_fd(); }
   Time before_sleep(Time now) override;
@@ -42,23 +45,15 @@ class EtherLink final : public Link {
  private:
   class EtherPath;
 
-  // The parsed headers of a recent frame. They apply to any frame of the same size that starts with
-  // the same bytes, as most frames of a stream do.
-  struct ParsedHeaders {
-    bool fits(const Frame& frame) const;
-
-    std::uint16_t frame_size = 0;
-    std::uint16_t size = 0;
+  // The headers of a recent frame, and what they say.
+  struct ParsedHeaders : FrameHeaders {
     std::uint16_t payload_size = 0;
-    wire::IcrcSeed seed{};
+    bool is_to_our_address = false;
     wire::Route route;
-    std::array<std::byte,
-               wire::ethernet_size + wire::vlan_tag_size + wire::ipv6_size + wire::udp_size>
-        bytes{};
   };
 
   void on_frame(const Frame& frame);
-  bool read_headers(const Frame& frame, ParsedHeaders& headers);
+  [[gnu::noinline]] bool read_headers(const Frame& frame, ParsedHeaders& headers);
 
   const Identity identity_;
   const std::shared_ptr<SharedNic> nic_;

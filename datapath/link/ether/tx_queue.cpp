@@ -1,7 +1,6 @@
 #include "link/ether/tx_queue.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace verbena::ether {
 namespace {
@@ -27,33 +26,16 @@ std::span<Frame> TxQueue::append(std::size_t count) {
   return {};
 }
 
-std::size_t TxQueue::lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
-                          std::span<wire::Buffer> buffers) {
+std::size_t TxQueue::lend(HeaderBuilder& builder, std::span<wire::Buffer> buffers) {
   if (queue_.size() >= flush_at) flush();
   std::span frames = append(buffers.size());
   if (frames.empty()) frames = append(1);  // A NIC that is short of buffers may still have one.
 
-  const auto checksum = envelope.route.source.is_ipv4() ? traits_.checksum : wire::Checksum::ours;
-  const std::uint32_t headers_size = ethernet.size() + envelope.size();
-  // Frames of the same size have identical headers, so those are copied from this frame.
-  const Frame* model = nullptr;
-  wire::IcrcSeed seed{};
   for (std::size_t i = 0; i < frames.size(); ++i) {
-    Frame& frame = frames[i];
-    frame.size = static_cast<std::uint16_t>(headers_size + buffers[i].size + wire::icrc_size);
-    frame.checksum = checksum;
-    frame.ip_offset = static_cast<std::uint8_t>(ethernet.size());
-    const MutableBytes payload = frame.bytes().subspan(headers_size);
-    if (model && model->size == frame.size) {
-      std::memcpy(frame.data, model->data, headers_size);
-    } else {
-      build_ethernet(ethernet, frame.data);
-      build_envelope(envelope, payload.size(), frame.data + frame.ip_offset, checksum);
-      seed = icrc_seed(envelope, payload.size());
-      model = &frame;
-    }
+    const FrameHeaders& headers = builder.start_frame(frames[i], buffers[i].size);
+    const MutableBytes payload = frames[i].bytes().subspan(headers.size);
     buffers[i].data = payload.data();
-    buffers[i].icrc = &unsealed_.emplace_back(seed, payload).icrc;
+    buffers[i].icrc = &unsealed_.emplace_back(headers.seed, payload).icrc;
   }
   return frames.size();
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "link/ether/header_builder.hpp"
 #include "link/ether/shared_nic.hpp"
 #include "wire/frame.hpp"
 #include "wire/icrc.hpp"
@@ -16,9 +17,8 @@ class TxQueue {
  public:
   TxQueue(SharedNic& nic, unsigned lane);
 
-  // Lends buffers as Path::lend does. Each packet gets these headers in front, and its ICRC behind.
-  std::size_t lend(const wire::Ethernet& ethernet, const wire::Envelope& envelope,
-                   std::span<wire::Buffer> buffers);
+  // Lends buffers as Path::lend does. Each packet gets its headers in front, and its ICRC behind.
+  std::size_t lend(HeaderBuilder& builder, std::span<wire::Buffer> buffers);
   void corrupt_last(std::uint32_t choice) { unsealed_.back().corruption = choice; }
   // Queues a frame of a protocol other than RoCEv2. Those protocols retry, so the frame is dropped
   // if there is no room.

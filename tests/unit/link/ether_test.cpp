@@ -26,6 +26,38 @@ TEST(EtherLink, SendsToAGivenMacAddressWithoutAsking) {
   EXPECT_EQ(wire::parse_ethernet(one.nic->sent[0]).value().destination, identity.peer_mac);
 }
 
+TEST(EtherLink, FollowsANeighbourThatRestartsWithAnotherMacAddress) {
+  Station one{1, identity_of(1)};
+  Station other{2, identity_of(2)};
+  const auto path = one.path_to("198.18.0.2");
+  let_them_meet(one, *path, other);
+  ASSERT_TRUE(send_marked(*path, 7));
+  EXPECT_THAT(other.hear(one), ElementsAre(7));
+
+  Station restarted{3, identity_of(2)};
+  let_them_meet(restarted, *restarted.path_to("198.18.0.1"), one);
+  ASSERT_TRUE(send_marked(*path, 8));
+  one.link.flush({});
+  EXPECT_EQ(wire::parse_ethernet(one.nic->sent.at(0)).value().destination, restarted.nic->own.mac);
+}
+
+TEST(EtherLink, GivesEachFrameTheHeadersForItsSize) {
+  for (const char* peer : {"198.18.0.2", "2001:2::2"}) {
+    Station one{1, identity_of(1, 5)};
+    Station other{2, identity_of(2, 5)};
+    const auto path = one.path_to(peer);
+    let_them_meet(one, *path, other);
+    const std::vector<std::uint32_t> sizes{16, 16, 80, 16, 80, 144, 16, 80, 80, 144, 20, 16};
+    for (const std::uint32_t size : sizes) ASSERT_TRUE(send_marked(*path, 7, {}, size));
+    one.link.flush({});
+    other.nic->arrived = one.nic->sent;
+
+    std::vector<std::size_t> heard;
+    for (const Arrival& arrival : other.link.receive()) heard.push_back(arrival.packet.size());
+    EXPECT_THAT(heard, testing::ElementsAreArray(sizes)) << peer;
+  }
+}
+
 TEST(EtherLink, SleepsWithoutATimerOnlyIfTheNicHasAnInterrupt) {
   Station one{1, identity_of(1)};
   const Time now{1h};
@@ -121,11 +153,9 @@ TEST(EtherLink, HandsOverALongBurstInPartsAndLosesNone) {
   Station other{2, identity_of(2)};
   const auto path = one.path_to("198.18.0.2");
   let_them_meet(one, *path, other);
-  std::array<wire::Buffer, wire::max_send_burst> buffers{};
-  for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].size = i % 5 == 0 ? 1052 : 1036;
-  ASSERT_EQ(path->lend(buffers), buffers.size());
-  for (int mark = 0; const wire::Buffer& buffer : buffers)
-    std::fill_n(buffer.data, buffer.size, std::byte(mark++));
+  constexpr int count = 30;
+  for (int mark = 0; mark < count; ++mark)
+    ASSERT_TRUE(send_marked(*path, mark, {}, mark % 5 == 0 ? 1052 : 1036));
   one.link.flush({});
   other.nic->arrived = one.nic->sent;
 
@@ -133,11 +163,11 @@ TEST(EtherLink, HandsOverALongBurstInPartsAndLosesNone) {
   int parts = 0;
   do {
     for (const Arrival& arrival : other.link.receive())
-      EXPECT_THAT(arrival.packet, testing::Each(std::byte(heard++)));
+      EXPECT_THAT(arrival.packet.subspan(8), testing::Each(std::byte(heard++)));
     other.link.release();
     ++parts;
   } while (other.link.has_more());
-  EXPECT_EQ(heard, buffers.size());
+  EXPECT_EQ(heard, count);
   EXPECT_GT(parts, 1);
   EXPECT_THAT(other.nic->buffers, IsEmpty());
 }

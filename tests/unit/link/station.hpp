@@ -105,8 +105,8 @@ struct Station {
 };
 
 // The packet is `mark` in every byte but those of its destination QP.
-inline bool send_marked(LinkPath& path, int mark, wire::Qpn to = {}) {
-  wire::Buffer buffer{.size = 16};
+inline bool send_marked(LinkPath& path, int mark, wire::Qpn to = {}, std::uint32_t size = 16) {
+  wire::Buffer buffer{.size = size};
   if (path.lend({&buffer, 1}) == 0) return false;
   std::fill_n(buffer.data, buffer.size, std::byte(mark));
   wire::Writer{buffer.data + 4}.put(static_cast<std::uint32_t>(to));
