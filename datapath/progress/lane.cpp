@@ -33,10 +33,7 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   if (is_checked && defer_for_checker(qp, first)) [[unlikely]]
     return error;
   if (has_deep_queue) {
-    // After this many posts without a poll, ACKs are piling up, and a short lease may be about to
-    // expire. On a network link, one batch takes that long.
-    if (++posts_since_run_ >= tuning::post_batch * (network() ? 1 : tuning::batching_depth))
-      needs_run_.store(true, std::memory_order_relaxed);
+    ++posts_since_run_;
     if (defer_post(qp) && ++deferred_posts_ < tuning::post_batch) return error;
   }
   // Reading the clock is slow. Unless the lane has been left to the progress thread, its last run
@@ -47,12 +44,23 @@ Lane::Lane(const Shared& shared, Wakeups& wakeups, unsigned number, Wiring wirin
   scheduler_.on_post_send(qp);
   send_deferred();
   finish(qp.sq().empty());  // A request may complete at once, as on a UD QP or in ERR.
+  if (is_run_due(qp)) needs_run_.store(true, std::memory_order_relaxed);
+  return error;
+}
+
+// A program that only posts must still receive now and then.
+bool Lane::is_run_due(const Qp& qp) {
+  // By now ACKs are piling up, and a short lease may be about to expire.
+  if (posts_since_run_ >= tuning::post_batch * tuning::batching_depth) return true;
+  if (!network()) return false;
+  const TaskContext& context = scheduler_.context();
   // No window holds back a UC or UD peer on a network. If it sends as fast as we do, our receive
   // buffer overflows unless we receive as often as we send.
-  if (network() && !is_reliable(qp.service()) &&
-      scheduler_.context().packets_sent - sent_at_last_run_ >= wire::max_send_burst)
-    needs_run_.store(true, std::memory_order_relaxed);
-  return error;
+  if (!is_reliable(qp.service()))
+    return context.packets_sent - sent_at_last_run_ >= wire::max_send_burst;
+  // On a link that makes system calls, one batch can take a good part of the lease.
+  return posts_since_run_ >= tuning::post_batch &&
+         context.now - last_run_ >= tuning::shortest_interval;
 }
 
 // Defers a post only if the lane is sure to run again without another call from the program. Either
@@ -122,6 +130,7 @@ bool Lane::run(Time now) {
   const bool has_timer_due = scheduler_.next_deadline() <= context.now;
   scheduler_.run();
   deferred_posts_ = posts_since_run_ = 0;
+  last_run_ = context.now;
   sent_at_last_run_ = context.packets_sent;
   needs_run_.store(false, std::memory_order_relaxed);
 
@@ -191,7 +200,7 @@ void Lane::take_over(bool is_polling) {
 
 void Lane::stop_watching_network() {
   std::scoped_lock lock{mutex_};
-  if (links_.network()) links_.network()->on_polled();
+  links_.network()->on_polled();
 }
 
 }  // namespace verbena

@@ -107,6 +107,7 @@ class Lane {
   void finish(bool was_active);
   void finish_update();
   Time links_due(Doorbell doorbell, Time now);
+  bool is_run_due(const Qp& qp);
   bool defer_post(Qp& qp);
   [[gnu::noinline]] bool defer_for_checker(Qp& qp, SendQueue::Index first);
   void send_deferred();
@@ -133,6 +134,7 @@ class Lane {
   unsigned backlogged_links_ = 0;  // A bit for each link that has unsent packets.
   std::uint32_t deferred_posts_ = 0;
   std::uint32_t posts_since_run_ = 0;  // Only those to a deep queue.
+  Time last_run_{};
   std::uint64_t sent_at_last_run_ = 0;
   Time last_progress_{};
   // Set from `leave_to_progress_thread` until we wake that thread or the program takes the lease. A
