@@ -65,10 +65,7 @@ void Lease::hold(Time now, bool is_polling) {
   else if (has_traffic)
     lengthen();
   mute_doorbells(false);
-  set_end(now);
-  if (is_polling && !is_holder_contended_ && length_ == tuning::longest_lease &&
-      length_ > shortest_)
-    renew_at_.store(alarm_ - tuning::poller_renewal_margin, memory_order_relaxed);
+  set_end(now, renewal_margin(is_polling));
   holder_ = &platform_.this_thread();
   has_holder_slept_ = false;
   const bool was_polling = !is_for_waiting_.exchange(!is_polling, memory_order_relaxed);
@@ -79,10 +76,18 @@ void Lease::hold(Time now, bool is_polling) {
   if (!was_held || (is_polling && !was_polling)) lanes_.take_over(is_polling);
 }
 
+// How long before its end the lease is renewed. Where the alarm is so slow to set that even the
+// shortest lease is the longest, the small margin would not leave time for that.
+Duration Lease::renewal_margin(bool is_polling) const {
+  const bool has_grown_fully = length_ == tuning::longest_lease && length_ > shortest_;
+  return is_polling && !is_holder_contended_ && has_grown_fully ? tuning::poller_renewal_margin
+                                                                : length_ / 2;
+}
+
 // Setting the alarm is slow, so one that is nearly right is left alone. Under strace or in a
 // sandbox it is so slow that renewals would take most of a short lease, so the shortest lease grows
 // with the measured cost.
-void Lease::set_end(Time now) {
+void Lease::set_end(Time now, Duration margin) {
   const bool is_short = length_ <= shortest_;
   if (alarm_ > now + length_ || alarm_ <= now + length_ / 2) {
     const Time before = platform_.now();
@@ -92,7 +97,7 @@ void Lease::set_end(Time now) {
     const Duration usual_cost = std::min(cost, std::exchange(last_alarm_cost_, cost));
     shortest_ = std::clamp(8 * usual_cost, tuning::shortest_lease, tuning::longest_lease);
   }
-  renew_at_.store(alarm_ - length_ / 2, memory_order_relaxed);
+  renew_at_.store(alarm_ - margin, memory_order_relaxed);
   lanes_.wakeups().set_lease_short(is_short);
 }
 
@@ -191,7 +196,7 @@ void Lease::expire_if_due() {
   if (length_ < tuning::longest_lease &&
       (is_holder_watching_ || lanes_.wakeups().has_sleepers() || lanes_.is_any_in_use())) {
     lengthen();
-    set_end(now);
+    set_end(now, renewal_margin(false));
     lanes_.run(now);  // A batched post may have been waiting for this alarm.
     return;
   }

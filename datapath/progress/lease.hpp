@@ -76,7 +76,8 @@ class Lease {
   [[gnu::noinline]] void count_poll(Time now);
   [[gnu::noinline]] bool sweep(Time now);
   void hold(Time now, bool is_polling);
-  void set_end(Time now);
+  Duration renewal_margin(bool is_polling) const;
+  void set_end(Time now, Duration margin);
   void lengthen() { length_ = std::min(2 * length_, tuning::longest_lease); }
   void end();
   void sleep_on_futex(std::uint64_t activity, Time now);

@@ -68,9 +68,8 @@ void UdpSender::expect(const wire::Route& route) {
   if (usual_ttl_ == unset) usual_ttl_ = set(IP_TTL, route.hop_limit);
 }
 
-bool UdpSender::extends_last_batch(const Target& target, const wire::Buffer& buffer) const {
-  return !batches_.empty() && batches_.back().target == target &&
-         batches_.back().can_take(buffer.size + wire::icrc_size, max_segments_);
+bool UdpSender::is_last_batch_for(const Target& target) const {
+  return !batches_.empty() && batches_.back().target == target;
 }
 
 // A flush ends the last batch, and each batch costs a pass through the network stack. So a burst
@@ -78,7 +77,8 @@ bool UdpSender::extends_last_batch(const Target& target, const wire::Buffer& buf
 bool UdpSender::has_room_for(const Target& target, std::span<const wire::Buffer> buffers) const {
   std::size_t wanted = 0;
   for (const wire::Buffer& buffer : buffers) wanted += buffer.size + wire::icrc_size;
-  if (!extends_last_batch(target, buffers.front()))
+  if (!is_last_batch_for(target) ||
+      !batches_.back().can_take(buffers.front().size + wire::icrc_size, max_segments_))
     wanted = std::max(wanted, max_batch_size + wire::max_packet_size);
   return staged_ + wanted <= staging_size && batches_.size() + buffers.size() <= max_batches;
 }
@@ -92,14 +92,14 @@ std::size_t UdpSender::lend(const Target& target, std::span<wire::Buffer> buffer
   icrcs_.reserve(std::bit_ceil(icrcs_.size() + buffers.size()));
   const wire::Envelope envelope{.route = target.route, .source_port = source_port_};
   const bool is_ipv4 = target.route.source.is_ipv4();
+  bool has_batch = is_last_batch_for(target);
   for (wire::Buffer& buffer : buffers) {
     const std::size_t size = buffer.size + wire::icrc_size;
     buffer.data = &staging_[staged_];
     staged_ += size;
-    const bool is_first = &buffer == buffers.data();
-    if (is_first ? !extends_last_batch(target, buffer)
-                 : !batches_.back().can_take(size, max_segments_))
+    if (!has_batch || !batches_.back().can_take(size, max_segments_))
       batches_.push_back({.target = target, .bytes = {buffer.data, 0UL}, .segment_size = size});
+    has_batch = true;
     Batch& batch = batches_.back();
     batch.bytes = {batch.bytes.data(), batch.bytes.size() + size};
     // The ICRC covers the IPv4 ID. On an unconnected socket that never fragments, the kernel gives

@@ -61,7 +61,7 @@ class UdpSender {
     alignas(cmsghdr) std::array<std::byte, 4 * CMSG_SPACE(sizeof(int))> control{};
   };
 
-  bool extends_last_batch(const Target& target, const wire::Buffer& buffer) const;
+  bool is_last_batch_for(const Target& target) const;
   bool has_room_for(const Target& target, std::span<const wire::Buffer> buffers) const;
   // Writes the ICRCs and builds the message headers. No packet can be added after that.
   void seal();
