@@ -20,7 +20,9 @@ class Node::Path final : public wire::Path {
   std::uint32_t window(std::uint32_t /*mtu*/) const override { return node_.settings_.window; }
   bool is_waiting_for_peer() override { return node_.peer_is_slow; }
   wire::PathTraits traits() const override {
-    return {.may_lose = node_.link_may_lose, .wants_streaming = node_.link_wants_streaming};
+    return {.may_lose = node_.link_may_lose,
+            .wants_streaming = node_.link_wants_streaming,
+            .wants_long_turns = node_.settings_.link_wants_long_turns};
   }
   void leave_receipt(wire::Qpn /*responder*/, wire::Psn psn) override {
     node_.receipts.push_back(psn.value());
@@ -216,7 +218,9 @@ void Node::run() {
     const std::uint64_t sent_before = scheduler_.context().packets_sent;
     scheduler_.run();
     scheduler_.on_links_transmitted(link_is_backlogged ? 1 : 0);
-    goes_on = scheduler_.has_runnable() && scheduler_.context().packets_sent != sent_before;
+    const std::uint64_t sent = scheduler_.context().packets_sent - sent_before;
+    if (sent != 0) turns.push_back(sent);
+    goes_on = scheduler_.has_runnable() && sent != 0;
   }
 }
 

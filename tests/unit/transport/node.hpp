@@ -37,6 +37,7 @@ struct Settings {
   ibv_qp_state state = IBV_QPS_RTS;
   std::uint32_t reorder_room = 64;
   ibv_mtu path_mtu = IBV_MTU_256;
+  bool link_wants_long_turns = false;
 };
 
 // One end of a connection, made of the production objects and transport tasks. The test acts as its
@@ -86,6 +87,7 @@ class Node {
   bool link_is_backlogged = false;  // If true, the link has not yet transmitted its buffers.
   bool link_wants_streaming = false;
   std::vector<std::uint32_t> receipts;  // The PSN of each receipt left on the path.
+  std::vector<std::size_t> turns;       // How many packets each turn has sent, if any.
   std::size_t bursts = 0;               // How many bursts of buffers the link has lent.
 
  private:

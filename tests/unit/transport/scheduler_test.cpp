@@ -60,6 +60,24 @@ TEST(Scheduler, ResetLeavesNoCompletionTimerOrRequestBehind) {
   EXPECT_THAT(client.take_completions(), IsEmpty());
 }
 
+TEST(Scheduler, GivesLongTurnsOnlyOnALinkThatWantsThem) {
+  constexpr std::size_t packets = 3 * packets_per_turn;
+  for (const bool wants_long_turns : {false, true}) {
+    const Settings settings{.window = 2 * packets, .link_wants_long_turns = wants_long_turns};
+    Node client{settings};
+    Node server{settings};
+    client.post(read(client.sge(0, packets * mtu), server.remote()));
+    server.receive(client.take_packets());
+    EXPECT_THAT(server.turns, SizeIs(wants_long_turns ? 1 : 3));
+
+    Node writer{settings};
+    writer.post(write(writer.sge(0, packets * mtu), server.remote()));
+    // The post itself gives the first turn.
+    EXPECT_THAT(writer.turns, SizeIs(wants_long_turns ? 0 : 2));
+    EXPECT_THAT(writer.take_packets(), SizeIs(packets));
+  }
+}
+
 // Drops one packet in ten, and duplicates one in ten.
 std::vector<Carried> mistreat(const std::vector<Carried>& packets, std::mt19937& random) {
   std::vector<Carried> delivered;
