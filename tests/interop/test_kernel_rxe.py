@@ -85,10 +85,13 @@ def test_every_byte_arrives(roles, service):
     assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", service, 1, 17, largest)
 
 
-def test_every_byte_arrives_under_faults(roles):
+def test_every_byte_arrives_under_faults(guest, roles):
     (ours,) = (end for end in roles if isinstance(end, Ours))
     ours.flags = [*ours.flags, "--fault", "loss=2%,reorder=1%,dup=1%,corrupt=0.5%"]
-    assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", "RC", 1, 14, 64 << 10)
+    # Linux 6.12 cannot repeat a response near an empty READ or WRITE. See docs/verbs.md.
+    smallest = 1 if guest.suite == "trixie" and roles[0] is guest else 0
+    assert "up to MTU 1024" in run(roles, "bin/bytecheck", "{port}", "RC", 1, 14,
+                                   f"{smallest}-{64 << 10}")
 
 
 def test_a_read_of_8_mib_under_loss_arrives_whole(roles):

@@ -1,6 +1,6 @@
 // Checks every byte of every operation between two processes, on any verbs device.
 //
-//   bytecheck PORT RC|UC|UD|XRC|READ[,...] GID_INDEX ACK_TIMEOUT LARGEST_SIZE [SERVER]
+//   bytecheck PORT RC|UC|UD|XRC|READ[,...] GID_INDEX ACK_TIMEOUT [SMALLEST-]LARGEST [SERVER]
 //
 // Both sides compute the same sequence of rounds. In each round, the client posts requests of many
 // sizes at once. Then each side compares its whole buffer, including the gaps between messages,
@@ -97,11 +97,23 @@ struct Round {
   bool uses_receives() const { return is_send() || has_immediate(); }
 };
 
+// The range of message sizes, in bytes.
+struct Sizes {
+  static Sizes parse(const std::string& text) {
+    const std::size_t dash = text.find('-');
+    if (dash == std::string::npos) return {0, std::stoul(text)};
+    return {std::stoul(text), std::stoul(text.substr(dash + 1))};
+  }
+
+  std::size_t smallest;
+  std::size_t largest;
+};
+
 struct Settings {
   std::string service;
   int gid_index;
   std::uint8_t timeout;
-  std::size_t largest;
+  Sizes sizes;
   std::string server;
 };
 
@@ -117,7 +129,7 @@ class Checker {
     for (int code = is("UD") || is("READ") ? top : IBV_MTU_256; code <= top; ++code) {
       reconnect(static_cast<ibv_mtu>(code));
       if (is("READ"))
-        move_data({IBV_WR_RDMA_READ, false, false}, {settings_.largest});
+        move_data({IBV_WR_RDMA_READ, false, false}, {settings_.sizes.largest});
       else
         run_sizes(sizes_for(128U << code, code == top));
     }
@@ -165,9 +177,10 @@ class Checker {
     std::vector<std::size_t> sizes{0, 1, 2, 3, 4, 5, 63, max_inline - 1, max_inline};
     for (const std::size_t packets : {1, 2, 3, 16, 65})
       sizes.insert(sizes.end(), {packets * mtu - 1, packets * mtu, packets * mtu + 1});
-    if (with_largest) sizes.push_back(settings_.largest);
-    std::erase_if(sizes,
-                  [&](std::size_t size) { return size > (is("UD") ? mtu : settings_.largest); });
+    if (with_largest) sizes.push_back(settings_.sizes.largest);
+    std::erase_if(sizes, [&](std::size_t size) {
+      return size < settings_.sizes.smallest || size > (is("UD") ? mtu : settings_.sizes.largest);
+    });
     return sizes;
   }
 
@@ -376,7 +389,7 @@ class Checker {
   Owned<ibv_context> context_ = open_device();
   Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), "ibv_alloc_pd");
   Owned<ibv_cq> cq_ = own(ibv_create_cq(context_.get(), 128, nullptr, nullptr, 0), "ibv_create_cq");
-  Region region_{pd_.get(), settings_.largest + (2 << 20)};
+  Region region_{pd_.get(), settings_.sizes.largest + (2 << 20)};
   Region grh_{pd_.get(), sizeof(ibv_grh)};
   Owned<ibv_xrcd> xrcd_;
   Owned<ibv_srq> srq_;
@@ -417,11 +430,11 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words{argv + 1, argv + argc};
     expect(words.size() == 5 || words.size() == 6,
-           "usage: bytecheck PORT RC|UC|UD|XRC|READ[,...] GID_INDEX ACK_TIMEOUT LARGEST_SIZE "
-           "[SERVER]");
+           "usage: bytecheck PORT RC|UC|UD|XRC|READ[,...] GID_INDEX ACK_TIMEOUT "
+           "[SMALLEST-]LARGEST [SERVER]");
     check_all(static_cast<std::uint16_t>(std::stoi(words[0])),
               {words[1], std::stoi(words[2]), static_cast<std::uint8_t>(std::stoi(words[3])),
-               std::stoul(words[4]), words.size() == 6 ? words[5] : ""});
+               Sizes::parse(words[4]), words.size() == 6 ? words[5] : ""});
     return 0;
   } catch (const std::exception& error) {
     (void)std::fprintf(stderr, "bytecheck: %s\n", error.what());
