@@ -185,7 +185,7 @@ class Pool {
   }
 
   void recycle(Slot& slot) {
-    slot.object.reset();
+    slot.object = nullptr;
     std::scoped_lock lock{monitor_.mutex};
     slot.state = State::free;
     --size_;

@@ -63,6 +63,7 @@ void transfer() {
   const auto pd = own(ibv_alloc_pd(context.get()), ibv_dealloc_pd, "ibv_alloc_pd");
   const auto cq =
       own(ibv_create_cq(context.get(), 1, nullptr, nullptr, 0), ibv_destroy_cq, "ibv_create_cq");
+  // NOLINTNEXTLINE(readability-redundant-parentheses): they bypass the macro of that name.
   const auto mr = own((ibv_reg_mr)(pd.get(), memory.data(), std::size_t{2} * size,
                                    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
                       ibv_dereg_mr, "ibv_reg_mr");

@@ -2,6 +2,8 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "config/dpdk_options.hpp"
 #include "config/limits_option.hpp"
@@ -22,9 +24,9 @@ std::optional<unsigned> parse_devices(const std::string& text) {
 // Linux allows other characters too, but tools use those to separate a name from its port.
 void check_name(const std::string& name) {
   constexpr std::size_t longest = 63;
-  const auto is_plain = boost::is_from_range('a', 'z') || boost::is_from_range('A', 'Z') ||
-                        boost::is_digit() || boost::is_any_of("_");
-  if (!is_plain(name.front()) || !boost::all(name, is_plain || boost::is_any_of(".-")))
+  const auto is_allowed =
+      is_one_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
+  if (is_one_of(".-")(name.front()) || !std::ranges::all_of(name, is_allowed))
     throw Error{EINVAL,
                 "--name {:?}: use only letters, digits and '_', and after the first '.' or '-'",
                 name};
@@ -35,7 +37,7 @@ void check_name(const std::string& name) {
 // Devices past the last name that is given keep their usual names.
 std::vector<std::string> parse_names(const Options& options) {
   std::vector<std::string> names;
-  boost::split(names, options.name, boost::is_any_of(",\n"));
+  boost::split(names, options.name, is_one_of(",\n"));
   for (std::string& name : names) boost::trim(name);
   std::erase(names, "");
   if (names.size() > Config::max_devices)

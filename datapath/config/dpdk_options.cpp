@@ -1,5 +1,6 @@
 #include "config/dpdk_options.hpp"
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/container_hash/hash.hpp>
 #include <boost/tokenizer.hpp>
@@ -104,7 +105,7 @@ void parse_gateways(const std::string& text, ether::Identity& identity) {
 std::optional<wire::Mac> parse_mac(const std::string& text) {
   std::string digits = boost::trim_copy(text);
   if (digits.empty()) return std::nullopt;
-  std::erase_if(digits, boost::is_any_of(":-."));
+  std::erase_if(digits, is_one_of(":-."));
   wire::Mac mac{};
   if (digits.size() != 2 * mac.size() || !boost::all(digits, boost::is_xdigit()))
     throw Error{EINVAL, "--peer-mac {:?} is not a MAC address; write it as in 02:00:00:00:00:01",

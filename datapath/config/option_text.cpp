@@ -51,7 +51,7 @@ std::vector<Setting> parse_settings(std::string_view flag, const std::string& te
                                     const char* separators, std::string_view example) {
   std::vector<Setting> settings;
   std::vector<std::string> items;
-  for (std::string& item : boost::split(items, text, boost::is_any_of(separators))) {
+  for (std::string& item : boost::split(items, text, is_one_of(separators))) {
     boost::trim(item);
     if (item.empty()) continue;
     const auto equals = item.find('=');

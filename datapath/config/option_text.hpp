@@ -14,6 +14,11 @@ namespace verbena {
 // Helpers that parse option values as people type them. Those that take a `flag` report bad input
 // by throwing an Error whose message starts with that flag.
 
+// Used in place of boost::is_any_of, in which clang's analyzer reports false memory errors.
+inline auto is_one_of(std::string_view characters) {
+  return [characters](char one) { return characters.find(one) != std::string_view::npos; };
+}
+
 struct Setting {
   std::string name;
   std::string value;

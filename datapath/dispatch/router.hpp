@@ -20,7 +20,6 @@ class LaneRouter final : public Router {
 
  private:
   struct PathKey {
-    // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 that <=> compares with for a pointer.
     friend auto operator<=>(const PathKey&, const PathKey&) = default;
 
     wire::Qpn qpn{};

@@ -75,7 +75,7 @@ class WorkQueue : public Ring<Wqe> {
  private:
   static constexpr std::uint32_t sge_size = sizeof(ibv_sge);
 
-  static const QueueSize& checked(const QueueSize& wanted, const QueueSize& limit) {
+  static QueueSize checked(const QueueSize& wanted, const QueueSize& limit) {
     require(wanted.max_wr <= limit.max_wr && wanted.max_sge <= limit.max_sge &&
                 wanted.max_inline <= limit.max_inline,
             "a queue's size is past the device's limit");

@@ -36,7 +36,6 @@ struct Gid {
   bool is_multicast() const;
   std::string to_string() const;
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy mistakes the 0 in <=> for a pointer.
   friend auto operator<=>(const Gid&, const Gid&) = default;
   friend bool operator==(const Gid& left, const Gid& right) {  // The default would loop by byte.
     return std::memcmp(&left.bytes, &right.bytes, sizeof bytes) == 0;
@@ -90,7 +89,6 @@ struct Route {
     flow_label = word & max_flow_label;
   }
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy mistakes the 0 in <=> for a pointer.
   friend auto operator<=>(const Route&, const Route&) = default;
 
   Gid source;

@@ -104,6 +104,7 @@ void Run::fail(Kind kind, std::string_view detail) {
   GuardedHeap::get().set_in_use(false);
   Run& run = *under_way;
   std::vector<std::string> names;
+  names.reserve(run.threads_.size());
   for (const Thread& thread : run.threads_) names.push_back(thread.name);
   run.steps_.push_back({run.running_, "FAILS", run.count_});
   run.outcome_.failure = {kind,  std::string{detail},  run.schedule_, run.preemptions_,

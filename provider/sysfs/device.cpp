@@ -10,7 +10,8 @@ namespace verbena::provider::sysfs {
 
 std::vector<Device> Device::all(const Config& config) {
   std::vector<Device> devices;
-  for (Device device; device.index < config.names.size(); ++device.index) devices.push_back(device);
+  for (Device device; devices.size() < config.names.size(); ++device.index)
+    devices.push_back(device);
   return devices;
 }
 

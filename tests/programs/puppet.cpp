@@ -66,7 +66,7 @@ class Puppet : OpenDevice {
     else if (command == "setuid")
       check(setuid(take<uid_t>(words)) == 0 ? 0 : errno, "setuid");
     else if (command == "chroot")
-      check(chroot(take<std::string>(words).c_str()) == 0 ? 0 : errno, "chroot");
+      check(chroot(take<std::string>(words).c_str()) == 0 && chdir("/") == 0 ? 0 : errno, "chroot");
     else if (command == "fill")
       fill(take<int>(words));
     else if (command == "closefrom")

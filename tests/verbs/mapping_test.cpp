@@ -238,11 +238,11 @@ TEST_F(Mapping, ABlockThatShrinksStaysWhereItIs) {
   void* block = std::calloc(1, 3000);
   const volatile std::uintptr_t at = number_at(block);
   register_at(block, 100);
-  block = std::realloc(block, 100);
-  EXPECT_EQ(number_at(block), at);
+  void* shrunk = std::realloc(block, 100);
+  EXPECT_EQ(number_at(shrunk), at);
   EXPECT_EQ(write_to(at), IBV_WC_SUCCESS);
   mr.reset();
-  std::free(block);
+  std::free(shrunk);
 }
 
 // The registered block is freed first, and a later `free` returns its pages to the kernel.

@@ -102,7 +102,7 @@ TEST(Sysfs, APathResolvesThroughOurLinksAndOutAgain) {
   EXPECT_EQ(fs::canonical("//sys/class/./infiniband/verbena0/subsystem/verbena0/"), in_devices);
   EXPECT_EQ(fs::canonical(fs::path{in_class} / "../../../../../proc"), "/proc");
   const fs::path type = fs::path{in_class} / "node_type";
-  for (const auto& [path, flags, error] : {std::tuple{type / "", int{O_RDONLY}, ENOTDIR},
+  for (const auto& [path, flags, error] : {std::tuple{type / "", O_RDONLY, ENOTDIR},
                                            {type, O_WRONLY, EACCES},
                                            {in_class, O_NOFOLLOW, ELOOP},
                                            {in_class, O_WRONLY, EISDIR},
