@@ -1,7 +1,5 @@
 #include "dispatch/rx_dispatcher.hpp"
 
-#include <unistd.h>
-
 #include "base/tuning.hpp"
 #include "dispatch/router.hpp"
 #include "unit/link/station.hpp"
@@ -11,7 +9,7 @@ namespace {
 
 using enum wire::Opcode;
 
-// A lane on a NIC, with a peer that has sent it many SENDs of so many packets each.
+// A lane on a NIC, with ten bursts of SENDs waiting to be received.
 class BusyLane {
  public:
   static constexpr std::uint32_t ring_size = 1024;
@@ -47,8 +45,7 @@ class BusyLane {
 
   FakeNic* nic_ = new FakeNic{2};
   fabric::Registry registry_{fabric::Home{}};
-  shm::PeerTable peers_{fabric::ProcessId{static_cast<std::uint64_t>(getpid()) << 24}, registry_, 2,
-                        true};
+  shm::PeerTable peers_{fabric::random_process_id(), registry_, 2, true};
   Links links_{{registry_, peers_}, 0, {.network = open_link()}};
   LaneRouter router_{registry_, links_};
   Objects objects_{Limits{}};

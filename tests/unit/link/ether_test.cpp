@@ -153,9 +153,12 @@ TEST(EtherLink, HandsOverALongBurstInPartsAndLosesNone) {
   Station other{2, identity_of(2)};
   const auto path = one.path_to("198.18.0.2");
   let_them_meet(one, *path, other);
-  constexpr int count = 30;
-  for (int mark = 0; mark < count; ++mark)
-    ASSERT_TRUE(send_marked(*path, mark, {}, mark % 5 == 0 ? 1052 : 1036));
+  std::array<wire::Buffer, 2 * wire::max_send_burst> buffers{};
+  for (int mark = 0; wire::Buffer & buffer : buffers) {
+    buffer.size = mark % 5 == 0 ? 1052 : 1036;
+    ASSERT_EQ(path->lend({&buffer, 1}), 1);
+    std::fill_n(buffer.data, buffer.size, std::byte(mark++));
+  }
   one.link.flush({});
   other.nic->arrived = one.nic->sent;
 
@@ -163,11 +166,11 @@ TEST(EtherLink, HandsOverALongBurstInPartsAndLosesNone) {
   int parts = 0;
   do {
     for (const Arrival& arrival : other.link.receive())
-      EXPECT_THAT(arrival.packet.subspan(8), testing::Each(std::byte(heard++)));
+      EXPECT_THAT(arrival.packet, testing::Each(std::byte(heard++)));
     other.link.release();
     ++parts;
   } while (other.link.has_more());
-  EXPECT_EQ(heard, count);
+  EXPECT_EQ(heard, buffers.size());
   EXPECT_GT(parts, 1);
   EXPECT_THAT(other.nic->buffers, IsEmpty());
 }
