@@ -70,9 +70,10 @@ inline constexpr Duration longest_nic_sleep = 30ms;
 // A lane with no more than this many rings polls them all, since polling one takes a few
 // nanoseconds.
 inline constexpr std::size_t always_polled_rings = 4;
-// The most packets that a lane takes from a link before it sends their ACKs.
+// The most packets that a lane takes from a link at once. It usually sends their ACKs next.
 inline constexpr std::size_t receive_burst = 32;
-// On a DPDK port it takes several bursts, while its messages have at least so many packets each.
+// On a DPDK port, several bursts share one ACK if their messages average at least this many
+// packets.
 inline constexpr std::size_t long_message_packets = 4;
 // Before it lends more buffers, a ring's writer publishes if this many bytes are waiting. The
 // reader can then start on a long message early.

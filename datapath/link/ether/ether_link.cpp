@@ -46,7 +46,7 @@ class EtherLink::EtherPath final : public LinkPath {
   // half of it, which is the fastest way to use a ring in shared memory.
   std::uint32_t window(std::uint32_t /*mtu*/) const override {
     const Nic::Traits& traits = link_.nic_->traits();
-    return std::max(traits.ring_size / (traits.has_one_peer ? 2 : 4), 4U);
+    return std::max(traits.has_one_peer ? traits.ring_size / 2 : link_.least_window(), 4U);
   }
 
  private:
@@ -113,7 +113,7 @@ void EtherLink::release() {
 // Frames that are addressed to other hosts, or that carry unknown protocols, are ignored.
 void EtherLink::on_frame(const Frame& frame) {
   ParsedHeaders& headers = header_cache_[frame.size / 4 % header_cache_.size()];
-  if (!headers.fit(frame) && !read_headers(frame, headers)) return;
+  if (!headers.match(frame) && !read_headers(frame, headers)) return;
 
   if (!headers.is_to_our_address && !groups_.contains(headers.route.destination)) return;
   const Bytes payload = frame.bytes().subspan(headers.size, headers.payload_size);

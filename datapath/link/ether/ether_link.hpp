@@ -34,8 +34,7 @@ class EtherLink final : public Link {
   std::span<const Arrival> receive() override;
   void release() override;
   bool has_more() const override { return checked_count_ != received_count_; }
-  // Half of the window that a path has on a NIC with many peers.
-  std::size_t packets_per_ack() const override { return nic_->traits().ring_size / 8; }
+  std::size_t packets_per_ack() const override { return least_window() / 2; }
   bool flush(Time now) override;
   int fd() const override { return nic_->interrupt_fd(); }
   Time before_sleep(Time now) override;
@@ -52,6 +51,8 @@ class EtherLink final : public Link {
     wire::Route route;
   };
 
+  // The window of a path that shares the NIC with other peers.
+  std::uint32_t least_window() const { return nic_->traits().ring_size / 4; }
   void on_frame(const Frame& frame);
   [[gnu::noinline]] bool read_headers(const Frame& frame, ParsedHeaders& headers);
 

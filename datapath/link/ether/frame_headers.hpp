@@ -9,10 +9,10 @@
 
 namespace verbena::ether {
 
-// The Ethernet, IP and UDP headers of a RoCEv2 frame. A connection's frames of one size all have
-// the same, so they are built or parsed once and then kept.
+// The Ethernet, IP and UDP headers of a RoCEv2 frame. On one connection, all frames of a size have
+// identical headers, so those are built or parsed once and then kept.
 struct FrameHeaders {
-  bool fit(const Frame& frame) const {
+  bool match(const Frame& frame) const {
     const auto matches_at = [&](std::size_t at) {
       return std::memcmp(frame.data + at, &bytes[at], least_size) == 0;
     };
@@ -30,6 +30,7 @@ struct FrameHeaders {
   std::array<std::byte,
              wire::ethernet_size + wire::vlan_tag_size + wire::ipv6_size + wire::udp_size>
       bytes{};
+  static_assert(sizeof bytes <= 2 * least_size, "two pieces must cover the longest headers");
   std::uint16_t size = 0;
   std::uint16_t frame_size = 0;
   wire::IcrcSeed seed{};
